@@ -1,0 +1,1 @@
+"""Who calls: agents, their conversations, and the doors that calls come through."""

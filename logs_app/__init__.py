@@ -1,0 +1,1 @@
+"""What happened: call logs, figures, incidents and alerts."""

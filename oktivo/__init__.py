@@ -1,0 +1,1 @@
+"""Oktivo, the tool layer for AI voice and chat agents."""

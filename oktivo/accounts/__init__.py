@@ -1,0 +1,1 @@
+"""Organizations, their people and keys, and who may do what."""

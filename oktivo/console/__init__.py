@@ -1,0 +1,1 @@
+"""Doors that belong to no one app."""

@@ -1,0 +1,1 @@
+"""Pure and typed: no Django, no settings, no I/O."""

@@ -1,0 +1,54 @@
+"""The ways a request is refused. Each message is a sentence that is safe to show."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+
+class Refusal(Exception):
+    status: ClassVar[int]
+
+    def __init__(self, message: str, errors: Mapping[str, Sequence[str]] | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.errors = {field: list(problems) for field, problems in (errors or {}).items()}
+
+    @classmethod
+    def about(cls, field: str, problem: str) -> Self:
+        return cls(f"{field}: {problem}", {field: [problem]})
+
+
+class Invalid(Refusal):
+    status = 400
+
+    @classmethod
+    def missing(cls, field: str) -> Self:
+        message = f"{field} is required"
+        return cls(message, {field: [message]})
+
+
+class Unauthenticated(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Throttled(Refusal):
+    status = 429
+
+
+class Unavailable(Refusal):
+    status = 503

@@ -1,0 +1,26 @@
+"""A request that is ready to send, and the reply to it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+Header = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedRequest:
+    method: Method
+    # Already encoded. Kept out of the repr, since a query string can carry a key.
+    url: str = field(repr=False)
+    headers: tuple[Header, ...] = field(default=(), repr=False)
+    body: bytes | None = field(default=None, repr=False)
+    # Where the secrets in this request may go; None when it carries none.
+    allowed_origins: frozenset[str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes = field(repr=False)
+    content_type: str = ""
+    retry_after: str = ""

@@ -1,0 +1,60 @@
+"""JSON in and out, keeping long integers and the order of keys."""
+
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from oktivo.core.errors import Invalid
+from oktivo.core.limits import MAX_JSON_DEPTH
+
+Json = Any
+JsonObject = dict[str, Any]
+
+
+def parse_json(data: bytes | str) -> Json:
+    """Read JSON that a user sent. Raises `Invalid`, naming the place."""
+    raw = (data.encode() if isinstance(data, str) else data).removeprefix(b"\xef\xbb\xbf")
+    too_deep = Invalid(f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most")
+    try:
+        value = from_json(raw, allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise too_deep from None
+        raise Invalid(f"Not valid JSON: {error}") from None
+    # Counting brackets is far cheaper than walking, and rules out nearly every document.
+    if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH and depth_of(value) > MAX_JSON_DEPTH:
+        raise too_deep
+    return value
+
+
+def parse_object(data: bytes | str) -> JsonObject:
+    """Read a request's body. An empty one is an empty object."""
+    value = parse_json(data) if data else {}
+    if not isinstance(value, dict):
+        raise Invalid("The body must be a JSON object")
+    return value
+
+
+def dump_json(value: Json, *, indent: int | None = None) -> bytes:
+    return to_json(value, indent=indent, inf_nan_mode="null")
+
+
+def json_text(value: Json, *, indent: int | None = None) -> str:
+    return dump_json(value, indent=indent).decode()
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json_text(value)
+
+
+def depth_of(value: Json) -> int:
+    depth, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [
+            child
+            for item in containers
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return depth

@@ -1,0 +1,1 @@
+"""What the doors share: the envelope, error mapping, paging and page helpers."""
