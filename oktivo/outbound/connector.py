@@ -1,0 +1,196 @@
+"""Hands each request a connection that is allowed, and that is not about to be closed.
+
+An endpoint may close an idle connection at any moment. A write that crosses with that close can't
+be told from one that was carried out, so it would end as `unknown`. A write therefore reuses a
+connection only when its socket is still open, and it has been idle for at most half as long as
+that endpoint has been seen to keep one.
+"""
+
+import asyncio
+import select
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from ipaddress import ip_address
+from ssl import SSLContext
+from time import monotonic
+from weakref import WeakKeyDictionary
+
+from aiohttp import AddrInfoType, ClientRequest, ClientTimeout, TCPConnector
+from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.connector import Connection
+from aiohttp.tracing import Trace
+
+from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
+
+KEEPALIVE_SECONDS = 15
+# How long one connection is watched, once per endpoint, to learn whether it closes after replying.
+PROBATION_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One request's progress, shared between the sender and the connector."""
+
+    target: Target
+    send_by: float
+    answer_by: float
+    resendable: bool
+    timer: asyncio.Timeout
+    sent: bool = False
+    reused: bool = False
+    blocked: Blocked | None = None
+
+
+# aiohttp passes no state of ours to a connector or a socket factory.
+current_exchange: ContextVar[Exchange] = ContextVar("exchange")
+
+
+@dataclass(slots=True)
+class _Habits:
+    # The longest that the endpoint has been seen to keep an idle connection; None until watched.
+    patience: float | None = None
+
+
+class GuardedConnector(TCPConnector):
+    def __init__(
+        self, policy: AddressPolicy, resolver: AbstractResolver, ssl: SSLContext | None
+    ) -> None:
+        super().__init__(
+            # Any limit would let one slow endpoint take every connection.
+            limit=0,
+            keepalive_timeout=KEEPALIVE_SECONDS,
+            resolver=_GuardedResolver(policy, resolver),
+            socket_factory=partial(_open_socket, policy),
+            ssl=ssl or True,
+        )
+        self._idle_since: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+        self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
+
+    async def connect(
+        self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
+    ) -> Connection:
+        exchange = current_exchange.get()
+        while True:
+            exchange.reused = False
+            connection = await super().connect(req, traces, timeout)
+            try:
+                idle_since = self._idle_since.get(connection.protocol)
+                fit = idle_since is None or await self._may_reuse(connection, idle_since, exchange)
+                # On a busy loop we can get here before the timer has had its turn.
+                if monotonic() >= exchange.send_by:
+                    raise TimeoutError
+            except BaseException:
+                connection.close()
+                raise
+            if fit:
+                break
+            connection.close()
+        connection.add_callback(partial(self._note_idle, connection.protocol))
+        exchange.sent, exchange.reused = True, idle_since is not None
+        if exchange.answer_by != exchange.send_by:
+            exchange.timer.reschedule(loop_time(exchange.answer_by))
+        return connection
+
+    def distrust(self, target: Target) -> None:
+        """Forget what was learned about an endpoint that closed a connection under a request."""
+        self._habits_of(target).patience = 0
+
+    def _note_idle(self, protocol: object) -> None:
+        self._idle_since[protocol] = monotonic()
+
+    async def _may_reuse(self, connection: Connection, since: float, exchange: Exchange) -> bool:
+        if exchange.sent:
+            return False  # The one resend gets a new connection.
+        habits = self._habits_of(exchange.target)
+        watched_until = since + PROBATION_SECONDS
+        has_time = watched_until + PROBATION_SECONDS < exchange.send_by
+        if habits.patience is None and not exchange.resendable and has_time:
+            await asyncio.sleep(watched_until - monotonic())
+        idle, patience = monotonic() - since, habits.patience or 0
+        if exchange.resendable and idle <= max(patience, PROBATION_SECONDS):
+            return True
+        if not _is_open(connection):
+            habits.patience = patience if idle > patience else 0
+            return False
+        # A close that follows the reply can be a few milliseconds late, which proves nothing.
+        if idle > max(patience, PROBATION_SECONDS * 0.9):
+            habits.patience = idle
+        return exchange.resendable or idle <= patience / 2
+
+
+class SystemResolver(AbstractResolver):
+    """Looks names up on threads of its own: a few hung look-ups would fill the loop's pool."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(max_workers=512, thread_name_prefix="dns")
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        answers = await asyncio.get_running_loop().run_in_executor(
+            self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
+        )
+        return [
+            ResolveResult(
+                hostname=host, host=str(address[0]), port=port, family=kind, proto=proto, flags=0
+            )
+            for kind, _, proto, _, address in answers
+        ]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class _GuardedResolver(AbstractResolver):
+    def __init__(self, policy: AddressPolicy, resolver: AbstractResolver) -> None:
+        self._policy = policy
+        self._resolver = resolver
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        answers = await self._resolver.resolve(host, port, family)
+        if not answers:
+            raise socket.gaierror(socket.EAI_NONAME, "No address")
+        target = Target(host, port)
+        # localhost is both 127.0.0.1 and ::1, and people list only one. Sockets are still judged.
+        if not target.is_localhost:
+            for answer in answers:
+                self._policy.check_address(target, ip_address(answer["host"]))
+        return answers
+
+    async def close(self) -> None:
+        await self._resolver.close()
+
+
+def loop_time(moment: float) -> float:
+    """A `time.monotonic()` value on the running loop's clock, which uvloop keeps for itself."""
+    return asyncio.get_running_loop().time() + moment - monotonic()
+
+
+def _open_socket(policy: AddressPolicy, address: AddrInfoType) -> socket.socket:
+    """The last word on every dial, since IP literals and cached answers skip the resolver."""
+    family, kind, proto, _, (host, *_) = address
+    exchange = current_exchange.get()
+    try:
+        policy.check_address(exchange.target, ip_address(host))
+    except Blocked as blocked:
+        # The dialler loses any error but an OSError.
+        exchange.blocked = blocked
+        raise PermissionError from None
+    return socket.socket(family, kind, proto)
+
+
+def _is_open(connection: Connection) -> bool:
+    """Ask the kernel, which hears of a close before the loop does. An idle socket is silent."""
+    if connection.closed or connection.transport is None:
+        return False
+    with suppress(OSError, ValueError, TypeError):
+        poller = select.poll()
+        poller.register(connection.transport.get_extra_info("socket"), select.POLLIN)
+        return not poller.poll(0)
+    return False
