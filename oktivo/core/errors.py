@@ -1,6 +1,7 @@
 """The ways a request is refused. Each message is a sentence that is safe to show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import ClassVar, Self
 
 
@@ -52,3 +53,12 @@ class Throttled(Refusal):
 
 class Unavailable(Refusal):
     status = 503
+
+
+@contextmanager
+def blame(field: str) -> Iterator[None]:
+    """Reports a `ValueError` as a problem with one field."""
+    try:
+        yield
+    except ValueError as error:
+        raise Invalid.about(field, str(error)) from None

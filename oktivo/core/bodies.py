@@ -1,0 +1,140 @@
+"""A tool's body template. Each value is escaped for the kind of body that it lands in."""
+
+import hashlib
+import html
+import re
+from collections.abc import Callable
+from urllib.parse import unquote_plus
+
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json, json_text, parse_json
+from oktivo.core.pairs import encode_all, escape, parse_written_pairs
+from oktivo.core.placeholders import ABSENT, PLACEHOLDER, Template, TemplateParser, Values
+from oktivo.core.spec import ToolSpec
+
+JSON_TYPE = "application/json"
+FORM_TYPE = "application/x-www-form-urlencoded"
+
+# Given the call's values and the arguments that no placeholder used: the body and its type.
+BodyFiller = Callable[[Values, JsonObject], tuple[bytes | None, str]]
+
+_STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*+"?|{PLACEHOLDER.pattern}', re.DOTALL)
+
+
+def parse_tree(value: Json, parser: TemplateParser) -> Json:
+    """A JSON value in which each string that has placeholders is a `Template`."""
+    if isinstance(value, dict):
+        return {parse_tree(key, parser): parse_tree(item, parser) for key, item in value.items()}
+    if isinstance(value, list):
+        return [parse_tree(item, parser) for item in value]
+    return parser.parse(value) if isinstance(value, str) and PLACEHOLDER.search(value) else value
+
+
+def fill_tree(tree: Json, values: Values) -> Json:
+    if isinstance(tree, Template):
+        return tree.value(values)
+    if isinstance(tree, list):
+        return [item for node in tree if (item := fill_tree(node, values)) is not ABSENT]
+    if not isinstance(tree, dict):
+        return tree
+    filled = {}
+    for key, node in tree.items():
+        name = key if isinstance(key, str) else key.fill(values)
+        # A key that the model chose must not replace one that the admin wrote.
+        is_taken = name is None or (name is not key and name in tree)
+        if not is_taken and (item := fill_tree(node, values)) is not ABSENT:
+            filled[name] = item
+    # An object that lost every key was not meant either: `{}` could erase stored data.
+    return filled if filled or not tree else ABSENT
+
+
+def parse_body(spec: ToolSpec, parser: TemplateParser, content_type: str) -> BodyFiller:
+    """Raises `ValueError` when the template can't be read."""
+    if spec.body_type == "none":
+        return lambda values, leftovers: (None, "")
+    if spec.body_type == "raw":
+        return _raw_body(spec.body_template, parser, content_type)
+    if spec.body_type == "json":
+        return _json_body(spec.body_template, parser)
+    fill_form = _form_pairs(spec.body_template.strip(), parser)
+    if spec.body_type == "multipart":
+        return lambda values, leftovers: _multipart(fill_form(values, leftovers))
+    return lambda values, leftovers: ("&".join(fill_form(values, leftovers)).encode(), FORM_TYPE)
+
+
+def _parse_json_template(text: str, parser: TemplateParser) -> Json:
+    quoted = _STRING_OR_PLACEHOLDER.sub(lambda m: f'"{m[0]}"' if m[1] else m[0], text)
+    try:
+        return parse_tree(parse_json(quoted), parser)
+    except Invalid as error:
+        raise ValueError(error.message) from None
+
+
+def _json_body(text: str, parser: TemplateParser) -> BodyFiller:
+    if not text.strip():
+        return lambda values, leftovers: (dump_json(leftovers), JSON_TYPE)
+    tree = _parse_json_template(text, parser)
+    if not PLACEHOLDER.search(text):
+        return lambda values, leftovers: (text.removeprefix("\ufeff").encode(), JSON_TYPE)
+
+    def fill(values: Values, leftovers: JsonObject) -> tuple[bytes, str]:
+        body = fill_tree(tree, values)
+        return dump_json({} if body is ABSENT else body), JSON_TYPE
+
+    return fill
+
+
+def _form_pairs(text: str, parser: TemplateParser) -> Callable[[Values, JsonObject], list[str]]:
+    """A form is written as `a={{a}}&b=1`, or as a JSON object."""
+    if not text:
+        return lambda values, leftovers: encode_all(leftovers.items())
+    if not re.match(r'\{\s*["}]', text) and not PLACEHOLDER.fullmatch(text):
+        pairs = parse_written_pairs(re.sub(r"&?\r?\n&?", "&", text), parser)
+        return lambda values, leftovers: [each for pair in pairs for each in pair.fill(values)]
+    tree = _parse_json_template(text, parser)
+
+    def fill(values: Values, leftovers: JsonObject) -> list[str]:
+        fields = fill_tree(tree, values)
+        return encode_all(fields.items()) if isinstance(fields, dict) else []
+
+    return fill
+
+
+def _multipart(pairs: list[str]) -> tuple[bytes, str]:
+    # Derived from the content, which therefore can't hold it.
+    boundary = "oktivo-" + hashlib.sha256("&".join(pairs).encode()).hexdigest()[:32]
+    lines = []
+    for pair in pairs:
+        name, _, value = map(unquote_plus, pair.partition("="))
+        name = re.sub(r'["\r\n]', lambda match: escape(match[0]), name)
+        lines += [f"--{boundary}", f'Content-Disposition: form-data; name="{name}"', "", value]
+    body = "\r\n".join([*lines, f"--{boundary}--", ""])
+    return body.encode(), f"multipart/form-data; boundary={boundary}"
+
+
+def _raw_body(text: str, parser: TemplateParser, content_type: str) -> BodyFiller:
+    template = parser.parse(text)
+    is_markup = text.lstrip().startswith("<")
+    media = content_type.lower() or (
+        "application/xml" if is_markup else "text/plain; charset=utf-8"
+    )
+    escape_value: Callable[[str], str] = str
+    if "json" in media or "graphql" in media:
+        escape_value = _escape_json_string
+    elif "xml" in media or "html" in media:
+        escape_value = html.escape
+    elif FORM_TYPE in media:
+        escape_value = escape
+
+    def fill(values: Values, leftovers: JsonObject) -> tuple[bytes, str]:
+        parts = (
+            part if isinstance(part, str) else escape_value(part.text(values) or "")
+            for part in template.parts
+        )
+        return "".join(parts).encode(), media
+
+    return fill
+
+
+def _escape_json_string(text: str) -> str:
+    return json_text(text)[1:-1]

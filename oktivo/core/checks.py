@@ -1,0 +1,82 @@
+"""Whether a tool can be saved, and what its author should be warned of."""
+
+from collections.abc import Collection
+
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.literals import is_literal_credential, refuse_literal_credentials
+from oktivo.core.placeholders import PLACEHOLDER, Placeholder
+from oktivo.core.replies import ReplyShaper
+from oktivo.core.request import FixedParams, RequestTemplate
+from oktivo.core.schema import repair_schema, undescribed_parameters
+from oktivo.core.spec import ToolSpec
+
+
+def parse_tool(fields: JsonObject) -> ToolSpec:
+    """The spec to store, from a tool's fields without its credentials. Raises `Invalid`."""
+    spec = ToolSpec.parse(fields)
+    if spec.sends and not spec.base_url:
+        raise Invalid.missing("baseUrl")
+    schema = repair_schema(spec.parameter_schema, strict=spec.strict)
+    spec = spec.model_copy(update={"parameter_schema": schema})
+    _check_names(spec)
+    placeholders_of(spec)
+    ReplyShaper(spec)
+    refuse_literal_credentials(spec)
+    return spec
+
+
+def placeholders_of(spec: ToolSpec) -> tuple[Placeholder, ...]:
+    if spec.base_url:
+        return RequestTemplate(spec).placeholders
+    return tuple(each for found in FixedParams(spec).placeholders.values() for each in found)
+
+
+def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[str]:
+    warnings = [
+        f"{name} has no description, so the model must guess what it is"
+        for name in undescribed_parameters(spec.parameter_schema)
+    ]
+    warnings += [
+        f"{placeholder} isn't one of this tool's secrets: add it in auth"
+        for placeholder in placeholders_of(spec)
+        if placeholder.source == "secrets" and placeholder.path[0] not in secret_names
+    ]
+    warnings += [
+        f"The fixed parameter {name} looks like a credential: as a secret, it would be encrypted"
+        for name, value in spec.fixed_params.items()
+        if isinstance(value, str) and is_literal_credential(name, value)
+    ]
+    if spec.base_url:
+        warnings += [
+            f"{name} is never sent: no placeholder uses it"
+            for name in RequestTemplate(spec).unsent_parameters
+        ]
+    if spec.body_template.strip() and (spec.body_type == "none" or spec.kind != "request"):
+        warnings.append("bodyTemplate is never sent: it needs the kind request and a bodyType")
+    if spec.effect == "read" and spec.method in ("PUT", "PATCH", "DELETE"):
+        warnings.append(f"This {spec.method} is marked as a read, so repeats will be sent again")
+    if spec.max_retries and not spec.retry_on_failure:
+        warnings.append("maxRetries has no effect until retryOnFailure is on")
+    return warnings
+
+
+def missing_variables(spec: ToolSpec, variables: Collection[str]) -> list[str]:
+    """The variables that a tool needs and that an agent lacks."""
+    needed = (each.path[0] for each in placeholders_of(spec) if each.source == "variable")
+    return [name for name in dict.fromkeys(needed) if name not in variables]
+
+
+def _check_names(spec: ToolSpec) -> None:
+    for name in spec.fixed_params:
+        if name in spec.parameters:
+            raise Invalid.about("fixedParams", f"{name} is a parameter too: keep one of the two")
+    for name in spec.send_null:
+        if name not in spec.parameters and name not in spec.fixed_params:
+            raise Invalid.about("sendNull", f"{name} isn't one of the parameters")
+    for name in spec.required_fields:
+        if name not in spec.response_fields:
+            raise Invalid.about("requiredFields", f"{name} isn't one of responseFields")
+    for name in spec.save_fields:
+        if "." in name or not PLACEHOLDER.fullmatch("{{saved." + name + "}}"):
+            raise Invalid.about("saveFields", f'Name "{name}" with letters, digits and underscores')

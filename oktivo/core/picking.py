@@ -1,0 +1,52 @@
+"""JMESPath over a reply, held to expressions that mean what they say and end quickly."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+
+from oktivo.core.jsonvalue import Json
+
+# Chained multi-selects and `to_string` multiply their input, and can run for minutes.
+_MAX_GROWTH = 256
+
+
+class Picker:
+    def __init__(self, expression: str) -> None:
+        """Raises `ValueError` with the reason."""
+        try:
+            self._parsed = jmespath.compile(expression)
+        except (JMESPathError, RecursionError):
+            raise ValueError(
+                f"{expression!r} isn't valid JMESPath. Put a name with a dash or a space in "
+                "double quotes, text in single quotes, and a number in backticks"
+            ) from None
+        growth = 1
+        for node in _nodes(self._parsed.parsed):
+            kind, value = node["type"], node.get("value")
+            if kind == "field" and value in ("true", "false", "null"):
+                raise ValueError(f"A bare {value} reads as a field's name: write `{value}`")
+            if kind == "function_expression" and value not in Functions.FUNCTION_TABLE:
+                raise ValueError(f"JMESPath has no function {value}()")
+            if kind.startswith("multi_select"):
+                growth *= len(node["children"])
+            elif kind == "function_expression" and value in ("to_string", "join"):
+                growth *= 4
+        if growth > _MAX_GROWTH:
+            raise ValueError("This expression is too complex: split it into several fields")
+
+    def pick(self, value: Json) -> Json:
+        try:
+            return self._parsed.search(value)
+        # A function given the wrong type, such as `length()` of nothing, finds nothing.
+        except (JMESPathError, TypeError, ValueError, OverflowError):
+            return None
+
+
+def _nodes(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        yield node
+        for child in node["children"]:
+            yield from _nodes(child)

@@ -1,0 +1,140 @@
+"""From an endpoint's reply to the result that the model gets."""
+
+import html
+import re
+from dataclasses import dataclass
+from email.message import Message
+from functools import lru_cache
+
+from pydantic_core import from_json
+
+from oktivo.core.cutting import cut_result, cut_text
+from oktivo.core.errors import blame
+from oktivo.core.http import Reply
+from oktivo.core.jsonvalue import Json, JsonObject, as_text
+from oktivo.core.picking import Picker
+from oktivo.core.redaction import Redactor
+from oktivo.core.results import CallFailure
+from oktivo.core.spec import ToolSpec
+
+_EXPLANATION_BYTES = 4000
+_DETAIL_BYTES = 300
+_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip)")
+_TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
+# Half of an emoji, as left by a server that cut a string short. The other escapes are matched
+# only to step over them.
+_ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """A reply's body: a JSON value, or else text."""
+
+    value: Json
+    is_json: bool
+    media_type: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.is_json and not self.value.strip()
+
+    def scrubbed(self, redactor: Redactor) -> "Content":
+        value = redactor.json(self.value)
+        return self if value is self.value else Content(value, self.is_json, self.media_type)
+
+
+def read_content(reply: Reply) -> Content:
+    media_type, charset = _read_content_type(reply.content_type)
+    if _BINARY.match(media_type):
+        return Content(f"({len(reply.body)} bytes of {media_type})", False, media_type)
+    text = reply.body.decode(charset, errors="replace").removeprefix("\ufeff")
+    if "json" in media_type or text.lstrip()[:1] in ("{", "["):
+        try:
+            if "\\ud" in text or "\\uD" in text:
+                text = _ESCAPES.sub(lambda match: "\ufffd" if match[1] else match[0], text)
+            return Content(from_json(text), True, media_type)
+        except ValueError:
+            pass
+    return Content(text, False, media_type)
+
+
+def explain(content: Content) -> Json:
+    """An endpoint's own reason, short enough for a model and without a page's markup."""
+    if content.is_json:
+        return cut_result(content.value, _EXPLANATION_BYTES)
+    text: str = content.value.strip()
+    is_page = text[:15].lower().startswith(("<!doctype html", "<html", "<head", "<body", "<h1"))
+    if is_page or ("html" in content.media_type and text.startswith("<")):
+        title = _TITLE.search(text)
+        text = re.sub("[<>]", "", html.unescape(title[1])).strip() if title else ""
+    return cut_text(text, _EXPLANATION_BYTES)
+
+
+def status_failure(status: int, content: Content, attempt: int, attempts: int) -> CallFailure:
+    explanation = explain(content)
+    reason = "Redirects are never followed" if 300 <= status < 400 else as_text(explanation)
+    detail = f"HTTP {status} (attempt {attempt}/{attempts}): {cut_text(reason, _DETAIL_BYTES)}"
+    return CallFailure(
+        "http_status_error", detail.removesuffix(": "), status=status, explanation=explanation
+    )
+
+
+class ReplyShaper:
+    """One tool's rules for a 2xx reply. Raises `Invalid` for an expression that can't be used."""
+
+    def __init__(self, spec: ToolSpec) -> None:
+        self._spec = spec
+        with blame("responseFields"):
+            self._fields = {name: Picker(path) for name, path in spec.response_fields.items()}
+        with blame("saveFields"):
+            self._saves = {name: Picker(path) for name, path in spec.save_fields.items()}
+        with blame("failWhen"):
+            self._fail_when = Picker(spec.fail_when) if spec.fail_when else None
+
+    def shape(
+        self, status: int, content: Content, redactor: Redactor, call_id: str
+    ) -> tuple[Json, JsonObject]:
+        """The model's result, and the values to save. Raises `CallFailure`."""
+        value = self._unwrap(status, content, call_id)
+        shown = redactor.json(value)
+        if self._fail_when and self._fail_when.pick(value):
+            explanation = explain(Content(shown, content.is_json, content.media_type))
+            detail = f"The reply matched failWhen: {cut_text(as_text(shown), _DETAIL_BYTES)}"
+            raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
+        saved = {name: picker.pick(value) for name, picker in self._saves.items()}
+        if self._fields:
+            shown = {name: picker.pick(shown) for name, picker in self._fields.items()}
+            if missing := [name for name in self._spec.required_fields if shown[name] is None]:
+                detail = f"The reply has no {', '.join(missing)}"
+                raise CallFailure("response_field_missing", detail, status=status)
+        elif content.is_empty:
+            shown = {"status": status, "message": "The request succeeded, with no content."}
+        return cut_result(shown), saved
+
+    def _unwrap(self, status: int, content: Content, call_id: str) -> Json:
+        kind = self._spec.kind
+        if kind == "request" and content.is_empty:
+            return None
+        needs_json = kind in ("webhook", "function") or "json" in content.media_type or self._fields
+        if needs_json and not content.is_json:
+            detail = f"HTTP {status}, but the reply isn't valid JSON"
+            raise CallFailure("invalid_json_response", detail, status=status)
+        if kind != "function":
+            return content.value
+        answer = content.value if isinstance(content.value, dict) else {}
+        if answer.get("tool_call_id") != call_id or "result" not in answer:
+            detail = "The reply must have this call's tool_call_id, and a result"
+            raise CallFailure("invalid_function_response", detail, status=status)
+        return answer["result"]
+
+
+@lru_cache(maxsize=256)
+def _read_content_type(header: str) -> tuple[str, str]:
+    message = Message()
+    message["Content-Type"] = header
+    charset = message.get_content_charset("utf-8")
+    try:
+        b"?".decode(charset, errors="replace")
+    except (LookupError, ValueError):
+        charset = "utf-8"
+    return message.get_content_type(), charset

@@ -1,0 +1,152 @@
+"""How a call ends, and what the model is told about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from oktivo.core.jsonvalue import Json, JsonObject
+
+Outcome = Literal["succeeded", "failed", "unknown", "held"]
+ErrorCode = Literal[
+    "invalid_arguments",
+    "http_status_error",
+    "declared_failure",
+    "confirmation_required",
+    "declined",
+    "confirmation_expired",
+    "call_limit_reached",
+    "timeout",
+    "connection_failed",
+    "blocked_url",
+    "circuit_open",
+    "invalid_json_response",
+    "invalid_function_response",
+    "response_field_missing",
+    "response_too_large",
+    "integration_unavailable",
+    "missing_value",
+    "channel_not_supported",
+    "tool_not_found",
+    "internal_error",
+]
+
+_REFUSED_BY_US = ("declined", "confirmation_expired", "call_limit_reached")
+_UNAVAILABLE = "This tool is temporarily unavailable."
+_BLOCKED = "This tool is misconfigured, and was blocked for safety."
+_UNKNOWN = (
+    "The request was sent, but its outcome is unknown: it may have happened. Do not try again, "
+    "and promise nothing. Say that it could not be confirmed and that someone will check."
+)
+_ALREADY_DONE = "This was already done, and was not done again. This is the first result."
+
+AWAITING_APPROVAL: JsonObject = {
+    "error": "AWAITING_APPROVAL",
+    "message": "Nothing has been done yet. A person must approve this action first.",
+}
+
+
+class CallFailure(Exception):
+    """Ends a call. Whatever it carries from the endpoint has been scrubbed of secrets."""
+
+    def __init__(
+        self,
+        code: ErrorCode,
+        detail: str,
+        *,
+        status: int | None = None,
+        explanation: Json = None,
+        problems: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.status = status
+        self.explanation = explanation
+        self.problems = problems or {}
+
+    @property
+    def is_refusal(self) -> bool:
+        """The endpoint works, and said no."""
+        if self.code == "http_status_error" and self.status:
+            return 400 <= self.status < 500 and self.status not in (401, 408, 429)
+        return self.code == "declared_failure"
+
+
+def invalid_arguments(problems: dict[str, str]) -> CallFailure:
+    detail = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
+    return CallFailure("invalid_arguments", detail, problems=problems)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    outcome: Outcome
+    result: Json
+    error: ErrorCode | None = None
+    # The cause in a sentence, for the log.
+    detail: str = ""
+
+
+def failed(failure: CallFailure, failed_line: str = "") -> Ending:
+    return Ending("failed", _tell_model(failure, failed_line), failure.code, failure.detail)
+
+
+def unknown(failure: CallFailure) -> Ending:
+    result = {"error": "OUTCOME_UNKNOWN", "message": _UNKNOWN, "detail": failure.detail}
+    return Ending("unknown", result, failure.code, failure.detail)
+
+
+def mark_already_done(result: Json) -> JsonObject:
+    fields = result if isinstance(result, dict) else {"result": result}
+    return {**fields, "alreadyDone": _ALREADY_DONE}
+
+
+@dataclass(slots=True)
+class CallResult:
+    ending: Ending
+    call_id: str
+    log_id: str
+    duration_ms: int
+    attempts: int = 0
+    repeated: bool = False
+    confirmation: JsonObject | None = None
+
+    @property
+    def success(self) -> bool:
+        return self.ending.outcome == "succeeded"
+
+    @property
+    def result(self) -> Json:
+        """What to hand to the model, on failure too."""
+        return self.ending.result
+
+    def to_json(self) -> JsonObject:
+        fields = {
+            "success": self.success,
+            "outcome": self.ending.outcome,
+            "result": self.ending.result,
+            "error": self.ending.error,
+            "repeated": self.repeated,
+            "attempts": self.attempts,
+            "durationMs": self.duration_ms,
+            "callId": self.call_id,
+            "logId": self.log_id,
+        }
+        if self.confirmation:
+            fields["confirmation"] = self.confirmation
+        return fields
+
+
+def _tell_model(failure: CallFailure, failed_line: str) -> JsonObject:
+    if failure.code == "invalid_arguments":
+        message = "Nothing was done. Correct these arguments, asking the caller if need be."
+        return {"error": "INVALID_ARGUMENTS", "message": message, "fields": failure.problems}
+    if failure.code in _REFUSED_BY_US:
+        return {"error": "TOOL_REFUSED", "message": failure.detail}
+    if failure.is_refusal:
+        return {
+            "error": "TOOL_REFUSED",
+            "message": "The request was refused.",
+            "status": failure.status,
+            "response": failure.explanation,
+        }
+    message = failed_line or (_BLOCKED if failure.code == "blocked_url" else _UNAVAILABLE)
+    return {"error": "TOOL_UNAVAILABLE", "message": message, "detail": failure.detail}

@@ -1,0 +1,203 @@
+"""The rules for a tool's parameter schema: what is refused, repaired or warned of."""
+
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import jsonschema_rs
+
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject
+
+PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+BRANCHES = ("anyOf", "oneOf", "allOf")
+
+_SAYS_ITS_TYPE = ("type", "enum", "const", "$ref", *BRANCHES)
+_CONDITIONS = ("not", "if", "then", "else")
+_SINGLE = ("items", "additionalProperties", "unevaluatedProperties", "contains", "propertyNames")
+_NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+# References that fan out take the validator exponential time.
+_MAX_ALTERNATIVES = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    schema: Json
+    path: tuple[str, ...] = ()
+    is_property: bool = False
+    # Describes only a part of its value, so it can't know all the properties.
+    is_partial: bool = False
+
+
+def compile_schema(schema: JsonObject) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(
+        schema,
+        validate_formats=True,
+        offline=True,
+        mask="the value",
+        pattern_options=jsonschema_rs.RegexOptions(),
+    )
+
+
+def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
+    """The schema to store. Raises `Invalid`, naming the place."""
+    schema = {"type": "object", "properties": {}, **copy.deepcopy(written)}
+    # Every schema is read as draft 2020-12, and providers refuse these two keywords.
+    schema.pop("$schema", None)
+    schema.pop("$id", None)
+    if schema["type"] != "object":
+        raise _refuse((), 'The root must be an object: set "type" to "object"')
+    try:
+        jsonschema_rs.meta.validate(schema)
+        places = list(_walk(_Place(schema)))
+        for place in places:
+            _check(place, schema, strict)
+        counted: dict[int, int] = {}
+        for place in places:
+            _count_alternatives(place.schema, schema, place.path, counted)
+        _close_objects(places, schema)
+        compile_schema(schema)
+    except jsonschema_rs.ValidationError as error:
+        problem = error.message[:300]
+        if '"regex"' in problem:
+            problem = "This pattern is malformed, or can't run in linear time (no lookaround)"
+        raise _refuse(tuple(map(str, error.instance_path)), problem) from None
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        raise _refuse((), f"This schema can't be used: {str(error)[:300]}") from None
+    return schema
+
+
+def undescribed_parameters(schema: JsonObject) -> list[str]:
+    return [_name(place.path) for place in _walk(_Place(schema)) if _is_undescribed(place, schema)]
+
+
+def follow_ref(root: JsonObject, ref: str) -> Json:
+    """What a local `$ref` points at, or None."""
+    if ref != "#" and not ref.startswith("#/"):
+        return None
+    target: Json = root
+    for step in unquote(ref).split("/")[1:]:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        if not isinstance(target, dict):
+            return None
+        target = target.get(step.replace("~1", "/").replace("~0", "~"))
+    return target
+
+
+def branches_of(schema: JsonObject, root: JsonObject) -> list[JsonObject]:
+    """The schemas that describe the same value as this one."""
+    found = [branch for keyword in BRANCHES for branch in schema.get(keyword, ())]
+    if "$ref" in schema:
+        found.append(follow_ref(root, schema["$ref"]))
+    return [branch for branch in found if isinstance(branch, dict)]
+
+
+def types_of(schema: JsonObject) -> list[str]:
+    declared = schema.get("type", [])
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _walk(place: _Place) -> Iterator[_Place]:
+    yield place
+    schema, path = place.schema, place.path
+    if not isinstance(schema, dict):
+        return
+    in_condition = place.is_partial and any(step in _CONDITIONS for step in path)
+    for keyword in _NAMED:
+        for name, child in schema.get(keyword, {}).items():
+            is_property = keyword == "properties" and not in_condition
+            is_partial = in_condition or keyword == "dependentSchemas"
+            yield from _walk(_Place(child, (*path, keyword, name), is_property, is_partial))
+    for keyword in (*_SINGLE, *_CONDITIONS):
+        if keyword in schema:
+            is_partial = in_condition or keyword in (*_CONDITIONS, "contains")
+            yield from _walk(_Place(schema[keyword], (*path, keyword), is_partial=is_partial))
+    for keyword in (*BRANCHES, "prefixItems"):
+        children = schema.get(keyword, ())
+        shares = bool(schema.get("properties")) or not path or place.is_partial
+        is_partial = shares or (keyword == "allOf" and len(children) > 1)
+        for index, child in enumerate(children):
+            yield from _walk(_Place(child, (*path, keyword, str(index)), is_partial=is_partial))
+
+
+def _check(place: _Place, root: JsonObject, strict: bool) -> None:
+    schema, path = place.schema, place.path
+    if place.is_property:
+        if len(path) == 2 and not PARAMETER_NAME.fullmatch(path[1]):
+            raise _refuse(path, "Use up to 64 letters, digits and underscores, and no digit first")
+        if not isinstance(schema, dict) or not any(key in schema for key in _SAYS_ITS_TYPE):
+            raise _refuse(path, 'Give this property a "type"')
+    if not isinstance(schema, dict):
+        return
+    if "$dynamicRef" in schema or "$id" in schema:
+        raise _refuse(path, "$id and $dynamicRef aren't supported: use a local $ref")
+    if "$ref" in schema and not isinstance(follow_ref(root, schema["$ref"]), dict | bool):
+        raise _refuse(path, "A $ref must point into this schema, such as #/$defs/address")
+    if "array" in types_of(schema) and "items" not in schema:
+        raise _refuse(path, 'An array needs "items"')
+    if not place.is_partial and not _borrows_properties(schema, root):
+        for name in schema.get("required", ()):
+            if name not in schema.get("properties", {}):
+                raise _refuse((*path, "required"), f'"{name}" is not one of the properties')
+    if strict and _is_undescribed(place, root):
+        raise _refuse(path, "A strict tool needs a description for every parameter")
+
+
+def _count_alternatives(
+    schema: Json, root: JsonObject, path: tuple[str, ...], counted: dict[int, int]
+) -> int:
+    if not isinstance(schema, dict):
+        return 1
+    if id(schema) not in counted:
+        counted[id(schema)] = _MAX_ALTERNATIVES  # what a loop of references finds
+        parts = branches_of(schema, root) + [schema[key] for key in _CONDITIONS if key in schema]
+        total = 1 + sum(_count_alternatives(part, root, path, counted) for part in parts)
+        if total > _MAX_ALTERNATIVES:
+            raise _refuse(path, f"This loops, or has over {_MAX_ALTERNATIVES} alternatives")
+        counted[id(schema)] = total
+    return counted[id(schema)]
+
+
+def _close_objects(places: list[_Place], root: JsonObject) -> None:
+    objects = [place for place in places if isinstance(place.schema, dict)]
+    # Closing one part of an `allOf` would refuse the properties of the other parts.
+    parts = {
+        id(follow_ref(root, place.schema["$ref"]))
+        for place in objects
+        if "$ref" in place.schema and (place.is_partial or "properties" in place.schema)
+    }
+    for place in objects:
+        schema = place.schema
+        if place.is_partial or id(schema) in parts:
+            continue
+        if schema.get("properties") or schema is root:
+            schema.setdefault("required", [])
+            if "additionalProperties" not in schema and "unevaluatedProperties" not in schema:
+                borrows = _borrows_properties(schema, root)
+                schema["unevaluatedProperties" if borrows else "additionalProperties"] = False
+
+
+def _borrows_properties(schema: JsonObject, root: JsonObject) -> bool:
+    own = schema.get("properties", {}).keys()
+    return any(
+        "$ref" in branch or not branch.get("properties", {}).keys() <= own
+        for branch in branches_of(schema, root)
+    )
+
+
+def _is_undescribed(place: _Place, root: JsonObject) -> bool:
+    if not place.is_property:
+        return False
+    described = [place.schema, *branches_of(place.schema, root)]
+    return not any(schema.get("description", "").strip() for schema in described)
+
+
+def _name(path: tuple[str, ...]) -> str:
+    return ".".join(path).removeprefix("properties.").replace(".properties.", ".")
+
+
+def _refuse(path: tuple[str, ...], problem: str) -> Invalid:
+    return Invalid.about("parameterSchema", f"At {'.'.join(path)}: {problem}" if path else problem)

@@ -1,0 +1,177 @@
+"""A tool's fields, written once. Rules that span fields are in `checks`."""
+
+import hashlib
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from oktivo.core.errors import Invalid
+from oktivo.core.http import Method
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
+from oktivo.core.shape import NUMBERS_AS_TEXT, Line, Name, Paragraph, Shape, Url
+
+Kind = Literal["request", "webhook", "function", "local", "mcp"]
+BodyType = Literal["json", "form", "multipart", "raw", "none"]
+Effect = Literal["read", "write", "idempotent_write"]
+QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
+
+# What decides the bytes that leave us. A change to one of these makes a passed test stale.
+_REQUEST_FIELDS = {
+    "kind",
+    "method",
+    "base_url",
+    "path",
+    "query",
+    "headers",
+    "body_type",
+    "body_template",
+    "fixed_params",
+    "send_null",
+}
+_PROSE_KEYWORDS = ("description", "title", "examples")
+
+
+def _check_tool_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
+        raise ValueError("Use snake_case, such as lookup_order, with 64 characters at most")
+    return name
+
+
+def _read_schema(schema: object) -> object:
+    if not isinstance(schema, str):
+        return schema
+    try:
+        return parse_json(schema.strip() or "{}")
+    except Invalid as error:
+        raise ValueError(error.message) from None
+
+
+def _upper(method: object) -> object:
+    return method.strip().upper() if isinstance(method, str) else method
+
+
+ToolName = Annotated[Name, AfterValidator(_check_tool_name)]
+Schema = Annotated[JsonObject, BeforeValidator(_read_schema)]
+Expression = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
+
+
+class HeaderRow(Shape):
+    key: Name
+    value: Annotated[str, NUMBERS_AS_TEXT] = ""
+    enabled: bool = True
+
+
+class QueryRow(HeaderRow):
+    style: QueryStyle = "repeat"
+
+
+Message = Literal["start", "delayed", "failed"]
+
+
+class ToolSpec(Shape):
+    """Everything about a tool but its owner and its credentials."""
+
+    tool_name: ToolName
+    tool_description: Annotated[Paragraph, Field(min_length=1)]
+    display_name: Line = ""
+    parameter_schema: Schema = {"type": "object", "properties": {}, "required": []}
+    strict: bool = False
+    kind: Kind = "request"
+    method: Annotated[Method, BeforeValidator(_upper)] = "POST"
+    base_url: Url = ""
+    path: Url = ""
+    query: tuple[QueryRow, ...] = Field(default=(), max_length=200)
+    headers: tuple[HeaderRow, ...] = Field(default=(), max_length=100)
+    body_type: BodyType = "json"
+    body_template: str = ""
+    fixed_params: JsonObject = {}
+    send_null: tuple[Name, ...] = ()
+    effect: Effect = "write"
+    timeout_ms: int = Field(default=10_000, ge=1000, le=30_000)
+    retry_on_failure: bool = False
+    max_retries: int = Field(default=0, ge=0, le=5)
+    response_fields: dict[Name, Expression] = Field(default={}, max_length=100)
+    required_fields: tuple[Name, ...] = ()
+    save_fields: dict[Name, Expression] = Field(default={}, max_length=100)
+    fail_when: Expression = ""
+    sensitive_params: tuple[Name, ...] = ()
+    log_bodies: bool = True
+    requires_confirmation: bool = False
+    repeat_window_ms: int = Field(default=30_000, ge=0, le=86_400_000)
+    max_calls_per_conversation: int | None = Field(default=None, ge=1, le=1_000_000)
+    messages: dict[Message, Paragraph] = {}
+    mock: bool = False
+    mock_response: Json = None
+    parent_tool_id: Name | None = None
+    is_active: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, fields: Any) -> Any:
+        return {**implied_defaults(fields), **fields} if isinstance(fields, dict) else fields
+
+    @property
+    def parameters(self) -> JsonObject:
+        parameters: JsonObject = self.parameter_schema.get("properties", {})
+        return parameters
+
+    @property
+    def title(self) -> str:
+        return self.display_name or self.tool_name
+
+    @property
+    def full_url(self) -> str:
+        if not self.path or not self.base_url:
+            return self.base_url
+        if self.path.startswith("?"):
+            return self.base_url + self.path
+        return f"{self.base_url.rstrip('/')}/{self.path.removeprefix('/')}"
+
+    @property
+    def sends(self) -> bool:
+        """Whether a call reaches an endpoint of the tool's own."""
+        return self.kind != "local" and not self.mock
+
+    def changed(self, changes: JsonObject) -> JsonObject:
+        """These fields with `changes` over them.
+
+        A default follows what it was implied by: a GET turned into a POST must not stay a read.
+        """
+        fields = self.to_json()
+        implied = implied_defaults(fields)
+        kept = {name: value for name, value in fields.items() if implied.get(name, ...) != value}
+        return {**kept, **changes}
+
+    def sends_the_same_as(self, other: Self) -> bool:
+        return self.request_fingerprint() == other.request_fingerprint()
+
+    def request_fingerprint(self) -> str:
+        request = self.model_dump(mode="json", include=_REQUEST_FIELDS)
+        return hashlib.sha256(dump_json([request, _bare(self.parameter_schema)])).hexdigest()
+
+
+def implied_defaults(fields: JsonObject) -> JsonObject:
+    method = "POST" if fields.get("kind") in ("function", "mcp") else _upper(fields.get("method"))
+    return {
+        "bodyType": "none" if method in ("GET", "DELETE") else "json",
+        "effect": "read" if method == "GET" else "write",
+        "maxRetries": 2 if fields.get("retryOnFailure") is True else 0,
+    }
+
+
+def _bare(schema: Json) -> Json:
+    """A schema without its prose, which changes nothing on the wire."""
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _bare(value)
+        for key, value in sorted(schema.items())
+        if key not in _PROSE_KEYWORDS or isinstance(value, dict)
+    }
