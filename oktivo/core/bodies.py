@@ -44,8 +44,7 @@ def fill_tree(tree: Json, values: Values) -> Json:
         is_taken = name is None or (name is not key and name in tree)
         if not is_taken and (item := fill_tree(node, values)) is not ABSENT:
             filled[name] = item
-    # An object that lost every key was not meant either: `{}` could erase stored data.
-    return filled if filled or not tree else ABSENT
+    return filled
 
 
 def parse_body(spec: ToolSpec, parser: TemplateParser, content_type: str) -> BodyFiller:
