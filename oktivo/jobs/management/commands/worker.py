@@ -1,0 +1,23 @@
+"""`oktivo worker`"""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from oktivo.jobs.worker import run_worker
+
+
+class Command(BaseCommand):
+    help = "Run background jobs and the schedule from Redis."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if not settings.REDIS_URL:
+            raise CommandError(
+                "Set OKTIVO_REDIS_URL, here and for the server, to use a separate worker. "
+                "Without it, `oktivo serve` runs jobs itself."
+            )
+        self.stdout.write("Oktivo's worker is starting. Stop it with Ctrl-C.")
+        self.stdout.flush()
+        if code := run_worker():
+            raise CommandError("The worker stopped on an error", returncode=code)

@@ -1,0 +1,111 @@
+"""What runs beside every worker, so that no job is late for long, lost, or run twice a period.
+
+Each step rests on a constraint or a conditional update, so any number of processes may take it.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+
+from django.db import connection
+from django.db.models import Max, QuerySet
+from django.utils import timezone
+
+from oktivo.core.errors import Conflict
+from oktivo.jobs.actions import enqueue
+from oktivo.jobs.app import THREADS, announce
+from oktivo.jobs.models import Job, State
+from oktivo.jobs.registry import known_kinds
+from oktivo.jobs.running import beat, count_running_here, this_attempt
+from oktivo.storage import with_connection
+
+logger = logging.getLogger(__name__)
+
+TICK = timedelta(seconds=2)
+# Well past the 10 s that a heartbeat may wait for SQLite's write lock.
+SILENCE_OF_THE_DEAD = timedelta(seconds=30)
+# A job that keeps killing its process must not do so for ever.
+MAX_ATTEMPTS = 3
+RETENTION = timedelta(days=7)
+BATCH = 200
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@contextmanager
+def running_schedule() -> Iterator[None]:
+    stop = threading.Event()
+    thread = threading.Thread(target=_tick_until, args=[stop], name="schedule", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def purge_jobs() -> int:
+    """Delete old jobs. The latest of each kind stays: it shows that its period has had its run."""
+    latest = Job.unscoped.values("kind").annotate(latest=Max("id")).values_list("latest", flat=True)
+    old = Job.unscoped.filter(finished_at__lt=timezone.now() - RETENTION)
+    old = old.exclude(id__in=list(latest))
+    purged = 0
+    while job_ids := list(old.values_list("id", flat=True)[:BATCH]):
+        purged += Job.unscoped.filter(id__in=job_ids).delete()[0]
+    return purged
+
+
+def _tick_until(stop: threading.Event) -> None:
+    while True:
+        try:
+            with_connection(_tick)
+        except Exception:
+            logger.exception("The job schedule failed, and will try again")
+        if stop.wait(TICK.total_seconds()):
+            connection.close()
+            return
+
+
+def _tick() -> None:
+    beat()
+    now = timezone.now()
+    _recover_dead(now)
+    _announce_waiting(now)
+    _start_periods(now)
+
+
+def _known_jobs(state: State) -> QuerySet[Job]:
+    # During an upgrade, another process may know kinds that this one doesn't.
+    return Job.unscoped.filter(state=state, kind__in=list(known_kinds()))
+
+
+def _recover_dead(now: datetime) -> None:
+    silent_since = now - SILENCE_OF_THE_DEAD
+    for job in _known_jobs(State.RUNNING).filter(heartbeat_at__lt=silent_since)[:BATCH]:
+        still_silent = this_attempt(job).filter(heartbeat_at__lt=silent_since)
+        if known_kinds()[job.kind].rerun and job.attempts < MAX_ATTEMPTS:
+            still_silent.update(state=State.QUEUED)
+        else:
+            error = "The server stopped while the job was running. Some of it may have been done."
+            still_silent.update(state=State.FAILED, error=error, finished_at=now)
+
+
+def _announce_waiting(now: datetime) -> None:
+    # A busy worker has its messages still ahead of it, and more would only pile up.
+    if count_running_here() >= THREADS:
+        return
+    waiting = _known_jobs(State.QUEUED).filter(created_at__lt=now - TICK / 4).order_by("id")
+    for job_id in waiting.values_list("id", flat=True)[:BATCH]:
+        announce(job_id)
+
+
+def _start_periods(now: datetime) -> None:
+    for name, kind in list(known_kinds().items()):
+        if kind.every is None:
+            continue
+        period = now - (now - _EPOCH) % kind.every
+        if not Job.unscoped.filter(kind=name, period=period).exists():
+            # Either another process was quicker, or the last period's job is still at work.
+            with suppress(Conflict):
+                enqueue(name, None, exclusive=True, period=period)

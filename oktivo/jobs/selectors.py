@@ -1,0 +1,30 @@
+"""Reading jobs. Another owner's job and one that doesn't exist look the same."""
+
+from time import monotonic, sleep
+
+from oktivo.core.errors import NotFound
+from oktivo.jobs.models import Job
+from oktivo.storage import with_connection
+
+
+def get_job(job_id: str, owner: str) -> Job:
+    # PostgreSQL raises on a NUL character, where it should find nothing.
+    if "\0" in job_id or not (job := Job.unscoped.filter(id=job_id, owner=owner).first()):
+        raise NotFound("Job not found")
+    return job
+
+
+def latest_job(kind: str) -> Job | None:
+    return Job.unscoped.filter(kind=kind).order_by("id").last()
+
+
+def wait_for_job(job: Job, timeout: float) -> Job:
+    """The job once it has finished, or as it stands after `timeout`. Call outside a transaction."""
+    deadline, pause = monotonic() + timeout, 0.01
+    while True:
+        job = with_connection(get_job, job.id, job.owner)
+        remaining = deadline - monotonic()
+        if job.finished or remaining <= 0:
+            return job
+        sleep(min(pause, remaining))
+        pause = min(pause * 1.3, 0.1)

@@ -1,0 +1,13 @@
+"""The jobs that keep the job table itself in order."""
+
+from datetime import timedelta
+
+from oktivo.core.jsonvalue import Json
+from oktivo.jobs.models import Job
+from oktivo.jobs.registry import job
+from oktivo.jobs.schedule import purge_jobs
+
+
+@job("purge_jobs", every=timedelta(hours=1))
+def purge_old_jobs(_: Job) -> Json:
+    return {"purged": purge_jobs()}
