@@ -111,8 +111,10 @@ class AddressPolicy:
         with suppress(ValueError):
             # A scheme without a default port keeps `:80` and `:443` as they were written.
             url = URL(f"tcp://{text}")
-            if not split_url(f"https://{text}")[1]:
-                self._hosts.add(((url.raw_host or "").rstrip("."), url.explicit_port))
+            host = (url.raw_host or "").rstrip(".")
+            mistyped_address = host.replace(".", "").isdigit() and not _literal(host)
+            if not (split_url(f"https://{text}")[1] or mistyped_address):
+                self._hosts.add((host, url.explicit_port))
                 return
         raise ValueError(
             f"OKTIVO_ALLOWED_TARGETS: {entry.strip()!r} isn't a host, a host:port or a network "

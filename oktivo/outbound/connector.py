@@ -96,8 +96,10 @@ class GuardedConnector(TCPConnector):
         return connection
 
     def distrust(self, target: Target) -> None:
-        """Forget what was learned about an endpoint that closed a connection under a request."""
-        self._habits_of(target).patience = 0
+        """Watch an endpoint afresh, since it closed a connection sooner than it used to."""
+        habits = self._habits_of(target)
+        if habits.patience:
+            habits.patience = None
 
     def _note_idle(self, protocol: object) -> None:
         self._idle_since[protocol] = monotonic()
@@ -108,13 +110,16 @@ class GuardedConnector(TCPConnector):
         habits = self._habits_of(exchange.target)
         watched_until = since + PROBATION_SECONDS
         has_time = watched_until + PROBATION_SECONDS < exchange.send_by
-        if habits.patience is None and not exchange.resendable and has_time:
+        on_probation = monotonic() < watched_until and habits.patience is None
+        if on_probation and has_time and not exchange.resendable:
             await asyncio.sleep(watched_until - monotonic())
+            habits.patience = habits.patience or 0
         idle, patience = monotonic() - since, habits.patience or 0
         if exchange.resendable and idle <= max(patience, PROBATION_SECONDS):
             return True
         if not _is_open(connection):
-            habits.patience = patience if idle > patience else 0
+            if idle <= patience:
+                self.distrust(exchange.target)
             return False
         # A close that follows the reply can be a few milliseconds late, which proves nothing.
         if idle > max(patience, PROBATION_SECONDS * 0.9):
