@@ -1,0 +1,16 @@
+"""Tools from what people already have: a cURL command, or an OpenAPI document."""
+
+from oktivo.core.importers.curl import CurlImport, import_curl
+from oktivo.core.importers.openapi import OpenApiImport, Operation, import_openapi
+from oktivo.core.importers.samples import Sample, parameterize, sample_values
+
+__all__ = [
+    "CurlImport",
+    "OpenApiImport",
+    "Operation",
+    "Sample",
+    "import_curl",
+    "import_openapi",
+    "parameterize",
+    "sample_values",
+]

@@ -1,0 +1,96 @@
+"""One level of an OpenAPI schema, with its `$ref` and `allOf` merged in. Each is merged once."""
+
+from oktivo.core.importers.document import explain_ref, list_of, object_of, text_of
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.schema import follow_ref
+
+# In a merged schema: why a reference of its couldn't be followed.
+BROKEN = "x-oktivo-broken"
+
+_MOST_VARIANTS = 200
+
+
+class Merger:
+    def __init__(self, document: JsonObject) -> None:
+        self._document = document
+        # The schema is kept beside its result, so that its id is never used again.
+        self._merged: dict[int, tuple[Json, JsonObject]] = {}
+
+    def merge(self, schema: Json) -> JsonObject:
+        if not isinstance(schema, dict) or not ("$ref" in schema or "allOf" in schema):
+            return object_of(schema)
+        if id(schema) not in self._merged:
+            self._merged[id(schema)] = schema, {}  # what a loop of references finds
+            try:
+                self._merged[id(schema)] = schema, self._merge_parts(schema)
+            except RecursionError:
+                self._merged[id(schema)] = schema, {BROKEN: "Its references are nested too deeply"}
+        return self._merged[id(schema)][1]
+
+    def fold(self, merged: JsonObject) -> JsonObject | None:
+        """One object with the fields of all its variants. None if one of them is no object."""
+        variants = self._list_variants(merged)
+        if not variants:
+            return merged if is_object(merged) else None
+        if not all(is_object(each) or "type" not in each for each in variants):
+            return merged if merged.get("properties") else None
+        choices: dict[str, list[Json]] = {}
+        for variant in variants:
+            for name, child in object_of(variant.get("properties")).items():
+                choices.setdefault(name, []).append(child)
+        properties = {name: {"anyOf": s} if s[1:] else s[0] for name, s in choices.items()}
+        shared = set.intersection(*(set(required_of(each)) for each in variants))
+        return {
+            **{key: value for key, value in merged.items() if key not in ("oneOf", "anyOf")},
+            "type": "object",
+            "properties": {**properties, **object_of(merged.get("properties"))},
+            "required": [*required_of(merged), *shared],
+        }
+
+    def _list_variants(self, merged: JsonObject) -> list[JsonObject]:
+        variants, seen = [], set()
+        waiting = variants_of(merged)[:_MOST_VARIANTS]
+        for written in waiting:
+            variant = self.merge(written)
+            if id(variant) not in seen and variant.get("type") != "null":
+                seen.add(id(variant))
+                waiting += variants_of(variant)[: _MOST_VARIANTS - len(waiting)]
+                if variant.get("properties") or not variants_of(variant):
+                    variants.append(variant)
+        return variants
+
+    def _merge_parts(self, schema: JsonObject) -> JsonObject:
+        parts = [self.merge(part) for part in list_of(schema.get("allOf"))]
+        if ref := text_of(schema.get("$ref")):
+            target = follow_ref(self._document, ref)
+            parts.insert(0, {BROKEN: explain_ref(ref)} if target is None else self.merge(target))
+        parts.append({key: value for key, value in schema.items() if key not in ("$ref", "allOf")})
+        merged = {key: value for part in parts for key, value in part.items()}
+        merged["required"] = list({name: None for part in parts for name in required_of(part)})
+        owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
+        # With one owner its own object is kept, by which a cycle is recognised.
+        merged["properties"] = _merge_properties(owners) if owners[1:] else (owners or [{}])[0]
+        return merged
+
+
+def is_object(merged: JsonObject) -> bool:
+    declared = merged.get("type")
+    has_fields = bool(merged.get("properties") or merged.get("additionalProperties"))
+    return "object" in (list_of(declared) or [declared]) or (has_fields and declared is None)
+
+
+def variants_of(merged: JsonObject) -> list[Json]:
+    return list_of(merged.get("oneOf") or merged.get("anyOf"))
+
+
+def required_of(merged: JsonObject) -> list[str]:
+    return [text_of(name) for name in list_of(merged.get("required"))]
+
+
+def _merge_properties(owners: list[JsonObject]) -> JsonObject:
+    properties: JsonObject = {}
+    for owner in owners:
+        for name, child in owner.items():
+            earlier = properties.get(name, child)
+            properties[name] = child if earlier is child else {"allOf": [earlier, child]}
+    return properties

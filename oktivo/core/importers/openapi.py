@@ -1,0 +1,172 @@
+"""An OpenAPI document's operations as tools. Each one offered can be saved as it is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Invalid, blame
+from oktivo.core.http import Method
+from oktivo.core.importers.document import (
+    Unimportable,
+    list_of,
+    object_of,
+    prose_of,
+    read_document,
+    resolve,
+    text_of,
+)
+from oktivo.core.importers.inputs import Input, read_inputs
+from oktivo.core.importers.merging import Merger
+from oktivo.core.importers.naming import Names, snake_case
+from oktivo.core.importers.placing import place_inputs
+from oktivo.core.importers.security import Security, list_requirements, read_security
+from oktivo.core.importers.servers import find_base_url
+from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.core.limits import MAX_DOCUMENT_BYTES
+from oktivo.core.origins import origin_of, split_url
+
+_METHODS = (*get_args(Method), "HEAD", "OPTIONS", "TRACE", "QUERY")
+_MOST_OPERATIONS = 5000
+_LONGEST_DESCRIPTION = 1000
+_BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    operation: str
+    tool: JsonObject
+    tags: list[str]
+    warnings: list[str]
+    # Roughly what the tool's definition costs a model on every turn.
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class OpenApiImport:
+    title: str
+    base_url: str
+    operations: list[Operation]
+    # {operation, reason}
+    skipped: list[dict[str, str]]
+    # {name, origins, auth}, with no secret values.
+    connection: JsonObject | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Route:
+    method: str
+    path: str
+    # The operation, its path item and the document.
+    levels: list[JsonObject]
+    base_url: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} {self.path}"
+
+
+def import_openapi(
+    document: bytes | str | JsonObject, *, base_url: str = "", source_url: str = ""
+) -> OpenApiImport:
+    """`base_url` replaces the servers. Raises `Invalid` about `document` or `baseUrl`."""
+    root = read_document(document)
+    skipped: list[dict[str, str]] = []
+    routes = list(_list_routes(root, _check_base_url(base_url), source_url, skipped))
+    base_url = next(filter(None, (route.base_url for route in routes)), "")
+    if routes and not base_url:
+        problem = "The document names no full server address: enter the API's base URL"
+        raise Invalid.about("baseUrl", f"{problem}, such as https://api.example.com/v1")
+    security = read_security(root, [route.levels[0] for route in routes], base_url)
+    merger, names, operations = Merger(root), Names(), []
+    # Shared schemas are written out in each tool, so a small document could yield a vast result.
+    room = MAX_DOCUMENT_BYTES // _BYTES_PER_TOKEN
+    for route in routes:
+        try:
+            if room < 0:
+                raise Unimportable("The tools before it already fill 20 MB: split the document")
+            operations.append(_convert(route, merger, security, names))
+            room -= operations[-1].tokens
+        except (Unimportable, Invalid) as error:
+            skipped.append({"operation": route.label, "reason": str(error)})
+    title = prose_of(object_of(root.get("info")).get("title"), 100) or "Imported API"
+    origins = list(dict.fromkeys(origin_of(each.tool["baseUrl"]) for each in operations))
+    connection = {"name": title, "origins": origins, "auth": security.auth}
+    has_connection = security.auth and origins
+    return OpenApiImport(
+        title, base_url, operations, skipped, connection if has_connection else None
+    )
+
+
+def _check_base_url(url: str) -> str:
+    if not url.strip():
+        return ""
+    with blame("baseUrl"):
+        origin, rest = split_url(url)
+        if re.search(r"[?#{]", rest):
+            raise ValueError("Enter the base URL without a query, a fragment or variables")
+    return origin + rest.rstrip("/")
+
+
+def _list_routes(
+    root: JsonObject, chosen: str, source_url: str, skipped: list[dict[str, str]]
+) -> Iterator[_Route]:
+    count = 0
+    for path, written in root["paths"].items():
+        try:
+            item = {} if path.startswith("x-") else resolve(root, written)
+        except Unimportable as error:
+            skipped.append({"operation": path, "reason": str(error)})
+            continue
+        for key, operation in item.items():
+            if key.upper() in _METHODS and isinstance(operation, dict):
+                if (count := count + 1) > _MOST_OPERATIONS:
+                    problem = f"It has over {_MOST_OPERATIONS:,} operations: split it"
+                    raise Invalid.about("document", problem)
+                levels = [operation, item, root]
+                yield _Route(key.upper(), path, levels, find_base_url(levels, chosen, source_url))
+
+
+def _convert(route: _Route, merger: Merger, security: Security, names: Names) -> Operation:
+    if route.method not in get_args(Method):
+        raise Unimportable("A tool's method is GET, POST, PUT, PATCH or DELETE")
+    if not route.base_url:
+        raise Unimportable("It has no full server address: enter a base URL")
+    operation, _, root = route.levels
+    # Some documents tell operations on one path apart by a fragment, which is never sent.
+    path = "/" + route.path.partition("#")[0].strip().removeprefix("/")
+    inputs = read_inputs(merger, path, route.levels)
+    companions = security.list_companions(list_requirements(root, operation))
+    inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
+    inputs.items += [Input(location, name, {}, True) for location, name in companions]
+    fields, warnings = place_inputs(merger, security, path, inputs)
+    if operation.get("deprecated") is True:
+        warnings.insert(0, "The API marks this operation as deprecated")
+    name = snake_case(text_of(operation.get("operationId")), "call")
+    tool = {
+        "toolName": names.claim(snake_case(route.label, "call") if name == "call" else name),
+        "toolDescription": _describe(route),
+        "displayName": prose_of(operation.get("summary"), 80).removesuffix("."),
+        "method": route.method,
+        "baseUrl": route.base_url,
+        **fields,
+    }
+    seen_by_model = [tool["toolName"], tool["toolDescription"], parse_tool(tool).parameter_schema]
+    tokens = len(dump_json(seen_by_model)) // _BYTES_PER_TOKEN
+    tags = [prose_of(tag, 80) for tag in list_of(operation.get("tags"))[:20]]
+    return Operation(route.label, tool, tags, warnings, tokens)
+
+
+def _describe(route: _Route) -> str:
+    operation, item, _ = route.levels
+    summary, details = (
+        prose_of(operation.get(key), _LONGEST_DESCRIPTION) for key in ("summary", "description")
+    )
+    summary = summary.removesuffix(".")
+    if summary and details and not details.lower().startswith(summary.lower()):
+        details = f"{summary}. {details}"
+    fallback = item.get("summary") or item.get("description")
+    return prose_of(details or summary or fallback, _LONGEST_DESCRIPTION) or prose_of(
+        route.label, 200
+    )

@@ -1,0 +1,138 @@
+"""An operation's inputs as a tool's parameters: a safe name for the model, its own on the wire."""
+
+from dataclasses import replace
+
+from oktivo.core.bodies import JSON_TYPE
+from oktivo.core.importers import keywords
+from oktivo.core.importers.document import Unimportable, prose_of, text_of
+from oktivo.core.importers.inputs import PATH_VARIABLE, Input, Inputs
+from oktivo.core.importers.merging import Merger
+from oktivo.core.importers.naming import Names, name_parameter, snake_case
+from oktivo.core.importers.schemas import convert_schemas
+from oktivo.core.importers.security import Security
+from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.core.request import CONNECTION_HEADERS
+from oktivo.core.schema import types_of
+
+_OUR_HEADERS = CONNECTION_HEADERS | {"accept", "accept-encoding", "content-type", "idempotency-key"}
+_SEPARATORS = {"comma": "commas", "space": "spaces", "pipe": "|", "tab": "tabs"}
+
+
+def place_inputs(
+    merger: Merger, security: Security, path: str, inputs: Inputs
+) -> tuple[JsonObject, list[str]]:
+    """The fields of a tool that say what it takes and where that goes, and their warnings."""
+    warnings: list[str] = []
+    placed: list[tuple[Input, str]] = []
+    parameters: dict[str, Input] = {}
+    names = Names()
+    for each in inputs.items:
+        value = _choose_fixed_value(merger, security, each, warnings)
+        if value is None:
+            name = name_parameter(each.name)
+            if name in names:
+                where = "body" if each.location == "field" else each.location
+                name = name_parameter(f"{where}_{name}")
+            name = names.claim(name)
+            parameters[name] = each = _fit_to_wire(merger, each, inputs.body_type)
+            value = "{{" + name + "}}"
+        if value:
+            placed.append((each, value))
+    if inputs.body_type == "multipart" and not any(i.location == "field" for i, _ in placed):
+        raise Unimportable("It uploads a file (multipart/form-data), and a tool can't send files")
+
+    schemas, cuts = convert_schemas(merger, {name: i.schema for name, i in parameters.items()})
+    required = [name for name, each in parameters.items() if each.is_required]
+    fields = {
+        "parameterSchema": {"type": "object", "properties": schemas, "required": required},
+        "path": _write_path(path, placed),
+        "query": [_write_row(each, value) for each, value in placed if each.location == "query"],
+        "headers": _write_headers(placed, inputs),
+        "bodyType": inputs.body_type,
+        "bodyTemplate": _write_body(placed),
+        "sendNull": [
+            name
+            for name in required
+            if parameters[name].location == "field" and _takes_null(schemas[name])
+        ],
+    }
+    return fields, warnings + cuts
+
+
+def _choose_fixed_value(
+    merger: Merger, security: Security, each: Input, warnings: list[str]
+) -> str | None:
+    """What to send in the model's stead. Empty to send nothing, and None to ask the model."""
+    merged = merger.merge(each.schema)
+    if each.location == "header" and each.name.lower() in _OUR_HEADERS:
+        return ""
+    if keywords.is_file(merged) or keywords.is_file(merger.merge(merged.get("items"))):
+        if each.is_required:
+            raise Unimportable(f"It uploads a file ({each.name}), and a tool can't send files")
+        warnings.append(f"Left out {each.name}: a tool can't send files")
+        return ""
+    if security.is_credential(each.location, each.name, prose_of(merged.get("description"), 200)):
+        if each.location != "path" and security.supplies(each.location, each.name):
+            return ""
+        if not each.is_required:
+            warnings.append(f"Left out {each.name}: a model never fills a credential or a cookie")
+            return ""
+        secret = snake_case(each.name, "secret")
+        warnings.append(f"{each.name} is a credential: add the secret {secret} to the connection")
+        return "{{secrets." + secret + "}}"
+    choices = keywords.list_choices(merged)
+    if each.location in ("header", "query") and each.is_required and len(choices) == 1:
+        return text_of(choices[0]) or None
+    return None
+
+
+def _fit_to_wire(merger: Merger, each: Input, body_type: str) -> Input:
+    merged = merger.merge(each.schema)
+    if keywords.read_types(merged) != ["array"] or (body_type == "json" and each.location == "field"):
+        return each
+    # A query row can join a list by itself, and a form's field can't.
+    if each.style == "tab" or (each.location == "field" and each.style in _SEPARATORS):
+        about = (
+            f"Separate with {_SEPARATORS[each.style]}. {text_of(merged.get('description'))}"
+        )
+        return replace(each, schema={"type": "string", "description": about}, style="repeat")
+    is_flat = "object" not in keywords.read_types(merger.merge(merged.get("items")))
+    if each.style == "brackets" and is_flat:
+        return replace(each, name=each.name.removesuffix("[]") + "[]", style="repeat")
+    return each
+
+
+def _write_path(path: str, placed: list[tuple[Input, str]]) -> str:
+    values = {
+        each.name: {"label": ".", "matrix": f";{each.name}="}.get(each.style, "") + value
+        for each, value in placed
+        if each.location == "path"
+    }
+    return PATH_VARIABLE.sub(lambda found: values.get(found[1], found[0]), path)
+
+
+def _write_row(each: Input, value: str) -> JsonObject:
+    has_style = each.style in ("comma", "space", "pipe", "brackets")
+    return {"key": each.name, "value": value, "style": each.style if has_style else "repeat"}
+
+
+def _write_headers(placed: list[tuple[Input, str]], inputs: Inputs) -> list[JsonObject]:
+    headers = [(each.name, value) for each, value in placed if each.location == "header"]
+    if cookies := [f"{each.name}={value}" for each, value in placed if each.location == "cookie"]:
+        headers.append(("Cookie", "; ".join(cookies)))
+    media = inputs.media_type
+    if inputs.body_type in ("json", "raw") and media != JSON_TYPE and "*" not in media:
+        headers.append(("Content-Type", media))
+    return [{"key": name, "value": value} for name, value in headers]
+
+
+def _write_body(placed: list[tuple[Input, str]]) -> str:
+    fields = {each.name: value for each, value in placed if each.location == "field"}
+    # With no template, the parameters that go nowhere else make up the body.
+    if all(value == "{{" + name + "}}" for name, value in fields.items()):
+        return "".join(value for each, value in placed if each.location == "body")
+    return json_text(fields, indent=2)
+
+
+def _takes_null(schema: JsonObject) -> bool:
+    return any("null" in types_of(each) for each in (schema, *schema.get("anyOf", ())))

@@ -1,0 +1,127 @@
+"""Turning a literal value of a tool's request into a typed parameter."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from oktivo.core.errors import Invalid
+from oktivo.core.importers.naming import Names, snake_case
+from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
+from oktivo.core.literals import names_a_credential
+from oktivo.core.placeholders import PLACEHOLDER
+from oktivo.core.schema import compile_schema
+from oktivo.core.spec import implied_defaults
+
+_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
+_FORMATS = {name: compile_schema({"format": name}) for name in ("date", "date-time")}
+# Only what goes back on the wire as it was written: not 007, nor 1.50.
+_TYPED_TEXT = re.compile(r"true|false|0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,5})\.[0-9]{0,8}[1-9]")
+_DIGITS_AS_TEXT = re.compile(r"(^|_)(zip|zipcode|postal|postcode|phone|code|pin|version)(_|$)")
+_STAND_IN = re.compile(r"[:$<{]\{?([A-Za-z_][\w-]*)[>}]?")
+_API_PREFIX = re.compile(r"(?i)api|rest|v[0-9][0-9.]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    place: str
+    label: str
+    name: str
+    value: Json
+
+
+def sample_values(tool: JsonObject) -> list[Sample]:
+    """The literal values that could become parameters, in the order of the request."""
+    return [sample for sample, _ in _find_samples(tool)]
+
+
+def parameterize(tool: JsonObject, place: str) -> tuple[JsonObject, str, Json]:
+    """The tool with a required parameter at `place`, its name, and the value that was there."""
+    found = next((pair for pair in _find_samples(tool) if pair[0].place == place), None)
+    if not found:
+        raise Invalid.about("place", "There is no sample value at this place")
+    sample, span = found
+    written: Json = span.write(sample.name)
+    if span.field == "query":
+        rows = tool["query"]
+        written = [*rows[: span.start], {**rows[span.start], "value": written}, *rows[span.end :]]
+    else:
+        written = tool[span.field][: span.start] + written + tool[span.field][span.end :]
+    schema = _read_schema(tool)
+    schema = {
+        "type": "object",
+        **schema,
+        "properties": {**schema.get("properties", {}), sample.name: _describe(sample)},
+        "required": [*schema.get("required", ()), sample.name],
+    }
+    return {**tool, span.field: written, "parameterSchema": schema}, sample.name, sample.value
+
+
+def _read_schema(tool: JsonObject) -> JsonObject:
+    schema = tool.get("parameterSchema") or {}
+    schema = parse_json(schema) if isinstance(schema, str) else schema
+    if not isinstance(schema, dict):
+        raise Invalid.about("parameterSchema", "Input should be an object")
+    return schema
+
+
+def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
+    tool = {**implied_defaults(tool), **tool}
+    # A parameter named like a variable in use would take its place.
+    in_use = [name.partition(".")[0] for name in PLACEHOLDER.findall(json_text(tool))]
+    declared = [*_read_schema(tool).get("properties", ()), *(tool.get("fixedParams") or ())]
+    taken = Names(["now", *in_use, *declared])
+    free_names: dict[str, str] = {}
+    places: Counter[str] = Counter()
+    for span in _find_spans(tool):
+        places[span.place] += 1
+        if places[span.place] > 1:  # `a.b` can be one key or two
+            span = replace(span, place=f"{span.place}#{places[span.place]}")
+        is_segment = span.label.startswith("Path")
+        if _API_PREFIX.fullmatch(span.value) if is_segment else names_a_credential(span.key):
+            continue
+        name = _name_segment(span) if is_segment else snake_case(span.key, "value")
+        if name not in free_names:
+            free_names[name] = taken.claim(name)
+        value = span.value if span.is_json else _read_text(name, span.value)
+        yield Sample(span.place, span.label, free_names[name], value), span
+
+
+def _find_spans(tool: JsonObject) -> Iterator[Span]:
+    yield from find_url_spans(tool)
+    for index, row in enumerate(tool.get("query") or ()):
+        key, value = row.get("key", ""), as_text(row.get("value", ""))
+        if row.get("enabled", True) and not PLACEHOLDER.search(value):
+            yield Span(f"query:{index}", f"Query: {key}", key, value, "query", index, index + 1)
+    if tool.get("kind", "request") == "request":
+        yield from find_body_spans(tool)
+
+
+def _name_segment(span: Span) -> str:
+    if stand_in := _STAND_IN.fullmatch(span.value):
+        return snake_case(stand_in[1], "value")
+    if not re.fullmatch(r"[A-Za-z_-]+", span.key) or _API_PREFIX.fullmatch(span.key):
+        return "path_value"
+    noun = re.sub(r"(?<![su])s$", "", re.sub(r"ies$", "y", span.key))
+    return snake_case(f"{noun} id" if re.search(r"[0-9_]", span.value) else noun, "value")
+
+
+def _read_text(name: str, text: str) -> Json:
+    if _TYPED_TEXT.fullmatch(text) and not _DIGITS_AS_TEXT.search(name):
+        value = parse_json(text)
+        return value if as_text(value) == text else text
+    return text
+
+
+def _describe(sample: Sample) -> JsonObject:
+    value, words = sample.value, sample.name.replace("_", " ").capitalize()
+    example = json_text(value)
+    schema = {"description": f"{words}, such as {example}" if 2 < len(example) <= 60 else words}
+    if isinstance(value, list):
+        types = sorted({_TYPES.get(type(item), "null") for item in value}) or ["string"]
+        return {"type": "array", "items": {"type": types if types[1:] else types[0]}, **schema}
+    for name, validator in _FORMATS.items():
+        if isinstance(value, str) and validator.is_valid(value):
+            schema["format"] = name
+    return {"type": _TYPES[type(value)], **schema}

@@ -1,0 +1,111 @@
+"""Where the literal values are in a tool's templates, so that one can be replaced in place."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote, unquote_plus
+
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, parse_json
+from oktivo.core.placeholders import PLACEHOLDER
+
+JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.S)
+
+_JSON_TOKEN = re.compile(
+    rf"{JSON_STRING.pattern}|{PLACEHOLDER.pattern}|[\[\]{{}},]|[^\s\[\]{{}},:\ufeff]++", re.S
+)
+_FLAT_ARRAY = re.compile(rf'\[(?:[^\[\]{{}}"]|{JSON_STRING.pattern})*+\]', re.S)
+_PAIR = re.compile(r"(?:^|(?<=[&\n]))([^&=\r\n]*+)=([^&\r\n]*+)")
+_ORIGIN = re.compile(r"\s*https?://[^/?]*", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    # Stays the same while other values become placeholders.
+    place: str
+    label: str
+    # The name that the value goes by. For a path segment, the segment before it.
+    key: str
+    value: Json
+    field: str
+    start: int
+    end: int
+    is_json: bool = False
+
+    def write(self, name: str) -> str:
+        """The placeholder that takes this value's place."""
+        placeholder = "{{" + name + "}}"
+        return f'"{placeholder}"' if self.is_json else placeholder
+
+
+def is_json_template(text: str) -> bool:
+    try:
+        parse_json(PLACEHOLDER.sub("0", text))
+    except Invalid:
+        return False
+    return True
+
+
+def find_url_spans(tool: JsonObject) -> Iterator[Span]:
+    previous = ""
+    for field in ("baseUrl", "path"):
+        text = tool.get(field) or ""
+        path, has_query, _ = text.partition("?")
+        origin = _ORIGIN.match(text)
+        if field == "baseUrl" and not origin:
+            continue
+        segments = re.compile(r"[^/]++").finditer(path, origin.end() if origin else 0)
+        for index, found in enumerate(segments):
+            if not PLACEHOLDER.search(found[0]):
+                label, value = f"Path, after /{previous}", unquote(found[0])
+                yield Span(f"{field}:{index}", label, previous, value, field, *found.span())
+            previous = found[0]
+        if has_query:
+            yield from _find_pairs(text, len(path) + 1, field, "Query")
+
+
+def find_body_spans(tool: JsonObject) -> Iterator[Span]:
+    text, body_type = tool.get("bodyTemplate") or "", tool.get("bodyType")
+    if body_type in ("json", "form", "multipart") and is_json_template(text):
+        yield from _find_json_values(text)
+    elif body_type in ("form", "multipart"):
+        yield from _find_pairs(text, 0, "bodyTemplate", "Form")
+
+
+def _find_pairs(text: str, start: int, field: str, where: str) -> Iterator[Span]:
+    for index, found in enumerate(_PAIR.finditer(text[start:])):
+        if not PLACEHOLDER.search(found[2]):
+            key, value = unquote_plus(found[1]), unquote_plus(found[2])
+            ends = start + found.start(2), start + found.end(2)
+            yield Span(f"{field}:pair:{index}", f"{where}: {key}", key, value, field, *ends)
+
+
+def _find_json_values(text: str) -> Iterator[Span]:
+    # The way to the present value: an index for each array, and a key for each object.
+    steps: list[int | str | None] = []
+    position = 0
+    while found := _JSON_TOKEN.search(text, position):
+        token, position = found[0], found.end()
+        if token == "[" and (flat := _FLAT_ARRAY.match(text, found.start())):
+            token, position = flat[0], flat.end()
+        if token in ("{", "["):
+            steps.append(0 if token == "[" else None)
+        elif token in ("}", "]"):
+            steps.pop()
+        elif token == ",":
+            steps[-1] = steps[-1] + 1 if isinstance(steps[-1], int) else None
+        elif steps and steps[-1] is None:
+            steps[-1] = parse_json(token)
+        elif token != "null" and not PLACEHOLDER.search(token) and is_json_template(token):
+            keys = [step[:100] for step in steps if isinstance(step, str)]
+            label = "".join(f"[{s}]" if isinstance(s, int) else f".{s!s:.100}" for s in steps)
+            yield Span(
+                place=f"bodyTemplate:{label.removeprefix('.')}",
+                label=f"Body: {label.removeprefix('.') or 'all of it'}",
+                key=keys[-1] if keys else "body",
+                value=parse_json(token),
+                field="bodyTemplate",
+                start=found.start(),
+                end=position,
+                is_json=True,
+            )

@@ -1,0 +1,104 @@
+"""YAML read as the JSON that it stands for, in bounded time and depth.
+
+PyYAML's own composer recurses in C, and its YAML 1.1 rules turn `no` into false and `2024-01-01`
+into a date. So values are built here from its parser's events, by the rules of YAML 1.2.
+"""
+
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json
+from oktivo.core.limits import MAX_JSON_DEPTH
+
+_WORDS: dict[str, Json] = {
+    spelling: value
+    for word, value in {"": None, "~": None, "null": None, "true": True, "false": False}.items()
+    for spelling in (word, word.title(), word.upper())
+}
+# With a leading zero, digits are a code and stay text.
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+_ALIAS_GROWTH = 10
+_ALIAS_ALLOWANCE = 1_000_000
+
+
+@dataclass(slots=True)
+class _Open:
+    """A list or an object that is still being read."""
+
+    value: Json
+    anchor: str | None
+    size_before: int
+    key: str | None = None
+
+
+def parse_yaml(text: str) -> Json:
+    """The first document. Raises `Invalid`, naming the place."""
+    try:
+        return _build(text)
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise Invalid(f"Not valid YAML{line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise Invalid(f"Not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _build(text: str) -> Json:
+    root = _Open([], None, 0)
+    stack = [root]
+    anchors: dict[str | None, tuple[Json, int]] = {}
+    # What the document would weigh with every alias written out.
+    size, most = 0, len(text) * _ALIAS_GROWTH + _ALIAS_ALLOWANCE
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            size += len(event.value) + 1
+            is_key = stack[-1].key is None and isinstance(stack[-1].value, dict)
+            value = _read_plain(event.value) if event.implicit[0] and not is_key else event.value
+            anchors[event.anchor] = value, len(event.value) + 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if len(stack) > MAX_JSON_DEPTH:
+                raise Invalid(f"YAML may be nested {MAX_JSON_DEPTH} levels deep at most")
+            is_object = isinstance(event, yaml.MappingStartEvent)
+            stack.append(_Open({} if is_object else [], event.anchor, size))
+            size += 1
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = stack.pop()
+            value = closed.value
+            anchors[closed.anchor] = value, size - closed.size_before
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise Invalid(f"The YAML alias *{event.anchor} is undefined, or holds itself")
+            value, weight = anchors[event.anchor]
+            if (size := size + weight) > most:
+                raise Invalid("This YAML's aliases expand to far more than the file's own size")
+        else:
+            continue
+        _add(stack[-1], value)
+        if root.value:
+            return root.value[0]
+    return None
+
+
+def _add(parent: _Open, value: Json) -> None:
+    if isinstance(parent.value, list):
+        parent.value.append(value)
+    elif parent.key is None:
+        # An unquoted `{{name}}` in an example reads as an object used as a key.
+        parent.key = "" if isinstance(value, dict | list) else str(value)
+    else:
+        if parent.key != "<<":
+            parent.value[parent.key] = value
+        else:
+            for merged in value if isinstance(value, list) else [value]:
+                for key, item in merged.items() if isinstance(merged, dict) else ():
+                    parent.value.setdefault(key, item)
+        parent.key = None
+
+
+def _read_plain(text: str) -> Json:
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number.lastindex else int(text)
+    return _WORDS.get(text, text)
