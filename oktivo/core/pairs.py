@@ -25,7 +25,8 @@ def flatten(key: str, value: Json, style: QueryStyle = "repeat") -> Iterator[tup
     if isinstance(value, dict):
         for name, item in value.items():
             if item is not None:
-                yield from flatten(f"{key}[{name}]", item, style)
+                # Servers that read brackets keep only the last value of a repeated key.
+                yield from flatten(f"{key}[{name}]", item, "brackets")
     elif isinstance(value, list):
         for index, item in enumerate(value):
             if isinstance(item, dict | list):
