@@ -1,5 +1,6 @@
 """An OpenAPI document, read with no trust in its shape: a part of the wrong type is empty."""
 
+import html
 import json
 import re
 
@@ -18,10 +19,10 @@ class Unimportable(Exception):
     """One operation can't become a tool. The message is the reason."""
 
 
-def read_document(document: bytes | str | JsonObject) -> JsonObject:
+def read_document(data: bytes | str) -> JsonObject:
     """Raises `Invalid` about `document`, naming the cause."""
     try:
-        return _check_version(document if isinstance(document, dict) else _parse(document))
+        return _check_version(_parse(data))
     except Invalid as error:
         raise Invalid(error.message, {"document": [error.message]}) from None
 
@@ -57,7 +58,7 @@ def text_of(value: Json) -> str:
 def prose_of(value: Json, longest: int) -> str:
     """A description as one short run of plain text, since a model pays for it on every turn."""
     text = _LINK.sub(r"\1", _MARKUP.sub(" ", text_of(value)[: longest * 4]))
-    text = " ".join(text.split())
+    text = " ".join(html.unescape(text).split())
     if len(text) <= longest:
         return text
     sentences = text[:longest].rpartition(". ")[0]
@@ -72,6 +73,8 @@ def _parse(data: bytes | str) -> Json:
     except UnicodeDecodeError:
         raise Invalid("The document isn't UTF-8 text: send OpenAPI as JSON or YAML") from None
     text = text.removeprefix("\ufeff")
+    if fence := re.match(r"\s*+```\w*+", text):  # copied from a Markdown page
+        text = text[fence.end() :].rstrip().removesuffix("```")
     if re.match(r"\s*+<", text):
         raise Invalid("This is a web page or XML, not OpenAPI: use the JSON or YAML file itself")
     return parse_json(text) if re.match(r'\s*+\{\s*+"', text) else parse_yaml(text)

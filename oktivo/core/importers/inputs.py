@@ -38,7 +38,7 @@ def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
     """`levels` are the operation, its path item and the document."""
     operation, item, document = levels
     declared = {
-        (text_of(parameter.get("in")), text_of(parameter.get("name"))): parameter
+        (text_of(parameter.get("in")).strip().lower(), text_of(parameter.get("name"))): parameter
         for written in (*list_of(item.get("parameters")), *list_of(operation.get("parameters")))
         if (parameter := resolve(document, written))
     }
@@ -49,9 +49,11 @@ def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
     for (location, name), parameter in declared.items():
         if name and location in ("query", "header", "cookie"):
             inputs.items += _read_parameter(merger, location, name, parameter)
+        elif location not in ("path", "formdata", "body"):
+            raise Unimportable(f'Its parameter "{name[:60]}" has no name, or no valid "in"')
 
     consumes = [text_of(m) for m in list_of(operation.get("consumes", document.get("consumes")))]
-    if form := {name: each for (where, name), each in declared.items() if where == "formData"}:
+    if form := {name: each for (where, name), each in declared.items() if where == "formdata"}:
         is_multipart = _MULTIPART in consumes and FORM_TYPE not in consumes
         inputs.body_type = "multipart" if is_multipart else "form"
         for name, parameter in form.items():

@@ -13,10 +13,13 @@ _MOST_VARIANTS = 200
 class Merger:
     def __init__(self, document: JsonObject) -> None:
         self._document = document
+        # A measure of the work done so far, since references let a small document ask for much.
+        self.steps = 0
         # The schema is kept beside its result, so that its id is never used again.
         self._merged: dict[int, tuple[Json, JsonObject]] = {}
 
     def merge(self, schema: Json) -> JsonObject:
+        self.steps += 1
         if not isinstance(schema, dict) or not ("$ref" in schema or "allOf" in schema):
             return object_of(schema)
         if id(schema) not in self._merged:
@@ -37,6 +40,7 @@ class Merger:
         choices: dict[str, list[Json]] = {}
         for variant in variants:
             for name, child in object_of(variant.get("properties")).items():
+                self.steps += 1
                 choices.setdefault(name, []).append(child)
         properties = {name: {"anyOf": s} if s[1:] else s[0] for name, s in choices.items()}
         shared = set.intersection(*(set(required_of(each)) for each in variants))
@@ -70,6 +74,7 @@ class Merger:
         owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
         # With one owner its own object is kept, by which a cycle is recognised.
         merged["properties"] = _merge_properties(owners) if owners[1:] else (owners or [{}])[0]
+        self.steps += len(merged["properties"]) + len(merged["required"])
         return merged
 
 

@@ -31,6 +31,7 @@ _METHODS = (*get_args(Method), "HEAD", "OPTIONS", "TRACE", "QUERY")
 _MOST_OPERATIONS = 5000
 _LONGEST_DESCRIPTION = 1000
 _BYTES_PER_TOKEN = 4
+_STEPS_ALLOWED = 500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,8 @@ def import_openapi(
     document: bytes | str | JsonObject, *, base_url: str = "", source_url: str = ""
 ) -> OpenApiImport:
     """`base_url` replaces the servers. Raises `Invalid` about `document` or `baseUrl`."""
-    root = read_document(document)
+    data = dump_json(document) if isinstance(document, dict) else document
+    root = read_document(data)
     skipped: list[dict[str, str]] = []
     routes = list(_list_routes(root, _check_base_url(base_url), source_url, skipped))
     base_url = next(filter(None, (route.base_url for route in routes)), "")
@@ -84,8 +86,8 @@ def import_openapi(
     room = MAX_DOCUMENT_BYTES // _BYTES_PER_TOKEN
     for route in routes:
         try:
-            if room < 0:
-                raise Unimportable("The tools before it already fill 20 MB: split the document")
+            if room < 0 or merger.steps > _STEPS_ALLOWED + len(data) // 4:
+                raise Unimportable("The schemas before it expand too far: split the document")
             operations.append(_convert(route, merger, security, names))
             room -= operations[-1].tokens
         except (Unimportable, Invalid) as error:

@@ -80,6 +80,9 @@ def _choose_fixed_value(
         secret = snake_case(each.name, "secret")
         warnings.append(f"{each.name} is a credential: add the secret {secret} to the connection")
         return "{{secrets." + secret + "}}"
+    # The document describes one version of the API, so the model has no version to choose.
+    if each.location == "header" and each.name.lower().endswith("version") and "default" in merged:
+        return text_of(merged["default"])
     choices = keywords.list_choices(merged)
     if each.location in ("header", "query") and each.is_required and len(choices) == 1:
         return text_of(choices[0]) or None
@@ -88,13 +91,13 @@ def _choose_fixed_value(
 
 def _fit_to_wire(merger: Merger, each: Input, body_type: str) -> Input:
     merged = merger.merge(each.schema)
-    if keywords.read_types(merged) != ["array"] or (body_type == "json" and each.location == "field"):
+    if keywords.read_types(merged) != ["array"] or (
+        body_type == "json" and each.location == "field"
+    ):
         return each
     # A query row can join a list by itself, and a form's field can't.
     if each.style == "tab" or (each.location == "field" and each.style in _SEPARATORS):
-        about = (
-            f"Separate with {_SEPARATORS[each.style]}. {text_of(merged.get('description'))}"
-        )
+        about = f"Separate with {_SEPARATORS[each.style]}. {text_of(merged.get('description'))}"
         return replace(each, schema={"type": "string", "description": about}, style="repeat")
     is_flat = "object" not in keywords.read_types(merger.merge(merged.get("items")))
     if each.style == "brackets" and is_flat:

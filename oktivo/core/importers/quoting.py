@@ -37,9 +37,9 @@ class Dialect:
         pieces, position = [], start
         while found := self.piece.match(text, position):
             kind, written = found.lastgroup or "", found[0]
-            if kind == "open":
+            if kind in ("open", "open_here"):
                 raise Invalid(
-                    f"Unbalanced quote: a {written[-1]} is never closed. "
+                    f"Unbalanced quote: a {written.strip()[-1]} is never closed. "
                     "Inside single quotes, write an apostrophe as '\\''"
                 )
             if kind == "substitution":
@@ -177,6 +177,7 @@ CMD = Dialect(
 POWERSHELL = Dialect(
     _compile(
         r"""(?P<here>@'\n.*?\n'@|@"\n.*?\n"@)""",
+        r"""(?P<open_here>@['"]\n)""",
         r"(?P<single>'(?:[^']|'')*+')",
         r'(?P<double>"(?:[^"`\\]|`.|""|\\"?)*+")',
         rf"(?P<variable>(?a:{VARIABLE.pattern}))",

@@ -1,9 +1,8 @@
 """Turning a literal value of a tool's request into a typed parameter."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.naming import Names, snake_case
@@ -73,11 +72,7 @@ def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
     declared = [*_read_schema(tool).get("properties", ()), *(tool.get("fixedParams") or ())]
     taken = Names(["now", *in_use, *declared])
     free_names: dict[str, str] = {}
-    places: Counter[str] = Counter()
     for span in _find_spans(tool):
-        places[span.place] += 1
-        if places[span.place] > 1:  # `a.b` can be one key or two
-            span = replace(span, place=f"{span.place}#{places[span.place]}")
         is_segment = span.label.startswith("Path")
         if _API_PREFIX.fullmatch(span.value) if is_segment else names_a_credential(span.key):
             continue

@@ -78,8 +78,8 @@ class _Writer:
     def _write_variants(
         self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
     ) -> JsonObject:
-        shared = {key: merged[key] for key in ("type", "items") if key in merged}
-        variants = {}
+        shared: JsonObject = {key: merged[key] for key in ("type", "items") if key in merged}
+        variants: JsonObject = {}
         for variant in variants_of(merged):
             whole = {**shared, **self._merger.merge(variant)}
             written = self.write(whole, place, depth, above)
@@ -87,8 +87,8 @@ class _Writer:
         if keywords.is_nullable(merged):
             variants["null"] = {"type": "null"}
         # Never `oneOf`: once cut, variants overlap, and a right value would match two.
-        first, *others = variants.values()
-        return {"anyOf": [first, *others]} if others else first
+        distinct: list[JsonObject] = list(variants.values())
+        return {"anyOf": distinct} if distinct[1:] else distinct[0]
 
     def _write_typed(
         self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
@@ -101,6 +101,7 @@ class _Writer:
         if len(choices) > _MOST_CHOICES:
             self._cut("choices", place)
         elif choices := keywords.fit_values(choices, types):
+            self._merger.steps += len(choices)
             written["enum"] = [*choices, None] if keywords.is_nullable(merged) else choices
         for default in keywords.fit_values([merged.get("default")], types):
             written["default"] = default

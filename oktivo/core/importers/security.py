@@ -10,7 +10,15 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.literals import names_a_credential
 
 # In a query or a body, `password` and `token` are often the caller's own data. These never are.
-_ALWAYS_A_CREDENTIAL = ("apikey", "hapikey", "accesstoken", "authtoken", "apitoken", "apisecret")
+_ALWAYS_A_CREDENTIAL = (
+    "apikey",
+    "hapikey",
+    "accesstoken",
+    "authtoken",
+    "apitoken",
+    "apisecret",
+    "clientsecret",
+)
 _SAYS_AUTH = re.compile(r"(?i)\b(auth(entication|orization)?|access|api|bearer) token")
 
 
@@ -36,9 +44,9 @@ class Security:
         """Whether the proposed connection already sends this credential."""
         if self.chosen in self.keys:
             return self._is_key(location, name, self.chosen) or name.lower() == "authorization"
-        return name.lower() == "authorization" or (
-            self.auth is not None and name.lower() in ("token", "access_token")
-        )
+        # In a body, an access token is what the operation is about, as when revoking one.
+        is_token = name.lower() == "token" or (name == "access_token" and location != "field")
+        return name.lower() == "authorization" or (self.auth is not None and is_token)
 
     def list_companions(self, requirements: list[JsonObject]) -> list[tuple[str, str]]:
         """The keys that an operation needs together with the connection's credential."""

@@ -14,7 +14,8 @@ _PROMPT = r"(?:[^#\s][^\n]{0,200}?)?[$%>#❯➜][ \t]*+"
 _STARTS = [
     re.compile(rf"^[^\S\n]*+{_CURL}", re.M),
     re.compile(rf"^[^\S\n]*+(?!#){_PROMPT}{_CURL}", re.M),
-    re.compile(rf"(?<![\w.`-]){_CURL}|`{_CURL}[ \t]", re.I),
+    re.compile(rf"^(?![ \t]*+#)[^\n]*?(?<![\w.-]){_CURL}", re.M | re.I),
+    re.compile(rf"^[ \t]*+#[ \t]*+{_CURL}", re.M),
 ]
 _ANOTHER = re.compile(rf"(?:^|[;&$])[ \t]*+{_CURL}", re.M)
 _NOT_CURL = re.compile(r"\bInvoke-(?:WebRequest|RestMethod)\b|\bcurl +-(?:Uri|Method)\b", re.I)
@@ -51,6 +52,8 @@ class Command:
 def split_command(pasted: str) -> Command:
     """The words after `curl`. Raises `Invalid`, naming the cause."""
     text = re.sub(r"\r\n?", "\n", pasted.removeprefix("\ufeff")).strip()
+    # A terminal shows a prompt before each continued line.
+    text = re.sub(r"(?<=[\\^`]\n)(?:>>?|More\?) (?= *+(?:-|.?http))", "", text)
     start = next(filter(None, (pattern.search(text) for pattern in _STARTS)), None)
     if _NOT_CURL.search(text[: start.end() + 10] if start else text):
         raise Invalid("This is a PowerShell web request, not cURL: copy it as cURL instead")
@@ -94,7 +97,8 @@ def _detect_dialect(before: str, text: str) -> Dialect:
     prompt = before.rpartition("\n")[2].lstrip()
     if prompt.startswith("PS ") or (prompt.endswith(".exe") and '`"' in text):
         return POWERSHELL
-    return CMD if prompt[1:3] == ":\\" or re.search(r' "[{\[]+""\w', text) else BASH
+    looks_like_cmd = "'" not in text and re.search(r' "[{\[]++""\w|%[A-Z_]{3,}+%', text)
+    return CMD if prompt[1:3] == ":\\" or looks_like_cmd else BASH
 
 
 def _make_expander(before: str, command: Command) -> Callable[[str], str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import quote, unquote, unquote_plus
 
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, parse_json
@@ -100,7 +100,7 @@ def _find_json_values(text: str) -> Iterator[Span]:
             keys = [step[:100] for step in steps if isinstance(step, str)]
             label = "".join(f"[{s}]" if isinstance(s, int) else f".{s!s:.100}" for s in steps)
             yield Span(
-                place=f"bodyTemplate:{label.removeprefix('.')}",
+                place="bodyTemplate:" + "/".join(quote(f"{s!s:.100}", safe="") for s in steps),
                 label=f"Body: {label.removeprefix('.') or 'all of it'}",
                 key=keys[-1] if keys else "body",
                 value=parse_json(token),

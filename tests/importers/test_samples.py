@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from oktivo.core.errors import Invalid
+from oktivo.core.importers import import_curl, parameterize, sample_values
+from tests.importers.sending import build, sent_by
+
+TOOL = {"toolName": "book", "toolDescription": "Books", "baseUrl": "https://example.com"}
+
+
+def parameterize_all(tool):
+    arguments = {}
+    for sample in reversed(sample_values(tool)):
+        tool, name, arguments[name] = parameterize(tool, sample.place)
+    return tool, arguments
+
+
+def test_a_sample_becomes_a_typed_parameter_that_the_model_can_change():
+    body = '{"guest": {"name": "Jo", "vip": false}, "seats": 2, "tags": ["a"], "day": "2030-01-31"}'
+    tool = import_curl(f"curl https://example.com/v1/tables/42 --json '{body}'").tool
+    tool, arguments = parameterize_all(tool)
+    properties = tool["parameterSchema"]["properties"]
+    assert {name: (each["type"], arguments[name]) for name, each in properties.items()} == {
+        "path_value": ("string", "tables"),
+        "table_id": ("integer", 42),
+        "name": ("string", "Jo"),
+        "vip": ("boolean", False),
+        "seats": ("integer", 2),
+        "tags": ("array", ["a"]),
+        "day": ("string", "2030-01-31"),
+    }
+    assert properties["day"]["format"] == "date"
+    request = build({**tool, "strict": True}, {**arguments, "table_id": 7, "vip": True})
+    assert request.url == "https://example.com/v1/tables/7"
+    assert json.loads(request.body)["guest"] == {"name": "Jo", "vip": True}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"method": "GET", "path": "/a%20b/7?x=1&x=007&zip=94107&p=1.50&q=a+b%26c&flag&e="},
+        {"method": "GET", "baseUrl": "https://example.com/shops/9?now=true"},
+        {"query": [{"key": "n", "value": 5}, {"key": "off", "value": "1", "enabled": False}]},
+        {"bodyTemplate": '[{"a.b":1,"a":{"b":2.5}},[],[1,"x",null],{"z":null,"s":"],{"}]'},
+        {"bodyType": "form", "bodyTemplate": "To=%2B1555\nmeta[id]=3&Body=a+b"},
+        {"bodyType": "form", "bodyTemplate": '{"a": {"b": true}}'},
+        {"bodyType": "multipart", "bodyTemplate": "a=x%26y"},
+    ],
+)
+def test_with_its_samples_as_arguments_a_tool_sends_what_it_did_before(fields):
+    tool, arguments = parameterize_all({**TOOL, **fields})
+    assert arguments
+    assert sample_values(tool) == []
+    assert sent_by(tool, arguments) == sent_by({**TOOL, **fields})
+
+
+def test_a_new_parameter_takes_no_name_that_is_in_use():
+    tool = {
+        **TOOL,
+        "parameterSchema": '{"properties": {"id": {"type": "string"}}}',
+        "bodyTemplate": '{"id": 1, "own": {{id}}, "clinic": "x", "from": "{{clinic}}"}',
+    }
+    assert [sample.name for sample in sample_values(tool)] == ["id_2", "clinic_2"]
+
+
+def test_a_credential_or_a_half_typed_body_offers_no_sample():
+    assert sample_values({**TOOL, "bodyTemplate": '{"api_key": "k"}'}) == []
+    assert sample_values({**TOOL, "bodyTemplate": '{"a": 1, '}) == []
+    with pytest.raises(Invalid, match="no sample value"):
+        parameterize(TOOL, "path:0")
