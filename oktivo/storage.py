@@ -1,15 +1,20 @@
 """Database plumbing that every app shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import attrgetter
 from typing import Any, ParamSpec, TypeVar
 
-from django.db import close_old_connections, connection, models
+from django.db import close_old_connections, connection, connections, models
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_ROWS_PER_STATEMENT = 200
+_ROWS_PER_PURGE = 500
 
 
 class JsonTextField(models.Field[Any, Any]):
@@ -33,3 +38,54 @@ def with_connection(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
         # A SQLite connection can't go stale, and opening one costs more than most queries.
         if connection.vendor != "sqlite":
             close_old_connections()
+
+
+def upsert(rows: Sequence[models.Model]) -> None:
+    """`bulk_create(update_conflicts=True)` for the call path, at a fraction of its cost."""
+    if not rows:
+        return
+    database = connections["default"]
+    fields, read, head, tail = _upsert_plan(type(rows[0]))
+    adapters = {
+        "DateTimeField": database.ops.adapt_datetimefield_value,
+        "JsonTextField": json_text,
+    }
+    adapted = [
+        (index, adapt)
+        for index, field in enumerate(fields)
+        if (adapt := adapters.get(type(field).__name__))
+    ]
+    # One statement may not touch a row twice.
+    rows = list({row.pk: row for row in rows}.values())
+    marks = f"({','.join(['%s'] * len(fields))})"
+    with database.cursor() as cursor:
+        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
+            chunk, parameters = rows[start : start + _ROWS_PER_STATEMENT], []
+            for row in chunk:
+                values = list(read(row))
+                for index, adapt in adapted:
+                    values[index] = adapt(values[index])
+                parameters += values
+            cursor.execute(f"{head} {','.join([marks] * len(chunk))} {tail}", parameters)
+
+
+@cache
+def _upsert_plan(model: type[models.Model]) -> tuple[Sequence[Any], Any, str, str]:
+    fields = model._meta.concrete_fields
+    columns = [f'"{field.column}"' for field in fields]
+    updates = ",".join(f'"{f.column}"=excluded."{f.column}"' for f in fields if not f.primary_key)
+    return (
+        fields,
+        attrgetter(*(field.attname for field in fields)),
+        f'INSERT INTO "{model._meta.db_table}" ({",".join(columns)}) VALUES',
+        f'ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {updates}',
+    )
+
+
+def purge(rows: models.QuerySet[Any]) -> int:
+    """Deletes in small transactions, so that live calls never wait long for the write lock."""
+    total = 0
+    while ids := list(rows.values_list("pk", flat=True)[:_ROWS_PER_PURGE]):
+        rows.filter(pk__in=ids).delete()
+        total += len(ids)
+    return total

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
@@ -144,6 +144,14 @@ class Auth(Shape):
 
 
 NO_AUTH = Auth()
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    """Secrets, and the only origins that they may be sent to."""
+
+    auth: Auth
+    origins: frozenset[str]
 
 
 def basic_credentials(username: str, password: str) -> str:

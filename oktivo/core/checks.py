@@ -56,6 +56,12 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         warnings.append("bodyTemplate is never sent: it needs the kind request and a bodyType")
     if spec.effect == "read" and spec.method in ("PUT", "PATCH", "DELETE"):
         warnings.append(f"This {spec.method} is marked as a read, so repeats will be sent again")
+    warnings += [
+        "Every call sends the same Idempotency-Key, so the endpoint may ignore all but the first: "
+        "remove the header, and each write gets its own"
+        for row in spec.headers
+        if row.enabled and row.key.lower() == "idempotency-key" and "{{" not in row.value
+    ]
     if spec.max_retries and not spec.retry_on_failure:
         warnings.append("maxRetries has no effect until retryOnFailure is on")
     return warnings

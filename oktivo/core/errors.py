@@ -39,6 +39,14 @@ class NotFound(Refusal):
     status = 404
 
 
+class MethodNotAllowed(Refusal):
+    status = 405
+
+    def __init__(self, allowed: Sequence[str]) -> None:
+        self.allowed = ", ".join(allowed)
+        super().__init__(f"This route takes only {self.allowed}")
+
+
 class Conflict(Refusal):
     status = 409
 

@@ -101,7 +101,6 @@ class ReplyShaper:
             explanation = explain(Content(shown, content.is_json, content.media_type))
             detail = f"The reply matched failWhen: {cut_text(as_text(shown), _DETAIL_BYTES)}"
             raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
-        saved = {name: picker.pick(value) for name, picker in self._saves.items()}
         if self._fields:
             shown = {name: picker.pick(shown) for name, picker in self._fields.items()}
             if missing := [name for name in self._spec.required_fields if shown[name] is None]:
@@ -109,7 +108,10 @@ class ReplyShaper:
                 raise CallFailure("response_field_missing", detail, status=status)
         elif content.is_empty:
             shown = {"status": status, "message": "The request succeeded, with no content."}
-        return cut_result(shown), saved
+        return cut_result(shown), self.pick_saved(value)
+
+    def pick_saved(self, value: Json) -> JsonObject:
+        return {name: picker.pick(value) for name, picker in self._saves.items()}
 
     def _unwrap(self, status: int, content: Content, call_id: str) -> Json:
         kind = self._spec.kind

@@ -6,6 +6,7 @@ from oktivo.core.bodies import JSON_TYPE, fill_tree, parse_body, parse_tree
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, Header, Method, PreparedRequest
 from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.core.literals import names_a_credential
 from oktivo.core.placeholders import ABSENT, Placeholder, Template, TemplateParser, Values
 from oktivo.core.results import CallFailure, invalid_arguments
 from oktivo.core.spec import ToolSpec
@@ -14,7 +15,7 @@ from oktivo.core.target import UrlTemplate
 # These describe the connection or the framing, so only the sender may set them.
 CONNECTION_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "keep-alive", "upgrade"}
-    | {"te", "trailer", "expect", "proxy-connection"}
+    | {"te", "trailer", "expect", "proxy-connection", "accept-encoding"}
 )
 
 
@@ -74,6 +75,13 @@ class RequestTemplate:
             self._used.clear()
             self._leftovers_in_url = self.method == "GET"
         self._keep_user_secrets_out_of(in_url)
+        # A variable or saved value that is sent as a credential is as secret as one.
+        self.in_credential_headers = tuple(
+            placeholder
+            for name, template in self._headers
+            if names_a_credential(name)
+            for placeholder in template.placeholders
+        )
 
     @property
     def unsent_parameters(self) -> list[str]:

@@ -1,0 +1,221 @@
+"""Every change to organizations, customers, users and keys."""
+
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.utils import timezone
+
+from oktivo.accounts.access import Actor, Feature, Scope, system_actor
+from oktivo.accounts.audit import action, record
+from oktivo.accounts.authentication import KEY_PREFIX, digest_key
+from oktivo.accounts.models import ApiKey, Customer, Organization, Role, User
+from oktivo.accounts.selectors import (
+    found,
+    get_customer,
+    get_organization,
+    list_keys,
+    list_organizations,
+    list_users,
+)
+from oktivo.core.errors import Conflict, Forbidden, Invalid
+from oktivo.core.ids import new_id
+from oktivo.core.shape import Name, Shape
+
+
+class _Named(Shape):
+    name: Name
+
+
+@dataclass(frozen=True, slots=True)
+class Founding:
+    organization: Organization
+    customer: Customer
+    admin: User
+    password: str
+
+
+@transaction.atomic
+def found_organization(
+    *,
+    name: str,
+    email: str,
+    features: Collection[str] = tuple(Feature),
+    superadmin: bool = False,
+    by: Actor | None = None,
+) -> Founding:
+    """An organization with one customer and one admin. `by` is None on the command line."""
+    if by:
+        by.require_superadmin()
+    organization = Organization.unscoped.create(
+        id=new_id("org"), name=_name(name), features=_known(features)
+    )
+    actor = system_actor(organization.id, by.label if by else "Command line")
+    record(actor, "organization.created", organization.id, organization.name)
+    customer = create_customer(actor, name=name, features=features)
+    admin, password = create_user(actor, email=email, role=Role.ADMIN)
+    if superadmin:
+        admin.is_superadmin = True
+        admin.save()
+    return Founding(organization, customer, admin, password)
+
+
+@transaction.atomic
+def set_plan(actor: Actor, *, organization_id: str, features: Collection[str]) -> Organization:
+    organization = found(list_organizations(actor), organization_id, "Organization")
+    organization.features = _known(features)
+    organization.save(update_fields=["features"])
+    visitor = replace(actor, organization_id=organization.id)
+    record(visitor, "plan.changed", organization.id, organization.name, features=_known(features))
+    return organization
+
+
+@action
+def create_customer(actor: Actor, *, name: str, features: Collection[str] = ()) -> Customer:
+    customer = Customer(id=new_id("cus"), organization_id=actor.organization_id)
+    return _save_customer(actor, customer, name, features, "customer.created")
+
+
+@action
+def update_customer(
+    actor: Actor, *, customer_id: str, name: str, features: Collection[str]
+) -> Customer:
+    customer = get_customer(actor, customer_id)
+    return _save_customer(actor, customer, name, features, "customer.updated")
+
+
+def create_user(
+    actor: Actor, *, email: str, role: str, customer_id: str | None = None
+) -> tuple[User, str]:
+    """The user, and a generated password that is never shown again."""
+    actor.require_org_admin()
+    user = User(id=new_id("usr"), organization_id=actor.organization_id, email=clean_email(email))
+    password = secrets.token_urlsafe(15)
+    # Hashing is slow by design, so it stays outside the transaction.
+    user.set_password(password)
+    return _add_user(actor, user, role, customer_id), password
+
+
+@action
+def update_user(
+    actor: Actor, *, user_id: str, role: str, customer_id: str | None, is_active: bool = True
+) -> User:
+    user = found(list_users(actor), user_id, "User")
+    if user.is_superadmin:
+        actor.require_superadmin()
+    if user.id == actor.user_id and (role != Role.ADMIN or not is_active):
+        raise Conflict("You can't remove your own access: ask another org admin")
+    user.is_active = is_active
+    return _save_user(actor, user, role, customer_id, "user.updated")
+
+
+@transaction.atomic
+def save_password(user: User) -> None:
+    """Stores a password that `set_password` has hashed, which ends the user's tokens at once."""
+    user.save(update_fields=["password"])
+    actor = replace(system_actor(user.organization_id, user.email), id=user.id)
+    record(actor, "user.password_changed", user.id, user.email)
+
+
+@action
+def create_key(
+    actor: Actor,
+    *,
+    name: str,
+    scopes: Iterable[str],
+    customer_id: str | None = None,
+    agent_id: str | None = None,
+) -> tuple[ApiKey, str]:
+    """The key's row, and the key itself, which is never shown again.
+
+    A key for one agent is made through `agents_app`, which checks the agent.
+    """
+    _require_key_manager(actor, agent_id)
+    wanted = set(scopes)
+    if not wanted or not wanted <= actor.scopes:
+        raise Invalid.about("scopes", f"Choose one or more of {', '.join(sorted(actor.scopes))}")
+    token = KEY_PREFIX + secrets.token_urlsafe(32)
+    key = ApiKey.unscoped.create(
+        id=new_id("key"),
+        organization_id=actor.organization_id,
+        name=_name(name),
+        digest=digest_key(token),
+        hint=token[-4:],
+        scopes=[scope for scope in Scope if scope in wanted],
+        customer=get_customer(actor, customer_id) if customer_id else None,
+        agent_id=agent_id,
+    )
+    record(actor, "key.created", key.id, key.name, customer_id=key.customer_id, scopes=key.scopes)
+    return key, token
+
+
+@action
+def revoke_key(actor: Actor, *, key_id: str) -> None:
+    key = found(list_keys(actor).filter(revoked_at=None), key_id, "Key")
+    _require_key_manager(actor, key.agent_id)
+    key.revoked_at = timezone.now()
+    key.save()
+    record(actor, "key.revoked", key.id, key.name, customer_id=key.customer_id)
+
+
+def clean_email(email: str, field: str = "email") -> str:
+    email = email.strip().lower()
+    try:
+        validate_email(email if len(email) <= 254 else "")
+    except ValidationError:
+        raise Invalid.about(field, "Enter a valid email address") from None
+    return email
+
+
+def _require_key_manager(actor: Actor, agent_id: str | None) -> None:
+    if agent_id and actor.user_id:
+        actor.require(Scope.AGENTS_WRITE)
+    else:
+        actor.require_org_admin()
+
+
+def _save_customer(
+    actor: Actor, customer: Customer, name: str, features: Collection[str], event: str
+) -> Customer:
+    actor.require_org_admin()
+    plan = get_organization(actor).features
+    if unplanned := [f for f in _known(features) if f not in plan]:
+        raise Forbidden(f"{unplanned[0]} isn't in the organization's plan: ask a superadmin")
+    # A feature that the plan has lost stays handed out, and counts again if the plan regains it.
+    dormant = [feature for feature in customer.features if feature not in plan]
+    customer.name, customer.features = _name(name), _known([*features, *dormant])
+    customer.save()
+    record(actor, event, customer.id, customer.name, features=customer.features)
+    return customer
+
+
+@action
+def _add_user(actor: Actor, user: User, role: str, customer_id: str | None) -> User:
+    if User.unscoped.filter(email=user.email).exists():
+        raise Conflict.about("email", "A user with this email address already exists")
+    return _save_user(actor, user, role, customer_id, "user.created")
+
+
+def _save_user(actor: Actor, user: User, role: str, customer_id: str | None, event: str) -> User:
+    if role not in Role.values:
+        raise Invalid.about("role", f"Choose one of {', '.join(Role.values)}")
+    if role != Role.ADMIN and not customer_id:
+        raise Invalid.about("customerUID", "An editor or a viewer belongs to one customer")
+    user.role = role
+    user.customer = None if role == Role.ADMIN else get_customer(actor, customer_id or "")
+    user.save()
+    record(actor, event, user.id, user.email, role=role, active=user.is_active)
+    return user
+
+
+def _name(name: str) -> str:
+    return _Named.parse({"name": name}).name
+
+
+def _known(features: Collection[str]) -> list[str]:
+    if unknown := set(features) - set(Feature):
+        raise Invalid.about("features", f"There is no feature {min(unknown)}")
+    return [feature.value for feature in Feature if feature in features]

@@ -1,0 +1,58 @@
+"""What every action shares: one transaction, one audit row, and one bump of the revision."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from django.db import transaction
+from django.db.models import F
+
+from oktivo.accounts.access import Actor
+from oktivo.accounts.models import AuditEntry, Organization
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import Json
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def action(write: Callable[Concatenate[Actor, P], T]) -> Callable[Concatenate[Actor, P], T]:
+    """Runs a write atomically, and in turn with the organization's other writes.
+
+    So what an action has read, such as a count or a free name, still holds when it commits.
+    """
+
+    @wraps(write)
+    def run(actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with transaction.atomic():
+            own = Organization.unscoped.filter(id=actor.organization_id)
+            list(own.select_for_update(no_key=True).values_list("id"))
+            return write(actor, *args, **kwargs)
+
+    return run
+
+
+def record(
+    actor: Actor,
+    event: str,
+    subject_id: str,
+    subject_name: str,
+    *,
+    customer_id: str | None = None,
+    is_cached: bool = True,
+    **details: Json,
+) -> None:
+    """`is_cached` is False for a change to something that calls always read afresh."""
+    AuditEntry.unscoped.create(
+        id=new_id("aud"),
+        organization_id=actor.organization_id,
+        customer_id=customer_id,
+        actor_id=actor.id,
+        actor_label=actor.label,
+        action=event,
+        subject_id=subject_id,
+        subject_name=subject_name,
+        details=details,
+    )
+    if is_cached:
+        Organization.unscoped.filter(id=actor.organization_id).update(revision=F("revision") + 1)

@@ -1,0 +1,101 @@
+from typing import ClassVar, Self
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.utils import timezone
+
+from oktivo.storage import JsonTextField
+
+
+class Row(models.Model):
+    """There is no `objects`: doors reach rows through selectors, which check who is asking."""
+
+    id = models.CharField(primary_key=True, max_length=40)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    unscoped: ClassVar[models.Manager[Self]] = models.Manager()
+
+    class Meta:
+        abstract = True
+
+
+class Organization(Row):
+    name = models.CharField(max_length=200)
+    # The plan: the features that its admins may hand to customers.
+    features = JsonTextField(default=list)
+    # Raised by every change, so that each process knows when its caches are stale.
+    revision = models.BigIntegerField(default=0)
+
+
+class Owned(Row):
+    organization = models.ForeignKey(Organization, models.PROTECT, related_name="+")
+
+    class Meta:
+        abstract = True
+
+
+class Customer(Owned):
+    name = models.CharField(max_length=200)
+    features = JsonTextField(default=list)
+
+    @property
+    def active_features(self) -> frozenset[str]:
+        return frozenset(self.features) & frozenset(self.organization.features)
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin", "Org admin"
+    EDITOR = "editor"
+    VIEWER = "viewer"
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email=(username or "").strip().lower())
+
+
+class User(AbstractBaseUser, Owned):
+    email = models.EmailField(unique=True)
+    role = models.CharField(max_length=10, choices=Role)
+    # None for org admins, who see every customer.
+    customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
+    is_superadmin = models.BooleanField(default=False)
+    is_active = models.BooleanField(default=True)
+
+    unscoped: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = "email"
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="members_have_a_customer",
+                condition=models.Q(role="admin", customer=None)
+                | (~models.Q(role="admin") & models.Q(customer__isnull=False)),
+            )
+        ]
+
+
+class ApiKey(Owned):
+    name = models.CharField(max_length=200)
+    digest = models.CharField(max_length=64, unique=True)
+    # The key's last characters, by which people tell keys apart.
+    hint = models.CharField(max_length=8)
+    scopes = JsonTextField(default=list)
+    customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
+    agent_id = models.CharField(max_length=40, null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+
+class AuditEntry(Owned):
+    customer_id = models.CharField(max_length=40, null=True)
+    actor_id = models.CharField(max_length=40)
+    actor_label = models.CharField(max_length=254)
+    action = models.CharField(max_length=40)
+    subject_id = models.CharField(max_length=40)
+    subject_name = models.CharField(max_length=254)
+    # Names and ids only, never a value that could be a secret.
+    details = JsonTextField(default=dict)
+
+    class Meta:
+        indexes = [models.Index(fields=["organization", "id"])]

@@ -1,0 +1,128 @@
+"""Every change to connections. A secret never gains an origin without being entered again."""
+
+from django.db.models import Model
+from django.utils import timezone
+from pydantic import Field
+
+from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.audit import action, record
+from oktivo.accounts.selectors import owner_for
+from oktivo.connections.models import Connection
+from oktivo.connections.sealing import seal
+from oktivo.connections.selectors import get_connection
+from oktivo.connections.targets import check_target, clean_origins
+from oktivo.core.auth import NO_AUTH, Auth, Credential
+from oktivo.core.errors import Conflict, Forbidden, Invalid
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import Name, Shape, Url, without
+
+_READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "auth"})
+
+
+class ConnectionFields(Shape):
+    name: Name
+    origins: tuple[Url, ...] = Field(max_length=50)
+    customer_uid: Name | None = None
+
+
+@action
+def create_connection(actor: Actor, *, fields: JsonObject) -> Connection:
+    actor.require(Scope.TOOLS_WRITE)
+    actor.require_whole_customer()
+    connection = Connection(id=new_id("con"), organization_id=actor.organization_id)
+    return _save(actor, connection, fields, NO_AUTH, "connection.created")
+
+
+@action
+def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) -> Connection:
+    connection = _get_changeable(actor, connection_id)
+    stored = {
+        "name": connection.name,
+        "origins": connection.origins,
+        "customerUID": connection.customer_id,
+    }
+    fields = {**stored, **changes}
+    if actor.customer_id and not fields["customerUID"]:
+        raise Forbidden("Only an org admin can share a connection with the whole organization")
+    return _save(actor, connection, fields, connection.open().auth, "connection.updated")
+
+
+@action
+def delete_connection(actor: Actor, *, connection_id: str) -> None:
+    connection = _get_changeable(actor, connection_id)
+    if users := list_users_of(connection):
+        raise Conflict(f"This connection is used by {_names(users)}")
+    record(
+        actor,
+        "connection.deleted",
+        connection.id,
+        connection.name,
+        customer_id=connection.customer_id,
+    )
+    connection.delete()
+
+
+def list_users_of(connection: Connection) -> list[Model]:
+    """The live rows that point at a connection. They belong to apps that this one can't import."""
+    return [
+        row
+        for relation in Connection._meta.related_objects
+        for row in getattr(connection, relation.get_accessor_name() or "").all()
+        if getattr(row, "deleted_at", None) is None
+    ]
+
+
+def keep_private(actor: Actor, stored: Connection | None, credential: Credential) -> Connection:
+    """Holds a tool's own `auth`, as part of the action that saves the tool.
+
+    A new origin makes a new connection, so that history keeps one that fits the old origin.
+    """
+    if stored is None or not stored.is_private or set(stored.origins) != credential.origins:
+        stored = Connection(id=new_id("con"), organization_id=actor.organization_id)
+        stored.is_private, stored.origins = True, sorted(credential.origins)
+    elif stored.open() == credential:
+        return stored
+    _store(stored, credential.auth)
+    return stored
+
+
+def _get_changeable(actor: Actor, connection_id: str) -> Connection:
+    actor.require(Scope.TOOLS_WRITE)
+    connection = get_connection(actor, connection_id)
+    if not actor.can_change(connection.customer_id):
+        raise Forbidden("Only an org admin can change an organization-wide connection")
+    return connection
+
+
+def _save(
+    actor: Actor, connection: Connection, fields: JsonObject, stored: Auth, event: str
+) -> Connection:
+    wanted = ConnectionFields.parse(without(fields, _READ_ONLY))
+    origins = clean_origins(wanted.origins)
+    gains_origin = not set(origins) <= set(connection.origins)
+    auth = stored.updated(fields.get("auth", {}), new_origin=gains_origin)
+    if auth.is_empty:
+        raise Invalid.missing("auth")
+    if auth.token_url:
+        check_target(auth.token_url, "auth.tokenUrl")
+    customer_id = owner_for(actor, wanted.customer_uid)
+    if customer_id and customer_id != connection.customer_id:
+        users = list_users_of(connection)
+        if others := [row for row in users if getattr(row, "customer_id", None) != customer_id]:
+            raise Conflict(f"This connection is used beyond that customer, by {_names(others)}")
+    connection.name, connection.origins, connection.customer_id = wanted.name, origins, customer_id
+    _store(connection, auth)
+    changed: JsonObject = {"origins": origins, "authChanged": auth != stored}
+    record(actor, event, connection.id, connection.name, customer_id=customer_id, **changed)
+    return connection
+
+
+def _store(connection: Connection, auth: Auth) -> None:
+    connection.public_auth, connection.sealed_auth = auth.public(), seal(auth.whole())
+    connection.updated_at = timezone.now()
+    connection.save()
+
+
+def _names(rows: list[Model]) -> str:
+    return ", ".join(sorted(map(str, rows)))

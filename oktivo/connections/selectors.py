@@ -1,0 +1,37 @@
+from django.db.models import QuerySet
+
+from oktivo.accounts.access import Actor
+from oktivo.accounts.selectors import found
+from oktivo.connections.models import Connection
+from oktivo.core.errors import Forbidden, Invalid
+
+
+def list_connections(actor: Actor) -> QuerySet[Connection]:
+    connections = actor.owned_or_shared(Connection.unscoped.filter(is_private=False))
+    return connections.none() if actor.agent_id else connections
+
+
+def get_connection(actor: Actor, connection_id: str) -> Connection:
+    return found(list_connections(actor), connection_id, "Connection")
+
+
+def get_attachable(actor: Actor, connection_id: str) -> Connection:
+    connection = get_connection(actor, connection_id)
+    if not actor.can_change(connection.customer_id):
+        raise Forbidden("Only an org admin can attach an organization-wide connection")
+    return connection
+
+
+def check_fits(
+    connection: Connection, *, customer_id: str | None, origin: str, field: str = "connectionId"
+) -> None:
+    """Whether something of that customer's may use the connection to reach that origin."""
+    if connection.customer_id not in (None, customer_id):
+        problem = f"{connection.name} is limited to one customer, and this isn't limited to them"
+        raise Invalid.about(field, problem)
+    if origin and origin not in connection.origins:
+        raise Invalid.about(
+            field,
+            f"{connection.name} was saved for {', '.join(connection.origins)}. To use it with "
+            f"{origin}, add that origin to it and enter its secret again",
+        )

@@ -1,0 +1,49 @@
+"""The secret under which an organization's webhook and function requests are signed."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import F
+from django.utils import timezone
+
+from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.audit import action, record
+from oktivo.connections.models import SigningSecret
+from oktivo.connections.sealing import seal, unseal
+from oktivo.core.ids import new_id
+from oktivo.outbound.signing import new_signing_secret
+
+# Long enough to deploy the new secret to every endpoint.
+OVERLAP = timedelta(hours=24)
+
+# Each secret with the time that it retires, the current one first.
+SigningSecrets = tuple[tuple[str, datetime | None], ...]
+
+
+def open_signing_secrets(organization_id: str) -> SigningSecrets:
+    rows = SigningSecret.unscoped.filter(organization_id=organization_id)
+    rows.get_or_create(
+        organization_id=organization_id,
+        retires_at=None,
+        defaults={"id": new_id("sig"), "sealed_value": seal(new_signing_secret())},
+    )
+    in_use = rows.exclude(retires_at__lte=timezone.now())
+    ordered = in_use.order_by(F("retires_at").desc(nulls_first=True))
+    return tuple((unseal(row.sealed_value), row.retires_at) for row in ordered)
+
+
+def show_signing_secrets(actor: Actor) -> SigningSecrets:
+    """Whoever knows the secret can forge any customer's requests, so members never see it."""
+    actor.require(Scope.TOOLS_WRITE)
+    actor.require_whole_organization()
+    return open_signing_secrets(actor.organization_id)
+
+
+@action
+def rotate_signing_secret(actor: Actor) -> SigningSecrets:
+    show_signing_secrets(actor)
+    rows = SigningSecret.unscoped.filter(organization_id=actor.organization_id)
+    # Only the one before overlaps, so rotating twice ends a leaked secret at once.
+    rows.exclude(retires_at=None).delete()
+    rows.update(retires_at=timezone.now() + OVERLAP)
+    record(actor, "signing_secret.rotated", actor.organization_id, "Signing secret")
+    return open_signing_secrets(actor.organization_id)

@@ -1,0 +1,29 @@
+"""The operator's address policy, and the part of it that is checked when something is saved."""
+
+from functools import cache
+
+from django.conf import settings
+
+from oktivo.core.errors import Invalid, blame
+from oktivo.core.origins import split_url
+from oktivo.outbound.addresses import AddressPolicy
+
+
+@cache
+def address_policy() -> AddressPolicy:
+    return AddressPolicy(settings.ALLOWED_TARGETS)
+
+
+def check_target(url: str, field: str) -> str:
+    """The URL's origin. Raises `Invalid` if the guard would refuse it, as far as shows now."""
+    with blame(field):
+        origin, _ = split_url(url)
+        address_policy().check_url(origin)
+    return origin
+
+
+def clean_origins(written: tuple[str, ...]) -> list[str]:
+    """People paste whole URLs, of which only the origin counts."""
+    if not written:
+        raise Invalid.missing("origins")
+    return list(dict.fromkeys(check_target(url, "origins") for url in written))

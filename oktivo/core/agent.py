@@ -1,0 +1,134 @@
+"""An agent's own fields, and the end user on whose behalf it calls."""
+
+import zoneinfo
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
+
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import ForeignId, Line, Name, Paragraph, Shape, Url
+from oktivo.core.spec import Schema
+
+Provider = Literal["openai", "anthropic", "gemini"]
+
+PROVIDER_URLS: dict[Provider, str] = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+
+
+@cache
+def time_zones() -> dict[str, str]:
+    """Each zone's name, by its lower-case spelling."""
+    return {name.lower(): name for name in zoneinfo.available_timezones()}
+
+
+def _check_time_zone(name: str) -> str:
+    if name != "UTC" and name.lower() not in time_zones():
+        raise ValueError("Use an IANA time zone, such as Europe/London")
+    return name if name == "UTC" else time_zones()[name.lower()]
+
+
+def _split_names(names: object) -> object:
+    if not isinstance(names, str):
+        return names
+    return [name.strip() for name in names.split(",") if name.strip()] or None
+
+
+def _check_number(number: str) -> str:
+    if number.lower().startswith(("sip:", "sips:")):
+        return number
+    compact = number.translate(str.maketrans("", "", " \u00a0-()."))
+    if not (compact.isascii() and compact.removeprefix("+").isdigit()):
+        raise ValueError("Enter a phone number, such as +14155550123, or a sip: address")
+    return compact
+
+
+TimeZone = Annotated[Line, AfterValidator(_check_time_zone)]
+# None leaves an agent all its tools, and an empty list leaves it none.
+ToolNames = Annotated[tuple[Name, ...] | None, BeforeValidator(_split_names)]
+Instructions = Annotated[str, StringConstraints(max_length=200_000)]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+
+
+class ModelChoice(Shape):
+    provider: Provider = "openai"
+    name: Name
+    base_url: Url = ""
+    connection_id: Name | None = None
+    temperature: Temperature | None = None
+
+    @property
+    def url(self) -> str:
+        return self.base_url or PROVIDER_URLS[self.provider]
+
+
+class Transfer(Shape):
+    name: Name
+    number: Annotated[Name, AfterValidator(_check_number)]
+    digit: Annotated[ForeignId, StringConstraints(pattern=r"^[0-9*#]?$")] | None = None
+    when: Paragraph = ""
+
+
+class LocalTool(Shape):
+    """A tool that the caller of chat runs itself."""
+
+    name: Name
+    description: Paragraph = ""
+    parameters: Schema | None = None
+
+    def to_tool_fields(self) -> JsonObject:
+        anything = {"type": "object", "additionalProperties": True}
+        return {
+            "toolName": self.name,
+            "toolDescription": self.description or self.name,
+            "kind": "local",
+            "parameterSchema": anything if self.parameters is None else self.parameters,
+        }
+
+
+class AgentSpec(Shape):
+    name: Name
+    description: Paragraph = ""
+    instructions: Instructions = ""
+    variables: JsonObject = {}
+    time_zone: TimeZone = "UTC"
+    language: Line = ""
+    voice: Line | JsonObject = ""
+    model: ModelChoice | None = None
+    allow_tool_use: bool = True
+    available_tools: ToolNames = None
+    tool_callback_url: Url = ""
+    transfers: tuple[Transfer, ...] = Field(default=(), max_length=100)
+
+    def offers(self, tool_name: str) -> bool:
+        narrowed = self.available_tools
+        return self.allow_tool_use and (narrowed is None or tool_name in narrowed)
+
+
+class EndUser(Shape):
+    id: ForeignId | None = None
+    name: str | None = None
+    email: str | None = None
+    role: str | None = None
+    company: str | None = None
+    auth_token: str | None = Field(
+        default=None,
+        repr=False,
+        validation_alias=AliasChoices("auth_token", "authToken"),
+        serialization_alias="auth_token",
+    )
+    data: JsonObject | None = None
+
+
+class Context(Shape):
+    """What the agent server knows and the model must not choose."""
+
+    user: EndUser | None = None
+    variables: JsonObject | None = None
+
+    @property
+    def user_fields(self) -> JsonObject:
+        return self.user.model_dump(exclude_none=True) if self.user else {}
