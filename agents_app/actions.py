@@ -1,0 +1,114 @@
+"""Every change to an agent's own fields. Its tools are changed in `tools_app`."""
+
+from collections.abc import Iterable
+
+from django.utils import timezone
+
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor, Feature, Scope, require_feature
+from oktivo.accounts.actions import create_key
+from oktivo.accounts.audit import action, record
+from oktivo.accounts.models import ApiKey
+from oktivo.accounts.selectors import get_customer, only_customer
+from oktivo.connections.selectors import check_fits, get_attachable
+from oktivo.connections.targets import check_target
+from oktivo.core.agent import AgentSpec
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Invalid
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
+
+
+@action
+def create_agent(actor: Actor, *, fields: JsonObject, customer_id: str | None = None) -> Agent:
+    actor.require(Scope.AGENTS_WRITE)
+    actor.require_whole_customer()
+    spec = AgentSpec.parse(fields)
+    customer = get_customer(actor, customer_id) if customer_id else only_customer(actor)
+    if customer is None:
+        raise Invalid.missing("customerUID")
+    agent = Agent(id=new_id("agt"), organization_id=actor.organization_id, customer=customer)
+    return _save(actor, agent, spec, "agent.created")
+
+
+@action
+def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
+    actor.require(Scope.AGENTS_WRITE)
+    agent = get_agent(actor, agent_id)
+    fields = {**agent.fields, **changes}
+    if isinstance(changes.get("model"), dict):
+        fields["model"] = {**(agent.fields["model"] or {}), **changes["model"]}
+    spec = AgentSpec.parse(fields)
+    return agent if spec == agent.spec else _save(actor, agent, spec, "agent.updated")
+
+
+@action
+def delete_agent(actor: Actor, *, agent_id: str) -> None:
+    actor.require(Scope.AGENTS_WRITE)
+    agent = get_agent(actor, agent_id)
+    agent.deleted_at = timezone.now()
+    agent.save()
+    ApiKey.unscoped.filter(agent_id=agent.id, revoked_at=None).update(revoked_at=agent.deleted_at)
+    record(actor, "agent.deleted", agent.id, agent.name, customer_id=agent.customer_id)
+
+
+def create_agent_key(
+    actor: Actor, *, agent_id: str, name: str, scopes: Iterable[str] = (Scope.INVOKE,)
+) -> tuple[ApiKey, str]:
+    agent = get_agent(actor, agent_id)
+    return create_key(
+        actor, name=name, scopes=scopes, customer_id=agent.customer_id, agent_id=agent.id
+    )
+
+
+def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
+    before = agent.fields or AgentSpec.parse({"name": spec.name}).to_json()
+    after = spec.to_json()
+    changed = [name for name in after if after[name] != before[name]]
+    if "transfers" in changed:
+        _check_transfers(agent, spec)
+    if "toolCallbackUrl" in changed and spec.tool_callback_url:
+        _check_callback(spec.tool_callback_url)
+    if "model" in changed:
+        _attach_model(actor, agent, spec)
+    agent.name, agent.fields, agent.spec, agent.updated_at = spec.name, after, spec, timezone.now()
+    agent.save()
+    record(actor, event, agent.id, agent.name, customer_id=agent.customer_id, changed=changed)
+    return agent
+
+
+def _check_transfers(agent: Agent, spec: AgentSpec) -> None:
+    if spec.transfers:
+        require_feature(agent.customer.active_features, Feature.IVR_CALL_TRANSFER)
+    names = [transfer.name.lower() for transfer in spec.transfers]
+    digits = [transfer.digit for transfer in spec.transfers if transfer.digit]
+    for noun, used in (("name", names), ("digit", digits)):
+        if len(set(used)) < len(used):
+            raise Invalid.about("transfers", f"Two targets have the same {noun}")
+
+
+def _check_callback(url: str) -> None:
+    """It is called as a function tool, so it is held to a tool's rules."""
+    check_target(url, "toolCallbackUrl")
+    try:
+        parse_tool({"toolName": "t", "toolDescription": "t", "kind": "function", "baseUrl": url})
+    except Invalid as error:
+        raise Invalid.about("toolCallbackUrl", next(iter(error.errors.values()))[0]) from None
+
+
+def _attach_model(actor: Actor, agent: Agent, spec: AgentSpec) -> None:
+    origin = check_target(spec.model.url, "model.baseUrl") if spec.model else ""
+    if not spec.model or not spec.model.connection_id:
+        agent.model_connection = None
+        return
+    connection = agent.model_connection
+    stored = agent.spec.model if agent.fields else None
+    is_kept = stored and (stored.connection_id, stored.url) == (
+        spec.model.connection_id,
+        spec.model.url,
+    )
+    if not (connection and is_kept):
+        connection = get_attachable(actor, spec.model.connection_id)
+    check_fits(connection, customer_id=agent.customer_id, origin=origin, field="model.connectionId")
+    agent.model_connection = connection

@@ -1,0 +1,73 @@
+"""What a conversation keeps between calls: its user, its variables and its saved values."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from agents_app.models import Conversation
+from oktivo.connections.sealing import digest, seal, unseal
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.storage import purge
+
+# It can hold a user's token, so it goes long before the logs do.
+STATE_LIFETIME = timedelta(hours=24)
+
+
+@dataclass(slots=True)
+class State:
+    user: JsonObject = field(default_factory=dict)
+    variables: JsonObject = field(default_factory=dict)
+    saved: JsonObject = field(default_factory=dict)
+    # For each saved name, the log id of the call that last set or cleared it.
+    saved_by: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    key: str
+    user: JsonObject | None = None
+    variables: JsonObject | None = None
+    saved: JsonObject = field(default_factory=dict)
+    log_id: str = ""
+
+
+def conversation_key(agent_id: str, conversation_id: str) -> str:
+    return digest("conversation", agent_id, conversation_id)
+
+
+def load_state(key: str) -> State:
+    recent = Conversation.unscoped.filter(id=key, updated_at__gt=timezone.now() - STATE_LIFETIME)
+    sealed = recent.values_list("sealed_state", flat=True).first()
+    return State(**unseal(sealed)) if sealed else State()
+
+
+def apply_changes(changes: Sequence[Change]) -> None:
+    """Runs in the log writer, under the conversation's lock."""
+    for change in changes:
+        state = load_state(change.key)
+        if change.user is not None:
+            # What was saved about one person must not serve the next.
+            if state.user.get("id") not in (None, change.user.get("id")):
+                state.saved.clear()
+            state.user = change.user
+        if change.variables is not None:
+            state.variables = change.variables
+        for name, value in change.saved.items():
+            # Log ids sort by time, so a slow look-up can't overwrite the one that followed it.
+            if change.log_id >= state.saved_by.get(name, ""):
+                state.saved[name], state.saved_by[name] = value, change.log_id
+        Conversation(id=change.key, sealed_state=seal(asdict(state))).save()
+
+
+def forget(key: str) -> None:
+    Conversation.unscoped.filter(id=key).delete()
+
+
+def purge_conversations() -> None:
+    now = timezone.now()
+    purge(Conversation.unscoped.filter(updated_at__lt=now - settings.LOG_RETENTION))
+    idle = Conversation.unscoped.filter(updated_at__lt=now - STATE_LIFETIME)
+    idle.exclude(sealed_state="").update(sealed_state="")

@@ -1,0 +1,29 @@
+from functools import cached_property
+
+from django.db import models
+from django.utils import timezone
+
+from oktivo.accounts.models import Customer, Owned
+from oktivo.connections.models import Connection
+from oktivo.core.agent import AgentSpec
+from oktivo.storage import JsonTextField
+
+
+class Agent(Owned):
+    customer = models.ForeignKey(Customer, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=200)
+    fields = JsonTextField(default=dict)
+    model_connection = models.ForeignKey(
+        Connection, models.SET_NULL, null=True, related_name="agents"
+    )
+    # The published version that calls run, or None to run the live tools.
+    live_version = models.PositiveIntegerField(null=True)
+    updated_at = models.DateTimeField(default=timezone.now)
+    deleted_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def spec(self) -> AgentSpec:
+        return AgentSpec.model_validate(self.fields)

@@ -1,0 +1,92 @@
+"""Writing log rows. Nothing enters one without being scrubbed first, and cut second."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.utils import timezone
+
+from logs_app.incidents import track_incidents
+from logs_app.models import CallLog, Incident
+from oktivo.core.cutting import cut_result, cut_text
+from oktivo.core.http import Header
+from oktivo.core.ids import first_id_at
+from oktivo.core.jsonvalue import Json, JsonObject, as_text
+from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
+from oktivo.core.literals import names_a_credential
+from oktivo.core.pairs import escape
+from oktivo.core.redaction import MASK, Redactor, mask_keys
+from oktivo.storage import purge, upsert
+
+# In a log, mangling a stray match costs little, and a PIN is only four digits.
+SHORTEST_SENSITIVE = 3
+
+_ESCAPED_MASK = escape(MASK)
+_LONGEST_LINE = 8000
+
+
+@dataclass(slots=True)
+class Scrubber:
+    """Makes the parts of one call fit for its log row."""
+
+    redactor: Redactor
+    # Keys whose values are masked wherever they stand.
+    sensitive: Collection[str] = ()
+
+    def value(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self.body(value)
+        return cut_result(self._scrub(value), MAX_LOGGED_BODY_BYTES)
+
+    def body(self, value: Json) -> str:
+        return cut_text(as_text(self._scrub(value)))
+
+    def line(self, text: str) -> str:
+        return cut_text(self.redactor.text(text).replace(_ESCAPED_MASK, MASK), _LONGEST_LINE)
+
+    def headers(self, headers: Iterable[Header]) -> JsonObject:
+        return {name: self._header(name, value) for name, value in headers}
+
+    def _header(self, name: str, value: str) -> str:
+        is_masked = value in (f"Bearer {MASK}", f"Basic {MASK}")
+        return MASK if names_a_credential(name) and not is_masked else self.line(value)
+
+    def _scrub(self, value: Json) -> Json:
+        if isinstance(value, str):
+            return self.redactor.text(value)
+        return self.redactor.json(mask_keys(value, self.sensitive) if self.sensitive else value)
+
+
+def save_logs(logs: Sequence[CallLog]) -> None:
+    """Adds the rows, or replaces those that were written before their call ended."""
+    upsert(logs)
+    track_incidents(logs)
+
+
+def load_log(log_id: str) -> CallLog | None:
+    """For the runtime, which has checked who is asking."""
+    return CallLog.unscoped.filter(id=log_id).first()
+
+
+def amend_log(
+    log_id: str, *, note: str = "", detail: JsonObject | None = None, **columns: Json
+) -> None:
+    """Records what became of a call after it was answered."""
+    if log := load_log(log_id):
+        notes = [*log.detail["notes"], *filter(None, [note])]
+        amended = {**log.detail, **(detail or {}), "notes": notes}
+        CallLog.unscoped.filter(id=log_id).update(detail=amended, running_until=None, **columns)
+
+
+def erase_logs(agent_id: str, conversation_id: str) -> None:
+    logs = CallLog.unscoped.filter(conversation_id__gt="", conversation_id=conversation_id)
+    logs.filter(agent_id=agent_id).delete()
+
+
+def oldest_kept_id() -> str:
+    return first_id_at("log", timezone.now() - settings.LOG_RETENTION)
+
+
+def purge_logs() -> int:
+    purge(Incident.unscoped.filter(closed_at__lt=timezone.now() - settings.LOG_RETENTION))
+    return purge(CallLog.unscoped.filter(id__lt=oldest_kept_id()))

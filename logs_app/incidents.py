@@ -1,0 +1,71 @@
+"""Opens an incident when a tool's endpoint fails and closes it on recovery, alerting once each."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db import connection
+from django.utils import timezone
+
+from logs_app.alerts import raise_alert
+from logs_app.models import ENDPOINT_FAILURE, CallLog, Incident
+from oktivo.core.ids import new_id
+
+# A tool that fails on and off would otherwise alert on every turn.
+_FLAPPING_SPAN = timedelta(minutes=10)
+_INCIDENTS_BEFORE_FLAPPING = 2
+
+# Asked with every batch of logs, where building a queryset would cost more than the rows do.
+_FAILING_TOOLS = f"SELECT tool_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
+
+
+def track_incidents(logs: Sequence[CallLog]) -> None:
+    telling = [
+        log
+        for log in logs
+        if log.tool_id
+        and log.source != "test"
+        and (log.tag == ENDPOINT_FAILURE or (log.was_sent and log.outcome == "succeeded"))
+    ]
+    if not telling:
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(_FAILING_TOOLS)
+        failing = {tool_id for (tool_id,) in cursor.fetchall()}
+    failures = {log.tool_id: log for log in telling if log.tag}
+    successes = {log.tool_id: log for log in telling if log.tool_id in failing}
+    # In order, so that two processes take the same rows in the same order.
+    for tool_id in sorted(failures | successes):
+        if tool_id not in failures:
+            _close(successes[tool_id])
+        elif tool_id in failing:
+            flapping = Incident.unscoped.filter(tool_id=tool_id, closed_at=None)
+            flapping.exclude(quiet_until=None).update(quiet_until=timezone.now() + _FLAPPING_SPAN)
+        else:
+            _open(failures[tool_id])
+
+
+def _open(log: CallLog) -> None:
+    now = timezone.now()
+    recent = Incident.unscoped.filter(tool_id=log.tool_id, closed_at__gt=now - _FLAPPING_SPAN)
+    is_flapping = recent.count() >= _INCIDENTS_BEFORE_FLAPPING
+    _, is_new = Incident.unscoped.get_or_create(
+        tool_id=log.tool_id,
+        closed_at=None,
+        defaults={
+            "id": new_id("inc"),
+            "organization_id": log.organization_id,
+            "tool_name": log.tool_name,
+            "error": log.error,
+            "status": log.status,
+            "quiet_until": now + _FLAPPING_SPAN if is_flapping else None,
+        },
+    )
+    if is_new:
+        raise_alert("failing", log)
+
+
+def _close(log: CallLog) -> None:
+    now = timezone.now()
+    incident = Incident.unscoped.filter(tool_id=log.tool_id, closed_at=None)
+    if incident.exclude(quiet_until__gt=now).update(closed_at=now):
+        raise_alert("recovered", log)

@@ -1,0 +1,83 @@
+from django.db import models
+from django.utils import timezone
+
+from oktivo.accounts.models import Owned, Row
+from oktivo.connections.sealing import SealedField
+from oktivo.storage import JsonTextField
+
+ENDPOINT_FAILURE = "webhook_failure"
+
+
+class CallLog(Row):
+    """One call. It names its tool and agent as they were, and outlives both."""
+
+    organization_id = models.CharField(max_length=40)
+    # Empty for a test that belongs to no one customer.
+    customer_id = models.CharField(max_length=40)
+    agent_id = models.CharField(max_length=40)
+    agent_name = models.CharField(max_length=200)
+    tool_id = models.CharField(max_length=40)
+    tool_name = models.CharField(max_length=200)
+    kind = models.CharField(max_length=10)
+    is_shared = models.BooleanField()
+    # The door that the call came through, such as api, test or mcp.
+    source = models.CharField(max_length=20)
+    call_id = models.CharField(max_length=200)
+    conversation_id = models.CharField(max_length=200)
+    outcome = models.CharField(max_length=10)
+    error = models.CharField(max_length=40)
+    tag = models.CharField(max_length=20)
+    repeated = models.BooleanField()
+    # Whether a request left for the endpoint, or tried to.
+    was_sent = models.BooleanField()
+    status = models.PositiveSmallIntegerField(null=True)
+    duration_ms = models.PositiveIntegerField()
+    # A write is logged as unknown before it is sent, which is the truth if we then crash.
+    running_until = models.DateTimeField(null=True)
+    # Arguments, request, attempts, response and result, all scrubbed: see `entries`.
+    detail = JsonTextField()
+
+    class Meta:
+        # Ids sort by time, so these serve date ranges too.
+        indexes = [
+            models.Index(fields=["organization_id", "id"]),
+            models.Index(fields=["agent_id", "id"]),
+            models.Index(fields=["tool_id", "id"]),
+            models.Index(
+                fields=["conversation_id", "id"],
+                condition=models.Q(conversation_id__gt=""),
+                name="logs_by_conversation",
+            ),
+        ]
+
+    @property
+    def is_running(self) -> bool:
+        return self.running_until is not None and self.running_until > timezone.now()
+
+
+class Incident(Owned):
+    """A spell in which one tool's endpoint was failing."""
+
+    tool_id = models.CharField(max_length=40, db_index=True)
+    tool_name = models.CharField(max_length=200)
+    error = models.CharField(max_length=40)
+    status = models.PositiveSmallIntegerField(null=True)
+    # Set while a tool keeps failing and recovering: successes before then don't close it.
+    quiet_until = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tool_id"], condition=models.Q(closed_at=None), name="one_open_incident"
+            )
+        ]
+
+
+class AlertSettings(Owned):
+    email = models.EmailField()
+    # A chat service's URL is its own password.
+    sealed_url = SealedField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organization"], name="one_alert_setting")]
