@@ -1,0 +1,3 @@
+from agents_app.gateway.doors import Door
+
+DOORS: list[Door] = []

@@ -1,0 +1,82 @@
+"""The ASGI app: call routes first, then static files, and Django for everything else."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+
+from django.conf import settings
+from django.contrib.staticfiles.finders import get_finders
+from django.core.handlers.asgi import ASGIHandler
+from django.urls import get_resolver
+from servestatic import ServeStaticASGI
+from starlette.requests import ClientDisconnect
+from starlette.routing import Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from agents_app.gateway.doors import json_response
+from agents_app.gateway.router import enter, find_door
+from oktivo.core.errors import Invalid, Refusal
+from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
+from oktivo.jobs.worker import embedded_worker
+from oktivo.web.bodies import read_body, replay
+from oktivo.web.envelope import CRASHED, failure, failure_headers, success
+from tools_app.runtime.services import Runtime, open_runtime
+
+logger = logging.getLogger(__name__)
+
+
+class Server:
+    runtime: Runtime
+
+    def __init__(self) -> None:
+        self._lifespan = Router(lifespan=self._run).lifespan
+        self._site = ServeStaticASGI(ASGIHandler(), allow_all_origins=False)
+        for finder in get_finders():
+            for storage in finder.storages.values():  # type: ignore[attr-defined]
+                self._site.add_files(storage.location, prefix=settings.STATIC_URL)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._lifespan(scope, receive, send)
+            return
+        body = b""
+        try:
+            is_document = scope["path"].endswith("/openapi")
+            limit = MAX_DOCUMENT_BYTES if is_document else MAX_REQUEST_BYTES
+            body = await read_body(scope, receive, limit)
+            app = await self._route(scope, body)
+        except ClientDisconnect:
+            return
+        except Refusal as refusal:
+            app = json_response(failure(refusal), refusal.status, failure_headers(refusal))
+        except Exception:
+            logger.exception("%s %s failed", scope["method"], scope["path"])
+            app = json_response(CRASHED, 500)
+        await app(scope, replay(body, receive), send)
+
+    async def _route(self, scope: Scope, body: bytes) -> ASGIApp:
+        # PostgreSQL can't even compare with one, so no view need think of it.
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            raise Invalid("The URL holds a NUL character")
+        if found := find_door(scope):
+            return await enter(self.runtime, *found, scope, body)
+        if scope["path"] == "/healthz":
+            return json_response(success({"status": "ok"}))
+        site: ASGIApp = self._site
+        return site
+
+    @asynccontextmanager
+    async def _run(self, _: object) -> AsyncIterator[None]:
+        async with open_runtime() as self.runtime:
+            jobs = ExitStack()
+            await asyncio.to_thread(jobs.enter_context, embedded_worker())
+            get_resolver().check()
+            # What exists by now stays for good, and the collector needn't walk it on every pass.
+            gc.freeze()
+            try:
+                yield
+            finally:
+                # On a thread, because a job that is finishing may need this loop.
+                await asyncio.to_thread(jobs.close)

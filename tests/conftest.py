@@ -1,0 +1,63 @@
+"""Tests talk to a real server process. They share its database, each in its own organization."""
+
+import pytest
+
+from tests.endpoint import Endpoint
+from tests.servers import Server
+from tests.tenants import Api, Tenant
+
+pytest_plugins = ["tests.redis_server"]
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_blocker, django_db_modify_db_settings):
+    """pytest-django makes a database only for tests that it wraps in a transaction."""
+    from django.db import connection
+
+    with django_db_blocker.unblock():
+        name = connection.settings_dict["NAME"]
+        connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+        yield
+        if connection.vendor != "sqlite":
+            connection.creation.destroy_test_db(name, verbosity=0)
+
+
+@pytest.fixture(scope="session")
+def server(django_db_setup):
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def second_server(django_db_setup):
+    """Another process on the same database."""
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def tenant(server):
+    return Tenant(server)
+
+
+@pytest.fixture
+def api(tenant):
+    return tenant.api
+
+
+@pytest.fixture
+def second_api(api, second_server):
+    """The same key, at the other process."""
+    return Api(second_server, api.token)
+
+
+@pytest.fixture
+def agent(api):
+    """An agent's id."""
+    return api.add_agent()
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as running:
+        yield running

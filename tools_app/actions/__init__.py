@@ -1,0 +1,1 @@
+"""The one write path for tools, links and an agent's toolset."""

@@ -1,0 +1,96 @@
+"""An agent together with its tools, as the API has it: saved in one transaction."""
+
+from pydantic import Field
+
+from agents_app.actions import create_agent, delete_agent, update_agent
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor
+from oktivo.accounts.audit import action
+from oktivo.core.agent import LocalTool
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.core.shape import Name, Shape, without
+from tools_app.actions.links import link_tool, unlink_tool
+from tools_app.actions.tools import create_tool, delete_tool, retire, update_tool
+from tools_app.models import Tool
+
+_READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
+_TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
+
+
+class Toolset(Shape):
+    customer_uid: Name | None = None
+    linked_tool_ids: tuple[Name, ...] | None = Field(default=None, max_length=MAX_TOOLS_PER_AGENT)
+    available_tool_details: tuple[LocalTool, ...] | None = Field(
+        default=None, max_length=MAX_TOOLS_PER_AGENT
+    )
+    live_version: int | None = Field(default=None, ge=1, le=1_000_000)
+
+
+@action
+def save_agent(
+    actor: Actor, *, fields: JsonObject, agent_id: str | None = None
+) -> tuple[Agent, list[str]]:
+    """Creates an agent, or updates one in part. Gives it with any warnings."""
+    toolset = Toolset.parse({name: fields[name] for name in _TOOLSET & fields.keys()})
+    own = without(fields, _READ_ONLY | _TOOLSET)
+    if agent_id:
+        agent = update_agent(actor, agent_id=agent_id, changes=own)
+        if toolset.customer_uid not in (None, agent.customer_id):
+            raise Invalid.about("customerUID", "An agent can't be moved to another customer")
+    else:
+        agent = create_agent(actor, fields=own, customer_id=toolset.customer_uid)
+    if toolset.live_version is not None:
+        raise Invalid.about("liveVersion", "This agent has no such version")
+    if toolset.available_tool_details is not None:
+        _set_local_tools(actor, agent, toolset.available_tool_details)
+    if toolset.linked_tool_ids is None:
+        return agent, []
+    return agent, _set_links(actor, agent, toolset.linked_tool_ids)
+
+
+@action
+def remove_agent(actor: Actor, *, agent_id: str) -> None:
+    agent = get_agent(actor, agent_id)
+    delete_agent(actor, agent_id=agent_id)
+    agent.links.all().delete()
+    retire(actor, list(agent.inline_tools.filter(deleted_at=None)))
+
+
+def describe_local_tool(tool: Tool) -> JsonObject:
+    return {
+        "name": tool.name,
+        "description": tool.fields["toolDescription"],
+        "parameters": tool.fields["parameterSchema"],
+    }
+
+
+def _set_links(actor: Actor, agent: Agent, tool_ids: tuple[str, ...]) -> list[str]:
+    linked = set(agent.links.values_list("tool_id", flat=True))
+    for tool_id in linked.difference(tool_ids):
+        unlink_tool(actor, agent_id=agent.id, tool_id=tool_id)
+    return [
+        warning
+        for tool_id in dict.fromkeys(tool_ids)
+        if tool_id not in linked
+        for warning in link_tool(actor, agent_id=agent.id, tool_id=tool_id)
+    ]
+
+
+def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...]) -> None:
+    stored = {tool.name: tool for tool in agent.inline_tools.filter(kind="local", deleted_at=None)}
+    for index, detail in enumerate(details):
+        tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()
+        try:
+            if tool is None:
+                create_tool(actor, fields={**fields, "agentId": agent.id})
+            elif describe_local_tool(tool) != detail.to_json():
+                update_tool(actor, tool_id=tool.id, changes=fields)
+        except Invalid as error:
+            raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
+    for tool in stored.values():
+        # One may already have gone with its parent.
+        if agent.inline_tools.filter(id=tool.id, deleted_at=None).exists():
+            delete_tool(actor, tool_id=tool.id)

@@ -1,0 +1,81 @@
+"""Changes to calls that have been made: settling an unknown write, erasing, and purging."""
+
+from collections.abc import Sequence
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents_app.conversations import conversation_key, forget
+from logs_app.entries import amend_log, erase_logs
+from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.audit import action, record
+from oktivo.accounts.selectors import found
+from oktivo.core.errors import Conflict
+from oktivo.core.ids import first_id_at
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import CallFailure, Ending, failed
+from oktivo.storage import purge
+from tools_app.models import CallCount, Claim
+from tools_app.models.claim import CLAIM_LIFETIME
+from tools_app.runtime.answers import DECLINED, EXPIRED, settled
+from tools_app.runtime.claims import live_claims
+
+_DONE = Ending("succeeded", {"message": "A person has checked, and this was done."})
+_NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was not done."))
+
+
+def list_unsettled(actor: Actor) -> QuerySet[Claim]:
+    """Held, running and unknown calls. `Claim.state_at` tells them apart."""
+    return actor.owned(live_claims().filter(sealed_call__gt=""), agent_field="agent_id")
+
+
+@action
+def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
+    actor.require(Scope.INVOKE)
+    claims = actor.owned(live_claims(), agent_field="agent_id").select_for_update()
+    claim = found(claims, log_id, "Call")
+    if claim.state_at(timezone.now()) != "unknown":
+        raise Conflict("This call has been settled already")
+    ending, words = (_DONE, "done") if was_done else (_NOT_DONE, "not done")
+    settled(claim, ending).save()
+    cleared: JsonObject = {"error": ""} if was_done else {}
+    amend_log(
+        claim.id, note=f"Marked as {words} by {actor.label}", outcome=ending.outcome, **cleared
+    )
+    record(
+        actor,
+        f"call.marked_{words.replace(' ', '_')}",
+        claim.id,
+        claim.tool_name,
+        customer_id=claim.customer_id,
+        is_cached=False,
+    )
+
+
+def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
+    """Runs in the writer. Only digests stay, so that a resend still isn't sent twice."""
+    for agent_id, conversation_id in conversations:
+        key = conversation_key(agent_id, conversation_id)
+        claims = Claim.unscoped.filter(conversation_key=key)
+        claims.filter(state="held").update(state=DECLINED.outcome, intent=None)
+        claims.update(sealed_call="", sealed_answer="")
+        erase_logs(agent_id, conversation_id)
+        forget(key)
+
+
+def expire_holds() -> None:
+    """They already read as expired; this drops what they kept, and tells their log rows."""
+    held = Claim.unscoped.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now())
+    for claim in held:
+        closed = settled(claim, EXPIRED)
+        if held.filter(id=claim.id).update(
+            state=closed.state, intent=None, sealed_call="", sealed_answer=closed.sealed_answer
+        ):
+            amend_log(claim.id, note="Expired unanswered", outcome="failed", error=EXPIRED.error)
+
+
+def purge_claims() -> None:
+    now = timezone.now()
+    purge(Claim.unscoped.filter(id__lt=first_id_at("log", now - CLAIM_LIFETIME)))
+    purge(CallCount.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION))

@@ -1,0 +1,136 @@
+"""Every change to a tool. Each leaves a revision."""
+
+from collections.abc import Collection
+
+from django.utils import timezone
+
+from oktivo.accounts.access import Actor
+from oktivo.accounts.audit import action, record
+from oktivo.connections.actions import keep_private
+from oktivo.core.checks import list_warnings
+from oktivo.core.errors import Conflict
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
+from tools_app.actions.links import check_room, set_assignments
+from tools_app.models import Revision, Tool
+from tools_app.planning import ToolPlan, plan_tool, require_changeable
+from tools_app.selectors import get_tool, link_warnings
+
+_NAME_TAKEN = "A tool with this name already exists"
+
+
+@action
+def create_tool(actor: Actor, *, fields: JsonObject, agent_ids: Collection[str] = ()) -> Tool:
+    """Inline when `fields` has an `agentId`. A shared tool is linked to `agent_ids`."""
+    plan = plan_tool(actor, fields)
+    tool = Tool(
+        id=new_id("dtl" if plan.agent else "stl"),
+        organization_id=actor.organization_id,
+        agent=plan.agent,
+        user_id=actor.user_id,
+    )
+    save_plan(actor, tool, plan, "created")
+    if plan.agent:
+        check_room(plan.agent)
+    if agent_ids:
+        set_assignments(actor, tool_id=tool.id, agent_ids=agent_ids)
+    return tool
+
+
+@action
+def update_tool(actor: Actor, *, tool_id: str, changes: JsonObject) -> Tool:
+    tool = get_tool(actor, tool_id)
+    save_plan(actor, tool, plan_tool(actor, changes, tool), "updated")
+    return tool
+
+
+@action
+def delete_tool(actor: Actor, *, tool_id: str) -> None:
+    tool = get_tool(actor, tool_id)
+    require_changeable(actor, tool)
+    retire(actor, [tool])
+
+
+@action
+def mark_verified(actor: Actor, *, tool_id: str, revision: int) -> None:
+    """Notes a passed test, unless the tool has been edited since the revision that was tested."""
+    tool = get_tool(actor, tool_id, deleted_too=True)
+    if tool.revision == revision:
+        tool.verified_at = timezone.now()
+        tool.save(update_fields=["verified_at"])
+        record(actor, "tool.verified", tool.id, tool.name, customer_id=tool.customer_id)
+
+
+def retire(actor: Actor, tools: list[Tool]) -> None:
+    """Deletes tools and their descendants, inside an action that has checked the right to."""
+    while tools:
+        for tool in tools:
+            unlinked = list(tool.links.values_list("agent_id", flat=True))
+            tool.links.all().delete()
+            tool.deleted_at = timezone.now()
+            _commit(actor, tool, "deleted", [], agentIds=unlinked)
+        tools = list(Tool.unscoped.filter(parent__in=tools, deleted_at=None))
+
+
+def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
+    spec = plan.spec
+    _check_conflicts(tool, plan)
+    credential_before = tool.connection.open() if tool.connection else None
+    before = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
+    if plan.credential != credential_before or not (
+        tool.fields and spec.sends_the_same_as(tool.spec) and spec.mock == tool.spec.mock
+    ):
+        tool.verified_at = None
+
+    if plan.connection or not plan.credential:
+        tool.connection = plan.connection
+    else:
+        tool.connection = keep_private(actor, tool.connection, plan.credential)
+    tool.fields, tool.spec, tool.customer_id = spec.to_json(), spec, plan.customer_id
+    tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
+    tool.parent_id = spec.parent_tool_id
+    tool.warnings = list_warnings(spec, plan.credential.auth.secrets if plan.credential else ())
+    if plan.agent:
+        tool.warnings += link_warnings(tool, plan.agent)
+
+    after = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
+    # As text, since Python takes 1 for True and doesn't mind the order of parameters.
+    changed = [name for name in after if repr(after[name]) != repr(before.get(name))]
+    if plan.credential != credential_before and "auth" not in changed:
+        changed.append("auth")
+    if changed or event != "updated":
+        _commit(actor, tool, event, [] if event == "created" else changed)
+
+
+def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
+    namesakes = Tool.unscoped.filter(
+        organization_id=tool.organization_id,
+        agent_id=tool.agent_id,
+        name=plan.spec.tool_name,
+        deleted_at=None,
+    )
+    if namesakes.exclude(id=tool.id).exists():
+        raise Conflict(_NAME_TAKEN, {"toolName": [_NAME_TAKEN]})
+    if tool.revision and plan.customer_id not in (None, tool.customer_id):
+        others = tool.links.exclude(agent__customer_id=plan.customer_id)
+        if names := ", ".join(others.values_list("agent__name", flat=True)):
+            raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
+
+
+def _commit(actor: Actor, tool: Tool, event: str, changed: list[str], **details: object) -> None:
+    tool.revision += 1
+    tool.updated_at = timezone.now()
+    tool.save(force_insert=tool.revision == 1)
+    Revision.unscoped.create(
+        id=new_id("rev"),
+        tool=tool,
+        number=tool.revision,
+        event=event,
+        actor_label=actor.label,
+        fields=tool.fields,
+        customer_id=tool.customer_id,
+        connection_id=tool.connection_id,
+        changed=changed,
+    )
+    noted: JsonObject = {"revision": tool.revision, "changed": changed, **details}
+    record(actor, f"tool.{event}", tool.id, tool.name, customer_id=tool.customer_id, **noted)

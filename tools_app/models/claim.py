@@ -1,0 +1,64 @@
+from datetime import datetime, timedelta
+
+from django.db import models
+
+from oktivo.accounts.models import Row
+from oktivo.connections.sealing import SealedField
+
+CLAIM_LIFETIME = timedelta(hours=24)
+# The time that a write's own process has, after the deadline, to record how it ended.
+_SETTLING_TIME = timedelta(seconds=1)
+
+
+class Claim(Row):
+    """The right to send one write, committed before it is sent. It has its log row's id."""
+
+    organization_id = models.CharField(max_length=40)
+    customer_id = models.CharField(max_length=40)
+    agent_id = models.CharField(max_length=40)
+    tool_name = models.CharField(max_length=64)
+    # Digests: of the call id with its conversation and user, and of the arguments.
+    call_key = models.CharField(max_length=32, unique=True)
+    arguments_key = models.CharField(max_length=32)
+    conversation_key = models.CharField(max_length=32, null=True, db_index=True)
+    # A digest of what the caller meant. It is cleared once this write answers no others.
+    intent = models.CharField(max_length=32, null=True, db_index=True)
+    # For a call that was answered by another's write: that write's claim.
+    repeat_of = models.CharField(max_length=40, null=True)
+    # running, held, succeeded, failed, unknown, or repeat
+    state = models.CharField(max_length=10)
+    origin_key = models.CharField(max_length=32)
+    # Shared by the calls of one batch, which don't end each other's windows.
+    request_id = models.CharField(max_length=40)
+    window_ms = models.PositiveIntegerField()
+    started_at = models.DateTimeField()
+    # While running, the deadline. While held, the expiry. After that, when it ended.
+    ends_at = models.DateTimeField()
+    # Kept only while the call may yet be run: when held, running or unknown.
+    sealed_call = SealedField()
+    sealed_answer = SealedField()
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["organization_id", "id"],
+                condition=models.Q(sealed_call__gt=""),
+                name="claims_not_settled",
+            )
+        ]
+
+    @property
+    def confirmation_id(self) -> str:
+        return self.id.replace("log_", "cnf_")
+
+    def state_at(self, now: datetime) -> str:
+        """Time alone moves a claim on, so a crash needs no recovery step."""
+        if self.state == "running" and now > self.ends_at + _SETTLING_TIME:
+            return "unknown"
+        return "expired" if self.state == "held" and now > self.ends_at else self.state
+
+
+class CallCount(Row):
+    """How often one conversation has called one tool. Its id is a digest of the two."""
+
+    count = models.PositiveIntegerField(default=0)

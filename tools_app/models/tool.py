@@ -1,0 +1,84 @@
+from functools import cached_property
+
+from django.db import models
+from django.utils import timezone
+
+from agents_app.models import Agent
+from oktivo.accounts.models import Customer, Owned, Row
+from oktivo.connections.models import Connection
+from oktivo.core.spec import ToolSpec
+from oktivo.storage import JsonTextField
+
+
+class Tool(Owned):
+    """Inline when it has an agent, and shared otherwise."""
+
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="inline_tools")
+    # None for a shared tool that is organization-wide.
+    customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
+    connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
+    # The `ToolSpec`. The four columns after it are copies, to filter and constrain by.
+    fields = JsonTextField(default=dict)
+    name = models.CharField(max_length=64)
+    kind = models.CharField(max_length=10)
+    is_active = models.BooleanField(default=True)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    warnings = JsonTextField(default=list)
+    revision = models.PositiveIntegerField(default=0)
+    user_id = models.CharField(max_length=40, null=True)
+    verified_at = models.DateTimeField(null=True)
+    updated_at = models.DateTimeField(default=timezone.now)
+    deleted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "name"],
+                condition=models.Q(deleted_at=None, agent__isnull=False),
+                name="one_inline_tool_per_name",
+            ),
+            models.UniqueConstraint(
+                fields=["organization", "name"],
+                condition=models.Q(deleted_at=None, agent=None),
+                name="one_shared_tool_per_name",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec.model_validate(self.fields)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.agent_id is None
+
+
+class Link(Row):
+    """Gives an agent a shared tool."""
+
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="links")
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="links")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tool", "agent"], name="one_link")]
+
+
+class Revision(Row):
+    """A tool as one save left it."""
+
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="revisions")
+    number = models.PositiveIntegerField()
+    # created, updated, deleted or restored
+    event = models.CharField(max_length=10)
+    actor_label = models.CharField(max_length=254)
+    fields = JsonTextField(default=dict)
+    customer_id = models.CharField(max_length=40, null=True)
+    connection_id = models.CharField(max_length=40, null=True)
+    # The names of what this save changed, `auth` among them.
+    changed = JsonTextField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tool", "number"], name="one_revision")]

@@ -1,0 +1,148 @@
+"""What a save would store, checked in full with nothing written. Tests of drafts use it too."""
+
+from dataclasses import dataclass
+
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.selectors import owner_for
+from oktivo.connections.models import Connection
+from oktivo.connections.sealing import digest
+from oktivo.connections.selectors import check_fits, get_attachable
+from oktivo.connections.targets import check_target
+from oktivo.core.auth import NO_AUTH, Credential
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Conflict, Forbidden, Invalid
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import Name, Shape, without
+from oktivo.core.spec import ToolSpec
+from tools_app.models import Tool
+from tools_app.selectors import can_change, get_tool, require_tools
+
+# Ignored when sent, so that what GET returns can be sent back.
+_READ_ONLY = frozenset(
+    {"toolId", "orgUID", "userId", "isShared", "fullUrl", "warnings"}
+    | {"verifiedAt", "createdAt", "updatedAt", "deletedAt"}
+)
+_PLACEMENT = frozenset({"agentId", "customerUID", "connectionId", "revision"})
+
+
+class Placement(Shape):
+    agent_id: Name | None = None
+    customer_uid: Name | None = None
+    connection_id: Name | None = None
+    revision: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolPlan:
+    spec: ToolSpec
+    agent: Agent | None
+    customer_id: str | None
+    # A connection that many tools may use. Without one, the credential is the tool's own.
+    connection: Connection | None
+    credential: Credential | None
+
+    @property
+    def fingerprint(self) -> str:
+        """A passed test holds for as long as this stays the same."""
+        auth = self.credential.auth.whole() if self.credential else None
+        return digest(self.spec.request_fingerprint(), auth)
+
+
+def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> ToolPlan:
+    """`fields` are in the API's shape: a whole tool or, given `stored`, the changes to it.
+
+    A new tool is inline when it has an `agentId`.
+    """
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    if stored:
+        require_changeable(actor, stored)
+    placement = Placement.parse({name: fields[name] for name in _PLACEMENT & fields.keys()})
+    if stored and placement.revision not in (None, stored.revision):
+        raise Conflict(
+            f"Someone else has changed this tool: it is now at revision {stored.revision}"
+        )
+    own = without(fields, _READ_ONLY | _PLACEMENT | {"auth"})
+    spec = parse_tool(stored.spec.changed(own) if stored else own)
+    origin = check_target(spec.base_url, "baseUrl") if spec.base_url else ""
+    agent, customer_id = _choose_owner(actor, placement, "customerUID" in fields, stored)
+    if spec.parent_tool_id and not (stored and stored.parent_id == spec.parent_tool_id):
+        _check_parent(actor, spec.parent_tool_id, stored)
+
+    connection = _choose_connection(actor, fields, spec, stored)
+    if connection:
+        check_fits(connection, customer_id=customer_id, origin=origin)
+        return ToolPlan(spec, agent, customer_id, connection, connection.open())
+    return ToolPlan(spec, agent, customer_id, None, _own_credential(fields, origin, stored))
+
+
+def require_changeable(actor: Actor, tool: Tool) -> None:
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    if not can_change(actor, tool):
+        actor.require_whole_customer()
+        raise Forbidden("Only an org admin can change an organization-wide tool")
+
+
+def own_auth(tool: Tool | None) -> JsonObject:
+    """What may be shown of a tool's own credential."""
+    connection = tool.connection if tool else None
+    return connection.public_auth if connection and connection.is_private else {"type": "none"}
+
+
+def _choose_owner(
+    actor: Actor, placement: Placement, names_customer: bool, stored: Tool | None
+) -> tuple[Agent | None, str | None]:
+    if stored and placement.agent_id not in (None, stored.agent_id):
+        raise Invalid.about("agentId", "A tool can't be moved to another agent")
+    agent_id = stored.agent_id if stored else placement.agent_id
+    if agent_id:
+        agent = get_agent(actor, agent_id)
+        require_tools(agent)
+        if placement.customer_uid not in (None, agent.customer_id):
+            raise Invalid.about("customerUID", "An inline tool belongs to its agent's customer")
+        return agent, agent.customer_id
+    actor.require_whole_customer()
+    if stored and not names_customer:
+        return None, stored.customer_id
+    if stored and actor.customer_id and not placement.customer_uid:
+        raise Forbidden("Only an org admin can share a tool with the whole organization")
+    return None, owner_for(actor, placement.customer_uid)
+
+
+def _check_parent(actor: Actor, parent_id: str, stored: Tool | None) -> None:
+    ancestor: Tool | None = get_tool(actor, parent_id)
+    while ancestor and stored:
+        if ancestor.id == stored.id:
+            raise Invalid.about("parentToolId", "A tool can't be its own ancestor")
+        ancestor = ancestor.parent
+
+
+def _choose_connection(
+    actor: Actor, fields: JsonObject, spec: ToolSpec, stored: Tool | None
+) -> Connection | None:
+    attached = stored.connection if stored else None
+    attached = None if attached and attached.is_private else attached
+    wanted = fields.get("connectionId", attached.id if attached and "auth" not in fields else None)
+    if not wanted:
+        return None
+    if fields.get("auth") not in (None, {}, {"type": "none"}, own_auth(stored)):
+        raise Invalid.about("connectionId", "Use a connection or the tool's own auth, not both")
+    # A member may keep a connection that an admin attached, but not aim it at anything new.
+    if stored and attached and attached.id == wanted and spec.sends_the_same_as(stored.spec):
+        return attached
+    return get_attachable(actor, wanted.strip())
+
+
+def _own_credential(fields: JsonObject, origin: str, stored: Tool | None) -> Credential | None:
+    private = stored.connection if stored else None
+    before = private.open() if private and private.is_private else None
+    origins = frozenset([origin] if origin else [])
+    sent = fields.get("auth", {})
+    auth = (before.auth if before else NO_AUTH).updated(
+        {"type": "none"} if sent is None else sent,
+        new_origin=before is not None and not origins <= before.origins,
+    )
+    if auth.token_url:
+        check_target(auth.token_url, "auth.tokenUrl")
+    return None if auth.is_empty else Credential(auth, origins)

@@ -1,0 +1,1 @@
+"""The one call path: `invoke`, and the steps that it is made of."""

@@ -1,0 +1,84 @@
+"""What a claim keeps, encrypted, in order to run its call later or to answer a repeat."""
+
+from copy import copy
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+
+from oktivo.connections.sealing import seal, unseal
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, failed
+from tools_app.models import Claim
+from tools_app.runtime.recording import INTERRUPTED
+from tools_app.runtime.run import Call, Run
+
+HELD = Ending("held", AWAITING_APPROVAL, "confirmation_required", "Waiting for approval")
+DECLINED = failed(CallFailure("declined", "The action was declined, and nothing was done."))
+EXPIRED = failed(
+    CallFailure("confirmation_expired", "The approval didn't come in time, and nothing was done.")
+)
+
+_CALL_FIELDS = [field.name for field in fields(Call)]
+_ERASED = "The conversation has been erased, and this call's result with it."
+
+
+def seal_call(run: Run) -> str:
+    """The call with every value that it uses fixed, so that it runs later as it would now."""
+    used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
+    frozen = replace(
+        run.call,
+        call_id=run.call_id,
+        arguments=run.arguments,
+        user={name: value for name, value in run.user.items() if name != "creds"},
+        variables={k: v for k, v in run.values["variable"].items() if ("variable", k) in used},
+        saved={k: v for k, v in run.values["saved"].items() if ("saved", k) in used},
+    )
+    return seal(
+        {
+            "call": {name: getattr(frozen, name) for name in _CALL_FIELDS},
+            "displayName": run.tool.spec.title,
+            "fingerprint": run.tool.fingerprint,
+        }
+    )
+
+
+def open_call(claim: Claim) -> tuple[Call, str]:
+    """The stored call, and the fingerprint that its tool had."""
+    kept = unseal(claim.sealed_call)
+    return Call(**kept["call"]), kept["fingerprint"]
+
+
+def describe_hold(claim: Claim) -> JsonObject:
+    kept = unseal(claim.sealed_call)
+    return {
+        "id": claim.confirmation_id,
+        "name": claim.tool_name,
+        "displayName": kept["displayName"],
+        "input": kept["call"]["arguments"],
+        "expiresAt": claim.ends_at,
+    }
+
+
+def settled(claim: Claim, ending: Ending, saved: JsonObject | None = None) -> Claim:
+    """A copy of the claim as it stands once its call has ended so."""
+    claim = copy(claim)
+    claim.state, claim.ends_at = ending.outcome, datetime.now(UTC)
+    claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved or {}])
+    if ending.outcome != "unknown":
+        claim.sealed_call = ""
+        if ending.outcome == "failed" or not claim.window_ms:
+            claim.intent = None
+    return claim
+
+
+def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
+    """How the claim's call stands now, and the values that it saved."""
+    state = claim.state_at(datetime.now(UTC))
+    if state in ("held", "expired"):
+        return (HELD if state == "held" else EXPIRED), {}
+    if claim.state == "running" or (state == "unknown" and not claim.sealed_answer):
+        return INTERRUPTED, {}
+    if not claim.sealed_answer:
+        gone = failed(CallFailure("declined", _ERASED))
+        return (Ending("succeeded", {"message": _ERASED}) if state == "succeeded" else gone), {}
+    result, error, detail, saved = unseal(claim.sealed_answer)
+    return Ending(state, result, error, detail), saved  # type: ignore[arg-type]

@@ -1,0 +1,145 @@
+"""Sending one call: its attempts, its retries, and what a write's failure may mean."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from oktivo.core.auth import authorize
+from oktivo.core.http import Header, PreparedRequest, Reply
+from oktivo.core.jsonvalue import Json
+from oktivo.core.redaction import Redactor
+from oktivo.core.replies import read_content, status_failure
+from oktivo.core.request import with_headers
+from oktivo.core.results import CallFailure
+from oktivo.outbound.retries import retry_delay
+from oktivo.outbound.sender import SendError
+from oktivo.outbound.signing import signature_headers
+from tools_app.runtime.run import Run
+
+LATE_ANSWER_SECONDS = 60
+
+# The sender gives up on an unsent request at the deadline; this is its time to say so.
+_GRACE_SECONDS = 0.03
+_SHORTEST_ATTEMPT_SECONDS = 0.05
+# Shaping a reply this large would hold up every other call on the loop.
+_LARGE_REPLY_BYTES = 256_000
+
+
+@dataclass(slots=True)
+class Attempt:
+    number: int
+    allowed: int
+    was_sent: bool = True
+    retry_after: str = ""
+
+
+async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
+    """The model's result. Raises `CallFailure`."""
+    spec, auth = run.tool.spec, run.tool.auth
+    allowed = 1 + (spec.max_retries if spec.retry_on_failure else 0)
+    number, token, rejected = 0, "", ""
+    while True:
+        if auth.type == "oauth2":
+            token = await run.runtime.tokens.get(auth, run.deadline, rejected=rejected)
+            run.redactor |= Redactor([token])
+        number += 1
+        attempt = Attempt(number, allowed)
+        try:
+            return await _try(
+                run, authorize(_stamp(run, request), auth, access_token=token), attempt
+            )
+        except CallFailure as failure:
+            if token and failure.status == 401 and not rejected:
+                # The endpoint did nothing with it, so even a write may go again.
+                rejected, allowed = token, allowed + 1
+                continue
+            pause = retry_delay(number, attempt.retry_after, datetime.now(UTC))
+            has_time = time.monotonic() + pause + _SHORTEST_ATTEMPT_SECONDS < run.deadline
+            if number >= allowed or not has_time or not _may_retry(run, attempt, failure):
+                raise
+        await asyncio.sleep(pause)
+
+
+def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
+    """The result that a reply gives. Raises `CallFailure`."""
+    content = read_content(reply)
+    run.status, run.content = reply.status, content.scrubbed(run.redactor)
+    if not 200 <= reply.status < 300:
+        raise status_failure(reply.status, run.content, attempt.number, attempt.allowed)
+    result, run.to_save = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
+    return result
+
+
+def may_have_landed(failure: CallFailure, *, was_sent: bool = True) -> bool:
+    """Whether a write that ended so might have taken effect all the same."""
+    if not was_sent or failure.code == "declared_failure":
+        return False
+    # A gateway's error says nothing of the server behind it, and a 3xx often follows success.
+    return failure.status is None or failure.status < 400 or failure.status in (502, 504)
+
+
+async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
+    started, landed_before = time.monotonic(), run.may_have_landed
+    entry: dict[str, Json] = {"status": None, "error": None, "durationMs": 0}
+    run.attempts.append(entry)
+    run.status = run.content = None
+    # Assumed until the reply says otherwise, so that even a fault of ours errs on the safe side.
+    run.may_have_landed = run.tool.is_write
+    try:
+        reply = await _exchange(run, request, attempt)
+        attempt.retry_after = reply.retry_after
+        if len(reply.body) > _LARGE_REPLY_BYTES:
+            return await asyncio.to_thread(interpret, run, reply, attempt)
+        return interpret(run, reply, attempt)
+    except CallFailure as failure:
+        entry["error"] = failure.code
+        if not may_have_landed(failure, was_sent=attempt.was_sent):
+            run.may_have_landed = landed_before
+        raise
+    finally:
+        entry.update(status=run.status, durationMs=round((time.monotonic() - started) * 1000))
+
+
+async def _exchange(run: Run, request: PreparedRequest, attempt: Attempt) -> Reply:
+    sender, deadline = run.runtime.sender, run.deadline
+    try:
+        if not run.tool.is_write:
+            return await sender.send(request, send_by=deadline, answer_by=deadline, resendable=True)
+        listening = run.runtime.spawn(
+            sender.send(
+                request,
+                send_by=deadline,
+                answer_by=deadline + LATE_ANSWER_SECONDS,
+                resendable=False,
+            )
+        )
+        await asyncio.wait([listening], timeout=deadline + _GRACE_SECONDS - time.monotonic())
+        if listening.done():
+            return listening.result()
+    except SendError as error:
+        attempt.was_sent, run.status = error.sent, error.status
+        raise CallFailure(error.code, error.detail, status=error.status) from None
+    run.late_reply = listening
+    raise CallFailure("timeout", f"The endpoint didn't answer in {run.tool.spec.timeout_ms} ms")
+
+
+def _may_retry(run: Run, attempt: Attempt, failure: CallFailure) -> bool:
+    is_cut_off = failure.code in ("connection_failed", "timeout")
+    status = failure.status if failure.code == "http_status_error" else None
+    if run.tool.spec.effect == "write":
+        return (is_cut_off and not attempt.was_sent) or status == 429
+    return is_cut_off or status in (408, 429) or (status or 0) >= 500
+
+
+def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
+    """Adds the idempotency key, which all attempts share, and this attempt's signature."""
+    added: tuple[Header, ...] = ()
+    if run.tool.is_write and all(name.lower() != "idempotency-key" for name, _ in request.headers):
+        added += (("Idempotency-Key", run.log_id),)
+    if run.tool.wire_spec.kind in ("webhook", "function"):
+        now = datetime.now(UTC)
+        secrets = [key for key, until in run.toolbox.signing_secrets if not until or now < until]
+        added += signature_headers(secrets, run.log_id, request.body or b"", now)
+    run.added_headers = added
+    return with_headers(request, *added) if added else request

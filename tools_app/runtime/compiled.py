@@ -1,0 +1,99 @@
+"""A tool as `invoke` takes it: parsed once, with its credential, and tied to no row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from oktivo.connections.oauth import client_credentials
+from oktivo.connections.sealing import digest
+from oktivo.core.arguments import ArgumentChecker
+from oktivo.core.auth import NO_AUTH, Auth, Credential
+from oktivo.core.checks import placeholders_of
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.placeholders import Placeholder
+from oktivo.core.redaction import Redactor
+from oktivo.core.replies import ReplyShaper
+from oktivo.core.request import RequestTemplate
+from oktivo.core.spec import ToolSpec
+
+
+# Compared by identity: an edit or a passed test makes a new one.
+@dataclass(frozen=True, eq=False)
+class CompiledTool:
+    spec: ToolSpec
+    id: str = ""
+    is_shared: bool = False
+    credential: Credential | None = None
+    # Where the agent has its local tools answered, if it does.
+    callback_url: str = ""
+    # Answers a tool that is built into Oktivo.
+    built_in: Callable[[JsonObject], Json] | None = None
+    # Stands in for a name that the agent has no tool for.
+    is_absent: bool = False
+
+    @cached_property
+    def wire_spec(self) -> ToolSpec:
+        """What is really sent: a local tool with a callback goes there as a function."""
+        if self.spec.kind != "local":
+            return self.spec
+        wire = {"base_url": self.callback_url, "path": "", "query": (), "headers": ()}
+        return self.spec.model_copy(
+            update={**wire, "kind": "function" if self.callback_url else "local"}
+        )
+
+    @cached_property
+    def checker(self) -> ArgumentChecker:
+        return ArgumentChecker(self.spec)
+
+    @cached_property
+    def template(self) -> RequestTemplate | None:
+        return RequestTemplate(self.wire_spec) if self.wire_spec.sends else None
+
+    @cached_property
+    def shaper(self) -> ReplyShaper:
+        return ReplyShaper(self.wire_spec)
+
+    @cached_property
+    def auth(self) -> Auth:
+        return self.credential.auth if self.credential and self.spec.kind != "local" else NO_AUTH
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        auth = self.auth
+        encoded = [client_credentials(auth)] if auth.type == "oauth2" else []
+        return Redactor([*auth.secret_values(), *encoded])
+
+    @cached_property
+    def placeholders(self) -> tuple[Placeholder, ...]:
+        return self.template.placeholders if self.template else placeholders_of(self.wire_spec)
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        return frozenset(placeholder.source for placeholder in self.placeholders)
+
+    @cached_property
+    def vault_names(self) -> list[str]:
+        return [p.path[1] for p in self.placeholders if p.source == "user" and p.path[0] == "creds"]
+
+    @cached_property
+    def reads_conversation(self) -> bool:
+        shows_user = self.spec.kind == "webhook" or self.spec.mock
+        return shows_user or bool(self.sources & {"user", "variable", "saved"})
+
+    @cached_property
+    def masks_values(self) -> bool:
+        """Whether the request that is shown must be built apart from the one that is sent."""
+        return bool(self.spec.sensitive_params) or any(p.is_secret for p in self.placeholders)
+
+    @cached_property
+    def is_write(self) -> bool:
+        return self.template is not None and self.spec.effect != "read"
+
+    @cached_property
+    def runs_once(self) -> bool:
+        """Whether repeats are suppressed. Reads, mocks and local tools always run."""
+        return self.is_write and self.spec.kind != "local"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.id, self.wire_spec.to_json())

@@ -1,0 +1,64 @@
+"""A write's answer that comes after its deadline: it settles the write, and joins its log row."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from logs_app.entries import amend_log
+from oktivo.core.http import Reply
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import CallFailure, Ending, failed, unknown
+from oktivo.outbound.sender import SendError
+from tools_app.models import Claim
+from tools_app.runtime.answers import settled
+from tools_app.runtime.attempts import Attempt, interpret, may_have_landed
+from tools_app.runtime.recording import saving_writes, scrubber_for, shown_response
+from tools_app.runtime.run import Run
+from tools_app.runtime.services import Write
+
+
+@dataclass(frozen=True, slots=True)
+class _LateAnswer:
+    log_id: str
+    ending: Ending
+    saved: JsonObject
+    shown: JsonObject
+
+
+def listen_for_late_answer(run: Run) -> None:
+    if run.late_reply:
+        run.runtime.spawn(_listen(run, run.late_reply))
+
+
+async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
+    count = len(run.attempts)
+    try:
+        ending = Ending("succeeded", interpret(run, await late_reply, Attempt(count, count)))
+    except SendError:
+        return
+    except CallFailure as failure:
+        # This attempt's failure says nothing of an earlier one that may have landed.
+        is_in_doubt = count > 1 or may_have_landed(failure)
+        ending = unknown(failure) if is_in_doubt else failed(failure)
+    response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
+    shown = {
+        "outcome": ending.outcome,
+        "afterMs": run.elapsed_ms,
+        **(response or {"status": run.status, "body": None}),
+    }
+    answer = _LateAnswer(run.log_id, ending, run.to_save, shown)
+    await run.runtime.record(Write(_record, answer), *saving_writes(run))
+
+
+def _record(answers: Sequence[_LateAnswer]) -> None:
+    for answer in answers:
+        ending = answer.ending
+        claim = Claim.unscoped.select_for_update().filter(id=answer.log_id).first()
+        # A person may have settled it meanwhile, but the endpoint's own "done" outranks that.
+        open_states = ("unknown", "failed") if ending.outcome == "succeeded" else ("unknown",)
+        columns: JsonObject = {}
+        if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
+            columns = {"outcome": ending.outcome, "error": ending.error or ""}
+            if claim:
+                settled(claim, ending, answer.saved).save()
+        amend_log(answer.log_id, detail={"lateAnswer": answer.shown}, **columns)

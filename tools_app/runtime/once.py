@@ -1,0 +1,137 @@
+"""One write per intention: claim it, send it, settle it. A repeat gets the first one's answer."""
+
+import asyncio
+import time
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from logs_app.alerts import raise_alert
+from logs_app.entries import save_logs
+from oktivo.connections.sealing import digest
+from oktivo.core.errors import Conflict
+from oktivo.core.jsonvalue import Json
+from oktivo.core.request import public_user
+from oktivo.core.results import CallResult, Ending, mark_already_done
+from oktivo.storage import upsert
+from tools_app.models import Claim
+from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
+from tools_app.runtime.claims import Bid, Verdict, judge_bids, reload_claim
+from tools_app.runtime.executing import execute
+from tools_app.runtime.late import listen_for_late_answer
+from tools_app.runtime.limiting import limit_for, over_limit
+from tools_app.runtime.recording import (
+    closing_writes,
+    ends_at,
+    saving_writes,
+    write_up,
+    write_up_running,
+)
+from tools_app.runtime.run import Run
+from tools_app.runtime.services import Runtime, Write
+
+HOLD_LIFETIME = timedelta(minutes=15)
+
+
+async def run_once(run: Run) -> CallResult:
+    """For a prepared write, or a call that needs confirmation."""
+    spec, claim = run.tool.spec, _draft_claim(run)
+    claim.intent, claim.sealed_call = _intent(run), seal_call(run)
+    if spec.requires_confirmation:
+        claim.state, claim.ends_at = "held", run.created_at + HOLD_LIFETIME
+    log = write_up(run, HELD) if spec.requires_confirmation else write_up_running(run)
+    # Commit the claim first: if we crash mid-call, a retry must not book the table twice.
+    verdict = await _place(run, Bid(claim, log, limit_for(run), spec.repeat_window_ms > 0))
+    if verdict.kind == "over_limit":
+        ending = run.fail(over_limit(run))
+        await run.runtime.record(*closing_writes(run, ending))
+        return run.answer(ending)
+    if verdict.kind != "granted":
+        return await _answer_repeat(run, verdict)
+    if not spec.requires_confirmation:
+        return await settle(run, claim, await execute(run))
+    if not run.call.can_confirm:
+        await run.runtime.query(raise_alert, "held", log)
+    return run.answer(HELD, confirmation=describe_hold(claim))
+
+
+async def answer_resend(run: Run) -> CallResult | None:
+    """For a call that can't run now, but may be the resend of a write that already has."""
+    verdict = await _place(run, Bid(_draft_claim(run), None))
+    return None if verdict.kind == "unseen" else await _answer_repeat(run, verdict)
+
+
+async def settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
+    claim = settled(claim, ending, run.to_save)
+    await run.runtime.record(Write(upsert, claim), *closing_writes(run, ending))
+    result = run.answer(ending)
+    listen_for_late_answer(run)
+    return result
+
+
+async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) -> Claim:
+    """Polls, because the write may be running in another process."""
+    pause = 0.01
+    while claim.state_at(datetime.now(UTC)) == "running" and time.monotonic() < deadline:
+        await asyncio.sleep(min(pause, deadline - time.monotonic()))
+        pause = min(pause * 1.5, 0.1)
+        claim = await runtime.query(reload_claim, claim)
+    return claim
+
+
+async def _place(run: Run, bid: Bid) -> Verdict:
+    lock = run.conversation_key or bid.claim.call_key
+    verdict: Verdict = await run.runtime.writer.submit(judge_bids, bid, lock=lock, durable=True)
+    if verdict.kind == "mismatch":
+        raise Conflict.about("callId", "This id was already used with another tool or arguments")
+    return verdict
+
+
+async def _answer_repeat(run: Run, verdict: Verdict) -> CallResult:
+    claim = await wait_until_settled(run.runtime, verdict.claim, run.deadline)
+    ending, run.to_save = present_ending(claim)
+    writes = []
+    # A resend is the same call over again. A repeat is the model asking anew, so it is told.
+    if verdict.kind == "repeat" and ending.outcome == "succeeded":
+        ending = replace(ending, result=mark_already_done(ending.result))
+        writes = saving_writes(run) if run.to_save else []
+    run.request = None
+    await run.runtime.record(Write(save_logs, write_up(run, ending, repeat_of=claim.id)), *writes)
+    confirmation = describe_hold(claim) if ending.outcome == "held" else None
+    return run.answer(ending, repeated=True, confirmation=confirmation)
+
+
+def _draft_claim(run: Run) -> Claim:
+    toolbox, tool, call = run.toolbox, run.tool, run.call
+    arguments = call.arguments if run.arguments is None else run.arguments
+    origin = tool.template.origin if tool.template and tool.runs_once else ""
+    return Claim(
+        id=run.log_id,
+        created_at=run.created_at,
+        organization_id=toolbox.organization_id,
+        customer_id=toolbox.customer_id,
+        agent_id=toolbox.agent_id,
+        tool_name=tool.spec.tool_name[:64],
+        call_key=digest(toolbox.agent_id, call.conversation_id, run.user.get("id"), run.call_id),
+        arguments_key=digest(arguments) if tool.id else "",
+        conversation_key=run.conversation_key or None,
+        state="running",
+        origin_key=digest(origin),
+        request_id=call.request_id or run.log_id,
+        window_ms=tool.spec.repeat_window_ms if tool.runs_once else 0,
+        started_at=run.created_at,
+        ends_at=ends_at(run),
+    )
+
+
+def _intent(run: Run) -> str | None:
+    if not run.conversation_key:
+        return None
+    tool = run.tool
+    served: list[Json] = [
+        placeholder.look_up(run.values)
+        for placeholder in (tool.placeholders if tool.template else ())
+        if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
+    ]
+    user = public_user(run.user) if tool.spec.kind == "webhook" else run.user.get("id")
+    name, occurrence = tool.spec.tool_name, run.call.occurrence
+    return digest(run.conversation_key, name, run.arguments, served, user, occurrence)

@@ -1,0 +1,153 @@
+"""What a call leaves behind: its log row, and the values that it saves."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from agents_app.conversations import Change, apply_changes
+from logs_app.entries import SHORTEST_SENSITIVE, Scrubber, save_logs
+from logs_app.models import ENDPOINT_FAILURE, CallLog
+from oktivo.core.arguments import read_arguments
+from oktivo.core.auth import authorize
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.redaction import MASK, Redactor, texts_under
+from oktivo.core.results import CallFailure, Ending, unknown
+from tools_app.runtime.preparing import masked_values
+from tools_app.runtime.run import Run
+from tools_app.runtime.services import Write
+
+INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
+
+
+def closing_writes(run: Run, ending: Ending) -> list[Write]:
+    return [Write(save_logs, write_up(run, ending)), *saving_writes(run)]
+
+
+def saving_writes(run: Run) -> list[Write]:
+    """Each run replaces or clears its `saveFields`, so a failed look-up leaves nothing stale."""
+    names = run.tool.spec.save_fields
+    if not names or not run.conversation_key:
+        return []
+    saved = {name: run.to_save.get(name) for name in names}
+    change = Change(run.conversation_key, saved=saved, log_id=run.log_id)
+    return [Write(apply_changes, change, run.conversation_key)]
+
+
+def write_up_running(run: Run) -> CallLog:
+    """The row that is committed before a write is sent, and stands if we never return."""
+    log = write_up(run, INTERRUPTED)
+    log.running_until = ends_at(run)
+    return log
+
+
+def ends_at(run: Run) -> datetime:
+    left = run.tool.spec.timeout_ms - run.elapsed_ms
+    return datetime.now(run.created_at.tzinfo) + timedelta(milliseconds=left)
+
+
+def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
+    toolbox, tool, call = run.toolbox, run.tool, run.call
+    detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
+    detail.update(attempts=run.attempts.copy(), notes=run.notes.copy())
+    if repeat_of:
+        detail["repeatOf"] = repeat_of
+    if call.version is not None:
+        detail["version"] = call.version
+    return CallLog(
+        id=run.log_id,
+        created_at=run.created_at,
+        organization_id=toolbox.organization_id,
+        customer_id=toolbox.customer_id,
+        agent_id=toolbox.agent_id,
+        agent_name=toolbox.agent.name if toolbox.agent_id else "",
+        tool_id=tool.id,
+        tool_name=tool.spec.tool_name,
+        kind=tool.spec.kind,
+        is_shared=tool.is_shared,
+        source=call.source,
+        call_id=run.call_id,
+        conversation_id=call.conversation_id,
+        outcome=ending.outcome,
+        error=ending.error or "",
+        tag=ENDPOINT_FAILURE if run.is_endpoint_at_fault else "",
+        repeated=bool(repeat_of),
+        was_sent=bool(run.attempts),
+        status=run.status,
+        duration_ms=run.elapsed_ms,
+        running_until=None,
+        detail=detail,
+    )
+
+
+def describe(run: Run, ending: Ending) -> JsonObject:
+    """The call from its arguments to its result, fit to be shown."""
+    arguments = _shown_arguments(run)
+    scrub = scrubber_for(run)
+    return {
+        "arguments": scrub.value(arguments),
+        "request": _shown_request(run, scrub),
+        "response": shown_response(run, scrub),
+        "result": scrub.value(ending.result),
+        "reason": scrub.line(ending.detail),
+    }
+
+
+def scrubber_for(run: Run) -> Scrubber:
+    if not (names := run.tool.spec.sensitive_params):
+        return Scrubber(run.redactor)
+    reply = run.content.value if run.content else None
+    holders = [_shown_arguments(run), list(run.values.values()), run.tool.spec.fixed_params, reply]
+    sensitive = Redactor(texts_under(holders, names), shortest=SHORTEST_SENSITIVE)
+    return Scrubber(run.redactor | sensitive, names)
+
+
+def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
+    if run.status is None:
+        return None
+    return {"status": run.status, "body": scrub.value(run.content.value) if run.content else None}
+
+
+def _shown_arguments(run: Run) -> Json:
+    if run.arguments is not None:
+        return run.arguments
+    with suppress(CallFailure):
+        return read_arguments(run.call.arguments)
+    # In text that can't be parsed, a sensitive value can't be found.
+    return MASK if run.tool.spec.sensitive_params else run.call.arguments
+
+
+def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
+    tool, request = run.tool, run.request
+    if request is None or tool.template is None:
+        return None
+    if tool.masks_values:
+        try:
+            request = tool.template.build(masked_values(tool, run.values), run.call_id)
+        except CallFailure:
+            # A placeholder reaches inside a value that is masked whole.
+            return _request_outline(run)
+    request = authorize(request, tool.auth, masked=True)
+    return {
+        "method": request.method,
+        "url": scrub.line(request.url),
+        "headers": scrub.headers(request.headers + run.added_headers),
+        "body": None if request.body is None else scrub.body(request.body.decode()),
+    }
+
+
+def _request_outline(run: Run) -> JsonObject | None:
+    """The URL's template, since a filled one holds arguments."""
+    if run.request is None:
+        return None
+    url = run.tool.wire_spec.full_url
+    return {"method": run.request.method, "url": url, "headers": {}, "body": None}
+
+
+def _describe_without_bodies(run: Run) -> JsonObject:
+    return {
+        "arguments": None,
+        "request": _request_outline(run),
+        "response": None if run.status is None else {"status": run.status, "body": None},
+        "result": None,
+        "reason": "",
+        "bodiesOmitted": True,
+    }

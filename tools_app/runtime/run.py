@@ -1,0 +1,103 @@
+"""A call as a door hands it over, and its state on the way through `invoke`."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from oktivo.core.http import PreparedRequest, Reply
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.placeholders import Values
+from oktivo.core.redaction import Redactor
+from oktivo.core.replies import Content
+from oktivo.core.results import CallFailure, CallResult, Ending, failed, unknown
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.services import Runtime
+from tools_app.runtime.toolbox import Toolbox
+
+
+@dataclass(slots=True)
+class Call:
+    tool_name: str
+    # As the model gave them: an object, or JSON text that may be malformed.
+    arguments: Json = None
+    call_id: str = ""
+    conversation_id: str = ""
+    user: JsonObject = field(default_factory=dict, repr=False)
+    variables: JsonObject = field(default_factory=dict)
+    # The door, for the log. A `test` is never held, limited or taken for a repeat.
+    source: str = "api"
+    version: int | None = None
+    # Whether the door's caller can answer a hold. If not, the organization is alerted.
+    can_confirm: bool = True
+    # Whether the door can hand a local tool's call back to its caller.
+    hands_back: bool = False
+    # The calls of one batch share a request id. Identical ones count up from 0, and are all meant.
+    request_id: str = ""
+    occurrence: int = 0
+    # Given, it stands in for all that the conversation has stored.
+    saved: JsonObject | None = None
+
+    @property
+    def is_test(self) -> bool:
+        return self.source == "test"
+
+
+@dataclass(slots=True)
+class Run:
+    runtime: Runtime
+    toolbox: Toolbox
+    tool: CompiledTool
+    call: Call
+    log_id: str = field(default_factory=lambda: new_id("log"))
+    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    started: float = field(default_factory=time.monotonic)
+    conversation_key: str = ""
+    # Filled in as the steps go.
+    arguments: JsonObject | None = None
+    values: Values = field(default_factory=dict, repr=False)
+    redactor: Redactor = field(default_factory=Redactor)
+    request: PreparedRequest | None = None
+    # Headers of ours, such as the idempotency key, as the last attempt sent them.
+    added_headers: tuple[tuple[str, str], ...] = ()
+    attempts: list[JsonObject] = field(default_factory=list)
+    status: int | None = None
+    content: Content | None = None
+    to_save: JsonObject = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # Once a write may have landed, no later failure clears that.
+    may_have_landed: bool = False
+    is_endpoint_at_fault: bool = False
+    # A write's reply that hadn't come by the deadline, and is still being listened for.
+    late_reply: asyncio.Task[Reply] | None = None
+
+    @property
+    def call_id(self) -> str:
+        return self.call.call_id or self.log_id.replace("log_", "call_")
+
+    @property
+    def deadline(self) -> float:
+        return self.started + self.tool.spec.timeout_ms / 1000
+
+    @property
+    def elapsed_ms(self) -> int:
+        return round((time.monotonic() - self.started) * 1000)
+
+    @property
+    def user(self) -> JsonObject:
+        user: JsonObject = self.values.get("user", self.call.user)
+        return user
+
+    def fail(self, failure: CallFailure) -> Ending:
+        if self.may_have_landed:
+            return unknown(failure)
+        return failed(failure, self.tool.spec.messages.get("failed", ""))
+
+    def answer(
+        self, ending: Ending, *, repeated: bool = False, confirmation: JsonObject | None = None
+    ) -> CallResult:
+        attempts = len(self.attempts)
+        return CallResult(
+            ending, self.call_id, self.log_id, self.elapsed_ms, attempts, repeated, confirmation
+        )

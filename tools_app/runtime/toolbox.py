@@ -1,0 +1,87 @@
+"""An agent's tools, resolved and compiled, with all else that its calls need."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from weakref import WeakValueDictionary
+
+from agents_app.models import Agent
+from agents_app.selectors import live_agents
+from oktivo.accounts.access import Feature
+from oktivo.accounts.selectors import found
+from oktivo.connections.signing_secrets import SigningSecrets, open_signing_secrets
+from oktivo.core.agent import AgentSpec
+from oktivo.core.errors import NotFound
+from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
+from tools_app.models import Tool
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.selectors import resolve_tools
+
+# So that agents share what they have in common, and an edit compiles only what it changed.
+_compiled: WeakValueDictionary[object, CompiledTool] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Toolbox:
+    organization_id: str
+    customer_id: str
+    agent_id: str
+    agent: AgentSpec
+    # Before `allowToolUse` and `availableTools` have narrowed them.
+    all_tools: Mapping[str, CompiledTool]
+    signing_secrets: SigningSecrets = field(default=(), repr=False)
+    _rendered: dict[object, bytes] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def tools(self) -> dict[str, CompiledTool]:
+        return {name: tool for name, tool in self.all_tools.items() if self.agent.offers(name)}
+
+    def render(self, key: object, describe: Callable[[], Json]) -> bytes:
+        """A listing of these tools, serialised once."""
+        if key not in self._rendered:
+            self._rendered[key] = dump_json(describe())
+        return self._rendered[key]
+
+
+def load_toolbox(organization_id: str, agent_id: str, version: int | None = None) -> Toolbox:
+    agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
+    if version is not None:
+        raise NotFound("Version not found")
+    tools = {tool.name: compile_tool(tool, agent) for tool in resolve_tools(agent)}
+    if built_in := transfer_tool(agent):
+        tools.setdefault(TRANSFER_TOOL, built_in)
+    return pack_toolbox(agent.organization_id, agent.customer_id, agent.id, agent.spec, tools)
+
+
+def pack_toolbox(
+    organization_id: str,
+    customer_id: str,
+    agent_id: str,
+    agent: AgentSpec,
+    tools: Mapping[str, CompiledTool],
+) -> Toolbox:
+    kinds = {tool.spec.kind for tool in tools.values()}
+    signs = agent.tool_callback_url or kinds & {"webhook", "function"}
+    secrets = open_signing_secrets(organization_id) if signs else ()
+    return Toolbox(organization_id, customer_id, agent_id, agent, tools, secrets)
+
+
+def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
+    connection = tool.connection
+    callback_url = agent.spec.tool_callback_url if agent and tool.kind == "local" else ""
+    connected = connection and (connection.id, connection.updated_at)
+    key = (tool.id, tool.revision, tool.verified_at, connected, callback_url)
+    if (compiled := _compiled.get(key)) is None:
+        credential = connection.open() if connection else None
+        compiled = CompiledTool(tool.spec, tool.id, tool.is_shared, credential, callback_url)
+        _compiled[key] = compiled
+    return compiled
+
+
+def transfer_tool(agent: Agent) -> CompiledTool | None:
+    transfers = agent.spec.transfers
+    if not transfers or Feature.IVR_CALL_TRANSFER not in agent.customer.active_features:
+        return None
+    answer = partial(answer_transfer, transfers)
+    return CompiledTool(transfer_spec(transfers), TRANSFER_TOOL, built_in=answer)

@@ -1,0 +1,74 @@
+from django.db.models import Q, QuerySet
+
+from agents_app.models import Agent
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Feature, require_feature
+from oktivo.accounts.selectors import found
+from oktivo.core.checks import missing_variables
+from tools_app.models import Link, Tool
+
+
+def list_tools(actor: Actor, *, deleted_too: bool = False) -> QuerySet[Tool]:
+    """Shared and inline. A key for one agent sees only that agent's."""
+    tools = actor.owned_or_shared(Tool.unscoped.select_related("connection"))
+    if actor.agent_id:
+        tools = tools.filter(_of_agent(actor.agent_id))
+    return tools if deleted_too else tools.filter(deleted_at=None)
+
+
+def list_shared_tools(actor: Actor) -> QuerySet[Tool]:
+    return list_tools(actor).filter(agent=None)
+
+
+def get_tool(
+    actor: Actor, tool_id: str, *, shared: bool | None = None, deleted_too: bool = False
+) -> Tool:
+    tools = list_tools(actor, deleted_too=deleted_too)
+    if shared is not None:
+        tools = tools.filter(agent__isnull=shared)
+    tool = found(tools, tool_id, "Tool")
+    if tool.agent:
+        require_tools(tool.agent)
+    return tool
+
+
+def can_change(actor: Actor, tool: Tool) -> bool:
+    """Of a tool that the actor can see, and scopes aside."""
+    return not tool.is_shared or actor.can_change(tool.customer_id)
+
+
+def require_tools(agent: Agent) -> None:
+    require_feature(agent.customer.active_features, Feature.DYNAMIC_TOOLS)
+
+
+def tools_of(agent: Agent) -> QuerySet[Tool]:
+    """Its inline and linked tools, active or not, in the order that they were made."""
+    tools = Tool.unscoped.filter(_of_agent(agent.id), deleted_at=None)
+    return tools.select_related("connection").order_by("id")
+
+
+def resolve_tools(agent: Agent) -> list[Tool]:
+    """The active tools that an agent's calls reach. An inline tool wins its name."""
+    if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
+        return []
+    tools = list(tools_of(agent).filter(is_active=True))
+    inline = {tool.name for tool in tools if not tool.is_shared}
+    return [tool for tool in tools if not (tool.is_shared and tool.name in inline)]
+
+
+def list_links(actor: Actor) -> QuerySet[Link]:
+    """Those of the agents that the actor can see."""
+    return Link.unscoped.filter(agent__in=list_agents(actor)).order_by("id")
+
+
+def link_warnings(tool: Tool, agent: Agent) -> list[str]:
+    return [
+        f"{tool.name} uses the variable {name}, which {agent.name} lacks: "
+        "add it to the agent, or send it with each call"
+        for name in missing_variables(tool.spec, agent.spec.variables)
+    ]
+
+
+def _of_agent(agent_id: str) -> Q:
+    linked = Link.unscoped.filter(agent_id=agent_id).values("tool_id")
+    return Q(agent_id=agent_id) | Q(id__in=linked)
