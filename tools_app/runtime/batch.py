@@ -1,0 +1,71 @@
+"""The calls of one model turn: reads run together, writes in turn, and each gets an answer."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from oktivo.connections.sealing import digest
+from oktivo.core.errors import Conflict, Invalid, Unavailable
+from oktivo.core.ids import new_id
+from oktivo.core.limits import MAX_CALLS_PER_BATCH
+from oktivo.core.results import CallFailure, CallResult, invalid_arguments
+from tools_app.runtime.invoke import invoke_run, start_run
+from tools_app.runtime.run import Call, Run
+from tools_app.runtime.services import Runtime
+from tools_app.runtime.toolbox import Toolbox
+
+
+async def invoke_batch(
+    runtime: Runtime, toolbox: Toolbox, calls: Sequence[Call]
+) -> list[CallResult]:
+    """The results in order. A call that `invoke` would raise for fails alone, with no log row."""
+    if len(calls) > MAX_CALLS_PER_BATCH:
+        raise Invalid.about("calls", f"Send {MAX_CALLS_PER_BATCH} calls at most")
+    if len(calls) > 1:
+        _number(toolbox, calls)
+    results: list[CallResult] = []
+    for group in _groups(toolbox, calls):
+        # Started only now, so that each call has its whole deadline.
+        runs = [start_run(runtime, toolbox, call) for call in group]
+        if len(runs) == 1:
+            results.append(await _answer(runs[0]))
+        else:
+            results += await asyncio.gather(*map(_answer, runs))
+    return results
+
+
+def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
+    request_id, seen = new_id("req"), Counter[str]()
+    for call in calls:
+        call.request_id = request_id
+        if (tool := toolbox.tools.get(call.tool_name)) and tool.runs_once:
+            with suppress(CallFailure):
+                key = digest(call.tool_name, tool.checker.check(call.arguments))
+                call.occurrence = seen[key]
+                seen[key] += 1
+
+
+def _groups(toolbox: Toolbox, calls: Sequence[Call]) -> list[list[Call]]:
+    """A write runs alone, and a read of saved values waits for the calls before it."""
+    groups: list[list[Call]] = []
+    follows_write = True
+    for call in calls:
+        tool = toolbox.tools.get(call.tool_name)
+        is_write = tool is not None and tool.is_write
+        if follows_write or is_write or (tool and "saved" in tool.sources):
+            groups.append([])
+        groups[-1].append(call)
+        follows_write = is_write
+    return groups
+
+
+async def _answer(run: Run) -> CallResult:
+    try:
+        return await invoke_run(run)
+    except Conflict as refusal:
+        failure = invalid_arguments({"callId": refusal.errors["callId"][0]})
+    except Unavailable as refusal:
+        failure = CallFailure("internal_error", refusal.message)
+    run.log_id = ""
+    return run.answer(run.fail(failure))
