@@ -74,7 +74,7 @@ def without(fields: Mapping[str, Any], names: frozenset[str]) -> JsonObject:
 def _explain(error: ErrorDetails, within: str) -> Invalid:
     field = ".".join(str(part) for part in (within, *error["loc"]) if part not in ("", "[key]"))
     is_blank = error["type"] == "string_type" and error["input"] is None
-    if error["type"] in ("missing", "string_too_short") or is_blank:
+    if error["type"] in ("missing", "string_too_short", "too_short") or is_blank:
         return Invalid.missing(field)
     problem = {
         "extra_forbidden": "There is no such field",

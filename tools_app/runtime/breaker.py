@@ -1,7 +1,7 @@
 """Answers at once for an endpoint that is down, so that callers don't each wait out a timeout."""
 
-import time
 from dataclasses import dataclass
+from time import monotonic
 from weakref import WeakKeyDictionary
 
 from oktivo.core.results import CallFailure
@@ -24,15 +24,15 @@ class Breaker:
 
     def is_open(self, tool: CompiledTool, customer_id: str) -> bool:
         circuit = self._tripped(tool, customer_id)
-        return circuit is not None and time.monotonic() < circuit.next_probe
+        return circuit is not None and monotonic() < circuit.next_probe
 
     def admit(self, tool: CompiledTool, customer_id: str) -> None:
         """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
         if circuit := self._tripped(tool, customer_id):
-            if time.monotonic() < circuit.next_probe:
+            if monotonic() < circuit.next_probe:
                 detail = f"The endpoint failed {_FAILURES_TO_OPEN} times in a row, and is resting"
                 raise CallFailure("circuit_open", detail)
-            circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
+            circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
 
     def note(self, tool: CompiledTool, customer_id: str, failure: CallFailure | None) -> None:
         if failure and (
@@ -41,7 +41,7 @@ class Breaker:
             circuit = self._circuits.setdefault(tool, {}).setdefault(customer_id, _Circuit())
             circuit.failures += 1
             if circuit.failures == _FAILURES_TO_OPEN:
-                circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
+                circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
         elif circuits := self._circuits.get(tool):
             circuits.pop(customer_id, None)
 

@@ -1,4 +1,5 @@
 from django.contrib.auth import authenticate
+from django.http import HttpRequest
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -28,8 +29,11 @@ class TokenView(ApiView):
     @operation("Sign in", caller="anyone", body=SignIn, reply=Tokens)
     def post(self, request: Request) -> Response:
         sent = SignIn.parse(self.fields)
-        user = authenticate(request, username=sent.email.lower(), password=sent.password)
-        if getattr(request, "axes_locked_out", False):
+        # The throttle stores a failed request's form data, and this body holds a password.
+        bare = HttpRequest()
+        bare.META = request.META
+        user = authenticate(bare, username=sent.email.lower(), password=sent.password)
+        if getattr(bare, "axes_locked_out", False):
             raise Throttled("Too many failed sign-ins. Try again in ten minutes")
         if not isinstance(user, User):
             raise Unauthenticated("The email address or the password is wrong")

@@ -1,0 +1,82 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agents_app.conversations import conversation_key, purge_conversations
+from agents_app.models import Conversation
+from tests.endpoint import Answer
+from tests.servers import wait_for
+from tests.tenants import data, schema
+
+PATIENTS = {
+    "mother": Answer({"id": "P1"}),
+    "slow": Answer({"id": "P2"}, delay=0.5),
+    "son": Answer(status=404),
+    "nobody": Answer({}),
+}
+
+
+@pytest.fixture
+def clinic(api, agent, endpoint):
+    endpoint.handler = lambda request: PATIENTS.get(request.target[1:], Answer())
+    api.add_tool(
+        endpoint.url,
+        agent,
+        toolName="find",
+        method="GET",
+        path="/{{name}}",
+        parameterSchema=schema("name", name="string"),
+        saveFields={"patient_id": "id"},
+    )
+    api.add_tool(endpoint.url, agent, path="/book/{{saved.patient_id}}")
+    return lambda name: api.invoke(agent, {"name": name}, "find", conversationId="c")
+
+
+@pytest.mark.parametrize("second", ["son", "nobody", None])
+def test_a_failed_look_up_clears_the_saved_value(clinic, api, second_api, agent, endpoint, second):
+    clinic("mother")
+    assert second_api.invoke(agent, conversationId="c")["success"]
+    assert endpoint.requests[-1].target == "/book/P1"
+    assert api.invoke(agent, conversationId="another")["error"] == "missing_value"
+
+    clinic(second)
+    assert api.invoke(agent, conversationId="c")["error"] == "missing_value"
+
+
+def test_a_slow_look_up_does_not_overwrite_the_one_after_it(clinic, api, agent, endpoint):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(clinic, "slow")
+        wait_for(lambda: endpoint.requests)
+        clinic("mother")
+    api.invoke(agent, conversationId="c")
+    assert endpoint.requests[-1].target == "/book/P1"
+
+
+def test_a_conversation_lends_its_user_only_to_calls_for_that_user(api, agent, endpoint):
+    headers = [{"key": "Authorization", "value": "Bearer {{user.auth_token}}"}]
+    api.add_tool(endpoint.url, agent, method="GET", path="/{{site}}", headers=headers)
+    context = {
+        "user": {"id": "ada", "auth_token": "adas-own-token"},
+        "variables": {"site": "north"},
+    }
+    data(api.put(f"/agents/{agent}/conversations/c", json=context))
+
+    api.invoke(agent, conversationId="c")
+    api.invoke(agent, conversationId="c", variables={"site": "south"})
+    assert [request.target for request in endpoint.requests] == ["/north", "/south"]
+    assert endpoint.requests[0].headers["Authorization"] == "Bearer adas-own-token"
+    stranger = api.invoke(agent, conversationId="c", user={"id": "eve"})
+    assert stranger["error"] == "integration_unavailable"
+
+
+def test_a_conversations_state_is_encrypted_and_goes_after_a_day(api, agent):
+    data(api.put(f"/agents/{agent}/conversations/c", json={"user": {"name": "Lovelace"}}))
+    row = Conversation.unscoped.filter(id=conversation_key(agent, "c"))
+    purge_conversations()
+    assert row.get().sealed_state
+    assert "Lovelace" not in row.get().sealed_state
+    row.update(updated_at=timezone.now() - timedelta(hours=25))
+    purge_conversations()
+    assert row.get().sealed_state == ""
