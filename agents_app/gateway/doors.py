@@ -3,13 +3,17 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from django.conf import settings
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp
 from starlette.types import Scope as AsgiScope
 
 from oktivo.accounts.access import Actor, Scope
+from oktivo.core.errors import blame
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
+from oktivo.core.origins import origin_of
+from oktivo.web.bodies import header
 from oktivo.web.operations import Operation
 from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
@@ -36,6 +40,13 @@ class Visit:
         return (
             {name: text for name, text in QueryParams(written).items() if text} if written else {}
         )
+
+    @property
+    def base_url(self) -> str:
+        """Where others reach this server."""
+        with blame("Host"):
+            own = f"{self.asgi['scheme']}://{header(self.asgi, b'host')}"
+            return settings.PUBLIC_URL or origin_of(own)
 
     async def toolbox(self, version: int | None = None) -> Toolbox:
         """That of the agent in the path. Raises `NotFound` for someone else's."""

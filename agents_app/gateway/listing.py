@@ -1,15 +1,18 @@
 """An agent's tools as a model is told of them: never an endpoint's URL, never a secret."""
 
+from typing import Literal
+
 from starlette.responses import Response
 
-from agents_app.gateway.doors import Door, Visit
+from agents_app.gateway.doors import Door, Visit, json_response
 from agents_app.gateway.rest import Version
 from oktivo.accounts.access import Scope
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 from oktivo.web.envelope import success
-from oktivo.web.operations import Operation
+from oktivo.web.operations import API_ROOT, Operation
 
 _SHOWN = {
     "tool_name",
@@ -26,13 +29,20 @@ _SHOWN = {
 
 
 class ListingQuery(Shape):
+    format: Literal[ModelFormat, Platform] | None = None
     version: Version | None = None
 
 
 async def list_tools(visit: Visit) -> Response:
-    toolbox = await visit.toolbox((ListingQuery.parse(visit.query)).version)
+    wanted = ListingQuery.parse(visit.query)
+    toolbox = await visit.toolbox(wanted.version)
     tools = toolbox.tools.values()
-    body = toolbox.render(None, lambda: success([_describe(tool.spec) for tool in tools]))
+    if wanted.format == "vapi" or wanted.format == "retell":
+        # Not kept, since the URL may be of the request's own choosing.
+        url = f"{visit.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
+        return json_response(success([PLATFORMS[wanted.format](tool.spec, url) for tool in tools]))
+    describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
+    body = toolbox.render(wanted.format, lambda: success([describe(tool.spec) for tool in tools]))
     return Response(body, media_type="application/json")
 
 

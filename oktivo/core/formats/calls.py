@@ -1,0 +1,42 @@
+"""What every format shares: a model's call as it was sent, and a result as text."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, ConfigDict
+
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.results import CallResult
+from oktivo.core.shape import ForeignId, Shape
+from oktivo.core.spec import ToolSpec
+
+
+def fit_name(name: str) -> str:
+    """A model may make up any name. It is told that there is no such tool, not refused."""
+    return name[:200].replace("\0", "\ufffd")
+
+
+CalledName = Annotated[str, AfterValidator(fit_name)]
+
+
+class ForeignShape(Shape):
+    """Someone else's JSON, in their spelling. They add keys without notice."""
+
+    model_config = ConfigDict(extra="ignore", alias_generator=None)
+
+
+class ModelCall(ForeignShape):
+    """Each format says where it keeps these."""
+
+    id: ForeignId | None = None
+    name: CalledName
+    arguments: Json = None
+
+
+def describe_function(spec: ToolSpec, schema_key: str, schema: JsonObject) -> JsonObject:
+    return {"name": spec.tool_name, "description": spec.tool_description, schema_key: schema}
+
+
+def result_text(result: CallResult) -> str:
+    """Never empty, which some clients take for a fault."""
+    told = result.result
+    return told if isinstance(told, str) and told.strip() else json_text(told)

@@ -1,0 +1,64 @@
+"""Tools and results as the Model Context Protocol spells them, in every revision."""
+
+from oktivo.core.formats.calls import describe_function, result_text
+from oktivo.core.formats.schemas import map_children
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.results import CallResult
+from oktivo.core.shape import without
+from oktivo.core.spec import Effect, ToolSpec
+
+QUESTION = "approval"
+
+
+def define(spec: ToolSpec) -> JsonObject:
+    return {
+        **describe_function(spec, "inputSchema", _without_headers(spec.parameter_schema)),
+        "title": spec.title,
+        "annotations": annotations(spec.effect),
+    }
+
+
+def annotations(effect: Effect) -> JsonObject:
+    return {
+        "readOnlyHint": effect == "read",
+        "destructiveHint": effect != "read",
+        "idempotentHint": effect != "write",
+    }
+
+
+def answer(result: CallResult) -> JsonObject:
+    # `_meta` is for the client's code, and isn't shown to the model.
+    meta: JsonObject = {"oktivo/logId": result.log_id}
+    if held := result.confirmation:
+        meta["oktivo/confirmation"] = held
+    told = tool_result(result.result, result_text(result), is_error=not result.success)
+    return {**told, "_meta": meta}
+
+
+def tool_result(value: Json, text: str, *, is_error: bool) -> JsonObject:
+    return {
+        "content": [{"type": "text", "text": text}],
+        # Clients of the handshake revisions take nothing but an object.
+        "structuredContent": value if isinstance(value, dict) else {"result": value},
+        "isError": is_error,
+    }
+
+
+def word_question(confirmation: JsonObject) -> str:
+    return f"Approve {confirmation['displayName']}?\n{json_text(confirmation['input'], indent=2)}"
+
+
+def ask(question: str, state: str) -> JsonObject:
+    """Has the client put a yes-or-no question to its user, and call again with `state`."""
+    nothing = {"type": "object", "properties": {}}
+    form = {"mode": "form", "message": question, "requestedSchema": nothing}
+    return {
+        "resultType": "input_required",
+        "requestState": state,
+        "inputRequests": {QUESTION: {"method": "elicitation/create", "params": form}},
+    }
+
+
+def _without_headers(schema: JsonObject) -> JsonObject:
+    """`x-mcp-header` would oblige clients to repeat an argument in a header."""
+    return map_children(without(schema, frozenset({"x-mcp-header"})), _without_headers)

@@ -1,0 +1,12 @@
+"""What the exports for voice platforms share."""
+
+from oktivo.core.spec import ToolSpec
+
+# An export is pasted into other people's pages, so it holds this and never a key.
+KEY_PLACEHOLDER = "YOUR_OKTIVO_KEY"
+KEY_HEADERS = {"Authorization": f"Bearer {KEY_PLACEHOLDER}"}
+
+
+def patience_ms(spec: ToolSpec) -> int:
+    """Longer than the tool's deadline, so that the model hears how the call ended from us."""
+    return spec.timeout_ms + 5000

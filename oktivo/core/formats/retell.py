@@ -1,0 +1,48 @@
+"""Retell's custom functions."""
+
+from pydantic import Field
+
+from oktivo.core.formats.calls import CalledName, ForeignShape, describe_function
+from oktivo.core.formats.platforms import KEY_HEADERS, patience_ms
+from oktivo.core.formats.schemas import inline_refs
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.shape import ForeignId
+from oktivo.core.spec import ToolSpec
+
+
+class PhoneCall(ForeignShape):
+    call_id: ForeignId | None = None
+    direction: str | None = None
+    from_number: ForeignId | None = None
+    to_number: ForeignId | None = None
+
+    @property
+    def caller_number(self) -> str | None:
+        """That of the person on the line, whoever dialled."""
+        return self.to_number if self.direction == "outbound" else self.from_number
+
+
+class FunctionRequest(ForeignShape):
+    name: CalledName
+    args: Json = None
+    call: PhoneCall | None = Field(default=None, description="Its call_id is the conversation")
+
+
+def define(spec: ToolSpec, url: str) -> JsonObject:
+    root = inline_refs(spec.parameter_schema)
+    parameters = {key: root[key] for key in ("type", "properties", "required") if key in root}
+    tool = {
+        "type": "custom",
+        **describe_function(spec, "parameters", parameters),
+        "url": url,
+        "method": "POST",
+        "headers": KEY_HEADERS,
+        "args_at_root": False,
+        "timeout_ms": patience_ms(spec),
+        "speak_after_execution": True,
+        "speak_during_execution": False,
+    }
+    if line := spec.messages.get("start"):
+        tool["speak_during_execution"] = True
+        tool |= {"execution_message_type": "static_text", "execution_message_description": line}
+    return tool
