@@ -1,11 +1,18 @@
+import signal
 from argparse import ArgumentParser
-from typing import Any
+from contextlib import ExitStack, suppress
+from threading import Thread
+from typing import TYPE_CHECKING, Any
 
-import uvicorn
-from django.core.management import BaseCommand
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
+from oktivo.console.serving import is_loopback, listen, local_address, serve, wait_until_healthy
 from oktivo.console.startup import prepare_database
+
+if TYPE_CHECKING:
+    from oktivo.demo.running import Demo
 
 
 class Command(BaseCommand):
@@ -13,26 +20,45 @@ class Command(BaseCommand):
     requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--host", default="127.0.0.1")
-        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+        parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
         parser.add_argument("--workers", type=int, default=1, help="server processes")
+        parser.add_argument(
+            "--demo", action="store_true", help="add a sample clinic API and an agent that uses it"
+        )
 
     def handle(self, *args: Any, host: str, port: int, workers: int, **options: Any) -> None:
-        prepare_database()
-        connections.close_all()
-        self.stdout.write(f"Oktivo is starting at http://{host}:{port}")
+        if workers < 1:
+            raise CommandError("--workers must be 1 or more")
+        # uvicorn raises the signal again once it has stopped; this way we still get to tidy up.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt), ExitStack() as stack:
+            listener = stack.enter_context(listen(host, port))
+            if not (is_loopback(listener) or settings.PUBLIC_URL):
+                self.stderr.write(
+                    f"Warning: listening on {host}, but the pages and the management API answer "
+                    "only as localhost. Set OKTIVO_PUBLIC_URL to the URL that people will use.",
+                    self.style.WARNING,
+                )
+            prepare_database()
+            demo = None
+            if options["demo"]:
+                from oktivo.demo.running import run_demo  # A plain start needn't load it.
+
+                demo = stack.enter_context(run_demo())
+            connections.close_all()
+            Thread(target=self._announce, args=[local_address(listener), demo], daemon=True).start()
+            serve(listener, workers)
+
+    def _announce(self, address: str, demo: "Demo | None") -> None:
+        wait_until_healthy(address)
+        local_url = f"http://{address}"
+        url = settings.PUBLIC_URL or local_url
+        behind = "" if url == local_url else f" (listening on {address})"
+        self._say(f"Oktivo is ready at {url}{behind}")
+        if demo:
+            demo.welcome(self._say, url=url, local_url=local_url)
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
         self.stdout.flush()
-        uvicorn.run(
-            "oktivo.asgi:application",
-            host=host,
-            port=port,
-            workers=workers,
-            lifespan="on",
-            ws="none",
-            log_config=None,
-            # A URL can hold a reset token or a caller's id, and every call has its log row.
-            access_log=False,
-            server_header=False,
-            # Longer than common proxies and clients keep theirs, so we never close one under them.
-            timeout_keep_alive=75,
-        )

@@ -1,0 +1,63 @@
+"""Takes the server's port before anything else is done, and tells when it really answers."""
+
+import errno
+import socket
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from ipaddress import ip_address
+
+import uvicorn
+from django.core.management import CommandError
+from uvicorn.supervisors import Multiprocess
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            problem = f"Port {port} is in use. Stop what is using it, or choose another with --port"
+            raise CommandError(problem) from None
+        raise CommandError(f"Can't listen on {host}, port {port}: {error}") from None
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ip_address(listener.getsockname()[0]).is_loopback
+
+
+def local_address(listener: socket.socket) -> str:
+    """The `host:port` at which this machine reaches the listener."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def wait_until_healthy(address: str) -> None:
+    while True:
+        with suppress(OSError, HTTPException), closing(HTTPConnection(address)) as connection:
+            connection.request("GET", "/healthz")
+            if connection.getresponse().status == 200:
+                return
+        time.sleep(0.1)
+
+
+def serve(listener: socket.socket, workers: int) -> None:
+    """Returns, or raises the signal that stopped it, once the calls in flight have ended."""
+    config = uvicorn.Config(
+        "oktivo.asgi:application",
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        # A URL can hold a reset token or a caller's id, and every call has its log row.
+        access_log=False,
+        server_header=False,
+        # Longer than common proxies and clients keep theirs, so we never close one under them.
+        timeout_keep_alive=75,
+    )
+    if workers == 1:
+        uvicorn.Server(config).run([listener])
+    else:
+        Multiprocess(config, [listener]).run()

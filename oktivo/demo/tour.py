@@ -1,0 +1,56 @@
+"""Real calls to a new demo, so that its tools are tested and its logs have something to show."""
+
+from typing import Any
+
+import httpx
+
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.demo.seeding import Credentials
+
+
+def take_tour(url: str, credentials: Credentials) -> None:
+    # By a name that the server accepts, whichever address it listens on.
+    headers = {"Authorization": f"Bearer {credentials.key}", "Host": "localhost"}
+    with httpx.Client(
+        base_url=f"{url}/api/v1", headers=headers, trust_env=False, timeout=30
+    ) as api:
+        _test_tools(api)
+        _converse(api, f"/agents/{credentials.agent_id}")
+
+
+def _test_tools(api: httpx.Client) -> None:
+    tools = api.get("/shared-tools").raise_for_status().json()["data"]
+    ids = {tool["toolName"]: tool["toolId"] for tool in tools}
+
+    def test(name: str, /, **arguments: str) -> Any:
+        trial = {"arguments": arguments, "saved": {"patient_id": "P-1003"}}
+        return _post(api, f"/shared-tools/{ids[name]}/test", trial)["result"]
+
+    test("find_patient", name="Jordan Example")
+    booked = test("book_appointment", slot=test("list_slots")["slots"][0])
+    test("cancel_appointment", appointment_id=booked["appointment_id"])
+
+
+def _converse(api: httpx.Client, agent: str) -> None:
+    def call(conversation: str, name: str, /, **arguments: str) -> JsonObject:
+        body = {"toolName": name, "arguments": arguments, "conversationId": conversation}
+        return _post(api, f"{agent}/invoke", body)
+
+    first, second = "sample-call-1", "sample-call-2"
+    call(first, "find_patient", name="Alex Sample")
+    slot = call(first, "list_slots")["result"]["slots"][0]
+    # The model repeats itself, and the clinic hears of it once.
+    for _ in range(2):
+        call(first, "book_appointment", slot=slot, reason="Check-up")
+
+    call(second, "find_patient", name="Jordan Example")
+    call(second, "book_appointment", slot=slot)
+    other = call(second, "list_slots")["result"]["slots"][0]
+    booked = call(second, "book_appointment", slot=other)["result"]
+    held = call(second, "cancel_appointment", appointment_id=booked["appointment_id"])
+    _post(api, f"{agent}/confirmations/{held['confirmation']['id']}", {"decision": "approve"})
+
+
+def _post(api: httpx.Client, path: str, body: JsonObject) -> JsonObject:
+    result: JsonObject = api.post(path, json=body).raise_for_status().json()
+    return result
