@@ -1,0 +1,50 @@
+# Each target does its own set-up, and needs only Python 3.11 or newer.
+# ARGS goes to the target's command: make run ARGS="--port 8080"
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: run test lint bench lock
+
+run: $(VENV)/.runtime
+	@exec $(BIN)/oktivo serve --demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -p tests.no_skips --numprocesses 2 --dist loadfile $(ARGS)
+
+# Django's checks load the settings, which would otherwise make a data directory here.
+lint: export OKTIVO_DATA_DIR := $(VENV)/lint-data
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/djlint templates --lint
+	$(BIN)/lint-imports .ci/importlinter.toml --no-cache
+	$(BIN)/oktivo makemigrations --check --dry-run
+	$(BIN)/mypy
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements.lock $(ARGS)
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Oktivo needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.runtime: pyproject.toml requirements.lock $(VENV)/.created
+	@echo "Installing Oktivo into $(VENV)"
+	@$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements.lock $(VENV)/.created
+	@echo "Installing Oktivo and its development tools into $(VENV)"
+	@$(PIP) --editable '.[dev,postgres]'
+	@touch $@ $(VENV)/.runtime
+
+$(BIN)/uv: | $(VENV)/.created
+	@$(PIP) uv
