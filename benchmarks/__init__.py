@@ -1,0 +1,1 @@
+"""Oktivo beside FastMCP and MCP Toolbox, on one core each. Run it with `make bench`."""

@@ -1,0 +1,50 @@
+"""What every product calls: nginx, answering about 500 bytes of JSON at once or after 200 ms."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from benchmarks.processes import LOAD_CORE, free_port, pinned, run_server
+
+MARKER = "from-the-endpoint"
+NGINX = "/usr/sbin/nginx"
+ECHO_MODULE = Path("/usr/lib/nginx/modules/ngx_http_echo_module.so")
+
+_SLOTS = [
+    {"id": f"S{hour}", "start": f"2030-01-07T{hour}:00:00Z", "minutes": 30, "room": "2B"}
+    for hour in range(10, 16)
+]
+_REPLY = json.dumps({"marker": MARKER, "slots": _SLOTS})
+
+
+@contextmanager
+def run_endpoint(folder: Path) -> Iterator[str]:
+    port = free_port()
+    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    config = folder / "nginx.conf"
+    config.write_text(f"""
+        load_module {ECHO_MODULE};
+        daemon off; master_process off; pid nginx.pid;
+        events {{ worker_connections 8192; }}
+        http {{
+            {" ".join(f"{name}_temp_path {name};" for name in temporary)}
+            access_log off; default_type application/json; keepalive_requests 100000000;
+            server {{
+                listen 127.0.0.1:{port} backlog=4096;
+                location /fast {{ return 200 '{_REPLY}'; }}
+                location /slow {{ echo_read_request_body; echo_sleep 0.2; echo '{_REPLY}'; }}
+                location = /status {{ stub_status; }}
+            }}
+        }}
+    """)
+    command = pinned(LOAD_CORE, NGINX, "-p", folder, "-c", config, "-e", "stderr")
+    with run_server(command, port, folder / "nginx.log"):
+        yield f"http://127.0.0.1:{port}"
+
+
+def count_requests(url: str) -> int:
+    status = httpx.get(f"{url}/status", trust_env=False).text
+    return int(status.splitlines()[2].split()[2])

@@ -1,0 +1,48 @@
+"""The tools that every product is given, and the kinds of work that it is timed on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+READ, WRITE, SLOW_READ = "find_slots", "book_slot", "find_slots_slowly"
+LAST_TOOL = "other_17"
+# Each tool's path at the endpoint.
+TOOLS = {
+    READ: "/fast/find",
+    WRITE: "/fast/book",
+    SLOW_READ: "/slow/find",
+    **{f"other_{number}": f"/fast/other{number}" for number in range(1, 18)},
+}
+DESCRIPTION = "Looks in the clinic's diary. Use it when the caller asks about an appointment."
+PARAMETERS = {
+    "date": {"type": "string", "description": "The day"},
+    "clinic": {"type": "string", "description": "The clinic's name"},
+    "note": {"type": "string", "description": "What the caller said"},
+    "minutes": {"type": "integer", "description": "How long the visit takes"},
+    "urgent": {"type": "boolean", "description": "Whether it can't wait"},
+}
+SCHEMA = {"type": "object", "properties": PARAMETERS, "required": list(PARAMETERS)}
+
+# load.lua fills these in: a new value for each call, and a conversation for every four.
+CALL, CONVERSATION = "@call@", "@conversation@"
+ARGUMENTS = {"date": "2030-01-07", "clinic": "North", "note": CALL, "minutes": 30, "urgent": False}
+
+
+@dataclass(frozen=True)
+class Work:
+    label: str
+    at_once: int
+    tool: str = READ
+    # Where Oktivo takes it. The peers have only MCP.
+    door: Literal["invoke", "mcp", "list"] = "invoke"
+    figures: tuple[str, ...] = ("rate",)
+
+
+WORK = {
+    "reads": Work("Reads, 32 at once", 32),
+    "writes": Work("Writes in a conversation, 32 at once", 32, WRITE),
+    "single": Work("One call at a time", 1, figures=("median",)),
+    "slow": Work("500 at once, 200 ms endpoint", 500, SLOW_READ, figures=("rate", "median")),
+    "list": Work("A list of 20 tools, 32 at once", 32, door="list"),
+    "mcp": Work("Calls over MCP, 32 at once", 32, door="mcp"),
+    "memory": Work("Memory, 500 at once", 500, SLOW_READ, figures=("memory",)),
+}
