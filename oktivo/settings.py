@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 from cryptography.fernet import Fernet
+from csp.constants import NONE, SELF
 
 from oktivo.datadir import open_data_dir, read_or_generate
 
@@ -55,7 +56,28 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostn
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # `oktivo.asgi` has refused what is too large by then
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "object-src": [NONE],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+    }
+}
+# A form with a row for each parameter, or a box for each operation, outgrows Django's 1,000.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
 
+LOGIN_URL = "/login"
+PASSWORD_RESET_TIMEOUT = 3600
+_validators = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_validators}.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": f"{_validators}.UserAttributeSimilarityValidator"},
+    {"NAME": f"{_validators}.CommonPasswordValidator"},
+    {"NAME": f"{_validators}.NumericPasswordValidator"},
+]
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
@@ -69,6 +91,7 @@ AXES_COOLOFF_TIME = timedelta(minutes=10)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_RESET_ON_SUCCESS = True
 AXES_DISABLE_ACCESS_LOG = True
+AXES_LOCKOUT_TEMPLATE = "account/locked.html"
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]
 SIMPLE_JWT = {
     "ACCESS_TOKEN_LIFETIME": timedelta(hours=1),
@@ -84,7 +107,10 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "django.forms",
     "axes",
+    "django_htmx",
+    "template_partials",
     "drf_spectacular_sidecar",
     "oktivo.jobs",
     "oktivo.accounts",
@@ -97,12 +123,15 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "oktivo.web.middleware.PageMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "oktivo.urls"
@@ -117,9 +146,15 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
             ],
+            "builtins": [
+                "django.templatetags.static",
+                "template_partials.templatetags.partials",
+                "oktivo.web.templatetags.ui",
+            ],
         },
     }
 ]
+FORM_RENDERER = "oktivo.web.forms.Renderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_shipped("static")]
 TIME_ZONE = "UTC"

@@ -6,7 +6,7 @@ from tests.endpoint import Endpoint
 from tests.servers import Server
 from tests.tenants import Api, Tenant
 
-pytest_plugins = ["tests.redis_server"]
+pytest_plugins = ["tests.browser", "tests.redis_server"]
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,11 @@ def list_users(actor: Actor) -> QuerySet[User]:
     return actor.owned(User.unscoped.all())
 
 
+def find_active_user(**match: str) -> User | None:
+    """For resetting a password, when nobody is signed in."""
+    return User.unscoped.filter(is_active=True, **match).first()
+
+
 def list_keys(actor: Actor) -> QuerySet[ApiKey]:
     """All of them for an org admin. Members see those that are limited to one of their agents."""
     keys = actor.owned(ApiKey.unscoped.all(), agent_field="agent_id")

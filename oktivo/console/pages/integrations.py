@@ -1,0 +1,103 @@
+"""Connections, and where each is used. A member sees only the uses that are theirs to see."""
+
+from collections import defaultdict
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Scope
+from oktivo.connections.actions import create_connection, delete_connection, update_connection
+from oktivo.connections.selectors import get_connection, list_connections
+from oktivo.console.pages.presenting import customer_choices, finish, show_form
+from oktivo.core.errors import Forbidden
+from oktivo.web.auth_form import AUTH_TYPES, AuthForm
+from oktivo.web.forms import Form, errors_onto, posted
+from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
+from tools_app.selectors import list_tools
+
+
+class ConnectionForm(Form):
+    error_fields = {"customerUID": "customer"}
+
+    name = forms.CharField(max_length=200, help_text="Such as “Booking system”.")
+    origins = forms.CharField(
+        label="Send it only to",
+        help_text="One origin on each line. Adding one later means entering the secret again.",
+        widget=forms.Textarea(
+            {"rows": 2, "class": "mono", "placeholder": "https://api.example.com"}
+        ),
+    )
+
+
+@page(Scope.TOOLS_READ)
+def show_connections(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    connections = paginate(
+        request, list_connections(actor).select_related("customer").order_by("name", "id")
+    )
+    uses = _list_uses(actor, [connection.id for connection in connections])
+    can_write = Scope.TOOLS_WRITE in actor.scopes
+    rows = [
+        {
+            "connection": connection,
+            "kind": AUTH_TYPES[connection.public_auth["type"]],
+            "uses": uses[connection.id],
+            "can_change": can_write and actor.can_change(connection.customer_id),
+        }
+        for connection in connections
+    ]
+    context = {"page": connections, "rows": rows, "can_write": can_write}
+    return render(request, "console/connections.html", context)
+
+
+@page(Scope.TOOLS_WRITE, methods=FORM)
+def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpResponse:
+    actor = request.actor
+    stored = get_connection(actor, connection_id) if connection_id else None
+    if stored and not actor.can_change(stored.customer_id):
+        raise Forbidden("Only an org admin can change an organization-wide connection")
+    form = ConnectionForm(posted(request))
+    auth = AuthForm(posted(request), stored=stored.public_auth if stored else None)
+    auth.fields["type"].initial = "bearer"
+    if stored:
+        origins = "\n".join(stored.origins)
+        form.initial = {"name": stored.name, "origins": origins, "customer": stored.customer_id}
+    if actor.is_org_admin:
+        choices = [("", "All customers"), *customer_choices(actor)]
+        form.fields["customer"] = forms.ChoiceField(
+            label="Available to", choices=choices, required=False
+        )
+    if form.is_valid() and auth.is_valid():
+        fields = {
+            "name": form.cleaned_data["name"],
+            "origins": form.cleaned_data["origins"].replace(",", " ").split(),
+            "customerUID": form.cleaned_data.get("customer") or actor.customer_id,
+            "auth": auth.to_auth(),
+        }
+        with errors_onto(form, auth):
+            if stored:
+                update_connection(actor, connection_id=stored.id, changes=fields)
+            else:
+                create_connection(actor, fields=fields)
+            return finish(request, "connections", "Connection saved")
+    heading = stored.name if stored else "Add a connection"
+    return show_form(request, "connections", heading, form, auth, submit="Save connection")
+
+
+@page(Scope.TOOLS_WRITE, methods=POST)
+def remove(request: ActorRequest, connection_id: str) -> HttpResponse:
+    delete_connection(request.actor, connection_id=connection_id)
+    return finish(request, "connections", "Connection deleted")
+
+
+def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str, list[str]]:
+    tools = list_tools(actor).filter(connection__in=connection_ids)
+    agents = list_agents(actor).filter(model_connection__in=connection_ids)
+    uses = defaultdict(list)
+    for connection_id, name in tools.order_by("name").values_list("connection", "name"):
+        uses[connection_id].append(name)
+    for connection_id, name in agents.order_by("name").values_list("model_connection", "name"):
+        uses[connection_id].append(f"{name} (model)")
+    return uses

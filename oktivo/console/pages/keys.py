@@ -1,0 +1,71 @@
+"""An organization's API keys. A key is shown once, when it is made."""
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agents_app.actions import create_agent_key
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.actions import create_key, revoke_key
+from oktivo.accounts.selectors import list_keys
+from oktivo.console.pages.presenting import customer_choices, finish, show_form
+from oktivo.web.forms import Form, described, errors_onto, posted
+from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
+
+_SCOPES = {
+    Scope.INVOKE: "Run an agent's tools. An agent server needs only this",
+    Scope.TOOLS_READ: "See tools and connections",
+    Scope.TOOLS_WRITE: "Change tools and connections",
+    Scope.AGENTS_READ: "See agents and customers",
+    Scope.AGENTS_WRITE: "Change agents",
+    Scope.LOGS_READ: "See call logs",
+}
+
+
+class KeyForm(Form):
+    name = forms.CharField(max_length=200, help_text="Where it will be used.")
+    scopes = forms.MultipleChoiceField(
+        choices=[(scope.value, described(scope, text)) for scope, text in _SCOPES.items()],
+        initial=[Scope.INVOKE],
+        error_messages={"required": "Choose at least one scope"},
+        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+    )
+
+
+@page(role="admin")
+def show_keys(request: ActorRequest) -> HttpResponse:
+    live = list_keys(request.actor).filter(revoked_at=None)
+    keys = paginate(request, live.select_related("customer").order_by("-id"))
+    agents = _name_agents(request.actor)
+    rows = [(key, agents.get(key.agent_id or "", "A deleted agent")) for key in keys]
+    return render(request, "console/keys.html", {"page": keys, "rows": rows})
+
+
+@page(methods=FORM, role="admin")
+def add_key(request: ActorRequest) -> HttpResponse:
+    actor, form = request.actor, KeyForm(posted(request))
+    agents = _name_agents(actor)
+    groups = [("One customer", customer_choices(actor)), ("One agent", list(agents.items()))]
+    form.fields["limit"] = forms.ChoiceField(
+        label="Works for", required=False, choices=[("", "The whole organization"), *groups]
+    )
+    if form.is_valid():
+        name, scopes, limit = (form.cleaned_data[field] for field in ("name", "scopes", "limit"))
+        with errors_onto(form):
+            if limit in agents:
+                key, token = create_agent_key(actor, agent_id=limit, name=name, scopes=scopes)
+            else:
+                key, token = create_key(actor, name=name, scopes=scopes, customer_id=limit)
+            return show_form(request, "keys", "Key created", secret=token, secret_name=key.name)
+    return show_form(request, "keys", "Create an API key", form, submit="Create key")
+
+
+@page(methods=POST, role="admin")
+def revoke(request: ActorRequest, key_id: str) -> HttpResponse:
+    revoke_key(request.actor, key_id=key_id)
+    return finish(request, "keys", "Key revoked")
+
+
+def _name_agents(actor: Actor) -> dict[str, str]:
+    return dict(list_agents(actor).order_by("name").values_list("id", "name"))

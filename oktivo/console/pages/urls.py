@@ -1,0 +1,31 @@
+from django.urls import path
+
+from oktivo.console.pages import account, integrations, keys, organization, superadmin, users
+
+app_name = "console"
+urlpatterns = [
+    path("login", account.sign_in, name="sign-in"),
+    path("logout", account.sign_out, name="sign-out"),
+    path("password", account.change_password, name="password"),
+    path("password/reset", account.ask_for_reset, name="forgot"),
+    path("password/reset/<slug:user_id>/<slug:token>", account.reset_password, name="reset"),
+    path("integrations", integrations.show_connections, name="connections"),
+    path("integrations/new", integrations.edit_connection, name="connection"),
+    path("integrations/<connection_id>", integrations.edit_connection, name="connection"),
+    path("integrations/<connection_id>/delete", integrations.remove, name="delete-connection"),
+    path("settings", organization.show_customers, name="customers"),
+    path("settings/customers/new", organization.edit_customer, name="customer"),
+    path("settings/customers/<customer_id>", organization.edit_customer, name="customer"),
+    path("settings/users", users.show_users, name="users"),
+    path("settings/users/new", users.add_user, name="add-user"),
+    path("settings/users/<user_id>", users.edit_user, name="user"),
+    path("settings/keys", keys.show_keys, name="keys"),
+    path("settings/keys/new", keys.add_key, name="add-key"),
+    path("settings/keys/<key_id>/revoke", keys.revoke, name="revoke-key"),
+    path("settings/signing", organization.show_signing, name="signing"),
+    path("settings/signing/rotate", organization.rotate_signing, name="rotate-signing"),
+    path("settings/alerts", organization.edit_alerts, name="alerts"),
+    path("superadmin", superadmin.show_organizations, name="organizations"),
+    path("superadmin/organizations/new", superadmin.add_organization, name="add-organization"),
+    path("superadmin/organizations/<organization_id>/plan", superadmin.switch_feature, name="plan"),
+]

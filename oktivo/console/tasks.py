@@ -1,0 +1,20 @@
+from django.contrib.auth.tokens import default_token_generator
+from django.core.mail import send_mail
+from django.urls import reverse
+
+from oktivo.accounts.selectors import find_active_user
+from oktivo.jobs.models import Job
+from oktivo.jobs.registry import job
+
+
+@job("password.reset")
+def mail_reset_link(asked: Job) -> None:
+    """A job, so that the page's answer takes as long whether or not the account exists."""
+    if user := find_active_user(email=asked.payload["email"]):
+        token = default_token_generator.make_token(user)
+        link = asked.payload["site"] + reverse("console:reset", args=[user.id, token])
+        text = (
+            f"Choose a new password for {user.email} here, within an hour:\n\n{link}\n\n"
+            "If you didn't ask for this, ignore it: your password hasn't changed."
+        )
+        send_mail("[Oktivo] Reset your password", text, None, [user.email])

@@ -1,0 +1,107 @@
+"""Tags and filters that every template has. Whatever they are given stays text."""
+
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from django import template
+from django.core.paginator import Page
+from django.utils import dateformat, timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+from lucide.templatetags.lucide import lucide
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from oktivo.core.jsonvalue import Json, json_text
+
+register = template.Library()
+
+# Colouring costs about 5 ms for each 1,000 characters, so larger texts stay plain.
+_MOST_COLOURED = 20_000
+_OUTCOME_TONES = {"succeeded": "success", "failed": "danger", "unknown": "warning", "held": "info"}
+_NONE = "–"
+
+
+@register.simple_tag
+@cache
+def icon(name: str, size: int = 16) -> str:
+    return str(lucide(name, size=size, aria_hidden="true", **{"class": "icon"}))
+
+
+@register.simple_tag
+def time(moment: datetime | None, seconds: bool = False) -> str:
+    """In the viewer's zone, with the year only when it isn't this one."""
+    if not moment:
+        return _NONE
+    local = timezone.localtime(moment)
+    day = "M j" if local.year == timezone.localdate().year else "M j, Y"
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        local.isoformat(),
+        dateformat.format(local, "l, F j, Y, H:i:s T"),
+        dateformat.format(local, f"{day}, H:i:s" if seconds else f"{day}, H:i"),
+    )
+
+
+@register.inclusion_tag("ui/code.html")
+def code(value: Json, language: str = "json", title: str = "") -> dict[str, Any]:
+    """Text as it is, or any other value as indented JSON."""
+    text = value if isinstance(value, str) else json_text(value, indent=2)
+    # A template's literals arrive marked as safe.
+    shown: str = text + ""
+    if len(text) <= _MOST_COLOURED:
+        lexer = get_lexer_by_name(language, stripnl=False, ensurenl=False)
+        coloured = highlight(text, lexer, HtmlFormatter(nowrap=True))
+        shown = mark_safe(coloured if text.endswith("\n") else coloured.removesuffix("\n"))
+    return {"shown": shown, "title": title}
+
+
+@register.simple_tag
+def copyable(text: str) -> SafeString:
+    return format_html(
+        '<button type="button" class="copyable" data-copy="{0}" title="Copy">'
+        "<span>{0}</span>{1}</button>",
+        text,
+        icon("copy", 12),
+    )
+
+
+@register.simple_tag
+def outcome(name: str) -> SafeString:
+    tone = _OUTCOME_TONES.get(name, "")
+    return format_html('<span class="badge dot {}">{}</span>', tone, name.capitalize())
+
+
+@register.inclusion_tag("ui/pager.html", takes_context=True)
+def pager(context: template.RequestContext, page: Page[Any]) -> dict[str, Any]:
+    return {"page": page, "query": context.request.GET, "path": context.request.path}
+
+
+@register.inclusion_tag("ui/link.html", takes_context=True)
+def nav_link(
+    context: template.RequestContext, path: str, label: str, icon: str = "", exact: bool = False
+) -> dict[str, Any]:
+    """A link of the sidebar or of tabs, marked when it leads to this page or one above it."""
+    here = context.request.path
+    is_current = here == path or (not exact and here.startswith(f"{path}/"))
+    return {"path": path, "label": label, "icon_name": icon, "is_current": is_current}
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return f"{value:,.0f}" if isinstance(value, int | float) else _NONE
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    """Of a share from 0 to 1."""
+    return f"{share:.1%}".replace(".0%", "%") if isinstance(share, int | float) else _NONE
+
+
+@register.filter
+def duration(milliseconds: float | None) -> str:
+    if not isinstance(milliseconds, int | float):
+        return _NONE
+    return f"{milliseconds:.0f} ms" if milliseconds < 999.5 else f"{milliseconds / 1000:,.2f} s"
