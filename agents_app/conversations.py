@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from agents_app.models import Conversation
+from agents_app.models import Conversation, Transcript
 from oktivo.connections.sealing import digest, seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.storage import purge
@@ -64,10 +64,12 @@ def apply_changes(changes: Sequence[Change]) -> None:
 
 def forget(key: str) -> None:
     Conversation.unscoped.filter(id=key).delete()
+    Transcript.unscoped.filter(id=key).delete()
 
 
 def purge_conversations() -> None:
     now = timezone.now()
     purge(Conversation.unscoped.filter(updated_at__lt=now - settings.LOG_RETENTION))
+    purge(Transcript.unscoped.filter(updated_at__lt=now - settings.LOG_RETENTION))
     idle = Conversation.unscoped.filter(updated_at__lt=now - STATE_LIFETIME)
     idle.exclude(sealed_state="").update(sealed_state="")

@@ -1,0 +1,89 @@
+"""What a turn tells its listener. Each event is a JSON object with a `type`."""
+
+from agents_app.chat.history import History, Step
+from oktivo.core.arguments import read_arguments
+from oktivo.core.errors import Refusal
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.results import CallFailure, CallResult
+from oktivo.core.spec import ToolSpec
+
+Event = JsonObject
+
+CONFIRM = "__era_confirm__"
+DECLINE = "__era_decline__"
+
+
+def text(piece: str) -> Event:
+    return {"type": "text", "text": piece}
+
+
+def tool_call(step: Step, spec: ToolSpec | None) -> Event:
+    # "Booking that now" would be untrue of a call that is about to be held.
+    will_run = spec and (step.state == "held" or not spec.requires_confirmation)
+    return {
+        "type": "tool_call",
+        "id": step.id,
+        "name": step.name,
+        "displayName": spec.title if spec else step.name,
+        "arguments": _readable(step.arguments),
+        "start": spec.messages.get("start") if spec and will_run else None,
+    }
+
+
+def tool_delayed(step: Step, spec: ToolSpec | None) -> Event:
+    line = spec.messages.get("delayed") if spec else None
+    return {"type": "tool_delayed", "id": step.id, "name": step.name, "delayed": line}
+
+
+def tool_result(step: Step, result: CallResult | None = None, *, is_mock: bool = False) -> Event:
+    """With no `result`, the step is a local tool's, and its output has just come."""
+    return {
+        "type": "tool_result",
+        "id": step.id,
+        "name": step.name,
+        "success": result.success if result else True,
+        "outcome": result.ending.outcome if result else "succeeded",
+        "result": result.result if result else step.result,
+        "error": result.ending.error if result else None,
+        "repeated": result.repeated if result else False,
+        "durationMs": result.duration_ms if result else None,
+        "logId": step.log_id,
+        "mock": is_mock,
+    }
+
+
+def error(refusal: Refusal) -> Event:
+    return {"type": "error", "message": refusal.message, "status": refusal.status}
+
+
+def done(said: str, history: History, conversation_id: str) -> Event:
+    holds = [step.confirmation for step in history.waiting("held") if step.confirmation]
+    return {
+        "type": "done",
+        "text": said,
+        "toolCalls": [
+            {"id": step.id, "name": step.name, "arguments": step.inputs}
+            for step in history.waiting("handed_back")
+        ],
+        "confirmation": _confirmation_required(holds[0]) if holds else None,
+        "conversationId": conversation_id,
+    }
+
+
+def _confirmation_required(hold: JsonObject) -> Event:
+    return {
+        "type": "confirmation_required",
+        "id": hold["id"],
+        "name": hold["name"],
+        "display_name": hold["displayName"],
+        "input": hold["input"],
+        "confirm": CONFIRM,
+        "decline": DECLINE,
+    }
+
+
+def _readable(arguments: Json) -> Json:
+    try:
+        return read_arguments(arguments)
+    except CallFailure:
+        return arguments

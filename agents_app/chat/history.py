@@ -1,0 +1,83 @@
+"""What has been said and done in a chat, in a form that belongs to no provider."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+
+MAX_HISTORY_BYTES = 400_000
+MAX_HISTORY_ENTRIES = 200
+
+
+@dataclass(slots=True)
+class Step:
+    """One call that the model asked for."""
+
+    # Ours, because some servers give every call the same id.
+    id: str
+    name: str
+    arguments: Json
+    # The id that the model knows it by. A call that was written as text has none.
+    model_id: str = ""
+    state: Literal["running", "held", "handed_back", "done"] = "running"
+    result: Json = None
+    log_id: str = ""
+    confirmation: JsonObject | None = None
+    # For a call that is handed back: its checked arguments, and how its output may be logged.
+    inputs: Json = None
+    log_bodies: bool = False
+    sensitive_params: tuple[str, ...] = ()
+
+    def finish(self, result: Json) -> None:
+        self.state, self.result = "done", result
+        self.confirmation = self.inputs = None
+
+
+@dataclass(slots=True)
+class Entry:
+    role: Literal["user", "model"]
+    text: str
+    steps: list[Step] = field(default_factory=list)
+    # The reply as the SDK gave it: providers want their signed reasoning back unchanged.
+    native: Json = None
+    at: float = field(default_factory=time.time)
+
+
+@dataclass(slots=True)
+class History:
+    entries: list[Entry] = field(default_factory=list)
+    # The settings of the request that left calls waiting, which its answers inherit.
+    options: JsonObject = field(default_factory=dict)
+
+    @property
+    def last_steps(self) -> list[Step]:
+        return self.entries[-1].steps if self.entries else []
+
+    def waiting(self, state: str) -> list[Step]:
+        return [step for step in self.last_steps if step.state == state]
+
+    def trim(self) -> None:
+        """Drops the oldest entries past the bounds. What is left starts with the user's words."""
+        kept, size = 0, 0
+        for entry in reversed(self.entries[-MAX_HISTORY_ENTRIES:]):
+            size += len(dump_json(entry))
+            if kept and size > MAX_HISTORY_BYTES:
+                break
+            kept += 1
+        start = len(self.entries) - kept
+        asked = [index for index, entry in enumerate(self.entries) if entry.role == "user"]
+        if asked and asked[-1] < start:
+            # One long chain of calls: keep what it is all for.
+            self.entries = [self.entries[asked[-1]], *self.entries[start:]]
+        elif asked:
+            del self.entries[: next(index for index in asked if index >= start)]
+
+
+def read_history(stored: JsonObject, *, since: float) -> History:
+    entries = [
+        Entry(**{**entry, "steps": [Step(**step) for step in entry["steps"]]})
+        for entry in stored["entries"]
+        if entry["at"] >= since
+    ]
+    return History(entries, stored["options"])

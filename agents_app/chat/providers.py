@@ -1,0 +1,157 @@
+"""Translates between our history and pydantic-ai's messages. Loaded on first use."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Sequence
+
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import AgentRunError, ModelAPIError, ModelHTTPError, UserError
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from agents_app.chat.asking import ModelFailed, Prompt
+from agents_app.chat.history import Entry, Step
+from agents_app.chat.sdks import open_model
+from oktivo.core.agent import Provider
+from oktivo.core.cutting import cut_text
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import Json, as_text, json_text
+from oktivo.core.redaction import Redactor
+from oktivo.core.spec import ToolSpec
+from oktivo.outbound.sender import Sender, SendError
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_REASON = 500
+
+
+async def request_reply(
+    sender: Sender,
+    prompt: Prompt,
+    entries: Sequence[Entry],
+    tools: Sequence[ToolSpec],
+    on_text: Callable[[str], object],
+) -> Entry:
+    redactor = Redactor(prompt.access.secrets)
+    try:
+        return _read_reply(await _request(sender, prompt, entries, tools, on_text))
+    except Exception as error:
+        # The SDKs raise anything at all on a reply that isn't in their format.
+        reason = cut_text(redactor.text(_explain(error)), _LONGEST_REASON)
+        logger.info("A model failed with %s: %s", type(error).__name__, reason)
+        raise ModelFailed(reason) from None
+
+
+async def _request(
+    sender: Sender,
+    prompt: Prompt,
+    entries: Sequence[Entry],
+    tools: Sequence[ToolSpec],
+    on_text: Callable[[str], object],
+) -> ModelResponse:
+    model = await asyncio.to_thread(open_model, sender, prompt.access, prompt.model_name)
+    messages = [message for entry in entries for message in _write_entry(entry)]
+    settings: ModelSettings = {}
+    if prompt.temperature is not None:
+        settings["temperature"] = prompt.temperature
+    parameters = ModelRequestParameters(
+        function_tools=[_define(tool, prompt.access.provider) for tool in tools],
+        instruction_parts=[InstructionPart(prompt.instructions)] if prompt.instructions else [],
+    )
+    if not prompt.is_streamed:
+        return await model_request(
+            model, messages, model_settings=settings, model_request_parameters=parameters
+        )
+    async with model_request_stream(
+        model, messages, model_settings=settings, model_request_parameters=parameters
+    ) as stream:
+        async for event in stream:
+            match event:
+                case (
+                    PartStartEvent(part=TextPart(content=text))
+                    | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                ):
+                    on_text(text)
+        return stream.get()
+
+
+def _define(tool: ToolSpec, provider: Provider) -> ToolDefinition:
+    return ToolDefinition(
+        name=tool.tool_name,
+        description=tool.tool_description,
+        parameters_json_schema=tool.parameter_schema,
+        strict=False,
+    )
+
+
+def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
+    if entry.role == "user":
+        yield ModelRequest([UserPromptPart(entry.text)])
+    elif entry.native:
+        yield from ModelMessagesTypeAdapter.validate_python(entry.native)
+    else:
+        yield ModelResponse([TextPart(entry.text)])
+    if entry.steps:
+        yield ModelRequest([_write_result(step) for step in entry.steps])
+
+
+def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
+    if not step.model_id:
+        return UserPromptPart(f"Tool-Result: {step.name} {json_text(step.result)}")
+    return ToolReturnPart(step.name, "null" if step.result is None else step.result, step.model_id)
+
+
+def _read_reply(response: ModelResponse) -> Entry:
+    steps: dict[str, Step] = {}
+    for part in response.parts:
+        if isinstance(part, ToolCallPart):
+            step_id = new_id("call")
+            if part.tool_call_id in steps:
+                part.tool_call_id = step_id
+            steps[part.tool_call_id] = Step(step_id, part.tool_name, part.args, part.tool_call_id)
+    if steps and response.finish_reason == "length":
+        raise AgentRunError("It ran out of tokens in the middle of a tool call")
+    text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
+    if not (text or steps) and response.finish_reason != "stop":
+        raise AgentRunError(f"It gave no answer ({response.finish_reason or 'an empty reply'})")
+    is_plain = all(isinstance(p, TextPart) and not p.provider_details for p in response.parts)
+    native = None if is_plain else ModelMessagesTypeAdapter.dump_python([response], mode="json")
+    return Entry("model", text, list(steps.values()), native)
+
+
+def _explain(error: Exception) -> str:
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, SendError):
+            return f"The model couldn't be asked. {cause.detail}"
+        cause = cause.__cause__
+    if isinstance(error, ModelHTTPError) and error.status_code >= 300:
+        return f"The model's provider answered HTTP {error.status_code}{_quote(error.body)}"
+    if isinstance(error, ModelAPIError):
+        return f"The model's provider failed{_quote(error.body or error.message)}"
+    if isinstance(error, AgentRunError | UserError):
+        return f"The model failed{_quote(error.message.splitlines()[0])}"
+    return "The model's reply isn't in its provider's format: check the agent's model.baseUrl"
+
+
+def _quote(body: Json) -> str:
+    """The provider's own sentence, from wherever it keeps it. An HTML page has none."""
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    said = as_text(body or "").strip()
+    return f": {said}" if said and not said.startswith("<") else ""

@@ -1,0 +1,83 @@
+"""The providers' SDKs, set up to send once, through the guard, and nothing of the operator's."""
+
+from functools import lru_cache
+
+import httpx2
+from pydantic_ai.models import Model
+
+from agents_app.chat.asking import NO_KEY, Access
+from oktivo.outbound.sender import Sender
+from oktivo.outbound.transport import GuardedTransport
+
+REPLY_SECONDS = 120
+
+# The SDKs add headers from the environment, such as OPENAI_ORG_ID, so only these are let out.
+_PROTOCOL_HEADERS = {"accept", "content-type", "anthropic-version", "anthropic-beta"}
+
+
+class _KeyedTransport(GuardedTransport):
+    """Adds the credential last, so that no SDK ever holds it."""
+
+    def __init__(self, sender: Sender, access: Access) -> None:
+        super().__init__(sender, allowed_origins=access.origins, timeout=REPLY_SECONDS)
+        self._access = access
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url, query = request.url, self._access.query
+        kept = [header for header in request.headers.items() if header[0] in _PROTOCOL_HEADERS]
+        keyed = httpx2.Request(
+            request.method,
+            url.copy_merge_params(query) if query else url,
+            headers=[*kept, *self._access.headers],
+            content=await request.aread(),
+        )
+        return await super().handle_async_request(keyed)
+
+
+@lru_cache(maxsize=128)
+def open_model(sender: Sender, access: Access, name: str) -> Model:
+    """Imports only the SDK that is asked for. That takes seconds, so call it on a thread."""
+    transport = _KeyedTransport(sender, access)
+    client = httpx2.AsyncClient(transport=transport, timeout=REPLY_SECONDS, trust_env=False)
+    opener = {"openai": _open_openai, "anthropic": _open_anthropic, "gemini": _open_gemini}
+    return opener[access.provider](client, access.url.rstrip("/"), name)
+
+
+def _open_openai(client: httpx2.AsyncClient, url: str, name: str) -> Model:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    url = url.removesuffix("/chat/completions")
+    sdk = AsyncOpenAI(api_key=NO_KEY, base_url=url, http_client=client, max_retries=0)
+    provider = OpenAIProvider(openai_client=sdk)
+    return OpenAIChatModel(name, provider=provider, profile={"json_schema_transformer": None})
+
+
+def _open_anthropic(client: httpx2.AsyncClient, url: str, name: str) -> Model:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    url = url.removesuffix("/messages").removesuffix("/v1")
+    sdk = AsyncAnthropic(api_key=NO_KEY, base_url=url, http_client=client, max_retries=0)
+    return AnthropicModel(
+        name,
+        provider=AnthropicProvider(anthropic_client=sdk),
+        profile={"json_schema_transformer": None},
+        # Anthropic requires a bound.
+        settings={"max_tokens": 8192},
+    )
+
+
+def _open_gemini(client: httpx2.AsyncClient, url: str, name: str) -> Model:
+    from google.genai import Client
+    from google.genai.types import HttpOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    options = HttpOptions(
+        base_url=url.removesuffix("/v1beta"), api_version="v1beta", httpx_async_client=client
+    )
+    provider = GoogleProvider(client=Client(vertexai=False, api_key=NO_KEY, http_options=options))
+    return GoogleModel(name, provider=provider, profile={"json_schema_transformer": None})

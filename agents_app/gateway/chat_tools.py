@@ -1,0 +1,139 @@
+"""An agent's tools as one chat request sees them. Every call goes through `invoke`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import Field
+
+from agents_app.chat.history import Step
+from logs_app.entries import SHORTEST_SENSITIVE, Scrubber, amend_log
+from oktivo.accounts.access import Actor
+from oktivo.core.agent import LocalTool, ToolNames
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
+from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.core.redaction import Redactor, texts_under
+from oktivo.core.results import CallResult
+from oktivo.core.shape import Shape
+from oktivo.core.spec import ToolSpec
+from tools_app.runtime.answers import EXPIRED
+from tools_app.runtime.batch import invoke_batch
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.executing import HANDED_BACK
+from tools_app.runtime.resuming import decide
+from tools_app.runtime.run import Call
+from tools_app.runtime.services import Runtime
+from tools_app.runtime.toolbox import Toolbox
+
+# What OpenAI, Anthropic and Gemini all accept.
+_SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class ToolChoice(Shape):
+    """Each field that is given wins over the agent's."""
+
+    allow_tool_use: bool | None = None
+    available_tools: ToolNames = None
+    available_tool_details: (
+        Annotated[tuple[LocalTool, ...], Field(max_length=MAX_TOOLS_PER_AGENT)] | None
+    ) = None
+
+
+@dataclass(slots=True)
+class ChatTools:
+    runtime: Runtime
+    actor: Actor
+    agent_id: str
+    choice: ToolChoice
+    # The request's own local tools, from `compile_details`.
+    added: Mapping[str, CompiledTool]
+    # What all the turn's calls share: conversation, user and variables.
+    context: Call
+    specs: Mapping[str, ToolSpec] = field(default_factory=dict)
+    _tools: Mapping[str, CompiledTool] = field(default_factory=dict)
+
+    def choose(self, toolbox: Toolbox) -> Toolbox:
+        """The agent's toolbox under the request's choices, which add no stored tool to it."""
+        agent, choice, tools = toolbox.agent, self.choice, toolbox.all_tools
+        names = choice.available_tools
+        if choice.available_tool_details is not None:
+            tools = {
+                name: tool
+                for name, tool in tools.items()
+                if tool.spec.kind != "local" or tool.is_shared or name in (names or ())
+            } | dict(self.added)
+        if names is None and agent.available_tools is not None:
+            names = (*agent.available_tools, *self.added)
+        allowed = agent.allow_tool_use if choice.allow_tool_use is None else choice.allow_tool_use
+        agent = agent.model_copy(update={"allow_tool_use": allowed, "available_tools": names})
+        chosen = replace(toolbox, agent=agent, all_tools=tools)
+        self._tools = chosen.tools
+        self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
+        return chosen
+
+    async def run(self, steps: Sequence[Step]) -> list[CallResult]:
+        # Read afresh: a tool that was switched off while the model thought must not run.
+        toolbox = self.choose(await self.runtime.catalog.toolbox(self.actor, self.agent_id))
+        calls = [
+            replace(self.context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
+            for step in steps
+        ]
+        return await invoke_batch(self.runtime, toolbox, calls)
+
+    async def decide(self, step: Step, *, approve: bool) -> CallResult:
+        hold_id = step.confirmation["id"] if step.confirmation else ""
+        try:
+            return await decide(
+                self.runtime, self.actor, self.agent_id, hold_id, approve=approve, hands_back=True
+            )
+        except NotFound:
+            # A history outlives the claims of its calls.
+            return CallResult(EXPIRED, step.id, step.log_id, 0)
+
+    def handed_back(self, step: Step, result: CallResult) -> Json:
+        tool = self._tools.get(step.name)
+        # An endpoint's reply may hold any key, so the tool's kind decides.
+        if not tool or tool.wire_spec.kind != "local" or tool.spec.mock or not result.success:
+            return None
+        step.log_bodies, step.sensitive_params = tool.spec.log_bodies, tool.spec.sensitive_params
+        return result.result.get(HANDED_BACK)
+
+    async def log_output(self, step: Step, output: Json) -> None:
+        names = step.sensitive_params
+        sensitive = Redactor(texts_under([step.inputs, output], names), shortest=SHORTEST_SENSITIVE)
+        scrub = Scrubber(sensitive | Redactor([self.context.user.get("auth_token", "")]), names)
+        detail = {"result": scrub.value(output)} if step.log_bodies else {}
+        await self.runtime.query(amend_log, step.log_id, note="Run by the caller", detail=detail)
+
+    async def log_unanswered(self, step: Step) -> None:
+        await self.runtime.query(amend_log, step.log_id, note="The caller never sent its output")
+
+
+def compile_details(details: Sequence[LocalTool], callback_url: str) -> dict[str, CompiledTool]:
+    """Raises `Invalid`. Checking hundreds of schemas takes a while, so call it on a thread."""
+    tools = {}
+    for index, detail in enumerate(details):
+        try:
+            if not _SAFE_NAME.fullmatch(detail.name):
+                raise Invalid(
+                    "A name has up to 64 letters, digits, _ and -, and starts with a letter"
+                )
+            if detail.name in tools:
+                raise Invalid(f"Two tools are named {detail.name}")
+            tools[detail.name] = _compile(json_text(detail.to_tool_fields()), callback_url)
+        except Invalid as error:
+            raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
+    return tools
+
+
+@lru_cache(maxsize=MAX_TOOLS_PER_AGENT)
+def _compile(written: str, callback_url: str) -> CompiledTool:
+    fields: JsonObject = parse_object(written)
+    # Only a stored tool's name has to be snake_case.
+    spec = parse_tool({**fields, "toolName": "local"})
+    named = spec.model_copy(update={"tool_name": fields["toolName"]})
+    return CompiledTool(named, callback_url=callback_url)

@@ -1,0 +1,15 @@
+from django.db import models
+from django.utils import timezone
+
+from oktivo.accounts.models import Row
+from oktivo.connections.sealing import SealedField
+
+
+class Transcript(Row):
+    """A chat's history. It has the same id as its `Conversation`."""
+
+    sealed_history = SealedField()
+    # The one turn that may write it, and when that right lapses unless it is renewed.
+    turn_id = models.CharField(max_length=40, default="")
+    busy_until = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now, db_index=True)
