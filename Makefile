@@ -20,7 +20,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/djlint templates --lint
-	$(BIN)/lint-imports .ci/importlinter.toml --no-cache
+	$(BIN)/lint-imports .ci/importlinter.toml --no-cache --no-logo
 	$(BIN)/oktivo makemigrations --check --dry-run
 	$(BIN)/mypy
 

@@ -54,14 +54,14 @@ def _read_options() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--products", nargs="+", choices=NAMES, default=list(NAMES))
-    parser.add_argument("--seconds", type=int, default=5, help="of each run (default: 5)")
+    parser.add_argument("--seconds", type=int, help="of each run (default: 5; 15 for slow)")
     parser.add_argument("--rounds", type=int, default=3, help="to take the median of (default: 3)")
     parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL")
     parser.add_argument(
         "--soak", type=float, metavar="MINUTES", help="instead, watch Oktivo's memory under load"
     )
     options = parser.parse_args()
-    if not (1 <= options.seconds <= 600 and 1 <= options.rounds <= 25):
+    if not (options.seconds in (None, *range(1, 601)) and 1 <= options.rounds <= 25):
         parser.error("--seconds goes from 1 to 600, and --rounds from 1 to 25")
     if options.soak is not None and not 0 < options.soak <= 120:
         parser.error("--soak takes more than 0 minutes, and at most 120")
@@ -86,17 +86,18 @@ def _check_machine(options: Namespace) -> None:
 def _compare(products: dict[str, Product], endpoint: str, options: Namespace) -> Results:
     results: Results = {row: {name: [] for name in products} for row in options.rows}
     for row, runs in results.items():
+        seconds = options.seconds or WORK[row].seconds
         for product in products.values():
             measure(product, WORK[row], 1, endpoint)  # To open connections and fill caches.
         # Products take turns, so that a slow minute on the machine is everyone's.
         for _ in range(options.rounds):
             for name, product in products.items():
-                runs[name].append(run := measure(product, WORK[row], options.seconds, endpoint))
+                runs[name].append(run := measure(product, WORK[row], seconds, endpoint))
                 progress = f"{run.rate:,.0f} calls/s, {run.median:.2f} ms, {run.memory:.0f} MB"
                 print(f"{row}, {name}: {progress}", file=sys.stderr)
     print(describe_comparison(results, list(products)))
     print(
-        f"\nThe median of {options.rounds} × {options.seconds} s; distrust a gap under 1.3x. "
+        f"\nThe median of {options.rounds} interleaved rounds; distrust a gap under 1.3x. "
         f"FastMCP {FASTMCP_VERSION} and MCP Toolbox {TOOLBOX_VERSION} do less: they check no key, "
         "keep no log, and treat a write as a read."
     )

@@ -36,6 +36,11 @@ class Work:
     door: Literal["invoke", "mcp", "list"] = "invoke"
     figures: tuple[str, ...] = ("rate",)
 
+    @property
+    def seconds(self) -> int:
+        # Calls still in flight at the end don't count, so a short run would wrong a slow product.
+        return 15 if self.tool == SLOW_READ and "rate" in self.figures else 5
+
 
 WORK = {
     "reads": Work("Reads, 32 at once", 32),

@@ -9,6 +9,7 @@ from ipaddress import ip_address
 
 import uvicorn
 from django.core.management import CommandError
+from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 
@@ -23,8 +24,13 @@ def listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"Can't listen on {host}, port {port}: {error}") from None
 
 
-def is_loopback(listener: socket.socket) -> bool:
-    return ip_address(listener.getsockname()[0]).is_loopback
+def exposure_warning(address: str, public_url: str) -> str:
+    if public_url or ip_address(address).is_loopback:
+        return ""
+    return (
+        f"Warning: listening on {address}, but the pages and the management API answer only as "
+        "localhost. Set OKTIVO_PUBLIC_URL to the URL that people will use."
+    )
 
 
 def local_address(listener: socket.socket) -> str:
@@ -59,5 +65,9 @@ def serve(listener: socket.socket, workers: int) -> None:
     )
     if workers == 1:
         uvicorn.Server(config).run([listener])
-    else:
-        Multiprocess(config, [listener]).run()
+        return
+    supervisor = Multiprocess(config, [listener])
+    supervisor.run()
+    # It would end as if all were well, and a service manager would take it at its word.
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise CommandError("A server process failed to start", returncode=STARTUP_FAILURE)

@@ -5,6 +5,7 @@ import socket
 import httpx
 import pytest
 
+from oktivo.console.serving import exposure_warning
 from tests.tenants import Api, data
 
 
@@ -42,3 +43,18 @@ def test_a_bad_option_is_refused_with_its_cause(install, option, cause):
     assert failed.returncode == 1
     assert cause in failed.stderr
     assert "Traceback" not in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "public_url", "warns"),
+    [
+        ("0.0.0.0", "", True),
+        ("::", "", True),
+        ("192.0.2.7", "", True),
+        ("0.0.0.0", "https://tools.example.com", False),
+        ("127.0.0.1", "", False),
+        ("::1", "", False),
+    ],
+)
+def test_listening_beyond_loopback_without_a_public_url_is_warned_of(address, public_url, warns):
+    assert ("OKTIVO_PUBLIC_URL" in exposure_warning(address, public_url)) == warns

@@ -8,7 +8,13 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
-from oktivo.console.serving import is_loopback, listen, local_address, serve, wait_until_healthy
+from oktivo.console.serving import (
+    exposure_warning,
+    listen,
+    local_address,
+    serve,
+    wait_until_healthy,
+)
 from oktivo.console.startup import prepare_database
 
 if TYPE_CHECKING:
@@ -34,12 +40,8 @@ class Command(BaseCommand):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt), ExitStack() as stack:
             listener = stack.enter_context(listen(host, port))
-            if not (is_loopback(listener) or settings.PUBLIC_URL):
-                self.stderr.write(
-                    f"Warning: listening on {host}, but the pages and the management API answer "
-                    "only as localhost. Set OKTIVO_PUBLIC_URL to the URL that people will use.",
-                    self.style.WARNING,
-                )
+            if warning := exposure_warning(listener.getsockname()[0], settings.PUBLIC_URL):
+                self.stderr.write(warning, self.style.WARNING)
             prepare_database()
             demo = None
             if options["demo"]:
