@@ -7,7 +7,8 @@ import signal
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oktivo-bench-")))
         endpoint = stack.enter_context(run_endpoint(folder))
         database_url = stack.enter_context(run_postgres()) if options.postgres else ""
-        starts = {
+        starts: dict[str, Callable[[Path, str], AbstractContextManager[Product]]] = {
             "oktivo": partial(run_oktivo, database_url=database_url),
             "fastmcp": run_fastmcp,
             "toolbox": run_toolbox,
