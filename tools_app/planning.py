@@ -1,6 +1,6 @@
 """What a save would store, checked in full with nothing written. Tests of drafts use it too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
@@ -55,26 +55,25 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
 
     A new tool is inline when it has an `agentId`.
     """
-    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
-    if stored:
-        require_changeable(actor, stored)
-    placement = Placement.parse({name: fields[name] for name in _PLACEMENT & fields.keys()})
-    if stored and placement.revision not in (None, stored.revision):
-        raise Conflict(
-            f"Someone else has changed this tool: it is now at revision {stored.revision}"
-        )
-    own = without(fields, _READ_ONLY | _PLACEMENT | {"auth"})
-    spec = parse_tool(stored.spec.changed(own) if stored else own)
-    origin = check_target(spec.base_url, "baseUrl") if spec.base_url else ""
-    agent, customer_id = _choose_owner(actor, placement, "customerUID" in fields, stored)
-    if spec.parent_tool_id and not (stored and stored.parent_id == spec.parent_tool_id):
-        _check_parent(actor, spec.parent_tool_id, stored)
+    plan, origin = _plan_without_credential(actor, fields, stored)
+    if connection := _choose_connection(actor, fields, plan.spec, stored):
+        return _connect(plan, connection, origin)
+    return replace(plan, credential=_own_credential(fields, origin, stored))
 
-    connection = _choose_connection(actor, fields, spec, stored)
-    if connection:
-        check_fits(connection, customer_id=customer_id, origin=origin)
-        return ToolPlan(spec, agent, customer_id, connection, connection.open())
-    return ToolPlan(spec, agent, customer_id, None, _own_credential(fields, origin, stored))
+
+def plan_with_connection(
+    actor: Actor, fields: JsonObject, stored: Tool, connection: Connection | None
+) -> ToolPlan:
+    """As `plan_tool`, with a connection from the tool's own history, which may be private."""
+    plan, origin = _plan_without_credential(actor, fields, stored)
+    if connection and not connection.is_private:
+        connection = _choose_connection(actor, {"connectionId": connection.id}, plan.spec, stored)
+    return _connect(plan, connection, origin) if connection else plan
+
+
+def require_revision(tool: Tool, expected: int | None) -> None:
+    if expected not in (None, tool.revision):
+        raise Conflict(f"Someone else has changed this tool: it is now at revision {tool.revision}")
 
 
 def require_changeable(actor: Actor, tool: Tool) -> None:
@@ -88,6 +87,30 @@ def own_auth(tool: Tool | None) -> JsonObject:
     """What may be shown of a tool's own credential."""
     connection = tool.connection if tool else None
     return connection.public_auth if connection and connection.is_private else {"type": "none"}
+
+
+def _plan_without_credential(
+    actor: Actor, fields: JsonObject, stored: Tool | None
+) -> tuple[ToolPlan, str]:
+    """The plan so far, and its origin."""
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    if stored:
+        require_changeable(actor, stored)
+    placement = Placement.parse({name: fields[name] for name in _PLACEMENT & fields.keys()})
+    if stored:
+        require_revision(stored, placement.revision)
+    own = without(fields, _READ_ONLY | _PLACEMENT | {"auth"})
+    spec = parse_tool(stored.spec.changed(own) if stored else own)
+    origin = check_target(spec.base_url, "baseUrl") if spec.base_url else ""
+    agent, customer_id = _choose_owner(actor, placement, "customerUID" in fields, stored)
+    if spec.parent_tool_id and not (stored and stored.parent_id == spec.parent_tool_id):
+        _check_parent(actor, spec.parent_tool_id, stored)
+    return ToolPlan(spec, agent, customer_id, None, None), origin
+
+
+def _connect(plan: ToolPlan, connection: Connection, origin: str) -> ToolPlan:
+    check_fits(connection, customer_id=plan.customer_id, origin=origin)
+    return replace(plan, connection=connection, credential=connection.open())
 
 
 def _choose_owner(

@@ -4,6 +4,7 @@ from agents_app.models import Agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Feature, require_feature
 from oktivo.accounts.selectors import found
+from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
 from tools_app.models import Link, Tool
 
@@ -35,6 +36,10 @@ def get_tool(
 def can_change(actor: Actor, tool: Tool) -> bool:
     """Of a tool that the actor can see, and scopes aside."""
     return not tool.is_shared or actor.can_change(tool.customer_id)
+
+
+def is_organization_wide(connection: Connection | None) -> bool:
+    return connection is not None and not connection.is_private and not connection.customer_id
 
 
 def require_tools(agent: Agent) -> None:

@@ -4,10 +4,12 @@ from agents_app.conversations import purge_conversations
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from tools_app.actions.calls import expire_holds, purge_claims
+from tools_app.actions.sharing import MIGRATION_JOB, run_migration
 from tools_app.actions.trials import VERIFY_JOB, run_verification
 
 # It may have been sent, so it is never run again by itself.
 job(VERIFY_JOB, rerun=False)(run_verification)
+job(MIGRATION_JOB)(run_migration)
 
 
 @job("calls.purge", every=timedelta(minutes=5))

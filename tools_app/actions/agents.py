@@ -12,9 +12,12 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.shape import Name, Shape, without
-from tools_app.actions.links import link_tool, unlink_tool
-from tools_app.actions.tools import create_tool, delete_tool, retire, update_tool
+from tools_app.actions.links import check_room, set_links
+from tools_app.actions.tools import retire, save_new_tool, save_plan
+from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
+from tools_app.planning import plan_tool, require_changeable
+from tools_app.selectors import require_tools
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
@@ -42,13 +45,13 @@ def save_agent(
             raise Invalid.about("customerUID", "An agent can't be moved to another customer")
     else:
         agent = create_agent(actor, fields=own, customer_id=toolset.customer_uid)
-    if toolset.live_version is not None:
-        raise Invalid.about("liveVersion", "This agent has no such version")
+    if "liveVersion" in fields:
+        agent = pin_version(actor, agent_id=agent.id, version=toolset.live_version)
     if toolset.available_tool_details is not None:
         _set_local_tools(actor, agent, toolset.available_tool_details)
     if toolset.linked_tool_ids is None:
         return agent, []
-    return agent, _set_links(actor, agent, toolset.linked_tool_ids)
+    return agent, set_links(actor, agent_id=agent.id, tool_ids=toolset.linked_tool_ids)
 
 
 @action
@@ -67,30 +70,19 @@ def describe_local_tool(tool: Tool) -> JsonObject:
     }
 
 
-def _set_links(actor: Actor, agent: Agent, tool_ids: tuple[str, ...]) -> list[str]:
-    linked = set(agent.links.values_list("tool_id", flat=True))
-    for tool_id in linked.difference(tool_ids):
-        unlink_tool(actor, agent_id=agent.id, tool_id=tool_id)
-    return [
-        warning
-        for tool_id in dict.fromkeys(tool_ids)
-        if tool_id not in linked
-        for warning in link_tool(actor, agent_id=agent.id, tool_id=tool_id)
-    ]
-
-
 def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...]) -> None:
     stored = {tool.name: tool for tool in agent.inline_tools.filter(kind="local", deleted_at=None)}
     for index, detail in enumerate(details):
         tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()
         try:
             if tool is None:
-                create_tool(actor, fields={**fields, "agentId": agent.id})
+                save_new_tool(actor, plan_tool(actor, {**fields, "agentId": agent.id}))
             elif describe_local_tool(tool) != detail.to_json():
-                update_tool(actor, tool_id=tool.id, changes=fields)
+                save_plan(actor, tool, plan_tool(actor, fields, tool), "updated")
         except Invalid as error:
             raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
-    for tool in stored.values():
-        # One may already have gone with its parent.
-        if agent.inline_tools.filter(id=tool.id, deleted_at=None).exists():
-            delete_tool(actor, tool_id=tool.id)
+    if dropped := list(stored.values()):
+        require_changeable(actor, dropped[0])
+        require_tools(agent)
+        retire(actor, dropped)
+    check_room(agent)

@@ -1,9 +1,12 @@
 """Which agents have which shared tools. Each change gives back its warnings."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from django.db.models import Count
 
 from agents_app.models import Agent
-from agents_app.selectors import get_agent
+from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.core.errors import Conflict, Invalid, NotFound
@@ -16,7 +19,6 @@ from tools_app.selectors import (
     list_links,
     list_shared_tools,
     require_tools,
-    tools_of,
 )
 
 _NO_SUCH_TOOL = "Shared tool not found or has been deleted"
@@ -25,12 +27,10 @@ _NO_SUCH_TOOL = "Shared tool not found or has been deleted"
 @action
 def link_tool(actor: Actor, *, agent_id: str, tool_id: str) -> list[str]:
     agent = _get_changeable_agent(actor, agent_id)
-    tool = list_shared_tools(actor).filter(id=tool_id).first()
-    if tool is None or tool.customer_id not in (None, agent.customer_id):
-        raise NotFound(_NO_SUCH_TOOL)
+    [tool] = _get_linkable(actor, agent, [tool_id])
     if agent.links.filter(tool=tool).exists():
         raise Conflict("Tool is already linked to this agent")
-    return _link(actor, tool, agent)
+    return add_links(actor, [(tool, agent)])
 
 
 @action
@@ -38,7 +38,7 @@ def unlink_tool(actor: Actor, *, agent_id: str, tool_id: str) -> None:
     link = _get_changeable_agent(actor, agent_id).links.filter(tool_id=tool_id).first()
     if link is None:
         raise NotFound("Tool not found")
-    _unlink(actor, link)
+    _remove_links(actor, [link])
 
 
 @action
@@ -48,23 +48,59 @@ def set_assignments(actor: Actor, *, tool_id: str, agent_ids: Collection[str]) -
     tool = get_tool(actor, tool_id, shared=True)
     links = list_links(actor).filter(tool=tool).select_related("tool", "agent")
     linked, wanted = {link.agent_id: link for link in links}, dict.fromkeys(agent_ids)
-    warnings = []
-    for agent in (get_agent(actor, agent_id) for agent_id in wanted if agent_id not in linked):
+    new = [agent_id for agent_id in wanted if agent_id not in linked]
+    agents = list_agents(actor).in_bulk(new)
+    for agent_id in new:
+        if (agent := agents.get(agent_id)) is None:
+            raise NotFound("Agent not found")
         require_tools(agent)
         if tool.customer_id not in (None, agent.customer_id):
             problem = f"{agent.name} belongs to another customer than this tool"
             raise Invalid.about("agentIds", problem)
-        warnings += _link(actor, tool, agent)
-    for agent_id, link in linked.items():
-        if agent_id not in wanted:
-            _unlink(actor, link)
-    return warnings
+    _remove_links(actor, [link for agent_id, link in linked.items() if agent_id not in wanted])
+    return add_links(actor, [(tool, agents[agent_id]) for agent_id in new])
 
 
-def check_room(agent: Agent) -> None:
-    """Called after adding a tool, so that going over the limit undoes it."""
-    if tools_of(agent).count() > MAX_TOOLS_PER_AGENT:
-        raise Invalid(f"{agent.name} has {MAX_TOOLS_PER_AGENT} tools, the most that an agent can")
+@action
+def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list[str]:
+    """Replaces an agent's shared tools. Naming those that it has needs no feature."""
+    actor.require(Scope.AGENTS_WRITE)
+    agent = get_agent(actor, agent_id)
+    linked = {link.tool_id: link for link in agent.links.select_related("tool")}
+    wanted = dict.fromkeys(tool_ids)
+    if wanted.keys() == linked.keys():
+        return []
+    require_tools(agent)
+    tools = _get_linkable(actor, agent, [tool_id for tool_id in wanted if tool_id not in linked])
+    _remove_links(actor, [link for tool_id, link in linked.items() if tool_id not in wanted])
+    return add_links(actor, [(tool, agent) for tool in tools])
+
+
+def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
+    """Inside an action that has checked the right to."""
+    links = [Link(id=new_id("lnk"), tool=tool, agent=agent) for tool, agent in pairs]
+    Link.unscoped.bulk_create(links)
+    check_room(*{agent for _, agent in pairs})
+    _record(actor, "tool.linked", links)
+    return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+
+
+def check_room(*agents: Agent) -> None:
+    """Called after adding tools, so that going over the limit undoes it."""
+    counts = count_tools([agent.id for agent in agents])
+    for agent in agents:
+        if counts[agent.id] > MAX_TOOLS_PER_AGENT:
+            most = f"{MAX_TOOLS_PER_AGENT} tools, the most that an agent can"
+            raise Invalid(f"{agent.name} has {most}")
+
+
+def count_tools(agent_ids: Collection[str]) -> Counter[str]:
+    """Each agent's inline and linked tools, active or not."""
+    counts: Counter[str] = Counter()
+    for rows in (Tool.unscoped.filter(deleted_at=None), Link.unscoped.all()):
+        owners = rows.filter(agent_id__in=agent_ids).values_list("agent_id")
+        counts.update(dict(owners.annotate(Count("id"))))
+    return counts
 
 
 def _get_changeable_agent(actor: Actor, agent_id: str) -> Agent:
@@ -74,25 +110,29 @@ def _get_changeable_agent(actor: Actor, agent_id: str) -> Agent:
     return agent
 
 
-def _link(actor: Actor, tool: Tool, agent: Agent) -> list[str]:
-    Link.unscoped.create(id=new_id("lnk"), tool=tool, agent=agent)
-    check_room(agent)
-    _record(actor, "tool.linked", tool, agent)
-    return link_warnings(tool, agent)
+def _get_linkable(actor: Actor, agent: Agent, tool_ids: list[str]) -> list[Tool]:
+    tools = list_shared_tools(actor).in_bulk(tool_ids)
+    fitting = [tool for tool in tools.values() if tool.customer_id in (None, agent.customer_id)]
+    if len(fitting) < len(tool_ids):
+        raise NotFound(_NO_SUCH_TOOL)
+    return [tools[tool_id] for tool_id in tool_ids]
 
 
-def _unlink(actor: Actor, link: Link) -> None:
-    _record(actor, "tool.unlinked", link.tool, link.agent)
-    link.delete()
+def _remove_links(actor: Actor, links: Sequence[Link]) -> None:
+    _record(actor, "tool.unlinked", links)
+    Link.unscoped.filter(id__in=[link.id for link in links]).delete()
 
 
-def _record(actor: Actor, event: str, tool: Tool, agent: Agent) -> None:
-    record(
-        actor,
-        event,
-        tool.id,
-        tool.name,
-        customer_id=agent.customer_id,
-        agentId=agent.id,
-        agentName=agent.name,
-    )
+def _record(actor: Actor, event: str, links: Sequence[Link]) -> None:
+    for link in links:
+        record(
+            actor,
+            event,
+            link.tool.id,
+            link.tool.name,
+            customer_id=link.agent.customer_id,
+            # One bump of the revision tells every process of them all.
+            is_cached=link is links[-1],
+            agentId=link.agent.id,
+            agentName=link.agent.name,
+        )

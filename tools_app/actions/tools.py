@@ -8,28 +8,30 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
 from oktivo.connections.actions import keep_private
 from oktivo.core.checks import list_warnings
-from oktivo.core.errors import Conflict
+from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.origins import split_url
+from oktivo.core.shape import Shape
 from tools_app.actions.links import check_room, set_assignments
+from tools_app.history import changed_names, get_revision
 from tools_app.models import Revision, Tool
-from tools_app.planning import ToolPlan, plan_tool, require_changeable
-from tools_app.selectors import get_tool, link_warnings
+from tools_app.planning import ToolPlan, own_auth, plan_tool, require_changeable, require_revision
+from tools_app.selectors import get_tool, is_organization_wide, link_warnings
 
-_NAME_TAKEN = "A tool with this name already exists"
+NAME_TAKEN = "A tool with this name already exists"
+
+
+class _Switch(Shape):
+    is_active: bool
+    revision: int | None = None
 
 
 @action
 def create_tool(actor: Actor, *, fields: JsonObject, agent_ids: Collection[str] = ()) -> Tool:
     """Inline when `fields` has an `agentId`. A shared tool is linked to `agent_ids`."""
     plan = plan_tool(actor, fields)
-    tool = Tool(
-        id=new_id("dtl" if plan.agent else "stl"),
-        organization_id=actor.organization_id,
-        agent=plan.agent,
-        user_id=actor.user_id,
-    )
-    save_plan(actor, tool, plan, "created")
+    tool = save_new_tool(actor, plan)
     if plan.agent:
         check_room(plan.agent)
     if agent_ids:
@@ -39,8 +41,36 @@ def create_tool(actor: Actor, *, fields: JsonObject, agent_ids: Collection[str] 
 
 @action
 def update_tool(actor: Actor, *, tool_id: str, changes: JsonObject) -> Tool:
-    tool = get_tool(actor, tool_id)
+    """Of a deleted tool, only `isActive` can be changed."""
+    tool = get_tool(actor, tool_id, deleted_too=True)
+    if changes.keys() - {"revision"} == {"isActive"}:
+        sent = _Switch.parse(changes)
+        return switch_tool(actor, tool_id=tool.id, is_active=sent.is_active, revision=sent.revision)
+    if tool.deleted_at:
+        raise NotFound("Tool not found")
     save_plan(actor, tool, plan_tool(actor, changes, tool), "updated")
+    return tool
+
+
+@action
+def switch_tool(
+    actor: Actor, *, tool_id: str, is_active: bool, revision: int | None = None
+) -> Tool:
+    """Switches a tool off or on, in published versions too, where a deleted one still runs.
+
+    Nothing else is checked, so a tool that could no longer be saved can still be stopped.
+    """
+    tool = get_tool(actor, tool_id, deleted_too=True)
+    require_changeable(actor, tool)
+    require_revision(tool, revision)
+    if tool.is_active != is_active:
+        tool.spec = tool.spec.model_copy(update={"is_active": is_active})
+        tool.fields, tool.is_active = tool.spec.to_json(), is_active
+        # A deleted tool may have lost its connection, which is not the same as needing none.
+        last = get_revision(tool, tool.revision)
+        switched = next_revision(actor, tool, "updated", ["isActive"])
+        switched.connection_id, switched.auth = last.connection_id, last.auth
+        _commit(actor, tool, switched)
     return tool
 
 
@@ -63,13 +93,27 @@ def mark_verified(actor: Actor, *, tool_id: str, revision: int) -> None:
 
 def retire(actor: Actor, tools: list[Tool]) -> None:
     """Deletes tools and their descendants, inside an action that has checked the right to."""
+    # One moment for them all, by which a restore knows the children that went with a parent.
+    now = timezone.now()
     while tools:
         for tool in tools:
-            unlinked = list(tool.links.values_list("agent_id", flat=True))
+            deletion = next_revision(actor, tool, "deleted")
+            deletion.unlinked_agent_ids = list(tool.links.values_list("agent_id", flat=True))
             tool.links.all().delete()
-            tool.deleted_at = timezone.now()
-            _commit(actor, tool, "deleted", [], agentIds=unlinked)
+            tool.deleted_at = now
+            _commit(actor, tool, deletion, agentIds=deletion.unlinked_agent_ids)
         tools = list(Tool.unscoped.filter(parent__in=tools, deleted_at=None))
+
+
+def save_new_tool(actor: Actor, plan: ToolPlan) -> Tool:
+    tool = Tool(
+        id=new_id("dtl" if plan.agent else "stl"),
+        organization_id=actor.organization_id,
+        agent=plan.agent,
+        user_id=actor.user_id,
+    )
+    save_plan(actor, tool, plan, "created")
+    return tool
 
 
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
@@ -94,12 +138,33 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
         tool.warnings += link_warnings(tool, plan.agent)
 
     after = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
-    # As text, since Python takes 1 for True and doesn't mind the order of parameters.
-    changed = [name for name in after if repr(after[name]) != repr(before.get(name))]
+    changed = changed_names(before, after)
     if plan.credential != credential_before and "auth" not in changed:
         changed.append("auth")
     if changed or event != "updated":
-        _commit(actor, tool, event, [] if event == "created" else changed)
+        _commit(actor, tool, next_revision(actor, tool, event, changed if tool.revision else ()))
+
+
+def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str] = ()) -> Revision:
+    """Moves the tool on by one revision, and gives that. Neither is saved yet."""
+    tool.revision += 1
+    tool.updated_at = timezone.now()
+    connection, base_url = tool.connection, tool.fields["baseUrl"]
+    is_attached = connection and not connection.is_private
+    return Revision(
+        id=new_id("rev"),
+        tool=tool,
+        number=tool.revision,
+        event=event,
+        actor_label=actor.label,
+        fields=tool.fields,
+        customer_id=tool.customer_id,
+        connection_id=tool.connection_id,
+        auth={"connectionId": tool.connection_id} if is_attached else own_auth(tool),
+        origin=split_url(base_url)[0] if base_url else "",
+        is_approved=not actor.customer_id or is_organization_wide(connection),
+        changed=list(changed),
+    )
 
 
 def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
@@ -110,27 +175,16 @@ def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
         deleted_at=None,
     )
     if namesakes.exclude(id=tool.id).exists():
-        raise Conflict(_NAME_TAKEN, {"toolName": [_NAME_TAKEN]})
+        raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
     if tool.revision and plan.customer_id not in (None, tool.customer_id):
         others = tool.links.exclude(agent__customer_id=plan.customer_id)
         if names := ", ".join(others.values_list("agent__name", flat=True)):
             raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
 
 
-def _commit(actor: Actor, tool: Tool, event: str, changed: list[str], **details: object) -> None:
-    tool.revision += 1
-    tool.updated_at = timezone.now()
+def _commit(actor: Actor, tool: Tool, revision: Revision, **details: object) -> None:
     tool.save(force_insert=tool.revision == 1)
-    Revision.unscoped.create(
-        id=new_id("rev"),
-        tool=tool,
-        number=tool.revision,
-        event=event,
-        actor_label=actor.label,
-        fields=tool.fields,
-        customer_id=tool.customer_id,
-        connection_id=tool.connection_id,
-        changed=changed,
-    )
-    noted: JsonObject = {"revision": tool.revision, "changed": changed, **details}
-    record(actor, f"tool.{event}", tool.id, tool.name, customer_id=tool.customer_id, **noted)
+    revision.save(force_insert=True)
+    event = f"tool.{revision.event}"
+    noted: JsonObject = {"revision": tool.revision, "changed": revision.changed, **details}
+    record(actor, event, tool.id, tool.name, customer_id=tool.customer_id, **noted)

@@ -1,4 +1,4 @@
-"""For an agent server that sends tool requests by itself."""
+"""For the operator, and for an agent server that sends tool requests by itself."""
 
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,13 +10,19 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Shape
 from oktivo.web.api import ApiView, operation
 from tools_app.actions.reports import Report, log_report
+from tools_app.actions.sharing import MigrationStatus, migration_status, start_migration
 from tools_app.api.shapes import present_tool
 from tools_app.models import Tool
-from tools_app.selectors import resolve_tools
+from tools_app.runtime.toolbox import transfer_tool
+from tools_app.versions import resolve_lineup
 
 
 class ReportReply(Shape):
     log_id: str
+
+
+class MigrationBody(Shape):
+    dry_run: bool = False
 
 
 class AgentToolsView(ApiView):
@@ -25,8 +31,18 @@ class AgentToolsView(ApiView):
     )
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
-        tools = [tool for tool in resolve_tools(agent) if agent.spec.offers(tool.name)]
-        response = self.reply([_with_secrets(tool) for tool in tools])
+        lineup = resolve_lineup(agent)
+        tools = {t.name: _with_secrets(t) for t in lineup.tools if t.id not in lineup.stranded}
+        if built_in := transfer_tool(agent, lineup.agent):
+            transfer = {
+                "toolId": built_in.id,
+                **built_in.spec.to_json(),
+                "auth": NO_AUTH.whole(),
+                "isShared": False,
+                "transfers": lineup.agent.transfers,
+            }
+            tools.setdefault(built_in.spec.tool_name, transfer)
+        response = self.reply([tool for name, tool in tools.items() if lineup.agent.offers(name)])
         response["Cache-Control"] = "no-store"
         return response
 
@@ -35,6 +51,24 @@ class ReportsView(ApiView):
     @operation("Log a call", caller="internal", body=Report, reply=ReportReply, status=201)
     def post(self, request: Request) -> Response:
         return self.reply({"logId": log_report(Report.parse(self.fields)).id})
+
+
+class MigrationView(ApiView):
+    @operation(
+        "Start migrating inline tools to shared ones",
+        caller="internal",
+        body=MigrationBody,
+        reply=MigrationStatus,
+        status=202,
+    )
+    def post(self, request: Request) -> Response:
+        return self.reply(start_migration(dry_run=MigrationBody.parse(self.fields).dry_run))
+
+
+class MigrationStatusView(ApiView):
+    @operation("Get the last migration's progress", caller="internal", reply=MigrationStatus)
+    def get(self, request: Request) -> Response:
+        return self.reply(migration_status())
 
 
 def _with_secrets(tool: Tool) -> JsonObject:

@@ -1,12 +1,15 @@
 from django.urls import URLPattern, path
 
-from tools_app.api import internal, links, tools
+from tools_app.api import history, internal, links, tools
 
 
 def _one_tool(prefix: str, *, is_shared: bool) -> list[URLPattern]:
     views = {
-        "": tools.ToolView,
+        "": history.SwitchableToolView,
         "/test": tools.TestView,
+        "/revisions": history.RevisionsView,
+        "/restore": history.RestoreView,
+        "/check": history.CheckView,
     }
     return [
         path(f"{prefix}/<tool_id>{suffix}", view.as_view(is_shared=is_shared))
@@ -26,4 +29,6 @@ urlpatterns = [
     path("agents/<agent_id>/linked-tools/<tool_id>", links.LinkedToolView.as_view()),
     path("internal/agent-tools/<agent_id>", internal.AgentToolsView.as_view()),
     path("internal/dynamic-tool-logs", internal.ReportsView.as_view()),
+    path("internal/scripts/migrate-shared-tools", internal.MigrationView.as_view()),
+    path("internal/scripts/migration/shared-tools/status", internal.MigrationStatusView.as_view()),
 ]

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from functools import cached_property
 
 from django.db import models
@@ -77,8 +78,26 @@ class Revision(Row):
     fields = JsonTextField(default=dict)
     customer_id = models.CharField(max_length=40, null=True)
     connection_id = models.CharField(max_length=40, null=True)
+    # What may be shown of the credential: the tool's own `auth`, or a `connectionId`.
+    auth = JsonTextField(default=dict)
+    # Of its base URL, or empty without one.
+    origin = models.TextField()
+    # Whether an admin has had a say in its request, as an organization-wide connection needs.
+    is_approved = models.BooleanField()
+    # For a delete, the agents that lost the tool.
+    unlinked_agent_ids = JsonTextField(default=list)
     # The names of what this save changed, `auth` among them.
     changed = JsonTextField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tool", "number"], name="one_revision")]
+
+    def choose_connection(
+        self, candidates: Iterable[Connection | None], customer_id: str | None
+    ) -> Connection | None:
+        """The first that this customer may use, and that was saved for this revision's origin."""
+        for connection in filter(None, candidates):
+            reaches = not self.origin or self.origin in connection.origins
+            if reaches and connection.customer_id in (None, customer_id):
+                return connection
+        return None

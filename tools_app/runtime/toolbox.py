@@ -1,7 +1,7 @@
 """An agent's tools, resolved and compiled, with all else that its calls need."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from weakref import WeakValueDictionary
 
@@ -11,12 +11,12 @@ from oktivo.accounts.access import Feature
 from oktivo.accounts.selectors import found
 from oktivo.connections.signing_secrets import SigningSecrets, open_signing_secrets
 from oktivo.core.agent import AgentSpec
-from oktivo.core.errors import NotFound
-from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+from oktivo.core.results import CallFailure
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.selectors import resolve_tools
+from tools_app.versions import resolve_lineup
 
 # So that agents share what they have in common, and an edit compiles only what it changed.
 _compiled: WeakValueDictionary[object, CompiledTool] = WeakValueDictionary()
@@ -31,6 +31,8 @@ class Toolbox:
     # Before `allowToolUse` and `availableTools` have narrowed them.
     all_tools: Mapping[str, CompiledTool]
     signing_secrets: SigningSecrets = field(default=(), repr=False)
+    # The published version that this is, whether it was named or pinned.
+    version: int | None = None
     _rendered: dict[object, bytes] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -45,13 +47,17 @@ class Toolbox:
 
 
 def load_toolbox(organization_id: str, agent_id: str, version: int | None = None) -> Toolbox:
+    """Given no version, the pinned one or else the live agent."""
     agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
-    if version is not None:
-        raise NotFound("Version not found")
-    tools = {tool.name: compile_tool(tool, agent) for tool in resolve_tools(agent)}
-    if built_in := transfer_tool(agent):
+    lineup = resolve_lineup(agent, version)
+    tools = {
+        tool.name: _strand(tool) if tool.id in lineup.stranded else compile_tool(tool, agent)
+        for tool in lineup.tools
+    }
+    if built_in := transfer_tool(agent, lineup.agent):
         tools.setdefault(TRANSFER_TOOL, built_in)
-    return pack_toolbox(agent.organization_id, agent.customer_id, agent.id, agent.spec, tools)
+    toolbox = pack_toolbox(agent.organization_id, agent.customer_id, agent.id, lineup.agent, tools)
+    return replace(toolbox, version=lineup.version)
 
 
 def pack_toolbox(
@@ -71,6 +77,7 @@ def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
     connection = tool.connection
     callback_url = agent.spec.tool_callback_url if agent and tool.kind == "local" else ""
     connected = connection and (connection.id, connection.updated_at)
+    # A version's copy of a tool has its own revision, and may have another connection.
     key = (tool.id, tool.revision, tool.verified_at, connected, callback_url)
     if (compiled := _compiled.get(key)) is None:
         credential = connection.open() if connection else None
@@ -79,9 +86,21 @@ def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
     return compiled
 
 
-def transfer_tool(agent: Agent) -> CompiledTool | None:
-    transfers = agent.spec.transfers
+def transfer_tool(agent: Agent, spec: AgentSpec | None = None) -> CompiledTool | None:
+    """`spec` is the agent as a version has it."""
+    transfers = (spec or agent.spec).transfers
     if not transfers or Feature.IVR_CALL_TRANSFER not in agent.customer.active_features:
         return None
     answer = partial(answer_transfer, transfers)
     return CompiledTool(transfer_spec(transfers), TRANSFER_TOOL, built_in=answer)
+
+
+def _strand(tool: Tool) -> CompiledTool:
+    """Still offered, but answered here: it must not be sent without its credential."""
+    unsent = tool.spec.model_copy(update={"mock": True, "requires_confirmation": False})
+    return CompiledTool(unsent, tool.id, tool.is_shared, built_in=_lack_credential)
+
+
+def _lack_credential(_: JsonObject) -> Json:
+    detail = "The connection that this version uses has been deleted, or no longer fits it"
+    raise CallFailure("integration_unavailable", detail)

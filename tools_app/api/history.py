@@ -1,0 +1,62 @@
+"""Changing a tool safely: its revisions, undoing one, and checking an edit beforehand."""
+
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from oktivo.accounts.access import Scope
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import Shape
+from tools_app.actions.restoring import restore_tool
+from tools_app.api.shapes import ToolReply, present_tool
+from tools_app.api.tools import OneToolView, ToolView, reading, writing
+from tools_app.history import RevisionEntry, describe_revisions
+from tools_app.models import Tool
+from tools_app.planning import plan_tool
+from tools_app.replay import EditReport, check_edit
+
+
+class RestoreBody(Shape):
+    revision: int | None = Field(None, ge=1, description="Left out, undoes the last change")
+    expected_revision: int | None = Field(None, description="409 if the tool has moved on from it")
+
+
+class CheckBody(Shape):
+    changes: JsonObject = Field(description="As a PATCH would take them")
+
+
+class SwitchableToolView(ToolView):
+    """A deleted tool may still run in published versions, so an update can switch it off."""
+
+    def find(self, tool_id: str, *, deleted_too: bool = False) -> Tool:
+        return super().find(tool_id, deleted_too=self.request.method in ("PUT", "PATCH"))
+
+
+class RevisionsView(OneToolView):
+    @reading("List a tool's revisions, newest first", reply=RevisionEntry, is_paged=True)
+    def get(self, request: Request, tool_id: str) -> Response:
+        revisions = self.find(tool_id, deleted_too=True).revisions.all()
+        return self.page(revisions, describe_revisions, newest_first=True)
+
+
+class RestoreView(OneToolView):
+    @writing("Undo an edit or a delete", body=RestoreBody, reply=ToolReply)
+    def post(self, request: Request, tool_id: str) -> Response:
+        self.find(tool_id, deleted_too=True)
+        sent = RestoreBody.parse(self.fields)
+        tool, warnings = restore_tool(
+            self.actor,
+            tool_id=tool_id,
+            revision=sent.revision,
+            expected_revision=sent.expected_revision,
+        )
+        return self.reply({**present_tool(tool), "warnings": tool.warnings + warnings})
+
+
+class CheckView(OneToolView):
+    @writing("Try an edit on past calls, sending nothing", body=CheckBody, reply=EditReport)
+    def post(self, request: Request, tool_id: str) -> Response:
+        tool = self.find(tool_id)
+        self.actor.require(Scope.LOGS_READ)
+        plan = plan_tool(self.actor, CheckBody.parse(self.fields).changes, tool)
+        return self.reply(check_edit(self.actor, tool, plan))

@@ -1,0 +1,92 @@
+"""A tool's revisions, and what differs between two of them. No secret is ever part of it."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from oktivo.accounts.access import Actor
+from oktivo.core.errors import NotFound
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.literals import is_literal_credential
+from oktivo.core.redaction import MASK, mask_keys
+from oktivo.core.shape import Shape
+from tools_app.models import Revision, Tool
+from tools_app.selectors import get_tool
+
+
+class Change(Shape):
+    """Both sides read the same when only a secret changed."""
+
+    field: str
+    before: Json
+    after: Json
+
+
+class RevisionEntry(Shape):
+    revision_id: str
+    revision: int
+    event: str
+    actor: str
+    created_at: datetime
+    changes: list[Change]
+
+
+def list_revisions(actor: Actor, tool_id: str) -> QuerySet[Revision]:
+    """Newest first. A deleted tool has them too."""
+    return get_tool(actor, tool_id, deleted_too=True).revisions.order_by("-number")
+
+
+def get_revision(tool: Tool, number: int) -> Revision:
+    if (revision := tool.revisions.filter(number=number).first()) is None:
+        raise NotFound("Revision not found")
+    return revision
+
+
+def describe_revisions(revisions: Sequence[Revision]) -> list[RevisionEntry]:
+    """Some of one tool's revisions, each with what it changed."""
+    known = {revision.number: revision for revision in revisions}
+    if lacking := {number - 1 for number in known} - known.keys() - {0}:
+        earlier = Revision.unscoped.filter(tool_id=revisions[0].tool_id, number__in=lacking)
+        known |= {revision.number: revision for revision in earlier}
+    return [
+        RevisionEntry.model_construct(
+            revision_id=revision.id,
+            revision=revision.number,
+            event=revision.event,
+            actor=revision.actor_label,
+            created_at=revision.created_at,
+            changes=compare_revisions(known[revision.number - 1], revision, revision.changed)
+            if revision.changed
+            else [],
+        )
+        for revision in revisions
+    ]
+
+
+def compare_revisions(before: Revision, after: Revision, names: Collection[str]) -> list[Change]:
+    sensitive = {*before.fields["sensitiveParams"], *after.fields["sensitiveParams"]}
+    return list_changes(_show(before, sensitive), _show(after, sensitive), names)
+
+
+def list_changes(before: JsonObject, after: JsonObject, names: Collection[str]) -> list[Change]:
+    return [Change(field=name, before=before.get(name), after=after.get(name)) for name in names]
+
+
+def changed_names(before: JsonObject, after: JsonObject) -> list[str]:
+    # As text, since Python takes 1 for True and doesn't mind the order of parameters.
+    return [name for name in after if json_text(after[name]) != json_text(before.get(name))]
+
+
+def looks_secret(name: str, value: Json) -> bool:
+    return isinstance(value, str) and is_literal_credential(name, value)
+
+
+def _show(revision: Revision, sensitive: Collection[str]) -> JsonObject:
+    # A key that was typed into a fixed parameter, and moved since, must not live on here.
+    fixed = {
+        name: MASK if looks_secret(name, value) else value
+        for name, value in mask_keys(revision.fields["fixedParams"], sensitive).items()
+    }
+    owner = {"customerUID": revision.customer_id, "auth": revision.auth}
+    return {**revision.fields, "fixedParams": fixed, **owner}

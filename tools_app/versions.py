@@ -1,0 +1,174 @@
+"""Published versions: what one freezes, what stays live in it, and what its calls run."""
+
+from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Literal
+
+from django.db.models import F, OuterRef, QuerySet, Subquery
+
+from agents_app.models import Agent
+from agents_app.selectors import get_agent, list_agents
+from oktivo.accounts.access import Actor, Feature
+from oktivo.connections.models import Connection
+from oktivo.core.agent import AgentSpec
+from oktivo.core.errors import NotFound
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.request import RequestTemplate
+from oktivo.core.shape import Shape
+from tools_app.history import Change, changed_names, compare_revisions, list_changes, looks_secret
+from tools_app.models import Revision, Tool, Version
+from tools_app.selectors import is_organization_wide, resolve_tools
+
+# The rest stays live: an agent's name and description, and where its model and callback are.
+_FROZEN = (
+    *("instructions", "variables", "timeZone", "language", "voice"),
+    *("allowToolUse", "availableTools", "transfers"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Lineup:
+    """What an agent's calls run. A version's tools are copies that must never be saved."""
+
+    version: int | None
+    agent: AgentSpec
+    tools: Sequence[Tool]
+    # The ids of a version's tools whose connection is gone, and which so can't be sent.
+    stranded: Collection[str] = ()
+
+
+class ToolDifference(Shape):
+    tool_id: str
+    tool_name: str
+    status: Literal["added", "removed", "changed"]
+    changes: list[Change] = []
+
+
+class Differences(Shape):
+    """From a version (`before`) to the live agent (`after`)."""
+
+    agent: list[Change]
+    tools: list[ToolDifference]
+
+
+def list_versions(actor: Actor, agent_id: str) -> QuerySet[Version]:
+    return get_agent(actor, agent_id).versions.order_by("-number")
+
+
+def get_version(agent: Agent, number: int) -> Version:
+    if (version := agent.versions.filter(number=number).first()) is None:
+        raise NotFound("Version not found")
+    return version
+
+
+def list_pinned_agents(actor: Actor, tool: Tool) -> QuerySet[Agent]:
+    """Those that run the tool from a pinned version, which an edit or a delete won't reach."""
+    holding = Version.unscoped.filter(revisions__tool=tool, number=F("agent__live_version"))
+    return list_agents(actor).filter(id__in=holding.values("agent_id")).order_by("name")
+
+
+def compare_with_live(version: Version) -> Differences:
+    agent, tools = version.agent, resolve_tools(version.agent)
+    frozen = {revision.tool_id: revision for revision in version.revisions.order_by("tool_id")}
+    found = []
+    for live in current_revisions(tools):
+        if (before := frozen.pop(live.tool_id, None)) is None:
+            found.append(_difference(live, "added"))
+        elif names := changed_names(before.fields, live.fields):
+            found.append(_difference(live, "changed", compare_revisions(before, live, names)))
+    found += [_difference(revision, "removed") for revision in frozen.values()]
+    fields = freeze_agent(agent, tools)
+    changes = list_changes(version.fields, fields, changed_names(version.fields, fields))
+    return Differences(agent=changes, tools=found)
+
+
+def list_publish_warnings(agent: Agent, tools: Sequence[Tool]) -> list[str]:
+    """For the live tools that a version would hold."""
+    return [
+        f"{tool.name} is a mock, so it sends nothing"
+        if tool.spec.mock
+        else f"{tool.name} is untested: no test has passed since its request last changed"
+        for tool in tools
+        if agent.spec.offers(tool.name)
+        and (tool.spec.mock or (tool.spec.sends and not tool.verified_at))
+    ]
+
+
+def current_revisions(tools: Sequence[Tool]) -> QuerySet[Revision]:
+    revisions = Revision.unscoped.filter(tool__in=tools, number=F("tool__revision"))
+    return revisions.order_by("tool_id")
+
+
+def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
+    """The fields that a version keeps. A variable that is secret or sensitive stays live."""
+    credentials = {
+        placeholder.path[0]
+        for tool in tools
+        if agent.spec.variables and tool.spec.base_url and tool.spec.headers
+        for placeholder in RequestTemplate(tool.spec).in_credential_headers
+        if placeholder.source == "variable"
+    }
+    credentials.update(name for tool in tools for name in tool.spec.sensitive_params)
+    variables = {
+        name: value
+        for name, value in agent.spec.variables.items()
+        if name not in credentials and not looks_secret(name, value)
+    }
+    return {**{name: agent.fields[name] for name in _FROZEN}, "variables": variables}
+
+
+def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
+    """That version or, given none, the pinned one or else the live agent."""
+    number = agent.live_version if number is None else number
+    if number is None:
+        return Lineup(None, agent.spec, resolve_tools(agent))
+    version = get_version(agent, number)
+    live = {
+        "variables": {**agent.spec.variables, **version.fields["variables"]},
+        "allowToolUse": agent.spec.allow_tool_use and version.fields["allowToolUse"],
+    }
+    spec = AgentSpec.model_validate({**agent.fields, **version.fields, **live})
+    if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
+        return Lineup(number, spec, [])
+    return Lineup(number, spec, *_thaw_tools(version, agent.customer_id))
+
+
+def _thaw_tools(version: Version, customer_id: str) -> tuple[list[Tool], set[str]]:
+    """Each gets its tool's live credential or, if that has moved, the last for its origin."""
+    same_origin = Revision.unscoped.filter(tool=OuterRef("tool"), origin=OuterRef("origin"))
+    last = Subquery(same_origin.order_by("-number").values("connection_id")[:1])
+    running = version.revisions.filter(tool__is_active=True).select_related("tool__connection")
+    revisions = list(running.annotate(last_connection_id=last).order_by("tool_id"))
+    ids = {each for r in revisions for each in (r.last_connection_id, r.connection_id) if each}
+    kept = Connection.unscoped.in_bulk(ids)
+    tools, stranded = [], set()
+    for revision in revisions:
+        if revision.tool.customer_id not in (None, customer_id):
+            continue
+        tool, wanted_id = copy(revision.tool), revision.last_connection_id
+        tool.fields, tool.revision = revision.fields, revision.number
+        tool.name, tool.kind = revision.fields["toolName"], revision.fields["kind"]
+        tool.deleted_at = None
+        candidates = (tool.connection, kept.get(wanted_id))
+        tool.connection = revision.choose_connection(candidates, customer_id)
+        if not _may_send_with(revision, tool):
+            wanted_id = revision.connection_id
+            tool.connection = revision.choose_connection([kept.get(wanted_id)], customer_id)
+        if wanted_id and not tool.connection and tool.spec.sends:
+            stranded.add(tool.id)
+        tools.append(tool)
+    return tools, stranded
+
+
+def _may_send_with(revision: Revision, thawed: Tool) -> bool:
+    """A member can't aim an admin's connection at a request of their own by publishing it first."""
+    if revision.is_approved or not is_organization_wide(thawed.connection):
+        return True
+    live = revision.tool
+    return thawed.connection_id == live.connection_id and thawed.spec.sends_the_same_as(live.spec)
+
+
+def _difference(revision: Revision, status: str, changes: Sequence[Change] = ()) -> ToolDifference:
+    names = {"toolId": revision.tool_id, "toolName": revision.fields["toolName"]}
+    return ToolDifference.model_validate({**names, "status": status, "changes": changes})
