@@ -60,7 +60,7 @@ class AuthForm(Form):
         if kind == "basic" and "username" not in self.stored:
             # The API takes its key as the user name.
             self.fields["username"] = SecretField(label="User name")
-        if self["type"].value() == kind:
+        if data is None or data.get(self.add_prefix("type")) == kind:
             for name in _FIELDS.get(kind, ()):
                 if isinstance(field := self.fields[name], SecretField):
                     field.is_set = True
