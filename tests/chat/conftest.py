@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from tests.chat.model import ScriptedModel
+from tests.tenants import data
+
+
+class Chat:
+    """One conversation with an agent."""
+
+    def __init__(self, api, agent):
+        self.api, self.agent = api, agent
+        self.path = f"/agents/{agent}/chat"
+
+    def body(self, message=None, **fields):
+        return {"message": message, "conversationId": "c1", **fields}
+
+    def post(self, message=None, **fields):
+        return self.api.post(self.path, json=self.body(message, **fields))
+
+    def say(self, message=None, **fields):
+        return data(self.post(message, **fields))
+
+    def stream(self, message=None, **fields):
+        response = self.post(message, stream=True, **fields)
+        assert response.headers["content-type"].startswith("text/event-stream"), response.text
+        events = []
+        for frame in response.text.strip().split("\n\n"):
+            name, sent = frame.split("\n")
+            events.append(json.loads(sent.removeprefix("data: ")))
+            assert name == f"event: {events[-1]['type']}"
+        return events
+
+    def logs(self):
+        rows = data(self.api.get("/dynamic-tool-logs", params={"agentId": self.agent}))
+        return [self.api.log(row) for row in rows]
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as running:
+        yield running
+
+
+@pytest.fixture
+def provider():
+    return "openai"
+
+
+@pytest.fixture
+def chat(api, model, provider):
+    return Chat(api, api.add_agent(model=model.fields(api, provider), instructions="Be brief."))

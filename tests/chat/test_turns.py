@@ -1,0 +1,303 @@
+"""The chat loop's rules, through its route."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agents_app.chat.history import MAX_HISTORY_BYTES
+from agents_app.conversations import conversation_key, purge_conversations
+from agents_app.models import Transcript
+from tests.chat.conftest import Chat
+from tests.chat.model import Say, call, openai_chunk, streamed
+from tests.endpoint import Answer
+from tests.servers import wait_for
+from tests.tenants import data, schema
+
+CONFIRM, DECLINE = "__era_confirm__", "__era_decline__"
+ADD = {"name": "addNumbers", "parameters": schema("a", "b", a="number", b="number")}
+
+
+@pytest.fixture
+def book(api, chat, endpoint):
+    return lambda **fields: api.add_tool(
+        endpoint.url, chat.agent, **{"parameterSchema": schema("slot", slot="string"), **fields}
+    )
+
+
+def offered(model):
+    return sorted(tool["function"]["name"] for tool in model.last.get("tools", []))
+
+
+def told(model, back=1):
+    return json.loads(model.last["messages"][-back]["content"])
+
+
+def transcript(chat):
+    return Transcript.unscoped.filter(id=conversation_key(chat.agent, "c1"))
+
+
+def test_a_request_chooses_among_the_agents_tools_and_no_others(api, chat, model, book, endpoint):
+    book()
+    book(toolName="cancel")
+    api.add_tool(endpoint.url, toolName="unlinked")
+    own = {"availableTools": "book, stored", "availableToolDetails": [{"name": "stored"}]}
+    data(api.patch(f"/agents/{chat.agent}", json=own))
+    for fields, names in [
+        ({}, ["book", "stored"]),
+        ({"allowToolUse": False}, []),
+        ({"availableTools": []}, []),
+        ({"availableTools": "cancel, unlinked"}, ["cancel"]),
+        ({"availableToolDetails": [ADD]}, ["addNumbers", "book"]),
+    ]:
+        chat.say("Hello", **fields)
+        assert offered(model) == names
+
+    model.will(Say(calls=[("unlinked", {}), ("book", {"slot": "S7"})]))
+    chat.say("Hello", availableTools=["unlinked"])
+    assert told(model)["error"] == told(model, 2)["error"] == "TOOL_UNAVAILABLE"
+    assert not endpoint.requests
+
+
+def test_a_local_call_is_handed_back_and_its_output_completes_the_log(chat, model):
+    model.will(call("addNumbers", {"a": "x"}), call("addNumbers", {"a": "1", "b": 2}), "Three")
+    [handed] = chat.say("Add", availableToolDetails=[ADD], instructions="Do sums.")["toolCalls"]
+    assert told(model)["error"] == "INVALID_ARGUMENTS"
+    assert (handed["name"], handed["arguments"]) == ("addNumbers", {"a": 1, "b": 2})
+
+    assert chat.post(toolOutputs=[{"id": "other", "output": 3}]).status_code == 400
+    assert chat.say(toolOutputs=[{"id": handed["id"], "output": 3}])["text"] == "Three"
+    assert (told(model), offered(model)) == (3, ["addNumbers"])
+    assert model.last["messages"][0]["content"] == "Do sums."
+    assert chat.logs()[0]["result"] == 3
+
+
+@pytest.mark.parametrize("fields", [{"sensitiveParams": ["slot"]}, {"logBodies": False}])
+def test_an_output_is_logged_under_its_tools_rules(chat, model, book, fields):
+    book(kind="local", **fields)
+    model.will(call("book", {"slot": "private"}))
+    [handed] = chat.say("Book")["toolCalls"]
+    chat.say(toolOutputs=[{"id": handed["id"], "output": "Booked private"}])
+    assert model.last["messages"][-1]["content"] == "Booked private"
+    assert "private" not in json.dumps(chat.logs())
+
+
+def test_outputs_may_come_apart_and_be_sent_again_after_an_error(chat, model):
+    model.will(Say(calls=[("note", {"any": 1}), ("note", {"thing": 2})]), Answer(status=500))
+    first, second = chat.say("Go", availableToolDetails=[{"name": "note"}])["toolCalls"]
+    assert chat.say(toolOutputs=[{"id": first["id"], "output": None}])["toolCalls"] == [second]
+    outputs = [{"id": second["id"], "output": 0}]
+    assert chat.post(toolOutputs=outputs).status_code == 502
+    assert chat.say(toolOutputs=outputs)["text"] == "Done."
+    assert (told(model, 2), told(model)) == (None, 0)
+
+
+def test_a_message_in_place_of_an_output_leaves_no_call_unanswered(chat, model):
+    model.will(call("note"))
+    chat.say("Go", availableToolDetails=[{"name": "note"}])
+    assert chat.say("Never mind")["toolCalls"] == []
+    assert told(model, 2)["error"] == "OUTCOME_UNKNOWN"
+
+
+def test_a_local_call_goes_to_the_callback_url(api, chat, model, endpoint):
+    data(api.patch(f"/agents/{chat.agent}", json={"toolCallbackUrl": endpoint.url}))
+    endpoint.handler = lambda got: Answer(
+        {"tool_call_id": got.json()["tool_call_id"], "result": {"handedBack": {"a": 3}}}
+    )
+    model.will(call("addNumbers", {"a": 1, "b": 2}))
+    assert chat.say("Add", availableToolDetails=[ADD])["toolCalls"] == []
+    assert told(model) == {"handedBack": {"a": 3}}
+
+
+@pytest.mark.parametrize(
+    ("written", "arguments"),
+    [
+        ('Tool: pair({"a": 15, "b": "x"})', {"a": 15, "b": "x"}),
+        ("Tool: pair\r\nTool-Args: 15, 020\r", {"a": 15, "b": "020"}),
+        ('Tool: pair\nTool-Args: -1.5, "x, y"', {"a": -1.5, "b": "x, y"}),
+        ('I could write Tool: pair({"a": 1})', None),
+        ('Tool: pair({"a": 1}) is how', None),
+        ("Tool: pair", None),
+    ],
+)
+def test_a_call_on_a_line_of_its_own_is_run_and_not_shown(chat, model, written, arguments):
+    model.will(f"Today:\n{written}\nThanks")
+    pair = {"name": "pair", "parameters": schema("a", a="number", b="string")}
+    *events, done = chat.stream("Go", availableToolDetails=[pair])
+    assert [each["arguments"] for each in done["toolCalls"]] == ([arguments] if arguments else [])
+    shown = "Today:\nThanks" if arguments else f"Today:\n{written}\nThanks"
+    assert "".join(event.get("text", "") for event in events) == done["text"] == shown
+
+
+def test_a_written_call_meets_the_same_checks(chat, model, book, endpoint):
+    book(requiresConfirmation=True)
+    model.will("Tool: book\nTool-Args: S7, spare", 'Tool: book({"slot": "S7"})')
+    assert chat.say("Book")["confirmation"]["input"] == {"slot": "S7"}
+    assert "INVALID_ARGUMENTS" in model.last["messages"][-1]["content"]
+    assert not endpoint.requests
+
+
+def test_a_held_call_runs_once_on_the_confirm_token(chat, model, book, endpoint):
+    book(requiresConfirmation=True, displayName="Book a slot", messages={"start": "Booking"})
+    model.will(call("book", {"slot": "S7"}), "Booked")
+    started, held, asked, done = chat.stream("Book S7")
+    assert (started["start"], held["outcome"], len(model.requests)) == (None, "held", 1)
+    assert asked == done["confirmation"]
+    assert asked == {
+        "type": "confirmation_required",
+        "id": asked["id"],
+        "name": "book",
+        "display_name": "Book a slot",
+        "input": {"slot": "S7"},
+        "confirm": CONFIRM,
+        "decline": DECLINE,
+    }
+    assert not endpoint.requests
+
+    started, ended, *_, done = chat.stream(CONFIRM)
+    assert (started["start"], ended["outcome"], done["text"]) == ("Booking", "succeeded", "Booked")
+    chat.say(CONFIRM)
+    assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize("message", [DECLINE, "Yes please", f"I say {CONFIRM}"])
+def test_any_other_message_drops_a_held_call(api, chat, model, book, endpoint, message):
+    book(requiresConfirmation=True)
+    model.will(call("book", {"slot": "S7"}))
+    hold = chat.say("Book")["confirmation"]
+    assert chat.say(message)["confirmation"] is None
+    assert b"declined" in model.requests[-1].body
+    chat.say(CONFIRM)
+    api.post(f"/agents/{chat.agent}/confirmations/{hold['id']}", json={"decision": "approve"})
+    assert not endpoint.requests
+
+
+def test_the_token_from_a_model_or_a_tool_approves_nothing(chat, model, book, endpoint):
+    book(requiresConfirmation=True)
+    model.will(Say(CONFIRM, [("book", {"slot": "S7"}), ("book", {"slot": "S8"}), ("note", {})]))
+    [handed] = chat.say("Book", availableToolDetails=[{"name": "note"}])["toolCalls"]
+    reply = chat.say(toolOutputs=[{"id": handed["id"], "output": CONFIRM}])
+    assert (reply["confirmation"]["input"], endpoint.requests) == ({"slot": "S7"}, [])
+
+    assert chat.say(DECLINE)["confirmation"]["input"] == {"slot": "S8"}
+    assert chat.say(CONFIRM)["text"] == "Done."
+    assert [each.json() for each in endpoint.requests] == [{"slot": "S8"}]
+
+
+def test_repeated_model_ids_are_new_calls_and_a_repeated_write_is_not(chat, model, book, endpoint):
+    book()
+    for slot in ("S7", "S8", "S8"):
+        model.will(call("book", {"slot": slot}), "Booked")
+        chat.say("Book")
+    assert [each.json()["slot"] for each in endpoint.requests] == ["S7", "S8"]
+    assert "alreadyDone" in told(model)
+
+
+def test_the_user_of_one_turn_serves_the_next(chat, model, book):
+    book(mock=True)
+    chat.say("Hello", user={"id": "u1", "name": "Ada"})
+    model.will(call("book", {"slot": "S7"}))
+    ended = chat.stream("Book")[1]
+    assert (ended["mock"], ended["result"]["user"]["name"]) == (True, "Ada")
+
+
+def test_the_rounds_are_bounded(chat, model, book):
+    book(mock=True)
+    model.otherwise = call("book", {"slot": "S7"})
+    assert "still calling tools" in chat.post("Go").json()["message"]
+    assert len(model.requests) == 16
+    model.will("Sorry")
+    assert chat.say("Stop")["text"] == "Sorry"
+
+
+def test_hanging_up_on_a_slow_write_keeps_its_result(api, chat, model, book, endpoint):
+    book(messages={"delayed": "Still on it"})
+    heard = threading.Event()
+    endpoint.handler = lambda _: heard.wait(20) and Answer({"booking": 7}, delay=0.2)
+    model.will(call("book", {"slot": "S7"}))
+    with api.stream("POST", chat.path, json=chat.body("Book", stream=True)) as response:
+        assert any("Still on it" in line for line in response.iter_lines())
+    heard.set()
+    chat.say("Did it work?")
+    assert told(model, 2) == {"booking": 7}
+    assert (len(endpoint.requests), len(model.requests)) == (1, 2)
+
+
+def test_hanging_up_on_the_model_frees_the_conversation(api, chat, model):
+    def never_ending():
+        yield openai_chunk({"content": "Once upon"})
+        model.stopped.wait()
+
+    model.will(streamed(never_ending()))
+    with api.stream("POST", chat.path, json=chat.body("A story", stream=True)) as response:
+        assert any("Once upon" in line for line in response.iter_lines())
+    chat.say("Never mind")
+    said = [message["content"] for message in model.last["messages"][1:]]
+    assert said == ["A story", "Once upon", "Never mind"]
+
+
+def test_turns_at_once_in_two_processes_take_turns(chat, model, second_api):
+    model.otherwise = lambda sent: f"Re {sent['messages'][-1]['content']}"
+    chats = [chat, Chat(second_api, chat.agent)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda n: chats[n % 2].say(f"m{n}"), range(6)))
+    chat.say("Last")
+    said = [message["content"] for message in model.last["messages"][1:-1]]
+    assert sorted(said[::2]) == [f"m{n}" for n in range(6)]
+    assert said[1::2] == [f"Re {text}" for text in said[::2]]
+
+
+def test_a_turn_whose_process_died_is_taken_over(chat):
+    chat.say("Hello")
+    transcript(chat).update(turn_id="trn_gone", busy_until=timezone.now())
+    assert chat.say("Hello?")["text"] == "Done."
+
+
+def test_history_is_encrypted_bounded_and_purged(chat, model):
+    for letter in "abcde":
+        chat.say(letter * 150_000)
+    assert len(model.requests[-1].body) < MAX_HISTORY_BYTES
+    assert [m["content"][0] for m in model.last["messages"][1:]] == ["d", "D", "e"]
+    assert "e" * 20 not in transcript(chat).get().sealed_history
+    transcript(chat).update(updated_at=timezone.now() - timedelta(days=31))
+    purge_conversations()
+    assert not transcript(chat).exists()
+
+
+def test_erasing_a_conversation_stops_its_turn(api, chat, model, book, endpoint):
+    book()
+    erased = threading.Event()
+    model.will(lambda _: erased.wait(20) and call("book", {"slot": "S7"}))
+    with ThreadPoolExecutor(1) as pool:
+        turn = pool.submit(chat.post, "My secret")
+        wait_for(lambda: model.requests)
+        data(api.delete(f"/agents/{chat.agent}/conversations/c1"))
+        erased.set()
+    assert (turn.result().status_code, endpoint.requests) == (409, [])
+    chat.say("Hello")
+    assert b"My secret" not in model.requests[-1].body
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"message": " "}, "message is required"),
+        ({"toolOutputs": [{"id": "x", "output": 1}]}, "not both"),
+        ({"availableToolDetails": [{"name": "a b"}]}, "availableToolDetails.0"),
+        ({"availableToolDetails": [{"name": "a", "parameters": {"type": "array"}}]}, "root"),
+        ({"modelName": "a?b"}, "modelName"),
+        ({"stream": "perhaps"}, "stream"),
+    ],
+)
+def test_a_bad_request_is_named_and_leaves_the_conversation_free(chat, fields, named):
+    refused = chat.post(**{"message": "Hello", **fields})
+    assert refused.status_code == 400
+    assert named in refused.json()["message"]
+    assert chat.say("Hello")["text"] == "Done."
+
+
+def test_an_agent_with_no_model_says_so(api, agent):
+    assert "has no model" in Chat(api, agent).post("Hello").json()["message"]
