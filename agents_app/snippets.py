@@ -1,0 +1,65 @@
+"""Code to paste into each agent stack, which works as it stands for one agent and key."""
+
+import json
+import shlex
+from typing import NamedTuple
+
+from django.template.loader import render_to_string
+
+from oktivo.core.formats.platforms import KEY_PLACEHOLDER
+from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.web.operations import API_ROOT
+
+
+class Snippet(NamedTuple):
+    slug: str
+    label: str
+    # As Pygments names it.
+    language: str
+    code: str
+
+
+_STACKS = {
+    "curl": "bash",
+    "OpenAI": "python",
+    "Anthropic": "python",
+    "Gemini": "python",
+    "LiveKit": "python",
+    "Pipecat": "python",
+    "Vapi": "python",
+    "Retell": "python",
+    "MCP": "json",
+}
+
+
+def list_snippets(
+    agent_id: str,
+    base_url: str,
+    key: str = KEY_PLACEHOLDER,
+    *,
+    tool_name: str = "lookup_order",
+    arguments: JsonObject | None = None,
+) -> list[Snippet]:
+    """`tool_name` and `arguments` are for the snippets that call one tool themselves."""
+    base_url = base_url.rstrip("/")
+    agent_url = f"{base_url}{API_ROOT}/agents/{agent_id}"
+    texts = {
+        "agent_url": agent_url,
+        "mcp_url": f"{agent_url}/mcp",
+        "bearer": f"Bearer {key}",
+        "authorization": f"Authorization: Bearer {key}",
+        "invocation": json_text({"toolName": tool_name, "arguments": arguments or {}}),
+    }
+    # Each value arrives quoted for its language. A JSON string is a Python one too.
+    context = {
+        "sh": {name: shlex.quote(text) for name, text in texts.items()},
+        "py": {name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()},
+    }
+    return [
+        Snippet(label.lower(), label, language, _render(label.lower(), context))
+        for label, language in _STACKS.items()
+    ]
+
+
+def _render(slug: str, context: JsonObject) -> str:
+    return render_to_string(f"snippets/{slug}.txt", context).strip() + "\n"
