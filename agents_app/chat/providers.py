@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pydantic_ai.direct import model_request, model_request_stream
@@ -29,8 +30,10 @@ from agents_app.chat.history import Entry, Step
 from agents_app.chat.sdks import open_model
 from oktivo.core.agent import Provider
 from oktivo.core.cutting import cut_text
+from oktivo.core.formats import definition
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import Json, as_text, json_text
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, depth_of, json_text
+from oktivo.core.limits import MAX_JSON_DEPTH
 from oktivo.core.redaction import Redactor
 from oktivo.core.spec import ToolSpec
 from oktivo.outbound.sender import Sender, SendError
@@ -86,16 +89,19 @@ async def _request(
                     PartStartEvent(part=TextPart(content=text))
                     | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
                 ):
-                    on_text(text)
+                    on_text(_storable(text))
         return stream.get()
 
 
 def _define(tool: ToolSpec, provider: Provider) -> ToolDefinition:
+    sent: JsonObject = {"parameters": tool.parameter_schema, "strict": False}
+    if provider == "openai":
+        sent = definition(provider, tool)["function"]
     return ToolDefinition(
         name=tool.tool_name,
         description=tool.tool_description,
-        parameters_json_schema=tool.parameter_schema,
-        strict=False,
+        parameters_json_schema=sent["parameters"],
+        strict=sent["strict"],
     )
 
 
@@ -113,13 +119,17 @@ def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
 def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
     if not step.model_id:
         return UserPromptPart(f"Tool-Result: {step.name} {json_text(step.result)}")
-    return ToolReturnPart(step.name, "null" if step.result is None else step.result, step.model_id)
+    # The SDKs send these two as nothing, which some providers refuse.
+    told = json_text(step.result) if step.result in (None, "") else step.result
+    return ToolReturnPart(step.name, told, step.model_id)
 
 
 def _read_reply(response: ModelResponse) -> Entry:
     steps: dict[str, Step] = {}
     for part in response.parts:
         if isinstance(part, ToolCallPart):
+            if depth_of(part.args) > MAX_JSON_DEPTH:
+                raise AgentRunError(f"It nested a call's arguments past {MAX_JSON_DEPTH} levels")
             step_id = new_id("call")
             if part.tool_call_id in steps:
                 part.tool_call_id = step_id
@@ -131,7 +141,12 @@ def _read_reply(response: ModelResponse) -> Entry:
         raise AgentRunError(f"It gave no answer ({response.finish_reason or 'an empty reply'})")
     is_plain = all(isinstance(p, TextPart) and not p.provider_details for p in response.parts)
     native = None if is_plain else ModelMessagesTypeAdapter.dump_python([response], mode="json")
-    return Entry("model", text, list(steps.values()), native)
+    return Entry("model", _storable(text), list(steps.values()), native)
+
+
+def _storable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which UTF-8 can't."""
+    return text.encode(errors="replace").decode()
 
 
 def _explain(error: Exception) -> str:
@@ -150,8 +165,8 @@ def _explain(error: Exception) -> str:
 
 
 def _quote(body: Json) -> str:
-    """The provider's own sentence, from wherever it keeps it. An HTML page has none."""
+    """The provider's own sentence, from wherever it keeps it, short of any HTML page."""
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    said = as_text(body or "").strip()
-    return f": {said}" if said and not said.startswith("<") else ""
+    said = re.split(r"(?i)<(?:!doctype|html|head|body)", as_text(body or ""))[0].strip()
+    return f": {_storable(said)}" if said else ""

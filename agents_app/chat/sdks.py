@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import httpx2
 from pydantic_ai.models import Model
+from pydantic_ai.profiles import ModelProfile
 
 from agents_app.chat.asking import NO_KEY, Access
 from oktivo.outbound.sender import Sender
@@ -13,6 +14,8 @@ REPLY_SECONDS = 120
 
 # The SDKs add headers from the environment, such as OPENAI_ORG_ID, so only these are let out.
 _PROTOCOL_HEADERS = {"accept", "content-type", "anthropic-version", "anthropic-beta"}
+# pydantic-ai's own strict form would make every optional parameter required.
+_SCHEMAS_AS_GIVEN: ModelProfile = {"json_schema_transformer": None}
 
 
 class _KeyedTransport(GuardedTransport):
@@ -51,7 +54,7 @@ def _open_openai(client: httpx2.AsyncClient, url: str, name: str) -> Model:
     url = url.removesuffix("/chat/completions")
     sdk = AsyncOpenAI(api_key=NO_KEY, base_url=url, http_client=client, max_retries=0)
     provider = OpenAIProvider(openai_client=sdk)
-    return OpenAIChatModel(name, provider=provider, profile={"json_schema_transformer": None})
+    return OpenAIChatModel(name, provider=provider, profile=_SCHEMAS_AS_GIVEN)
 
 
 def _open_anthropic(client: httpx2.AsyncClient, url: str, name: str) -> Model:
@@ -60,11 +63,15 @@ def _open_anthropic(client: httpx2.AsyncClient, url: str, name: str) -> Model:
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     url = url.removesuffix("/messages").removesuffix("/v1")
-    sdk = AsyncAnthropic(api_key=NO_KEY, base_url=url, http_client=client, max_retries=0)
+    # The SDK's default version of the API refuses a temperature.
+    version = {"anthropic-version": "2023-06-01"}
+    sdk = AsyncAnthropic(
+        api_key=NO_KEY, base_url=url, http_client=client, max_retries=0, default_headers=version
+    )
     return AnthropicModel(
         name,
         provider=AnthropicProvider(anthropic_client=sdk),
-        profile={"json_schema_transformer": None},
+        profile=_SCHEMAS_AS_GIVEN,
         # Anthropic requires a bound.
         settings={"max_tokens": 8192},
     )
@@ -80,4 +87,4 @@ def _open_gemini(client: httpx2.AsyncClient, url: str, name: str) -> Model:
         base_url=url.removesuffix("/v1beta"), api_version="v1beta", httpx_async_client=client
     )
     provider = GoogleProvider(client=Client(vertexai=False, api_key=NO_KEY, http_options=options))
-    return GoogleModel(name, provider=provider, profile={"json_schema_transformer": None})
+    return GoogleModel(name, provider=provider, profile=_SCHEMAS_AS_GIVEN)

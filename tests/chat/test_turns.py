@@ -187,6 +187,17 @@ def test_the_token_from_a_model_or_a_tool_approves_nothing(chat, model, book, en
     assert [each.json() for each in endpoint.requests] == [{"slot": "S8"}]
 
 
+def test_a_double_click_does_not_approve_the_next_held_call(chat, model, book, endpoint):
+    book(requiresConfirmation=True)
+    endpoint.reply(delay=1)
+    model.will(call("book", {"slot": "S7"}), call("book", {"slot": "S8"}))
+    chat.say("Book")
+    with ThreadPoolExecutor(2) as pool:
+        clicks = list(pool.map(chat.post, [CONFIRM] * 2))
+    assert sorted(click.status_code for click in clicks) == [200, 409]
+    assert [each.json() for each in endpoint.requests] == [{"slot": "S7"}]
+
+
 def test_repeated_model_ids_are_new_calls_and_a_repeated_write_is_not(chat, model, book, endpoint):
     book()
     for slot in ("S7", "S8", "S8"):
