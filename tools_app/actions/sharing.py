@@ -35,7 +35,8 @@ from tools_app.models import Link, Revision, Tool
 
 MIGRATION_JOB = "tools.migrate"
 
-_TOOLS_PER_BATCH = 100
+# On SQLite, live calls wait to be logged for as long as a batch is being written.
+_TOOLS_PER_BATCH = 50
 _STATES = {State.SUCCEEDED.value: "completed", State.FAILED.value: "failed"}
 
 logger = logging.getLogger(__name__)
@@ -212,9 +213,10 @@ def _find_obstacle(group: _Group, originals: list[Tool], is_taken: bool, most_to
         return NAME_TAKEN
     if {tool.name for tool in originals} != {group.name}:
         return "Its tools were renamed, switched off or deleted during the run"
-    first, *others = map(_definition, originals)
-    if differing := {name for other in others for name in first if first[name] != other.get(name)}:
-        return f"Their definitions differ in {', '.join(sorted(differing))}"
+    if len(originals) > 1:
+        first, *others = map(_definition, originals)
+        if differing := {name for other in others for name in first if first[name] != other[name]}:
+            return f"Their definitions differ in {', '.join(sorted(differing))}"
     credential, *credentials = (_credential(tool.connection) for tool in originals)
     if any(other != credential for other in credentials):
         return "Their credentials differ"
