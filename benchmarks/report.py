@@ -1,6 +1,7 @@
 """The results, as Markdown."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from statistics import median
 
 from benchmarks.load import Run
@@ -31,10 +32,10 @@ def describe_comparison(results: Results, products: Sequence[str]) -> str:
 def describe_soak(reads: Sequence[Run], writes: Sequence[Run], seconds: int) -> str:
     peaks = [max(read.memory, write.memory) for read, write in zip(reads, writes, strict=True)]
     lines = [
-        [f"{step * seconds / 60:.1f}", *map(_number, (read.rate, write.rate, peak))]
+        [str(timedelta(seconds=step * seconds)), *map(_number, (read.rate, write.rate, peak))]
         for step, (read, write, peak) in enumerate(zip(reads, writes, peaks, strict=True), 1)
     ]
-    head = ["Minute", "Slow reads/s, 500 at once", "Writes/s, 32 at once", "Peak MB"]
+    head = ["After", "Slow reads/s, 500 at once", "Writes/s, 32 at once", "Peak MB"]
     growth = peaks[-1] - peaks[(len(peaks) - 1) // 2]
     return f"{_table(head, lines)}\n\nMemory changed by {growth:+.1f} MB over the second half."
 
