@@ -1,6 +1,5 @@
 """Code to paste into each agent stack, which works as it stands for one agent and key."""
 
-import json
 import shlex
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ class Snippet(NamedTuple):
 
 _STACKS = {
     "curl": "bash",
+    "Python": "python",
     "OpenAI": "python",
     "Anthropic": "python",
     "Gemini": "python",
@@ -44,6 +44,10 @@ def list_snippets(
     base_url = base_url.rstrip("/")
     agent_url = f"{base_url}{API_ROOT}/agents/{agent_id}"
     texts = {
+        "base_url": base_url,
+        "agent_id": agent_id,
+        "key": key,
+        "tool_name": tool_name,
         "agent_url": agent_url,
         "mcp_url": f"{agent_url}/mcp",
         "bearer": f"Bearer {key}",
@@ -53,7 +57,8 @@ def list_snippets(
     # Each value arrives quoted for its language. A JSON string is a Python one too.
     context = {
         "sh": {name: shlex.quote(text) for name, text in texts.items()},
-        "py": {name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()},
+        "py": {name: json_text(text) for name, text in texts.items()},
+        "py_arguments": repr(arguments or {}),
     }
     return [
         Snippet(label.lower(), label, language, _render(label.lower(), context))

@@ -8,17 +8,18 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 from starlette.types import ASGIApp
 
-from agents_app.gateway import chat
+from agents_app.chat.events import CONFIRM
+from agents_app.gateway.chat import ChatRequest, talk
 from agents_app.gateway.doors import Visit
 from agents_app.gateway.mcp_exchange import Offer, ToolRequest, exchange
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
-from oktivo.core.errors import Invalid, Refusal
+from oktivo.core.errors import Forbidden, Invalid, Refusal
 from oktivo.core.formats import mcp, provider_warnings
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import JsonObject, dump_json, json_text
-from oktivo.core.shape import ForeignId, Name, Paragraph, Shape
+from oktivo.core.shape import ForeignId, Name, Paragraph, Shape, without
 from oktivo.core.spec import Effect, ToolSpec
 from oktivo.storage import with_connection
 from oktivo.web.envelope import failure
@@ -119,7 +120,12 @@ async def _test_tool(visit: Visit, sent: ToolTrial) -> JsonObject:
 
 async def _talk(visit: Visit, sent: Talk) -> JsonObject:
     fields = sent.model_dump(exclude={"ai_agent_id"}, exclude_none=True)
-    return await chat.talk(visit.runtime, visit.actor, sent.ai_agent_id, fields)
+    # In chat a message approves a hold, and whoever writes this one is a model.
+    if ChatRequest.parse(fields).message == CONFIRM:
+        raise Forbidden("Only a person can approve a held call")
+    reply = await talk(visit.runtime, visit.actor, sent.ai_agent_id, fields)
+    hold = reply["confirmation"]
+    return {**reply, "confirmation": hold and without(hold, frozenset({"confirm"}))}
 
 
 def _tool_fields(config: JsonObject) -> JsonObject:

@@ -6,7 +6,7 @@ for each request, which cost more than a call does, so that client's well-formed
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,7 +46,7 @@ class ToolRequest:
     # Whether the client can put a question to its user. If it has, it sends these back.
     can_ask: bool = False
     state: str | None = None
-    actions: dict[str, str] = field(default_factory=dict)
+    actions: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """The official SDK's server, for whichever tools a request is offered. Imported on first use."""
 
+import asyncio
+from functools import cache
 from typing import Any
 
 from mcp import MCPError
@@ -21,10 +23,21 @@ Context = ServerRequestContext[Any, Request]
 
 
 async def serve(offer: Offer, scope: Scope, receive: Receive, send: Send) -> None:
-    # A manager holds nothing between stateless requests, and one of its own needs no lifespan.
-    manager = StreamableHTTPSessionManager(_server, stateless=True, json_response=True)
-    async with manager.run():
-        await manager.handle_request({**scope, "offer": offer}, receive, send)
+    _keep_manager_running()
+    await _is_running.wait()
+    await _manager.handle_request({**scope, "offer": offer}, receive, send)
+
+
+@cache
+def _keep_manager_running() -> asyncio.Task[None]:
+    """For as long as the loop runs: starting one for each request would add 0.2 ms to a call."""
+
+    async def run() -> None:
+        async with _manager.run():
+            _is_running.set()
+            await asyncio.Future()
+
+    return asyncio.create_task(run())
 
 
 async def _list_tools(context: Context, _: PaginatedRequestParams) -> JsonObject:
@@ -66,3 +79,5 @@ def _can_ask(context: Context) -> bool:
 _server: Server[Any] = Server("oktivo", version="1", get_tool_input_schema=lambda _: None)
 _server.add_request_handler("tools/list", PaginatedRequestParams, _list_tools)
 _server.add_request_handler("tools/call", CallToolRequestParams, _call_tool)
+_manager = StreamableHTTPSessionManager(_server, stateless=True, json_response=True)
+_is_running = asyncio.Event()

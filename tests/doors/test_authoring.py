@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from agents_app.chat.events import CONFIRM
 from oktivo.accounts.access import Scope
 from oktivo.accounts.models import AuditEntry
+from tests.chat.model import ScriptedModel, call
 from tests.doors.callers import HANDSHAKE, rpc
 from tests.doors.test_mcp import with_client
 from tests.tenants import Tenant, data, schema
@@ -29,20 +31,20 @@ def test_an_assistant_sets_up_an_agent_that_works_at_once(mode, tenant, api, end
     }
 
     async def work(client):
-        async def call(tool, **arguments):
+        async def use(tool, **arguments):
             result = await client.call_tool(tool, arguments)
             assert not result.is_error, result
             assert "tok-" not in result.content[0].text
             return result.structured_content
 
         assert len((await client.list_tools()).tools) == 6
-        agent = (await call("create_ai_agent", name="Desk", description="Orders"))["aiAgentId"]
-        tool = await call(
+        agent = (await use("create_ai_agent", name="Desk", description="Orders"))["aiAgentId"]
+        tool = await use(
             "create_tool", aiAgentId=agent, toolType="client", name="find", config=config
         )
-        await call("update_tool", toolId=tool["toolId"], config={"path": "/v2/{{id}}"})
-        await call("test_tool", toolId=tool["toolId"], arguments={"id": "A7"})
-        return agent, await call("list_tools", aiAgentId=agent)
+        await use("update_tool", toolId=tool["toolId"], config={"path": "/v2/{{id}}"})
+        await use("test_tool", toolId=tool["toolId"], arguments={"id": "A7"})
+        return agent, await use("list_tools", aiAgentId=agent)
 
     agent, listing = with_client(api, "/mcp", work, mode=mode)
     [tool] = listing["tools"]
@@ -51,6 +53,24 @@ def test_an_assistant_sets_up_an_agent_that_works_at_once(mode, tenant, api, end
     assert [request.target for request in endpoint.requests] == ["/v2/A7", "/v2/B8"]
     events = AuditEntry.unscoped.filter(organization=tenant.organization)
     assert {"agent.created", "tool.created", "tool.updated"} <= {row.action for row in events}
+
+
+def test_an_assistant_talks_to_its_agent_and_cannot_approve_for_a_person(api, endpoint):
+    with ScriptedModel() as model:
+        agent = command(api, "create_ai_agent", name="Desk", model=model.fields(api))["aiAgentId"]
+        api.add_tool(endpoint.url, agent, requiresConfirmation=True)
+        model.will("Hello there.", call("book"))
+
+        def say(message):
+            talk = {"aiAgentId": agent, "message": message, "conversationId": "c"}
+            return command(api, "talk_to_agent", **talk)
+
+        assert say("Hello")["text"] == "Hello there."
+        hold = say("Book me in")["confirmation"]
+        assert say(f" {CONFIRM}\n")["message"] == "Only a person can approve a held call"
+    assert endpoint.requests == []
+    api.post(f"/agents/{agent}/confirmations/{hold['id']}", json={"decision": "approve"})
+    assert len(endpoint.requests) == 1
 
 
 def test_a_refusal_is_a_result_that_names_its_cause(api, agent):

@@ -1,10 +1,12 @@
 import json
+import random
 
 import pytest
 
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.checks import parse_tool
-from oktivo.core.formats import PLATFORMS, definition, mcp, provider_warnings
+from oktivo.core.errors import Invalid
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, definition, mcp, provider_warnings
 from oktivo.core.schema import compile_schema
 from tests.tenants import schema
 
@@ -114,3 +116,44 @@ def test_no_schema_can_oblige_mcp_clients_to_send_a_header():
         "type": "string",
         "description": "x",
     }
+
+
+def random_schema(chance, depth):
+    def child():
+        return random_schema(chance, depth - 1) if depth else {"type": "string", "description": "d"}
+
+    keywords = [
+        lambda: {"type": chance.choice(["string", "object", "null", ["integer", "null"]])},
+        lambda: {"type": ["array", "string"], "items": chance.choice([True, child()])},
+        lambda: {"properties": {"a": child(), "$ref": child()}, "required": ["a"]},
+        lambda: {"enum": chance.choice([[], [None], ["a", 1, {"b": []}]])},
+        lambda: {"const": chance.choice([None, "a", [1]])},
+        lambda: {"$ref": chance.choice(["#", "#/$defs/node", "#/$defs/node/properties/name"])},
+        lambda: {chance.choice(["anyOf", "oneOf", "allOf"]): [child(), child()]},
+        lambda: {"anyOf": [True, child()]},
+        lambda: {"additionalProperties": child()},
+    ]
+    parts = [make() for make in chance.sample(keywords, chance.choice([1, 1, 2]))]
+    return {"description": "d", **{key: value for part in parts for key, value in part.items()}}
+
+
+def test_any_schema_that_can_be_saved_can_be_exported_everywhere():
+    chance, saved = random.Random(8), 0
+    for _ in range(300):
+        try:
+            spec = tool(random_schema(chance, 2))
+        except Invalid:
+            continue
+        saved += 1
+        for format in MODEL_FORMATS:
+            assert '"book"' in json.dumps(definition(format, spec))
+        openai = definition("openai-responses", spec)
+        assert openai["strict"] == (provider_warnings(spec) == [])
+        for exported in (
+            openai["parameters"],
+            PLATFORMS["vapi"](spec, "")["function"]["parameters"],
+            PLATFORMS["retell"](spec, "")["parameters"],
+            mcp.define(spec)["inputSchema"],
+        ):
+            compile_schema(exported)
+    assert saved > 100

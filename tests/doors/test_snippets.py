@@ -74,6 +74,12 @@ def test_the_curl_snippet_lists_and_calls(snippets, endpoint):
     assert [request.json() for request in endpoint.requests] == [ARGUMENTS]
 
 
+def test_the_python_snippet_lists_and_calls(snippets, endpoint, capsys):
+    exec(snippets["python"], {})
+    assert capsys.readouterr().out == "book: Books\nsucceeded {'reference': 'R-4711'}\n"
+    assert [request.json() for request in endpoint.requests] == [ARGUMENTS]
+
+
 @pytest.mark.parametrize("provider", TURNS)
 def test_a_providers_snippet_runs_the_models_call(provider, snippets, vendor, endpoint, capsys):
     vendor.handler = lambda _: Answer(TURNS[provider][len(vendor.requests) - 1])

@@ -1,7 +1,7 @@
 """Tools and results as the Model Context Protocol spells them, in every revision."""
 
 from oktivo.core.formats.calls import describe_function, result_text
-from oktivo.core.formats.schemas import map_children
+from oktivo.core.formats.schemas import inline_refs, map_children
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.shape import without
@@ -11,8 +11,10 @@ QUESTION = "approval"
 
 
 def define(spec: ToolSpec) -> JsonObject:
+    # Pipecat drops `$defs`, which would leave the model's provider with dangling references.
+    schema = _without_headers(inline_refs(spec.parameter_schema))
     return {
-        **describe_function(spec, "inputSchema", _without_headers(spec.parameter_schema)),
+        **describe_function(spec, "inputSchema", schema),
         "title": spec.title,
         "annotations": annotations(spec.effect),
     }

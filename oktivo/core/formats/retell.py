@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from oktivo.core.formats.calls import CalledName, ForeignShape, describe_function
-from oktivo.core.formats.platforms import KEY_HEADERS, patience_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import ForeignId
@@ -29,8 +29,7 @@ class FunctionRequest(ForeignShape):
 
 
 def define(spec: ToolSpec, url: str) -> JsonObject:
-    root = inline_refs(spec.parameter_schema)
-    parameters = {key: root[key] for key in ("type", "properties", "required") if key in root}
+    parameters = bare_root(inline_refs(spec.parameter_schema))
     tool = {
         "type": "custom",
         **describe_function(spec, "parameters", parameters),

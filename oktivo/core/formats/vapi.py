@@ -12,7 +12,7 @@ from oktivo.core.formats.calls import (
     describe_function,
     result_text,
 )
-from oktivo.core.formats.platforms import KEY_HEADERS, patience_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
 from oktivo.core.formats.schemas import (
     COMMON_FORMATS,
     declared_types,
@@ -70,8 +70,7 @@ class ServerMessage(ForeignShape):
 
 
 def define(spec: ToolSpec, url: str) -> JsonObject:
-    root = _simplify(inline_refs(spec.parameter_schema))
-    parameters = {key: root[key] for key in ("type", "properties", "required") if key in root}
+    parameters = bare_root(_simplify(inline_refs(spec.parameter_schema)))
     seconds = math.ceil(patience_ms(spec) / 1000)
     return {
         "type": "function",
