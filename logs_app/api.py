@@ -4,13 +4,16 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from logs_app.filters import LogFilter
 from logs_app.models import CallLog
-from logs_app.selectors import LogFilter, get_log, search_logs
+from logs_app.search import search_logs
+from logs_app.selectors import get_log
 from oktivo.accounts.access import Scope
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import Outcome
 from oktivo.core.shape import Shape
-from oktivo.web.api import ApiView, each, operation
+from oktivo.web.api import ApiView, Paging, operation
+from oktivo.web.envelope import success
 
 
 class LogReply(Shape):
@@ -76,8 +79,9 @@ class LogsView(ApiView):
         "List calls, newest first", Scope.LOGS_READ, query=LogFilter, reply=LogReply, is_paged=True
     )
     def get(self, request: Request) -> Response:
-        logs = search_logs(self.actor, self.query(LogFilter))
-        return self.page(logs, each(present_log), newest_first=True)
+        wanted, paging = self.query(LogFilter), self.query(Paging)
+        found = search_logs(self.actor, wanted, limit=paging.limit, after=paging.after, whole=True)
+        return Response({**success([present_log(log) for log in found.logs]), "next": found.next})
 
 
 class LogView(ApiView):

@@ -1,3 +1,5 @@
+from typing import ClassVar, Self
+
 from django.db import models
 from django.utils import timezone
 
@@ -6,6 +8,12 @@ from oktivo.connections.sealing import SealedField
 from oktivo.storage import JsonTextField
 
 ENDPOINT_FAILURE = "webhook_failure"
+
+# The conditions of partial indexes. A query must repeat one word for word to use its index.
+IN_CONVERSATION = models.Q(conversation_id__gt="")
+NOT_SUCCEEDED = ~models.Q(outcome="succeeded")
+OF_WEBHOOK = models.Q(kind="webhook") | models.Q(kind="function")
+OF_MCP = models.Q(kind="mcp")
 
 
 class CallLog(Row):
@@ -38,21 +46,60 @@ class CallLog(Row):
     detail = JsonTextField()
 
     class Meta:
-        # Ids sort by time, so these serve date ranges too.
+        # Ids sort by time, so these serve date ranges too. Every call pays for each index that
+        # it enters, so the filters that single out rare rows have partial ones.
         indexes = [
-            models.Index(fields=["organization_id", "id"]),
-            models.Index(fields=["agent_id", "id"]),
-            models.Index(fields=["tool_id", "id"]),
+            models.Index(fields=["organization_id", "id"], name="logs_by_organization"),
+            models.Index(fields=["customer_id", "id"], name="logs_by_customer"),
+            models.Index(fields=["agent_id", "id"], name="logs_by_agent"),
+            models.Index(fields=["tool_id", "id"], name="logs_by_tool"),
             models.Index(
                 fields=["conversation_id", "id"],
-                condition=models.Q(conversation_id__gt=""),
+                condition=IN_CONVERSATION,
                 name="logs_by_conversation",
             ),
+            models.Index(
+                fields=["outcome", "organization_id", "id"],
+                condition=NOT_SUCCEEDED,
+                name="logs_by_outcome",
+            ),
+            models.Index(
+                fields=["organization_id", "id"], condition=OF_WEBHOOK, name="logs_of_webhooks"
+            ),
+            models.Index(fields=["organization_id", "id"], condition=OF_MCP, name="logs_of_mcp"),
         ]
 
     @property
     def is_running(self) -> bool:
         return self.running_until is not None and self.running_until > timezone.now()
+
+
+class Rollup(models.Model):
+    """One hour of the calls of an organization, a customer or an agent: see `rollups`."""
+
+    # Starts with the hour, so that an hour's rows are one range.
+    id = models.CharField(primary_key=True, max_length=300)
+    owner_id = models.CharField(max_length=40)
+    # Empty for all of the owner's tools together.
+    tool_key = models.CharField(max_length=220)
+    # Hours since 1970.
+    hour = models.PositiveIntegerField()
+    tally = JsonTextField()
+
+    unscoped: ClassVar[models.Manager[Self]] = models.Manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["owner_id", "tool_key", "hour"], name="rollups_by_owner")]
+
+
+class RolledHour(models.Model):
+    """How much of an hour its rollups cover, and what the log held when they were made."""
+
+    hour = models.PositiveIntegerField(primary_key=True)
+    until = models.DateTimeField()
+    census = JsonTextField()
+
+    unscoped: ClassVar[models.Manager[Self]] = models.Manager()
 
 
 class Incident(Owned):

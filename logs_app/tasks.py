@@ -8,6 +8,7 @@ from django.core.mail import send_mail
 
 from logs_app.alerts import alert_addresses, alert_url, word_alert
 from logs_app.entries import purge_logs
+from logs_app.rollups import roll_up
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.errors import Unavailable
 from oktivo.core.http import PreparedRequest
@@ -26,6 +27,11 @@ _PAUSES = (2, 10)
 @job("logs.purge", every=timedelta(minutes=15))
 def purge_old_logs(_: Job) -> int:
     return purge_logs()
+
+
+@job("logs.roll_up", every=timedelta(minutes=1))
+def roll_up_logs(run: Job) -> int:
+    return roll_up(checks_all=run.created_at.minute % 15 == 0)
 
 
 @job("alert.email")

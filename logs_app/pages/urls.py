@@ -1,4 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
+
+from logs_app.pages import figures
 
 app_name = "logs"
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    path("logs/figures", figures.show_agent_figures, name="figures"),
+]

@@ -1,0 +1,99 @@
+"""What a list of logs can be narrowed by, for the pages and the API alike."""
+
+import re
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Annotated, Literal
+
+from django.db.models import Q
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from logs_app.entries import oldest_kept_id
+from logs_app.models import OF_MCP, OF_WEBHOOK
+from oktivo.core.http import Method
+from oktivo.core.ids import first_id_at
+from oktivo.core.jsonvalue import json_text
+from oktivo.core.results import Outcome
+from oktivo.core.shape import Line, Shape
+
+TYPES = {"client": ~(OF_WEBHOOK | OF_MCP), "webhook": OF_WEBHOOK, "mcp": OF_MCP}
+
+_LAST_YEAR = 3000
+_EXACT = ("agent_id", "tool_id", "conversation_id", "outcome", "error", "source")
+_SEARCHED = ("tool_name", "agent_name", "call_id", "conversation_id", "error")
+
+
+def _read_moment(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    # A "+" that wasn't escaped in the query arrives as a space.
+    text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text.strip())
+    try:
+        moment = date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError("Use a date, such as 2030-01-31, or an ISO 8601 time") from None
+    if not 1970 <= moment.year <= _LAST_YEAR:
+        raise ValueError(f"Use a year from 1970 to {_LAST_YEAR}")
+    return moment
+
+
+def _check_status(text: str) -> str:
+    if not re.fullmatch("[1-5]([0-9]{2}|xx)", text.lower()):
+        raise ValueError("Use an HTTP status, such as 404, or a class, such as 5xx")
+    return text.lower()
+
+
+Moment = Annotated[
+    Annotated[datetime, Field(strict=True)] | Annotated[date, Field(strict=True)],
+    BeforeValidator(_read_moment),
+]
+
+
+class LogFilter(Shape):
+    agent_id: Line = ""
+    tool_id: Line = ""
+    conversation_id: Line = ""
+    outcome: Outcome | None = None
+    error: Line = ""
+    source: Line = ""
+    type: Literal["client", "webhook", "mcp"] | None = None
+    method: Method | None = None
+    status: Annotated[Line, AfterValidator(_check_status)] = ""
+    since: Moment | None = Field(default=None, alias="from")
+    until: Moment | None = Field(default=None, alias="to")
+    q: Line = Field(
+        default="",
+        description="A log's id, or text in its names, ids or bodies. One request looks through a "
+        "limited number of calls, so a page may be short or empty: go on while there is a `next`.",
+    )
+
+    @property
+    def log_id(self) -> str:
+        return self.q if re.fullmatch("log_[0-9a-f]{26}", self.q) else ""
+
+    def id_range(self, zone: tzinfo) -> tuple[str, str]:
+        """Dates and times with no offset are read in `zone`. A `to` date includes that day."""
+        first = first_id_at("log", _start(self.since, zone)) if self.since else ""
+        until = self.until or date(_LAST_YEAR, 12, 31)
+        step = timedelta(microseconds=1) if isinstance(until, datetime) else timedelta(1)
+        return max(first, oldest_kept_id()), first_id_at("log", _start(until + step, zone))
+
+    def matches(self) -> Q:
+        """All but the dates, with the conditions that read a row's bodies last."""
+        wanted = Q(**{name: value for name in _EXACT if (value := getattr(self, name))})
+        if self.type:
+            wanted &= TYPES[self.type]
+        if self.status:
+            lowest, highest = (int(self.status.replace("x", digit)) for digit in "09")
+            wanted &= Q(status__range=(lowest, highest))
+        if self.method:
+            wanted &= Q(detail__contains=f'"request":{{"method":"{self.method}"')
+        if self.q and not self.log_id:
+            in_names = Q(*((f"{name}__icontains", self.q) for name in _SEARCHED), _connector=Q.OR)
+            wanted &= in_names | Q(detail__icontains=json_text(self.q)[1:-1])
+        return wanted
+
+
+def _start(moment: date, zone: tzinfo) -> datetime:
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time.min)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)

@@ -1,0 +1,39 @@
+"""The log's codes, in the words that pages use."""
+
+SOURCES = {
+    "api": "API",
+    "test": "Test",
+    "playground": "Playground",
+    "chat": "Chat",
+    "mcp": "MCP",
+    "vapi": "Vapi",
+    "retell": "Retell",
+    "openai": "OpenAI",
+    "openai-responses": "OpenAI Responses",
+    "openai-realtime": "OpenAI Realtime",
+    "anthropic": "Anthropic",
+    "gemini": "Gemini",
+    "gemini-interactions": "Gemini Interactions",
+    "internal": "Agent server",
+}
+
+_ERRORS = {
+    "http_status_error": "The endpoint answered with an error",
+    "declared_failure": "The reply reported a failure",
+    "confirmation_required": "Waiting for approval",
+    "confirmation_expired": "Not approved in time",
+    "timeout": "No answer in time",
+    "blocked_url": "The address is blocked",
+    "circuit_open": "Paused after repeated failures",
+    "invalid_json_response": "The reply wasn't JSON",
+    "invalid_function_response": "The reply had the wrong form",
+    "response_field_missing": "The reply lacked a field",
+    "response_too_large": "The reply was too large",
+    "integration_unavailable": "No credential was available",
+    "missing_value": "A value was missing",
+    "channel_not_supported": "This caller can't run the tool",
+}
+
+
+def word_error(code: str) -> str:
+    return _ERRORS.get(code) or code.replace("_", " ").capitalize()

@@ -1,0 +1,90 @@
+"""Finds logs, newest first, in a time that doesn't grow with their number.
+
+A search walks the one index that narrows it most, and checks its other filters row by row. When
+its time is up it stops and says where, so that the next request carries on from there.
+"""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+from django.db.models import Q
+
+from logs_app.filters import TYPES, LogFilter
+from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
+from logs_app.selectors import unindexed, visible_to
+from oktivo.accounts.access import Actor
+
+ROWS_PER_STEP = 2500
+_SECONDS_FOR_FILTERS = 0.03
+_SECONDS_FOR_TEXT = 0.15
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    logs: list[CallLog]
+    # The `after` that carries on, or None when no call is left to look at.
+    next: str | None = None
+    # Set when time ran out before the page was full: no older call has been looked at.
+    reached: datetime | None = None
+
+
+def search_logs(
+    actor: Actor,
+    wanted: LogFilter,
+    zone: tzinfo = UTC,
+    *,
+    limit: int,
+    after: str = "",
+    whole: bool = False,
+) -> Found:
+    """The rows come without their `detail`, unless `whole`."""
+    stops_at = time.monotonic() + (_SECONDS_FOR_TEXT if wanted.q else _SECONDS_FOR_FILTERS)
+    if (index := choose_index(actor, wanted)) is None:
+        return Found([])
+    walk = CallLog.unscoped.filter(index).order_by("-id")
+    rows = walk.filter(unindexed(visible_to(actor) & wanted.matches()))
+    rows = rows if whole else rows.defer("detail")
+    first, end = wanted.id_range(zone)
+    end = min(end, after or end)
+    logs: list[CallLog] = []
+    # One bound on each side, since SQLite seeks by only one of several.
+    while True:
+        # Tenants' conversations may share an id, and another's row must not become a cursor.
+        ahead = walk.none() if wanted.conversation_id else walk.filter(id__gte=first, id__lt=end)
+        last = ahead.values_list("id", flat=True)[ROWS_PER_STEP - 1 : ROWS_PER_STEP].first()
+        logs += rows.filter(id__gte=last or first, id__lt=end)[: limit + 1 - len(logs)]
+        if len(logs) > limit:
+            return Found(logs[:limit], logs[limit - 1].id)
+        if last is None:
+            return Found(logs)
+        if time.monotonic() > stops_at:
+            moments = CallLog.unscoped.filter(id=last).values_list("created_at", flat=True)
+            return Found(logs, last, moments.first())
+        end = last
+
+
+def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
+    """The condition that leads to the narrowest index, or None when nothing can match."""
+    if wanted.log_id:
+        return Q(id=wanted.log_id)
+    if wanted.conversation_id:
+        return IN_CONVERSATION & Q(conversation_id=wanted.conversation_id)
+    # A shared tool's index holds every customer's calls.
+    if wanted.tool_id and not (actor.customer_id and wanted.tool_id.startswith("stl_")):
+        return _if_visible(actor, Q(tool_id=wanted.tool_id))
+    if agent_id := wanted.agent_id or actor.agent_id:
+        return _if_visible(actor, Q(agent_id=agent_id))
+    if actor.customer_id:
+        return Q(customer_id=actor.customer_id)
+    own = Q(organization_id=actor.organization_id)
+    if wanted.outcome not in (None, "succeeded"):
+        return own & NOT_SUCCEEDED & Q(outcome=wanted.outcome)
+    return own & TYPES[wanted.type] if wanted.type in ("webhook", "mcp") else own
+
+
+def _if_visible(actor: Actor, index: Q) -> Q | None:
+    """These rows all have one owner, so any of them tells whether they are the actor's."""
+    sample = CallLog.unscoped.filter(index).order_by("-id").values("id")[:1]
+    is_visible = CallLog.unscoped.filter(unindexed(visible_to(actor)), id__in=sample).exists()
+    return index if is_visible else None

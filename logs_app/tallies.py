@@ -1,0 +1,137 @@
+"""Counts of calls in a form that adds up, so that hours can be stored and periods summed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from django.db.models import CharField, Count, F, FloatField, QuerySet
+from django.db.models.functions import Cast, Left, Ln, Round
+from django.utils import timezone
+
+from logs_app.models import CallLog
+
+# Durations are counted in bands that are each a tenth wider than the last, so within 5%.
+_BANDS = 10
+
+
+class Group(NamedTuple):
+    """Calls that are alike in all that figures tell apart."""
+
+    organization_id: str
+    customer_id: str
+    agent_id: str
+    tool_id: str
+    tool_name: str
+    outcome: str
+    error: str
+    repeated: bool
+    hour_text: str
+    band: float
+    calls: int
+
+    @property
+    def hour(self) -> int:
+        return _read_hour(self.hour_text)
+
+    @property
+    def tool_key(self) -> str:
+        """Built-in tools, and those that a request brought along, have only a name."""
+        return self.tool_id or f"={self.tool_name}"
+
+
+@dataclass(slots=True)
+class Tally:
+    # The tool's latest name, where the tally is of one tool.
+    name: str = ""
+    outcomes: dict[str, int] = field(default_factory=dict)
+    bands: dict[str, int] = field(default_factory=dict)
+    # By "code tool_id tool_name".
+    errors: dict[str, int] = field(default_factory=dict)
+
+    def count(self, group: Group) -> None:
+        self.name = group.tool_name
+        _raise(self.outcomes, group.outcome, group.calls)
+        if group.outcome == "held":
+            return
+        if not group.repeated:
+            _raise(self.bands, str(int(group.band)), group.calls)
+        if group.error:
+            _raise(self.errors, f"{group.error} {group.tool_id} {group.tool_name}", group.calls)
+
+    def add(self, other: "Tally") -> None:
+        self.name = other.name
+        add_counts(self.outcomes, other.outcomes)
+        add_counts(self.bands, other.bands)
+        add_counts(self.errors, other.errors)
+
+    def to_json(self) -> list[Any]:
+        return [self.name, self.outcomes, self.bands, self.errors]
+
+    @property
+    def calls(self) -> int:
+        return sum(self.outcomes.values())
+
+    @property
+    def failures(self) -> int:
+        return self.outcomes.get("failed", 0) + self.outcomes.get("unknown", 0)
+
+    @property
+    def success_rate(self) -> float | None:
+        """Of the calls that have ended."""
+        succeeded = self.outcomes.get("succeeded", 0)
+        return succeeded / (succeeded + self.failures) if succeeded + self.failures else None
+
+    @property
+    def p50(self) -> int | None:
+        return self._percentile(50)
+
+    @property
+    def p95(self) -> int | None:
+        return self._percentile(95)
+
+    def _percentile(self, percent: int) -> int | None:
+        left = math.ceil(sum(self.bands.values()) * percent / 100)
+        for band in sorted(self.bands, key=int):
+            if (left := left - self.bands[band]) <= 0:
+                return round(math.exp(int(band) / _BANDS) - 1)
+        return None
+
+
+def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
+    """Figures leave out tests, and writes that are still running."""
+    return logs.exclude(source="test").exclude(running_until__gt=timezone.now())
+
+
+def group_calls(logs: QuerySet[CallLog]) -> Iterator[Group]:
+    """Grouped by the database, which does so without holding up this process's live calls."""
+    keyed = counted(logs).annotate(
+        hour_text=Left(Cast("created_at", CharField()), len("2030-01-31 09")),
+        band=Round(Ln(Cast(F("duration_ms") + 1, FloatField())) * _BANDS),
+    )
+    groups = keyed.values(*Group._fields[:-1]).annotate(calls=Count("*")).order_by("hour_text")
+    return map(Group._make, groups.values_list(*Group._fields))
+
+
+def add_counts(counts: dict[str, int], more: dict[str, int]) -> None:
+    for key, count in more.items():
+        counts[key] = counts.get(key, 0) + count
+
+
+def hour_of(moment: datetime) -> int:
+    return int(moment.timestamp()) // 3600
+
+
+def start_of(hour: int) -> datetime:
+    return datetime.fromtimestamp(hour * 3600, UTC)
+
+
+def _raise(counts: dict[str, int], key: str, by: int) -> None:
+    counts[key] = counts.get(key, 0) + by
+
+
+@lru_cache(maxsize=1024)
+def _read_hour(text: str) -> int:
+    return hour_of(datetime.fromisoformat(f"{text}:00Z"))
