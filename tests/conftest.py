@@ -15,11 +15,14 @@ def django_db_setup(django_db_blocker, django_db_modify_db_settings):
     from django.db import connection
 
     with django_db_blocker.unblock():
-        name = connection.settings_dict["NAME"]
-        connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+        name = connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
         yield
         if connection.vendor != "sqlite":
-            connection.creation.destroy_test_db(name, verbosity=0)
+            connection.close()
+            connection.close_pool()
+            # By force, since `run_sync` leaves a runtime, with its connections, in this process.
+            with connection._nodb_cursor() as cursor:
+                cursor.execute(f'DROP DATABASE "{name}" WITH (FORCE)')
 
 
 @pytest.fixture(scope="session")
