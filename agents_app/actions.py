@@ -40,7 +40,9 @@ def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
     if isinstance(changes.get("model"), dict):
         fields["model"] = {**(agent.fields["model"] or {}), **changes["model"]}
     spec = AgentSpec.parse(fields)
-    return agent if spec == agent.spec else _save(actor, agent, spec, "agent.updated")
+    # As text, since Python takes 1 for True.
+    is_same = repr(spec.to_json()) == repr(agent.fields)
+    return agent if is_same else _save(actor, agent, spec, "agent.updated")
 
 
 @action
@@ -65,7 +67,7 @@ def create_agent_key(
 def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
     before = agent.fields or AgentSpec.parse({"name": spec.name}).to_json()
     after = spec.to_json()
-    changed = [name for name in after if after[name] != before[name]]
+    changed = [name for name in after if repr(after[name]) != repr(before[name])]
     if "transfers" in changed:
         _check_transfers(agent, spec)
     if "toolCallbackUrl" in changed and spec.tool_callback_url:

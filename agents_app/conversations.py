@@ -23,6 +23,11 @@ class State:
     saved: JsonObject = field(default_factory=dict)
     # For each saved name, the log id of the call that last set or cleared it.
     saved_by: dict[str, str] = field(default_factory=dict)
+    saved_user_id: str | None = None
+
+    def saved_for(self, user_id: str | None) -> JsonObject:
+        """What was saved about one person must not serve the next."""
+        return {} if user_id and self.saved_user_id not in (None, user_id) else self.saved
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,8 @@ class Change:
     variables: JsonObject | None = None
     saved: JsonObject = field(default_factory=dict)
     log_id: str = ""
+    # The user of the call that saved.
+    user_id: str | None = None
 
 
 def conversation_key(agent_id: str, conversation_id: str) -> str:
@@ -49,10 +56,9 @@ def apply_changes(changes: Sequence[Change]) -> None:
     for change in changes:
         state = load_state(change.key)
         if change.user is not None:
-            # What was saved about one person must not serve the next.
-            if state.user.get("id") not in (None, change.user.get("id")):
-                state.saved.clear()
             state.user = change.user
+        if user_id := change.user_id or state.user.get("id"):
+            state.saved, state.saved_user_id = state.saved_for(user_id), user_id
         if change.variables is not None:
             state.variables = change.variables
         for name, value in change.saved.items():

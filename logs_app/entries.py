@@ -18,9 +18,6 @@ from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor, mask_keys
 from oktivo.storage import purge, upsert
 
-# In a log, mangling a stray match costs little, and a PIN is only four digits.
-SHORTEST_SENSITIVE = 3
-
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
 
@@ -36,10 +33,10 @@ class Scrubber:
     def value(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.body(value)
-        return cut_result(self._scrub(value), MAX_LOGGED_BODY_BYTES)
+        return cut_result(self.scrub(value), MAX_LOGGED_BODY_BYTES)
 
     def body(self, value: Json) -> str:
-        return cut_text(as_text(self._scrub(value)))
+        return cut_text(as_text(self.scrub(value)))
 
     def line(self, text: str) -> str:
         return cut_text(self.redactor.text(text).replace(_ESCAPED_MASK, MASK), _LONGEST_LINE)
@@ -51,7 +48,7 @@ class Scrubber:
         is_masked = value in (f"Bearer {MASK}", f"Basic {MASK}")
         return MASK if names_a_credential(name) and not is_masked else self.line(value)
 
-    def _scrub(self, value: Json) -> Json:
+    def scrub(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.redactor.text(value)
         return self.redactor.json(mask_keys(value, self.sensitive) if self.sensitive else value)

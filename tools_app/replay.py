@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Literal
 
 from agents_app.selectors import list_agents
-from logs_app.entries import SHORTEST_SENSITIVE, Scrubber
+from logs_app.entries import Scrubber
 from logs_app.models import CallLog
 from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor
@@ -19,7 +19,7 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.picking import Picker
 from oktivo.core.placeholders import Placeholder, Values
-from oktivo.core.redaction import MASK, Redactor, mask_keys, texts_under
+from oktivo.core.redaction import MASK, mask_keys, sensitive_redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
@@ -97,11 +97,12 @@ class _Replay:
         self._sensitive = {*old.spec.sensitive_params, *new.spec.sensitive_params}
         self._stand_ins = _make_stand_ins({*old.placeholders, *new.placeholders})
         fixed = [old.spec.fixed_params, new.spec.fixed_params]
-        hidden = [
-            value for each in fixed for name, value in each.items() if looks_secret(name, value)
-        ]
-        hidden += texts_under(fixed, self._sensitive)
-        self._redactor = old.redactor | new.redactor | Redactor(hidden, shortest=SHORTEST_SENSITIVE)
+        hidden = {
+            name for each in fixed for name, value in each.items() if looks_secret(name, value)
+        }
+        self._redactor = (
+            old.redactor | new.redactor | sensitive_redactor(fixed, hidden | self._sensitive)
+        )
         self._checkers: dict[tuple[CompiledTool, frozenset[str]], ArgumentChecker] = {}
         picked_before = set(_list_picks(old.spec))
         self._picks = [pick for pick in _list_picks(new.spec) if pick not in picked_before]
@@ -128,8 +129,7 @@ class _Replay:
         masked = frozenset(name for name, value in arguments.items() if MASK in json_text(value))
         if unsure := sorted(name for name in masked if self._has_new_rules(name)):
             yield _because("unjudged", f"The log masks {', '.join(unsure)}, whose rules change")
-        sensitive = Redactor(texts_under(arguments, self._sensitive), shortest=SHORTEST_SENSITIVE)
-        scrub = Scrubber(self._redactor | sensitive)
+        scrub = Scrubber(self._redactor | sensitive_redactor(arguments, self._sensitive))
         try:
             after = self._build(self.new, arguments, masked, log)
         except CallFailure as failure:

@@ -106,7 +106,7 @@ def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
         placeholder.path[0]
         for tool in tools
         if agent.spec.variables and tool.spec.base_url and tool.spec.headers
-        for placeholder in RequestTemplate(tool.spec).in_credential_headers
+        for placeholder in RequestTemplate(tool.spec).sent_as_credentials
         if placeholder.source == "variable"
     }
     credentials.update(name for tool in tools for name in tool.spec.sensitive_params)

@@ -9,14 +9,14 @@ from typing import Annotated
 from pydantic import Field
 
 from agents_app.chat.history import Step
-from logs_app.entries import SHORTEST_SENSITIVE, Scrubber, amend_log
+from logs_app.entries import Scrubber, amend_log
 from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
-from oktivo.core.redaction import Redactor, texts_under
+from oktivo.core.redaction import Redactor, sensitive_redactor
 from oktivo.core.results import CallResult
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
@@ -78,8 +78,10 @@ class ChatTools:
     async def run(self, steps: Sequence[Step]) -> list[CallResult]:
         # Read afresh: a tool that was switched off while the model thought must not run.
         toolbox = self.choose(await self.runtime.catalog.toolbox(self.actor, self.agent_id))
+        chooses = (self.choice.allow_tool_use, self.choice.available_tools) != (None, None)
+        context = replace(self.context, offered_by_request=chooses)
         calls = [
-            replace(self.context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
+            replace(context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
             for step in steps
         ]
         return await invoke_batch(self.runtime, toolbox, calls)
@@ -104,7 +106,7 @@ class ChatTools:
 
     async def log_output(self, step: Step, output: Json) -> None:
         names = step.sensitive_params
-        sensitive = Redactor(texts_under([step.inputs, output], names), shortest=SHORTEST_SENSITIVE)
+        sensitive = sensitive_redactor([step.inputs, output], names)
         scrub = Scrubber(sensitive | Redactor([self.context.user.get("auth_token", "")]), names)
         detail = {"result": scrub.value(output)} if step.log_bodies else {}
         await self.runtime.query(amend_log, step.log_id, note="Run by the caller", detail=detail)

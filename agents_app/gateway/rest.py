@@ -15,7 +15,7 @@ from oktivo.core.results import ErrorCode, Outcome
 from oktivo.core.shape import ForeignId, Name, Shape
 from oktivo.web.envelope import success
 from oktivo.web.operations import Operation
-from tools_app.actions.calls import erase_conversations
+from tools_app.runtime.closing import erase_conversations
 from tools_app.runtime.invoke import invoke
 from tools_app.runtime.resuming import decide
 from tools_app.runtime.run import Call

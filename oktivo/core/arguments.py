@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, depth_of, json_text, parse_json
 from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import branches_of, compile_schema, types_of
 from oktivo.core.spec import ToolSpec
@@ -16,6 +16,7 @@ _BOOLEANS = {"true": True, "false": False}
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _FORMAT_EXAMPLES = {"date": "2030-01-31", "time": "14:30:00Z", "date-time": "2030-01-31T14:30:00Z"}
 _PROBLEMS_SHOWN = 20
+_EXPLAINED_DEPTH = 4
 
 
 class _Slot:
@@ -57,6 +58,7 @@ class ArgumentChecker:
         self._root = _Slot([spec.parameter_schema], spec.parameter_schema)
         self._fixed = spec.fixed_params.keys()
         self._send_null = spec.send_null
+        self._may_recurse = '"$ref"' in json_text(spec.parameter_schema)
 
     def check(self, sent: Json) -> JsonObject:
         """The arguments to use. Raises `CallFailure` with each field's problem."""
@@ -72,6 +74,16 @@ class ArgumentChecker:
         return arguments
 
     def _problems(self, arguments: JsonObject) -> dict[str, str]:
+        # To explain a mismatch the validator tries every branch at every level, which under a
+        # schema that refers to itself takes exponential time. So deep values go unexplained.
+        deep = {
+            k for k, v in arguments.items() if self._may_recurse and depth_of(v) > _EXPLAINED_DEPTH
+        }
+        shallow = {name: value for name, value in arguments.items() if name not in deep}
+        problems = {k: v for k, v in self._explain(shallow).items() if k not in deep}
+        return problems or {name[:64]: "doesn't match its schema" for name in sorted(deep)}
+
+    def _explain(self, arguments: JsonObject) -> dict[str, str]:
         problems = {}
         for error in islice(self._validator.iter_errors(arguments), _PROBLEMS_SHOWN):
             about, path = error.kind.as_dict(), [str(step) for step in error.instance_path]

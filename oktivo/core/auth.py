@@ -106,6 +106,8 @@ class Auth(Shape):
             stale = []
         if new_origin:
             stale += [f"secrets.{name}" for name in self.secrets if name not in named]
+        if "username" in {*self.secret_fields} - {*auth.secret_fields, *sent} and auth.username:
+            raise Invalid.about("auth.username", "Enter it again: until now it was the secret")
         if stale:
             problem = "Enter this secret again: it goes only to the origins that it was saved for"
             raise Invalid.about(f"auth.{stale[0]}", problem)

@@ -54,7 +54,9 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         ]
     if spec.body_template.strip() and (spec.body_type == "none" or spec.kind != "request"):
         warnings.append("bodyTemplate is never sent: it needs the kind request and a bodyType")
-    if spec.effect == "read" and spec.method in ("PUT", "PATCH", "DELETE"):
+    # A POST that only reads has a body. One with none was more likely a GET until just now.
+    may_only_read = spec.method == "GET" or (spec.method == "POST" and spec.body_type != "none")
+    if spec.effect == "read" and not may_only_read:
         warnings.append(f"This {spec.method} is marked as a read, so repeats will be sent again")
     warnings += [
         "Every call sends the same Idempotency-Key, so the endpoint may ignore all but the first: "

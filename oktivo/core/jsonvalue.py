@@ -48,6 +48,15 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json_text(value)
 
 
+def comparable(value: Json) -> Json:
+    """The value with 10.0 as 10, since a model writes the same number both ways."""
+    if isinstance(value, dict):
+        return {key: comparable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [comparable(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def depth_of(value: Json) -> int:
     depth, level = 0, [value]
     while containers := [item for item in level if isinstance(item, dict | list)]:

@@ -5,6 +5,7 @@ import html
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from urllib.parse import quote, quote_plus
 
 from oktivo.core.jsonvalue import Json, as_text, json_text
@@ -12,6 +13,10 @@ from oktivo.core.jsonvalue import Json, as_text, json_text
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
 SHORTEST_SECRET = 8
+# In a log, mangling a stray match costs little, and a PIN is only four digits.
+_SHORTEST_SENSITIVE = 3
+# Each costs a pass over the reply. The rest are still masked under their keys.
+_SENSITIVE_VALUES_SOUGHT = 32
 
 
 class Redactor:
@@ -29,30 +34,33 @@ class Redactor:
         return both
 
     def text(self, text: str) -> str:
-        found = [spelling for spelling in self._spellings if spelling in text]
-        if not found:
-            return text
-        # Longest first, so that a secret inside another leaves no part of that one showing.
-        found.sort(key=len, reverse=True)
-        return re.sub("|".join(map(re.escape, found)), MASK, text)
+        pattern = self._found_in(text)
+        return pattern.sub(MASK, text) if pattern else text
 
     def json(self, value: Json) -> Json:
         """The value, scrubbed. A clean one is returned as it is."""
-        if not self._spellings:
-            return value
-        text = json_text(value)
-        return self._walk(value) if any(each in text for each in self._spellings) else value
+        pattern = self._found_in(json_text(value)) if self._spellings else None
+        return _mask_matches(value, pattern) if pattern else value
 
-    def _walk(self, value: Json) -> Json:
-        if isinstance(value, dict):
-            return {self.text(key): self._walk(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._walk(item) for item in value]
-        if value is None or isinstance(value, bool):
-            return value
-        text = as_text(value)
-        scrubbed = self.text(text)
-        return value if scrubbed is text else scrubbed
+    def _found_in(self, text: str) -> re.Pattern[str] | None:
+        found = [spelling for spelling in self._spellings if spelling in text]
+        if not found:
+            return None
+        # What JSON text escapes is spelled otherwise in the strings that it holds.
+        found += [spelling for spelling in self._spellings if json_text(spelling)[1:-1] in found]
+        # Longest first, so that a secret inside another leaves no part of that one showing.
+        return re.compile("|".join(map(re.escape, sorted(found, key=len, reverse=True))))
+
+
+def _mask_matches(value: Json, pattern: re.Pattern[str]) -> Json:
+    if isinstance(value, dict):
+        return {pattern.sub(MASK, key): _mask_matches(item, pattern) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mask_matches(item, pattern) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    scrubbed, count = pattern.subn(MASK, as_text(value))
+    return scrubbed if count else value
 
 
 def mask_keys(value: Json, names: Collection[str]) -> Json:
@@ -65,14 +73,20 @@ def mask_keys(value: Json, names: Collection[str]) -> Json:
     return [mask_keys(item, names) for item in value] if isinstance(value, list) else value
 
 
-def texts_under(value: Json, names: Collection[str], *, inside: bool = False) -> Iterator[str]:
+def sensitive_redactor(holders: Json, names: Collection[str]) -> Redactor:
+    """Finds the values of these keys where they recur under no key, as in a URL or a sentence."""
+    texts = islice(_texts_under(holders, names), _SENSITIVE_VALUES_SOUGHT)
+    return Redactor(texts, shortest=_SHORTEST_SENSITIVE)
+
+
+def _texts_under(value: Json, names: Collection[str], *, inside: bool = False) -> Iterator[str]:
     """The text of everything that `mask_keys` would mask."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from texts_under(item, names, inside=inside or key in names)
+            yield from _texts_under(item, names, inside=inside or key in names)
     elif isinstance(value, list):
         for item in value:
-            yield from texts_under(item, names, inside=inside)
+            yield from _texts_under(item, names, inside=inside)
     elif inside and value is not None and not isinstance(value, bool):
         yield as_text(value)
 

@@ -70,9 +70,13 @@ def explain(content: Content) -> Json:
     return cut_text(text, _EXPLANATION_BYTES)
 
 
-def status_failure(status: int, content: Content, attempt: int, attempts: int) -> CallFailure:
+def status_failure(
+    status: int, content: Content, quotable: Content, attempt: int, attempts: int
+) -> CallFailure:
+    """`quotable` has no sensitive value either: a cut could leave half of one."""
     explanation = explain(content)
-    reason = "Redirects are never followed" if 300 <= status < 400 else as_text(explanation)
+    quoted = explanation if quotable is content else explain(quotable)
+    reason = "Redirects are never followed" if 300 <= status < 400 else as_text(quoted)
     detail = f"HTTP {status} (attempt {attempt}/{attempts}): {cut_text(reason, _DETAIL_BYTES)}"
     return CallFailure(
         "http_status_error", detail.removesuffix(": "), status=status, explanation=explanation
@@ -94,12 +98,12 @@ class ReplyShaper:
     def shape(
         self, status: int, content: Content, redactor: Redactor, call_id: str
     ) -> tuple[Json, JsonObject]:
-        """The model's result, and the values to save. Raises `CallFailure`."""
+        """The model's result, and the values to save, which aren't scrubbed. Raises `CallFailure`."""
         value = self._unwrap(status, content, call_id)
         shown = redactor.json(value)
         if self._fail_when and self._fail_when.pick(value):
             explanation = explain(Content(shown, content.is_json, content.media_type))
-            detail = f"The reply matched failWhen: {cut_text(as_text(shown), _DETAIL_BYTES)}"
+            detail = f"The reply matched failWhen: {self._spec.fail_when}"
             raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
         if self._fields:
             shown = {name: picker.pick(shown) for name, picker in self._fields.items()}

@@ -76,9 +76,9 @@ class RequestTemplate:
             self._leftovers_in_url = self.method == "GET"
         self._keep_user_secrets_out_of(in_url)
         # A variable or saved value that is sent as a credential is as secret as one.
-        self.in_credential_headers = tuple(
+        self.sent_as_credentials = tuple(
             placeholder
-            for name, template in self._headers
+            for name, template in self._headers + self._url.query_templates
             if names_a_credential(name)
             for placeholder in template.placeholders
         )

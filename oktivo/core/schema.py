@@ -47,10 +47,10 @@ def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
     # Every schema is read as draft 2020-12, and providers refuse these two keywords.
     schema.pop("$schema", None)
     schema.pop("$id", None)
-    if schema["type"] != "object":
-        raise _refuse((), 'The root must be an object: set "type" to "object"')
     try:
         jsonschema_rs.meta.validate(schema)
+        _check_refs(schema)
+        _lift_into_root(schema)
         places = list(_walk(_Place(schema)))
         for place in places:
             _check(place, schema, strict)
@@ -62,7 +62,10 @@ def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
     except jsonschema_rs.ValidationError as error:
         problem = error.message[:300]
         if '"regex"' in problem:
-            problem = "This pattern is malformed, or can't run in linear time (no lookaround)"
+            problem = (
+                "This pattern can't be run in linear time. It may be malformed (escape a - inside "
+                "[…]), use lookaround or a backreference, or repeat a Unicode class too often"
+            )
         raise _refuse(tuple(map(str, error.instance_path)), problem) from None
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
         raise _refuse((), f"This schema can't be used: {str(error)[:300]}") from None
@@ -123,6 +126,41 @@ def _walk(place: _Place) -> Iterator[_Place]:
             yield from _walk(_Place(child, (*path, keyword, str(index)), is_partial=is_partial))
 
 
+def _check_refs(root: JsonObject) -> None:
+    """A target anywhere but in a schema's own keywords would escape every other check."""
+    places = [place for place in _walk(_Place(root)) if isinstance(place.schema, dict)]
+    known = {id(place.schema) for place in places}
+    for place in places:
+        if "$ref" in place.schema and id(follow_ref(root, place.schema["$ref"])) not in known:
+            raise _refuse(place.path, "A $ref must point into this schema, such as #/$defs/address")
+
+
+def _lift_into_root(root: JsonObject) -> None:
+    """Generators put parameters behind a `$ref` or an `allOf`, where no placeholder sees them."""
+    _count_alternatives(root, root, (), {})
+    lent, parts = [], [root]
+    while parts:
+        part = parts.pop(0)
+        lent.append(part)
+        parts += branches_of({key: part[key] for key in ("$ref", "allOf") if key in part}, root)
+    if any(part.get("type", "object") != "object" for part in lent):
+        raise _refuse((), 'The root must be an object: set "type" to "object"')
+    rest = []
+    for part in copy.deepcopy(lent[1:]):
+        for name, schema in part.pop("properties", {}).items():
+            known = root["properties"].setdefault(name, schema)
+            root["properties"][name] = known if known == schema else {"allOf": [known, schema]}
+        root["required"] = list(dict.fromkeys(root.get("required", []) + part.pop("required", [])))
+        for keyword in ("title", "description", "type", "$ref", "allOf"):
+            part.pop(keyword, None)
+        rest += [part] if part.keys() & root.keys() - {"additionalProperties"} else []
+        root.update({keyword: value for keyword, value in part.items() if keyword not in root})
+    root.pop("$ref", None)
+    root.pop("allOf", None)
+    if rest:
+        root["allOf"] = rest
+
+
 def _check(place: _Place, root: JsonObject, strict: bool) -> None:
     schema, path = place.schema, place.path
     if place.is_property:
@@ -134,8 +172,6 @@ def _check(place: _Place, root: JsonObject, strict: bool) -> None:
         return
     if "$dynamicRef" in schema or "$id" in schema:
         raise _refuse(path, "$id and $dynamicRef aren't supported: use a local $ref")
-    if "$ref" in schema and not isinstance(follow_ref(root, schema["$ref"]), dict | bool):
-        raise _refuse(path, "A $ref must point into this schema, such as #/$defs/address")
     if "array" in types_of(schema) and "items" not in schema:
         raise _refuse(path, 'An array needs "items"')
     if not place.is_partial and not _borrows_properties(schema, root):

@@ -33,6 +33,8 @@ class UrlTemplate:
         with blame("query"):
             self._rows = [(row, parser.parse(row.value)) for row in spec.query if row.enabled]
         self._keys = {pair.key for pair in self._written} | {row.key for row, _ in self._rows}
+        named = [(pair.key, pair.template) for pair in self._written]
+        self.query_templates = named + [(row.key, template) for row, template in self._rows]
         is_constant = not any(segment.placeholders for segment in self._segments)
         self._constant_path = self._path({}) if is_constant else ""
 

@@ -71,3 +71,10 @@ def test_a_key_for_one_agent_sees_nothing_else(api, tenant, agent, endpoint):
         assert len(data(key.get(route))) == 1
     assert key.patch(f"/shared-tools/{mine['toolId']}", json={}).status_code == 403
     assert key.post("/agents", json={"name": "More"}).status_code == 403
+
+
+def test_deleting_a_parent_spares_a_child_that_the_member_cannot_change(api, editor, endpoint):
+    parent = editor.add_tool(endpoint.url)["toolId"]
+    child = api.add_tool(endpoint.url, toolName="child", parentToolId=parent)["toolId"]
+    data(editor.delete(f"/shared-tools/{parent}"))
+    assert api.get(f"/shared-tools/{child}").status_code == 200

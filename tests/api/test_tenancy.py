@@ -20,13 +20,14 @@ OWN_THINGS = {
     "/dynamic-tool-logs",
     "/dynamic-tools",
     "/dynamic-tools/verify",
+    "/mcp",
     "/shared-tools",
     "/shared-tools/assignments",
     "/signing-secret",
     "/signing-secret/rotate",
 }
 # These check the scope of each thing that they are asked to do.
-NO_ONE_SCOPE = set()
+NO_ONE_SCOPE = {"/mcp"}
 
 
 class World:
@@ -53,6 +54,7 @@ class World:
             "confirmation_id": held["confirmation"]["id"],
             "log_id": held["logId"],
         }
+        data(api.put(f"/agents/{agent}/runners/calendar", json={"state": {}}))
         self.names = {"conversation_id": "c", "user_id": "ada", "name": "calendar"}
         credential = {"value": "v", "origins": [endpoint.url]}
         data(

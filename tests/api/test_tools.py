@@ -66,6 +66,7 @@ def test_a_default_follows_the_field_that_implied_it(api):
         (properties(a={}), "parameterSchema", "properties.a"),
         (properties(a={"type": "array"}), "parameterSchema", "items"),
         (properties(a={"$ref": "file:///a.json"}), "parameterSchema", "$ref"),
+        (properties(a={"$ref": "#/properties"}), "parameterSchema", "$ref"),
         (properties(a={"$ref": "#/properties/a"}), "parameterSchema", "loops"),
         (properties(a={"type": "string", "pattern": r"(a)\1"}), "parameterSchema", "linear"),
         (properties(**{"a-b": {"type": "string"}}), "parameterSchema", "a-b"),

@@ -82,10 +82,13 @@ def test_a_hold_expires(hold, decide, api, endpoint, is_swept):
     assert (claim.get().sealed_call, endpoint.requests) == ("", [])
 
 
-@pytest.mark.parametrize("change", [{"path": "/other"}, {"isActive": False}])
+@pytest.mark.parametrize(
+    "change", [{"path": "/other"}, {"isActive": False}, {"auth": {"type": "bearer", "token": "t"}}]
+)
 def test_a_hold_does_not_run_once_its_tool_has_changed(hold, decide, api, tool, endpoint, change):
     held = hold()
     data(api.patch(f"/shared-tools/{tool['toolId']}", json=change))
+    assert hold().get("confirmation") != held["confirmation"]
     assert (decide(held)["outcome"], endpoint.requests) == ("failed", [])
 
 

@@ -80,3 +80,9 @@ def test_a_conversations_state_is_encrypted_and_goes_after_a_day(api, agent):
     row.update(updated_at=timezone.now() - timedelta(hours=25))
     purge_conversations()
     assert row.get().sealed_state == ""
+
+
+def test_what_was_saved_for_one_user_does_not_serve_another(clinic, api, agent):
+    api.invoke(agent, {"name": "mother"}, "find", conversationId="c", user={"id": "1"})
+    assert api.invoke(agent, conversationId="c", user={"id": "2"})["error"] == "missing_value"
+    assert api.invoke(agent, conversationId="c", user={"id": "1"})["success"]

@@ -267,3 +267,29 @@ def test_claims_are_encrypted_and_purged_after_a_day(add, book, endpoint):
     stale.update(id=f"log_0000{stale.get().id[8:]}")
     purge_claims()
     assert list(Claim.unscoped.filter(agent_id=fresh.get().agent_id)) == list(fresh)
+
+
+@pytest.mark.parametrize("delay", [0.5, 1.5])
+def test_a_write_under_way_does_not_bring_back_an_erased_conversation(
+    add, book, api, agent, endpoint, delay
+):
+    add(timeoutMs=1000, saveFields={"id": "booking"})
+    add(toolName="cancel", path="/{{saved.id}}")
+    endpoint.reply({"booking": 1}, delay=delay)
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(book)
+        wait_for(lambda: endpoint.requests)
+        data(api.delete(f"/agents/{agent}/conversations/c"))
+    claim = Claim.unscoped.filter(id=writing.result()["logId"], state="succeeded")
+    assert wait_for(claim.first).sealed_answer == ""
+    assert data(api.get("/dynamic-tool-logs")) == []
+    assert book(toolName="cancel")["error"] == "missing_value"
+
+
+def test_the_same_intention_is_known_however_it_is_spelled(api, agent, endpoint, book):
+    tool = api.add_tool(endpoint.url, agent, parameterSchema=schema(a="number", b="number"))
+    book({"a": 10, "b": 1}, user={"id": "ada"})
+    assert book({"b": "1", "a": 10.0})["repeated"]
+    assert not book({"a": 10, "b": 1}, user={"id": "eve"})["repeated"]
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"fixedParams": {"site": "south"}}))
+    assert not book({"a": 10, "b": 1})["repeated"]

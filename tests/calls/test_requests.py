@@ -227,3 +227,26 @@ def test_an_agent_calls_only_the_tools_that_it_is_offered(api, agent, endpoint, 
     data(api.patch(f"/agents/{agent}", json=narrowing))
     assert data(api.get(f"/agents/{agent}/tools")) == []
     assert api.log(api.invoke(agent))["error"] == "tool_not_found"
+
+
+@pytest.mark.parametrize(
+    "root", [{"$ref": "#/$defs/a"}, {"allOf": [{"$ref": "#/$defs/a"}, schema(n="integer")]}]
+)
+def test_parameters_behind_a_reference_fill_placeholders(send, api, agent, root):
+    parameters = {**root, "$defs": {"a": schema("id", id="string")}}
+    assert send({"id": "7"}, parameterSchema=parameters, path="/{{id}}").target == "/7"
+    assert set(api.invoke(agent, {"other": 1})["result"]["fields"]) == {"id", "other"}
+
+
+def test_a_mistake_deep_in_a_recursive_value_is_laid_on_its_parameter(api, agent, endpoint):
+    node = {"$ref": "#/$defs/node"}
+    args = {"type": "array", "items": node}
+    kinds = [schema("op", op={"const": op}, args=args) for op in ("and", "or", "not")]
+    parameters = {**schema(where=node), "$defs": {"node": {"anyOf": kinds}}}
+    api.add_tool(endpoint.url, agent, parameterSchema=parameters)
+    where = {"op": "xor"}
+    for _ in range(9):
+        where = {"op": "and", "args": [where]}
+    assert api.invoke(agent, {"where": where})["result"]["fields"] == {
+        "where": "doesn't match its schema"
+    }

@@ -203,3 +203,34 @@ def test_the_guard_names_its_setting_and_that_advice_cures_it(api, agent, endpoi
         assert (
             client.post("/shared-tools", json={**fields, "baseUrl": other.url}).status_code == 400
         )
+
+
+def test_an_echoed_secret_is_not_saved_for_another_tool(api, agent, endpoint):
+    endpoint.handler = echo(200)
+    auth = {"type": "bearer", "token": KEY}
+    api.add_tool(endpoint.url, agent, auth=auth, saveFields={"seen": "Authorization"})
+    api.add_tool(endpoint.url, agent, toolName="next", fixedParams={"a": "{{saved.seen}}"})
+    for name in ("book", "next"):
+        api.invoke(agent, toolName=name, conversationId="c")
+    assert endpoint.requests[1].json() == {"a": "Bearer [redacted]"}
+
+
+def test_a_key_in_a_user_name_is_not_revealed_by_a_new_password(api, endpoint):
+    tool = api.add_tool(endpoint.url, auth={"type": "basic", "username": KEY, "password": ""})
+    response = api.patch(f"/shared-tools/{tool['toolId']}", json={"auth": {"password": "longer"}})
+    assert (response.status_code, CORE in response.text) == (400, False)
+
+
+def test_a_variable_that_is_sent_as_a_credential_is_masked(api, agent, endpoint):
+    endpoint.handler = echo(200)
+    api.add_tool(endpoint.url, agent, path="/?api_key={{key}}")
+    result = api.invoke(agent, variables={"key": KEY})
+    assert CORE not in str([result, api.log(result)])
+
+
+def test_a_cut_leaves_no_part_of_a_sensitive_value(api, agent, endpoint):
+    api.add_tool(
+        endpoint.url, agent, parameterSchema=schema(card="string"), sensitiveParams=["card"]
+    )
+    endpoint.reply(body=f"{'x' * 290} 4111222233334444", status=500)
+    assert "41112222" not in str(api.log(api.invoke(agent, {"card": "4111222233334444"})))

@@ -1,13 +1,10 @@
-"""Changes to calls that have been made: settling an unknown write, erasing, and purging."""
-
-from collections.abc import Sequence
+"""Changes to calls that have been made: settling an unknown write, and purging."""
 
 from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents_app.conversations import conversation_key, forget
-from logs_app.entries import amend_log, erase_logs
+from logs_app.entries import amend_log
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import found
@@ -16,10 +13,11 @@ from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, Ending, failed
 from oktivo.storage import purge
-from tools_app.models import CallCount, Claim
+from tools_app.models import CallCount, Claim, Erasure
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.answers import DECLINED, EXPIRED, settled
+from tools_app.runtime.answers import EXPIRED, settled
 from tools_app.runtime.claims import live_claims
+from tools_app.runtime.closing import ERASURE_LIFETIME
 
 _DONE = Ending("succeeded", {"message": "A person has checked, and this was done."})
 _NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was not done."))
@@ -53,17 +51,6 @@ def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
     )
 
 
-def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
-    """Runs in the writer. Only digests stay, so that a resend still isn't sent twice."""
-    for agent_id, conversation_id in conversations:
-        key = conversation_key(agent_id, conversation_id)
-        claims = Claim.unscoped.filter(conversation_key=key)
-        claims.filter(state="held").update(state=DECLINED.outcome, intent=None)
-        claims.update(sealed_call="", sealed_answer="")
-        erase_logs(agent_id, conversation_id)
-        forget(key)
-
-
 def expire_holds() -> None:
     """They already read as expired; this drops what they kept, and tells their log rows."""
     held = Claim.unscoped.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now())
@@ -78,4 +65,5 @@ def expire_holds() -> None:
 def purge_claims() -> None:
     now = timezone.now()
     purge(Claim.unscoped.filter(id__lt=first_id_at("log", now - CLAIM_LIFETIME)))
+    purge(Erasure.unscoped.filter(created_at__lt=now - ERASURE_LIFETIME))
     purge(CallCount.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION))

@@ -9,7 +9,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from agents_app.models import Agent
-from logs_app.entries import SHORTEST_SENSITIVE, Scrubber, save_logs
+from logs_app.entries import Scrubber, save_logs
 from logs_app.models import CallLog
 from oktivo.accounts.selectors import found
 from oktivo.core.errors import Invalid
@@ -17,11 +17,12 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
-from oktivo.core.redaction import MASK, Redactor, texts_under
+from oktivo.core.redaction import MASK, Redactor, sensitive_redactor
 from oktivo.core.shape import ForeignId, Line, Name, Shape
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import compile_tool
+from tools_app.versions import resolve_lineup
 
 
 class Report(Shape):
@@ -44,10 +45,15 @@ def log_report(report: Report) -> CallLog:
     agent = found(Agent.unscoped.all(), report.agent_id, "Agent")
     tools = Tool.unscoped.filter(organization_id=agent.organization_id)
     tool = found(tools, report.tool_id, "Tool")
+    if agent.live_version:
+        # A pinned version may be on an older origin, with that origin's secret.
+        tool = next((each for each in resolve_lineup(agent).tools if each.id == tool.id), tool)
     now = timezone.now()
     executed_at = report.executed_at or now
     # A clock that runs ahead must not keep a row on top of the list, or past its retention.
     executed_at = min(executed_at if executed_at.tzinfo else executed_at.replace(tzinfo=UTC), now)
+    if executed_at.year < 2000:
+        raise Invalid.about("executedAt", "Send the time of the call, in ISO 8601")
     log_id = new_id("log", executed_at)
     log = CallLog(
         id=log_id,
@@ -107,8 +113,8 @@ def _describe(report: Report, tool: CompiledTool) -> JsonObject:
         for text in (value, *value.split()[1:])
     ]
     form = dict(parse_qsl(sent)) if isinstance(sent, str) else None
-    sensitive = texts_under([sent, form, received, dict(pairs)], spec.sensitive_params)
-    redactor = tool.redactor | Redactor(placed) | Redactor(sensitive, shortest=SHORTEST_SENSITIVE)
+    sensitive = sensitive_redactor([sent, form, received, dict(pairs)], spec.sensitive_params)
+    redactor = tool.redactor | Redactor(placed) | sensitive
     scrub = Scrubber(redactor, spec.sensitive_params)
 
     query = "&".join(f"{escape(k)}={MASK if is_hidden(k) else escape(v)}" for k, v in pairs)

@@ -17,7 +17,13 @@ from tools_app.actions.links import check_room, set_assignments
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Revision, Tool
 from tools_app.planning import ToolPlan, own_auth, plan_tool, require_changeable, require_revision
-from tools_app.selectors import get_tool, is_organization_wide, link_warnings
+from tools_app.selectors import (
+    can_change,
+    get_tool,
+    is_organization_wide,
+    link_warnings,
+    list_tools,
+)
 
 NAME_TAKEN = "A tool with this name already exists"
 
@@ -102,7 +108,9 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
             tool.links.all().delete()
             tool.deleted_at = now
             _commit(actor, tool, deletion, agentIds=deletion.unlinked_agent_ids)
-        tools = list(Tool.unscoped.filter(parent__in=tools, deleted_at=None))
+        # A child that has since been shared is no longer a member's to delete.
+        children = list_tools(actor).filter(parent__in=tools)
+        tools = [child for child in children if can_change(actor, child)]
 
 
 def save_new_tool(actor: Actor, plan: ToolPlan) -> Tool:

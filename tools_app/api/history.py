@@ -9,9 +9,8 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Shape
 from tools_app.actions.restoring import restore_tool
 from tools_app.api.shapes import ToolReply, present_tool
-from tools_app.api.tools import OneToolView, ToolView, reading, writing
+from tools_app.api.tools import OneToolView, reading, writing
 from tools_app.history import RevisionEntry, describe_revisions
-from tools_app.models import Tool
 from tools_app.planning import plan_tool
 from tools_app.replay import EditReport, check_edit
 
@@ -23,13 +22,6 @@ class RestoreBody(Shape):
 
 class CheckBody(Shape):
     changes: JsonObject = Field(description="As a PATCH would take them")
-
-
-class SwitchableToolView(ToolView):
-    """A deleted tool may still run in published versions, so an update can switch it off."""
-
-    def find(self, tool_id: str, *, deleted_too: bool = False) -> Tool:
-        return super().find(tool_id, deleted_too=self.request.method in ("PUT", "PATCH"))
 
 
 class RevisionsView(OneToolView):

@@ -91,7 +91,9 @@ class ToolView(OneToolView):
 
     @writing("Update a tool", body=ToolBody, is_partial=True, reply=ToolReply)
     def put(self, request: Request, tool_id: str) -> Response:
-        tool = update_tool(self.actor, tool_id=self.find(tool_id).id, changes=self.fields)
+        # A deleted tool may still run in published versions, so an update can switch it off.
+        self.find(tool_id, deleted_too=True)
+        tool = update_tool(self.actor, tool_id=tool_id, changes=self.fields)
         return self.reply(present_tool(tool))
 
     patch = put

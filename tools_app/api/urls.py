@@ -5,7 +5,7 @@ from tools_app.api import history, internal, links, tools
 
 def _one_tool(prefix: str, *, is_shared: bool) -> list[URLPattern]:
     views = {
-        "": history.SwitchableToolView,
+        "": tools.ToolView,
         "/test": tools.TestView,
         "/revisions": history.RevisionsView,
         "/restore": history.RestoreView,

@@ -1,6 +1,6 @@
-from tools_app.models.claim import CallCount, Claim
+from tools_app.models.claim import CallCount, Claim, Erasure
 from tools_app.models.draft import Draft
 from tools_app.models.tool import Link, Revision, Tool
 from tools_app.models.version import Version
 
-__all__ = ["CallCount", "Claim", "Draft", "Link", "Revision", "Tool", "Version"]
+__all__ = ["CallCount", "Claim", "Draft", "Erasure", "Link", "Revision", "Tool", "Version"]

@@ -17,9 +17,10 @@ class Claim(Row):
     customer_id = models.CharField(max_length=40)
     agent_id = models.CharField(max_length=40)
     tool_name = models.CharField(max_length=64)
-    # Digests: of the call id with its conversation and user, and of the arguments.
+    # Digests: of the call id with its conversation and user, of the arguments, of the user.
     call_key = models.CharField(max_length=32, unique=True)
     arguments_key = models.CharField(max_length=32)
+    user_key = models.CharField(max_length=32)
     conversation_key = models.CharField(max_length=32, null=True, db_index=True)
     # A digest of what the caller meant. It is cleared once this write answers no others.
     intent = models.CharField(max_length=32, null=True, db_index=True)
@@ -62,3 +63,9 @@ class CallCount(Row):
     """How often one conversation has called one tool. Its id is a digest of the two."""
 
     count = models.PositiveIntegerField(default=0)
+
+
+class Erasure(Row):
+    """Tells the calls that are still under way that their conversation, its id, has been erased."""
+
+    first_kept_id = models.CharField(max_length=40)

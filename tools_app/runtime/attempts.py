@@ -2,19 +2,19 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from oktivo.core.auth import authorize
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json
-from oktivo.core.redaction import Redactor
 from oktivo.core.replies import read_content, status_failure
 from oktivo.core.request import with_headers
 from oktivo.core.results import CallFailure
 from oktivo.outbound.retries import retry_delay
 from oktivo.outbound.sender import SendError
 from oktivo.outbound.signing import signature_headers
+from tools_app.runtime.recording import scrubber_for
 from tools_app.runtime.run import Run
 
 LATE_ANSWER_SECONDS = 60
@@ -42,7 +42,7 @@ async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
     while True:
         if auth.type == "oauth2":
             token = await run.runtime.tokens.get(auth, run.deadline, rejected=rejected)
-            run.redactor |= Redactor([token])
+            run.learn_secrets(token)
         number += 1
         attempt = Attempt(number, allowed)
         try:
@@ -66,8 +66,13 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     content = read_content(reply)
     run.status, run.content = reply.status, content.scrubbed(run.redactor)
     if not 200 <= reply.status < 300:
-        raise status_failure(reply.status, run.content, attempt.number, attempt.allowed)
-    result, run.to_save = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
+        quotable = run.content
+        if run.tool.spec.sensitive_params:
+            quotable = replace(quotable, value=scrubber_for(run).scrub(quotable.value))
+        raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
+    result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
+    # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
+    run.to_save = run.secrets.json(saved) if saved else saved
     return result
 
 
@@ -80,7 +85,7 @@ def may_have_landed(failure: CallFailure, *, was_sent: bool = True) -> bool:
 
 
 async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
-    started, landed_before = time.monotonic(), run.may_have_landed
+    started, run.was_in_doubt_before = time.monotonic(), run.may_have_landed
     entry: dict[str, Json] = {"status": None, "error": None, "durationMs": 0}
     run.attempts.append(entry)
     run.status = run.content = None
@@ -95,7 +100,7 @@ async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
     except CallFailure as failure:
         entry["error"] = failure.code
         if not may_have_landed(failure, was_sent=attempt.was_sent):
-            run.may_have_landed = landed_before
+            run.may_have_landed = run.was_in_doubt_before
         raise
     finally:
         entry.update(status=run.status, durationMs=round((time.monotonic() - started) * 1000))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from oktivo.connections.sealing import digest
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import comparable
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from tools_app.runtime.invoke import invoke_run, start_run
@@ -41,7 +42,7 @@ def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
         call.request_id = request_id
         if (tool := toolbox.tools.get(call.tool_name)) and tool.runs_once:
             with suppress(CallFailure):
-                key = digest(call.tool_name, tool.checker.check(call.arguments))
+                key = digest(call.tool_name, comparable(tool.checker.check(call.arguments)))
                 call.occurrence = seen[key]
                 seen[key] += 1
 

@@ -16,6 +16,7 @@ from logs_app.models import CallLog
 from oktivo.storage import upsert
 from tools_app.models import CallCount, Claim
 from tools_app.models.claim import CLAIM_LIFETIME
+from tools_app.runtime.answers import open_call
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class Bid:
     limit: Limit | None = None
     # False when `repeatWindowMs` is 0: then only an unknown write stands in its way.
     joins: bool = True
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +138,12 @@ class _Ledger:
     def _twin(self, bid: Bid) -> Claim | None:
         """The earlier write with the same intention that still answers for it."""
         for earlier in self._by_intent.get(bid.claim.intent, ()) if bid.claim.intent else ():
+            if len({earlier.user_key, bid.claim.user_key} - {""}) > 1:
+                continue
             state = earlier.state_at(self._now)
+            # A hold from before an edit can no longer be approved.
+            if state == "held" and open_call(earlier)[1] != bid.fingerprint:
+                state = "expired"
             if state == "unknown":
                 return earlier
             if state in ("running", "held"):

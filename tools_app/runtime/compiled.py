@@ -14,6 +14,7 @@ from oktivo.core.placeholders import Placeholder
 from oktivo.core.redaction import Redactor
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
+from oktivo.core.results import ErrorCode
 from oktivo.core.spec import ToolSpec
 
 
@@ -28,8 +29,12 @@ class CompiledTool:
     callback_url: str = ""
     # Answers a tool that is built into Oktivo.
     built_in: Callable[[JsonObject], Json] | None = None
-    # Stands in for a name that the agent has no tool for.
-    is_absent: bool = False
+    # Why every call of it fails, if it can't be run at all.
+    fault: tuple[ErrorCode, str] | None = None
+
+    @property
+    def is_absent(self) -> bool:
+        return self.fault is not None and self.fault[0] == "tool_not_found"
 
     @cached_property
     def wire_spec(self) -> ToolSpec:
@@ -96,4 +101,4 @@ class CompiledTool:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.id, self.wire_spec.to_json())
+        return digest(self.id, self.wire_spec.to_json(), self.auth.whole())

@@ -2,6 +2,7 @@
 
 import logging
 
+from oktivo.core.cutting import cut_result
 from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.request import FixedParams
@@ -50,7 +51,7 @@ def _answer_here(run: Run) -> Json:
     if tool.built_in:
         return tool.built_in(run.values["argument"])
     if tool.spec.mock:
-        return _mock(run)
+        return cut_result(_mock(run))
     if run.call.hands_back:
         return {HANDED_BACK: _inputs(run)}
     detail = "A local tool runs only through chat, or at the agent's toolCallbackUrl"

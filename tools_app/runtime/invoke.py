@@ -7,13 +7,14 @@ from oktivo.core.errors import Unavailable
 from oktivo.core.limits import MAX_CALLS_IN_FLIGHT
 from oktivo.core.results import CallFailure, CallResult, Ending
 from oktivo.core.spec import ToolSpec
+from tools_app.runtime.closing import close_call
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import spend_limit
 from tools_app.runtime.once import answer_resend, run_once
 from tools_app.runtime.preparing import begin, prepare
-from tools_app.runtime.recording import closing_writes, write_up_running
+from tools_app.runtime.recording import write_up_running
 from tools_app.runtime.run import Call, Run
 from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
@@ -44,7 +45,7 @@ def absent_tool(name: str) -> CompiledTool:
     spec = ToolSpec.model_construct(
         tool_name=name, tool_description="", log_bodies=False, mock=True
     )
-    return CompiledTool(spec, is_absent=True)
+    return CompiledTool(spec, fault=("tool_not_found", f"This agent has no tool {name}"))
 
 
 async def _counted(run: Run) -> CallResult:
@@ -59,8 +60,6 @@ async def _take_steps(run: Run) -> CallResult:
     tool, call = run.tool, run.call
     needs_claim = (tool.runs_once or tool.spec.requires_confirmation) and not call.is_test
     try:
-        if tool.is_absent:
-            raise CallFailure("tool_not_found", f"This agent has no tool {tool.spec.tool_name}")
         await prepare(run)
         if not needs_claim:
             await spend_limit(run)
@@ -77,6 +76,6 @@ async def _take_steps(run: Run) -> CallResult:
 
 
 async def _finish(run: Run, ending: Ending) -> CallResult:
-    await run.runtime.record(*closing_writes(run, ending))
+    await close_call(run, ending)
     listen_for_late_answer(run)
     return run.answer(ending)

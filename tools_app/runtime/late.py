@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logs_app.entries import amend_log
+from agents_app.conversations import Change, apply_changes
+from logs_app.entries import amend_log, load_log
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, Ending, failed, unknown
@@ -12,7 +13,8 @@ from oktivo.outbound.sender import SendError
 from tools_app.models import Claim
 from tools_app.runtime.answers import settled
 from tools_app.runtime.attempts import Attempt, interpret, may_have_landed
-from tools_app.runtime.recording import saving_writes, scrubber_for, shown_response
+from tools_app.runtime.closing import saving_for
+from tools_app.runtime.recording import scrubber_for, shown_response
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Write
 
@@ -23,6 +25,7 @@ class _LateAnswer:
     ending: Ending
     saved: JsonObject
     shown: JsonObject
+    saving: Change | None
 
 
 def listen_for_late_answer(run: Run) -> None:
@@ -38,7 +41,7 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         return
     except CallFailure as failure:
         # This attempt's failure says nothing of an earlier one that may have landed.
-        is_in_doubt = count > 1 or may_have_landed(failure)
+        is_in_doubt = run.was_in_doubt_before or may_have_landed(failure)
         ending = unknown(failure) if is_in_doubt else failed(failure)
     response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
     shown = {
@@ -46,13 +49,13 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         "afterMs": run.elapsed_ms,
         **(response or {"status": run.status, "body": None}),
     }
-    answer = _LateAnswer(run.log_id, ending, run.to_save, shown)
-    await run.runtime.record(Write(_record, answer), *saving_writes(run))
+    answer = _LateAnswer(run.log_id, ending, run.to_save, shown, saving_for(run))
+    await run.runtime.record(Write(_record, answer, run.conversation_key))
 
 
 def _record(answers: Sequence[_LateAnswer]) -> None:
     for answer in answers:
-        ending = answer.ending
+        ending, is_erased = answer.ending, load_log(answer.log_id) is None
         claim = Claim.unscoped.select_for_update().filter(id=answer.log_id).first()
         # A person may have settled it meanwhile, but the endpoint's own "done" outranks that.
         open_states = ("unknown", "failed") if ending.outcome == "succeeded" else ("unknown",)
@@ -60,5 +63,9 @@ def _record(answers: Sequence[_LateAnswer]) -> None:
         if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
             columns = {"outcome": ending.outcome, "error": ending.error or ""}
             if claim:
-                settled(claim, ending, answer.saved).save()
+                claim = settled(claim, ending, answer.saved)
+                claim.sealed_answer = "" if is_erased else claim.sealed_answer
+                claim.save()
+        if answer.saving and not is_erased:
+            apply_changes([answer.saving])
         amend_log(answer.log_id, detail={"lateAnswer": answer.shown}, **columns)

@@ -6,28 +6,25 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from logs_app.alerts import raise_alert
-from logs_app.entries import save_logs
 from oktivo.connections.sealing import digest
 from oktivo.core.errors import Conflict
-from oktivo.core.jsonvalue import Json
+from oktivo.core.jsonvalue import Json, comparable
 from oktivo.core.request import public_user
 from oktivo.core.results import CallResult, Ending, mark_already_done
-from oktivo.storage import upsert
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import Bid, Verdict, judge_bids, reload_claim
+from tools_app.runtime.closing import close_call
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import limit_for, over_limit
 from tools_app.runtime.recording import (
-    closing_writes,
     ends_at,
-    saving_writes,
     write_up,
     write_up_running,
 )
 from tools_app.runtime.run import Run
-from tools_app.runtime.services import Runtime, Write
+from tools_app.runtime.services import Runtime
 
 HOLD_LIFETIME = timedelta(minutes=15)
 
@@ -35,15 +32,16 @@ HOLD_LIFETIME = timedelta(minutes=15)
 async def run_once(run: Run) -> CallResult:
     """For a prepared write, or a call that needs confirmation."""
     spec, claim = run.tool.spec, _draft_claim(run)
-    claim.intent, claim.sealed_call = _intent(run), seal_call(run)
+    claim.intent, claim.sealed_call = _intent(run, claim.arguments_key), seal_call(run)
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + HOLD_LIFETIME
     log = write_up(run, HELD) if spec.requires_confirmation else write_up_running(run)
     # Commit the claim first: if we crash mid-call, a retry must not book the table twice.
-    verdict = await _place(run, Bid(claim, log, limit_for(run), spec.repeat_window_ms > 0))
+    bid = Bid(claim, log, limit_for(run), spec.repeat_window_ms > 0, run.tool.fingerprint)
+    verdict = await _place(run, bid)
     if verdict.kind == "over_limit":
         ending = run.fail(over_limit(run))
-        await run.runtime.record(*closing_writes(run, ending))
+        await close_call(run, ending)
         return run.answer(ending)
     if verdict.kind != "granted":
         return await _answer_repeat(run, verdict)
@@ -62,7 +60,7 @@ async def answer_resend(run: Run) -> CallResult | None:
 
 async def settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
     claim = settled(claim, ending, run.to_save)
-    await run.runtime.record(Write(upsert, claim), *closing_writes(run, ending))
+    await close_call(run, ending, claim=claim)
     result = run.answer(ending)
     listen_for_late_answer(run)
     return result
@@ -88,14 +86,12 @@ async def _place(run: Run, bid: Bid) -> Verdict:
 
 async def _answer_repeat(run: Run, verdict: Verdict) -> CallResult:
     claim = await wait_until_settled(run.runtime, verdict.claim, run.deadline)
-    ending, run.to_save = present_ending(claim)
-    writes = []
+    ending, saved = present_ending(claim)
     # A resend is the same call over again. A repeat is the model asking anew, so it is told.
     if verdict.kind == "repeat" and ending.outcome == "succeeded":
-        ending = replace(ending, result=mark_already_done(ending.result))
-        writes = saving_writes(run) if run.to_save else []
+        ending, run.to_save = replace(ending, result=mark_already_done(ending.result)), saved
     run.request = None
-    await run.runtime.record(Write(save_logs, write_up(run, ending, repeat_of=claim.id)), *writes)
+    await close_call(run, ending, repeat_of=claim.id)
     confirmation = describe_hold(claim) if ending.outcome == "held" else None
     return run.answer(ending, repeated=True, confirmation=confirmation)
 
@@ -103,6 +99,7 @@ async def _answer_repeat(run: Run, verdict: Verdict) -> CallResult:
 def _draft_claim(run: Run) -> Claim:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     arguments = call.arguments if run.arguments is None else run.arguments
+    user_id = run.user.get("id")
     origin = tool.template.origin if tool.template and tool.runs_once else ""
     return Claim(
         id=run.log_id,
@@ -111,8 +108,9 @@ def _draft_claim(run: Run) -> Claim:
         customer_id=toolbox.customer_id,
         agent_id=toolbox.agent_id,
         tool_name=tool.spec.tool_name[:64],
-        call_key=digest(toolbox.agent_id, call.conversation_id, run.user.get("id"), run.call_id),
-        arguments_key=digest(arguments) if tool.id else "",
+        call_key=digest(toolbox.agent_id, call.conversation_id, user_id, run.call_id),
+        arguments_key="" if tool.is_absent else digest(comparable(arguments)),
+        user_key=digest(user_id) if user_id else "",
         conversation_key=run.conversation_key or None,
         state="running",
         origin_key=digest(origin),
@@ -123,7 +121,7 @@ def _draft_claim(run: Run) -> Claim:
     )
 
 
-def _intent(run: Run) -> str | None:
+def _intent(run: Run, arguments_key: str) -> str | None:
     if not run.conversation_key:
         return None
     tool = run.tool
@@ -132,6 +130,6 @@ def _intent(run: Run) -> str | None:
         for placeholder in (tool.placeholders if tool.template else ())
         if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
     ]
-    user = public_user(run.user) if tool.spec.kind == "webhook" else run.user.get("id")
+    served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.kind == "webhook" else {}]
     name, occurrence = tool.spec.tool_name, run.call.occurrence
-    return digest(run.conversation_key, name, run.arguments, served, user, occurrence)
+    return digest(run.conversation_key, name, arguments_key, served, occurrence)

@@ -18,9 +18,8 @@ _NOTHING_STORED = State()
 
 def begin(run: Run) -> Run:
     call, tool = run.call, run.tool
-    run.redactor = tool.redactor
-    if token := call.user.get("auth_token"):
-        run.redactor |= Redactor([token])
+    run.secrets = run.redactor = tool.redactor
+    run.learn_secrets(call.user.get("auth_token"))
     if call.conversation_id:
         run.conversation_key = conversation_key(run.toolbox.agent_id, call.conversation_id)
     elif not call.is_test and (tool.runs_once or tool.spec.save_fields or "saved" in tool.sources):
@@ -31,6 +30,8 @@ def begin(run: Run) -> Run:
 async def prepare(run: Run) -> None:
     """Raises `CallFailure`."""
     tool, call = run.tool, run.call
+    if tool.fault:
+        raise CallFailure(*tool.fault)
     run.arguments = tool.checker.check(call.arguments)
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
@@ -60,11 +61,12 @@ def _gather(run: Run, stored: State) -> Values:
     # A call for someone else must not inherit the stored user's token.
     stored_id = stored.user.get("id")
     is_same_user = stored_id is None or call.user.get("id", stored_id) == stored_id
+    user = {**stored.user, **call.user} if is_same_user else call.user
     values: Values = {
         "argument": run.arguments,
         "variable": {**agent.variables, **stored.variables, **call.variables},
-        "user": {**stored.user, **call.user} if is_same_user else call.user,
-        "saved": stored.saved if call.saved is None else call.saved,
+        "user": user,
+        "saved": stored.saved_for(user.get("id")) if call.saved is None else call.saved,
         "secrets": run.tool.auth.secrets,
         "conversation": {"id": call.conversation_id or None},
     }
@@ -91,9 +93,9 @@ async def _open_vault(run: Run, origin: str) -> JsonObject:
 def _learn_secrets(run: Run) -> None:
     """Those that belong to this call rather than to its tool."""
     template = run.tool.template
-    in_headers = template.in_credential_headers if template else ()
-    secrets = [p.text(run.values) for p in in_headers if not p.is_secret]
     if user := run.user:
-        secrets += [user.get("auth_token"), *user.get("creds", {}).values()]
-    if any(secrets):
-        run.redactor |= Redactor(filter(None, secrets))
+        run.learn_secrets(user.get("auth_token"), *user.get("creds", {}).values())
+    if template and template.sent_as_credentials:
+        values = template.fixed.add_to(run.values)
+        texts = [placeholder.text(values) for placeholder in template.sent_as_credentials]
+        run.redactor |= Redactor(filter(None, texts))

@@ -1,35 +1,19 @@
-"""What a call leaves behind: its log row, and the values that it saves."""
+"""A call as its log row tells it, with every secret and sensitive value masked."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from agents_app.conversations import Change, apply_changes
-from logs_app.entries import SHORTEST_SENSITIVE, Scrubber, save_logs
+from logs_app.entries import Scrubber
 from logs_app.models import ENDPOINT_FAILURE, CallLog
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.redaction import MASK, Redactor, texts_under
+from oktivo.core.redaction import MASK, sensitive_redactor
 from oktivo.core.results import CallFailure, Ending, unknown
 from tools_app.runtime.preparing import masked_values
 from tools_app.runtime.run import Run
-from tools_app.runtime.services import Write
 
 INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
-
-
-def closing_writes(run: Run, ending: Ending) -> list[Write]:
-    return [Write(save_logs, write_up(run, ending)), *saving_writes(run)]
-
-
-def saving_writes(run: Run) -> list[Write]:
-    """Each run replaces or clears its `saveFields`, so a failed look-up leaves nothing stale."""
-    names = run.tool.spec.save_fields
-    if not names or not run.conversation_key:
-        return []
-    saved = {name: run.to_save.get(name) for name in names}
-    change = Change(run.conversation_key, saved=saved, log_id=run.log_id)
-    return [Write(apply_changes, change, run.conversation_key)]
 
 
 def write_up_running(run: Run) -> CallLog:
@@ -50,8 +34,8 @@ def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     detail.update(attempts=run.attempts.copy(), notes=run.notes.copy())
     if repeat_of:
         detail["repeatOf"] = repeat_of
-    if call.version is not None:
-        detail["version"] = call.version
+    if toolbox.version is not None:
+        detail["version"] = toolbox.version
     return CallLog(
         id=run.log_id,
         created_at=run.created_at,
@@ -96,8 +80,7 @@ def scrubber_for(run: Run) -> Scrubber:
         return Scrubber(run.redactor)
     reply = run.content.value if run.content else None
     holders = [_shown_arguments(run), list(run.values.values()), run.tool.spec.fixed_params, reply]
-    sensitive = Redactor(texts_under(holders, names), shortest=SHORTEST_SENSITIVE)
-    return Scrubber(run.redactor | sensitive, names)
+    return Scrubber(run.redactor | sensitive_redactor(holders, names), names)
 
 
 def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:

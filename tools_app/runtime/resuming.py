@@ -84,9 +84,10 @@ async def _find(runtime: Runtime, actor: Actor, claim_id: str, noun: str) -> Cla
 async def _resume(runtime: Runtime, actor: Actor, claim: Claim) -> tuple[Run, bool]:
     """The stored call on its old log row, and whether its tool is still the same."""
     call, fingerprint = open_call(claim)
-    run = start_run(
-        runtime, await runtime.catalog.toolbox(actor, claim.agent_id, call.version), call
-    )
+    toolbox = await runtime.catalog.toolbox(actor, claim.agent_id, call.version)
+    if call.offered_by_request:
+        toolbox = toolbox.unnarrowed()
+    run = start_run(runtime, toolbox, call)
     run.log_id, run.created_at = claim.id, claim.created_at
     if log := await runtime.query(load_log, claim.id):
         run.attempts, run.notes = log.detail["attempts"], log.detail["notes"]

@@ -33,6 +33,8 @@ class Call:
     can_confirm: bool = True
     # Whether the door can hand a local tool's call back to its caller.
     hands_back: bool = False
+    # Whether the request's own choice of tools stood in for the agent's, as it may in chat.
+    offered_by_request: bool = False
     # The calls of one batch share a request id. Identical ones count up from 0, and are all meant.
     request_id: str = ""
     occurrence: int = 0
@@ -57,6 +59,8 @@ class Run:
     # Filled in as the steps go.
     arguments: JsonObject | None = None
     values: Values = field(default_factory=dict, repr=False)
+    # For what may never be kept or passed on, and for all that may never be shown.
+    secrets: Redactor = field(default_factory=Redactor)
     redactor: Redactor = field(default_factory=Redactor)
     request: PreparedRequest | None = None
     # Headers of ours, such as the idempotency key, as the last attempt sent them.
@@ -71,6 +75,7 @@ class Run:
     is_endpoint_at_fault: bool = False
     # A write's reply that hadn't come by the deadline, and is still being listened for.
     late_reply: asyncio.Task[Reply] | None = None
+    was_in_doubt_before: bool = False
 
     @property
     def call_id(self) -> str:
@@ -88,6 +93,12 @@ class Run:
     def user(self) -> JsonObject:
         user: JsonObject = self.values.get("user", self.call.user)
         return user
+
+    def learn_secrets(self, *secrets: str | None) -> None:
+        if any(secrets):
+            learned = Redactor(filter(None, secrets))
+            self.secrets |= learned
+            self.redactor |= learned
 
     def fail(self, failure: CallFailure) -> Ending:
         if self.may_have_landed:

@@ -11,8 +11,8 @@ from oktivo.accounts.access import Feature
 from oktivo.accounts.selectors import found
 from oktivo.connections.signing_secrets import SigningSecrets, open_signing_secrets
 from oktivo.core.agent import AgentSpec
-from oktivo.core.jsonvalue import Json, JsonObject, dump_json
-from oktivo.core.results import CallFailure
+from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.results import ErrorCode
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
@@ -38,6 +38,10 @@ class Toolbox:
     @cached_property
     def tools(self) -> dict[str, CompiledTool]:
         return {name: tool for name, tool in self.all_tools.items() if self.agent.offers(name)}
+
+    def unnarrowed(self) -> "Toolbox":
+        agent = self.agent.model_copy(update={"allow_tool_use": True, "available_tools": None})
+        return replace(self, agent=agent)
 
     def render(self, key: object, describe: Callable[[], Json]) -> bytes:
         """A listing of these tools, serialised once."""
@@ -96,11 +100,7 @@ def transfer_tool(agent: Agent, spec: AgentSpec | None = None) -> CompiledTool |
 
 
 def _strand(tool: Tool) -> CompiledTool:
-    """Still offered, but answered here: it must not be sent without its credential."""
-    unsent = tool.spec.model_copy(update={"mock": True, "requires_confirmation": False})
-    return CompiledTool(unsent, tool.id, tool.is_shared, built_in=_lack_credential)
-
-
-def _lack_credential(_: JsonObject) -> Json:
+    """Still offered, but it must not be sent without its credential."""
     detail = "The connection that this version uses has been deleted, or no longer fits it"
-    raise CallFailure("integration_unavailable", detail)
+    fault: tuple[ErrorCode, str] = ("integration_unavailable", detail)
+    return CompiledTool(tool.spec, tool.id, tool.is_shared, fault=fault)

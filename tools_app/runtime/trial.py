@@ -45,9 +45,8 @@ def run_trial(
 ) -> JsonObject:
     """A call result, with the masked `request` and `response`."""
     spec = agent.spec if agent else AgentSpec.parse({"name": "Test"})
-    spec = spec.model_copy(update={"allow_tool_use": True, "available_tools": None})
     name, agent_id = tool.spec.tool_name, agent.id if agent else ""
-    toolbox = pack_toolbox(organization_id, customer_id, agent_id, spec, {name: tool})
+    toolbox = pack_toolbox(organization_id, customer_id, agent_id, spec, {name: tool}).unnarrowed()
     call_id = f"tool_test_{secrets.token_hex(8)}"
     call = Call(
         name,
