@@ -1,0 +1,50 @@
+"""Who the playground pretends is calling, and in which conversation."""
+
+from django import forms
+from django.http import QueryDict
+
+from agents_app.pages.rows import VariablesField
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject, parse_json
+from oktivo.web.forms import Form, SecretField
+
+SOURCE = "playground"
+
+_USER_FIELDS = ("id", "name", "email", "role", "company", "auth_token", "data")
+
+
+class CallerForm(Form):
+    prefix = "caller"
+
+    conversation_id = forms.CharField(label="Conversation", widget=forms.HiddenInput)
+    name = forms.CharField(required=False)
+    id = forms.CharField(label="ID", required=False)
+    email = forms.CharField(required=False)
+    role = forms.CharField(required=False)
+    company = forms.CharField(required=False)
+    auth_token = SecretField(label="Auth token")
+    data = forms.CharField(  # type: ignore[assignment]
+        required=False,
+        widget=forms.Textarea({"rows": 2, "class": "mono grows", "placeholder": '{"plan": "pro"}'}),
+    )
+    variables = VariablesField(required=False)
+
+    def clean_data(self) -> JsonObject | None:
+        try:
+            data: JsonObject | None = parse_json(self.cleaned_data["data"] or "null")
+        except Invalid as error:
+            raise forms.ValidationError(error.message) from None
+        return data
+
+
+def read_caller(sent: QueryDict) -> JsonObject:
+    """As the call routes take it. Raises `Invalid`."""
+    form = CallerForm(sent)
+    for name, problems in form.errors.items():
+        raise Invalid.about(str(form[name].label), str(problems[0]))
+    fields = form.cleaned_data
+    return {
+        "conversationId": fields["conversation_id"],
+        "user": {name: fields[name] for name in _USER_FIELDS if fields[name]},
+        "variables": fields["variables"],
+    }

@@ -1,0 +1,90 @@
+"""The playground, where an admin tries an agent before a caller does. Its calls are real."""
+
+from django.db.models.functions import Lower
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from agents_app.gateway.rest import Decision, Invocation
+from agents_app.playground.caller import SOURCE, CallerForm, read_caller
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Scope
+from oktivo.core.errors import NotFound
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.results import CallResult
+from oktivo.web.pages import FORM, POST, ActorRequest, page
+from tools_app.runtime.invoke import invoke
+from tools_app.runtime.resuming import decide
+from tools_app.runtime.run import Call
+from tools_app.runtime.services import run_sync
+from tools_app.runtime.toolbox import Toolbox
+
+
+@page(Scope.INVOKE)
+def show_playground(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    agents = list(list_agents(actor).order_by(Lower("name"), "id").values_list("id", "name"))
+    if not (agent_id := request.GET.get("agent") or (agents[0][0] if agents else "")):
+        return render(request, "playground/playground.html")
+    toolbox = _open_toolbox(actor, agent_id)
+    conversation_id = new_id("cnv")
+    context = {
+        "agents": agents,
+        "agent_id": agent_id,
+        "toolbox": toolbox,
+        "tools": sorted(toolbox.tools.items()),
+        "conversation_id": conversation_id,
+        "caller": CallerForm(initial={"conversation_id": conversation_id}),
+        "mode": "chat" if toolbox.agent.model else "call",
+        **(_offer_tool(toolbox, min(toolbox.tools)) if toolbox.tools else {}),
+    }
+    return render(request, "playground/playground.html", context)
+
+
+@page(Scope.INVOKE, methods=FORM)
+def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
+    """The form for one tool or, when that is sent, the card of its call."""
+    toolbox = _open_toolbox(request.actor, agent_id)
+    name = (request.POST or request.GET).get("tool", "")
+    if name not in toolbox.tools:
+        raise NotFound("This agent no longer has that tool. Reload the page")
+    if request.method != "POST":
+        return render(request, "playground/call_form.html#arguments", _offer_tool(toolbox, name))
+    arguments = request.POST.get("arguments")
+    sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
+    call = Call(name, arguments, conversation_id=sent.conversation_id or "", source=SOURCE)
+    call.user, call.variables = sent.user_fields, sent.variables or {}
+    result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
+    return _show_card(request, toolbox, result, arguments=arguments)
+
+
+@page(Scope.INVOKE, methods=POST)
+def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpResponse:
+    actor, toolbox = request.actor, _open_toolbox(request.actor, agent_id)
+    approve = Decision.parse({"decision": request.POST.get("decision")}).decision == "approve"
+    result = run_sync(
+        lambda runtime: decide(runtime, actor, agent_id, confirmation_id, approve=approve)
+    )
+    return _show_card(request, toolbox, result)
+
+
+def _open_toolbox(actor: Actor, agent_id: str) -> Toolbox:
+    return run_sync(lambda runtime: runtime.catalog.toolbox(actor, agent_id))
+
+
+def _offer_tool(toolbox: Toolbox, name: str) -> JsonObject:
+    tool = toolbox.tools[name]
+    return {"spec": tool.spec, "needs_caller": tool.wire_spec.kind == "local" and not tool.built_in}
+
+
+def _show_card(
+    request: ActorRequest, toolbox: Toolbox, result: CallResult, **known: Json
+) -> HttpResponse:
+    name = request.POST.get("tool", "")
+    spec = toolbox.tools[name].spec if name in toolbox.tools else None
+    about = {"name": spec.title if spec else name, "mock": spec and spec.mock}
+    context: JsonObject = {"call": result.to_json() | about | known, "is_open": True}
+    if hold := result.confirmation:
+        context["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
+    return render(request, "playground/card.html", context)

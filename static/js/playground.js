@@ -1,0 +1,120 @@
+// The playground's chat. The server draws each event, and the model's words are added as text.
+(() => {
+  const { on, toast } = window.oktivo;
+  const transcript = document.getElementById("transcript");
+  const composer = document.getElementById("composer");
+  // The turn that is running, to stop it with.
+  let turn = null;
+
+  on("change", "[data-submits]", (select) => select.form.requestSubmit());
+  on("submit", "#caller, #mode", (_, event) => event.preventDefault());
+  on("change", "#mode", (_, { target }) => {
+    for (const part of document.querySelectorAll("[data-mode]")) {
+      part.hidden = part.dataset.mode !== target.value;
+    }
+  });
+  on("keydown", "#composer textarea", (_, event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    composer.requestSubmit();
+  });
+  on("click", "[data-stop]", () => turn?.abort());
+
+  on("submit", "[data-turn]", async (form, event) => {
+    event.preventDefault();
+    if (turn) return;
+    const said = new FormData(form, event.submitter);
+    if (form === composer && !said.get("message").trim()) return;
+    setTurn(new AbortController());
+    try {
+      const response = await send(said);
+      if (!response) return;
+      transcript.querySelectorAll(".empty, [data-prompt]").forEach((stale) => stale.remove());
+      if (form === composer) {
+        speak("caller").append(said.get("message").trim());
+        const box = composer.elements.message;
+        if (box.value === said.get("message")) box.value = "";
+      }
+      transcript.scrollTop = transcript.scrollHeight;
+      for await (const line of linesOf(response)) show(JSON.parse(line));
+    } catch {
+      if (!turn.signal.aborted) toast("The connection broke. The logs show what ran", "error");
+    } finally {
+      setTurn(null);
+    }
+  });
+
+  function setTurn(next) {
+    turn = next;
+    transcript.ariaBusy = String(Boolean(turn));
+    composer.querySelector("[type=submit]").hidden = Boolean(turn);
+    composer.querySelector("[data-stop]").hidden = !turn;
+    if (turn) return;
+    for (const badge of transcript.querySelectorAll("[data-running]")) {
+      badge.textContent = transcript.querySelector("[data-prompt]") ? "Waiting" : "See the logs";
+    }
+    if (document.activeElement.closest("#caller")) return;
+    // Never Approve, which a stray Enter would press.
+    (transcript.querySelector("[data-prompt] textarea") ?? composer.elements.message).focus();
+  }
+
+  // Gives nothing when the turn is refused, and then all that was typed stays.
+  async function send(said) {
+    const response = await fetch(composer.action, {
+      method: "POST",
+      body: new URLSearchParams([...new FormData(document.getElementById("caller")), ...said]),
+      headers: {
+        "X-CSRFToken": document.body.dataset.csrf,
+        "HX-Request": "true",
+        "HX-Current-URL": location.href,
+      },
+      signal: turn.signal,
+    });
+    const signIn = response.headers.get("HX-Redirect");
+    if (signIn) return location.assign(signIn);
+    if (response.ok) return response;
+    const [refusal] = JSON.parse(response.headers.get("X-Toasts") ?? "[]");
+    toast(refusal?.text ?? "That didn't work. Reload and try again", "error");
+  }
+
+  async function* linesOf(response) {
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = "";
+    for (let read = await reader.read(); !read.done; read = await reader.read()) {
+      const lines = (rest + read.value).split("\n");
+      rest = lines.pop();
+      yield* lines;
+    }
+  }
+
+  function show({ text, html }) {
+    const { scrollHeight, scrollTop, clientHeight } = transcript;
+    const follows = scrollHeight - scrollTop - clientHeight < 48;
+    if (html === undefined) {
+      const open = transcript.querySelector(":scope > .streamed:last-child");
+      if (open) open.append(text);
+      else if (text.trim()) speak("agent streamed").append(text.trimStart());
+    } else {
+      const drawn = document.createElement("template");
+      drawn.innerHTML = html;
+      [...drawn.content.children].forEach(place);
+    }
+    if (follows) transcript.scrollTop = transcript.scrollHeight;
+  }
+
+  function speak(who) {
+    const bubble = document.createElement("p");
+    bubble.className = `said ${who}`;
+    return transcript.appendChild(bubble);
+  }
+
+  function place(element) {
+    const waiting = transcript.querySelectorAll("[data-call]:not([data-settled])");
+    const card = [...waiting].findLast(({ dataset }) => dataset.call === element.dataset.call);
+    if (!card) return transcript.append(element);
+    for (const slot of element.querySelectorAll("[data-slot]")) {
+      card.querySelector(`[data-slot=${slot.dataset.slot}]`)?.replaceWith(slot);
+    }
+    card.toggleAttribute("data-settled", "settled" in element.dataset);
+  }
+})();
