@@ -1,8 +1,18 @@
-from django.urls import path
+from django.urls import path, register_converter
 
-from logs_app.pages import figures
+from logs_app.pages import attention, audit, calls, detail, export, figures, tool
+
+register_converter(tool.ToolId, "tool")
 
 app_name = "logs"
 urlpatterns = [
+    path("logs", calls.show_calls, name="calls"),
+    path("logs/attention", attention.show_waiting, name="attention"),
+    path("logs/audit", audit.show_audit, name="audit"),
+    path("logs/export", export.export_calls, name="export"),
     path("logs/figures", figures.show_agent_figures, name="figures"),
+    path("logs/<log_id>", detail.show_call, name="call"),
+    path("logs/<log_id>/resend", detail.resend, name="resend"),
+    path("logs/<log_id>/settle", attention.settle, name="settle"),
+    path("tools/<tool:tool_id>", tool.show_tool, name="tool"),
 ]

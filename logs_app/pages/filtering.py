@@ -1,0 +1,98 @@
+"""The filters of the list of calls: read from the URL in the viewer's zone, and offered again."""
+
+from datetime import timedelta
+from typing import Any, NamedTuple, get_args
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents_app.selectors import list_agents
+from logs_app.figures import split_period
+from logs_app.filters import TYPES, LogFilter
+from logs_app.pages.figures import PERIODS
+from logs_app.pages.wording import SOURCES, word_error
+from oktivo.core.http import Method
+from oktivo.core.results import Outcome
+from oktivo.web.pages import ActorRequest
+from tools_app.selectors import list_tools
+
+_NAMES = [field.alias or name for name, field in LogFilter.model_fields.items()]
+_PERIODS = {
+    "1h": "Last hour",
+    "today": "Today",
+    **{value: f"Last {label}" for value, (label, _) in PERIODS.items()},
+    "custom": "Between dates",
+}
+_STATUSES = ("2xx", "3xx", "4xx", "5xx")
+# A longer list is no help. A name can still be searched for, and a call links to its own.
+_MOST_CHOICES = 200
+
+
+class Choice(NamedTuple):
+    name: str
+    label: str
+    any_label: str
+    options: dict[str, str]
+    chosen: str
+
+
+def read_filter(request: ActorRequest) -> LogFilter:
+    asked: dict[str, Any] = {name: request.GET.get(name, "").strip() for name in _NAMES}
+    asked["type"] = tab if (tab := read_tab(request)) in TYPES else ""
+    period, now = _read_period(request), timezone.localtime()
+    if period in PERIODS:
+        asked |= {"from": split_period(PERIODS[period][1], timezone.get_current_timezone())[0]}
+    elif period in ("1h", "today"):
+        asked |= {"from": timezone.now() - timedelta(hours=1) if period == "1h" else now.date()}
+    if period != "custom":
+        asked["to"] = ""
+    return LogFilter.parse({name: value for name, value in asked.items() if value})
+
+
+def read_tab(request: ActorRequest) -> str:
+    """A link that names some calls and no tab leads to them whatever their type."""
+    if (tab := request.GET.get("type")) in (*TYPES, "all"):
+        return str(tab)
+    is_named = any(request.GET.get(name) for name in ("q", "toolId", "agentId", "conversationId"))
+    return "all" if is_named or request.GET.get("outcome") else "client"
+
+
+def is_filtered(request: ActorRequest) -> bool:
+    return any(request.GET.get(name) for name in (*_NAMES, "period") if name != "type")
+
+
+def offer_period(request: ActorRequest) -> Choice:
+    return Choice("period", "Period", "Any time", _PERIODS, _read_period(request))
+
+
+def offer_choices(request: ActorRequest) -> list[Choice]:
+    def offer(name: str, label: str, options: dict[str, str], unlisted: str = "") -> Choice:
+        if (chosen := request.GET.get(name, "").strip()) and chosen not in options:
+            options = {chosen: unlisted or chosen, **options}
+        return Choice(name, label.capitalize(), f"Any {label}", options, chosen)
+
+    def offer_rows(name: str, label: str, rows: QuerySet[Any], *columns: str) -> Choice:
+        names = rows.values_list("id", *columns)
+        if len(listed := list(names[: _MOST_CHOICES + 1])) > _MOST_CHOICES:
+            listed = list(names.filter(id=request.GET.get(name, "")))
+        options = {row[0]: " · ".join(filter(None, row[1:])) for row in listed}
+        in_order = dict(sorted(options.items(), key=lambda option: option[1].casefold()))
+        return offer(name, label, in_order, f"Deleted {label}")
+
+    choices = [
+        offer("outcome", "outcome", {name: name.capitalize() for name in get_args(Outcome)}),
+        offer_rows("toolId", "tool", list_tools(request.actor), "name", "agent__name"),
+        offer_rows("agentId", "agent", list_agents(request.actor), "name"),
+        offer("source", "source", SOURCES),
+        offer("method", "method", {name: name for name in get_args(Method)}),
+        offer("status", "status", {name: name for name in _STATUSES}),
+        offer("error", "error", {}, word_error(request.GET.get("error", ""))),
+        offer("conversationId", "conversation", {}),
+    ]
+    return [choice for choice in choices if choice.options]
+
+
+def _read_period(request: ActorRequest) -> str:
+    if (period := request.GET.get("period", "")) in _PERIODS:
+        return period
+    return "custom" if request.GET.get("from") or request.GET.get("to") else ""
