@@ -26,8 +26,8 @@ from oktivo.core.transfers import TRANSFER_TOOL
 from oktivo.web.forms import Form, SecretField, described
 from tools_app.selectors import tools_of
 
-PROVIDERS = {"openai": "OpenAI or compatible", "anthropic": "Anthropic", "gemini": "Gemini"}
-NEW_KEY = "new"
+_PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
+_NEW_KEY = "new"
 
 _OVERTAKEN = "Someone else changed this while you were editing. Save again to replace their change"
 
@@ -92,7 +92,7 @@ class SetupForm(StepForm):
     model_provider = forms.ChoiceField(
         label="Provider",
         required=False,
-        choices=[("", "No model"), *PROVIDERS.items()],
+        choices=[("", "No model"), *_PROVIDERS.items()],
         widget=forms.RadioSelect({"class": "segmented"}),
     )
     model_name = forms.CharField(
@@ -105,7 +105,7 @@ class SetupForm(StepForm):
         label="API key", help_text="Saved encrypted, as a connection under Integrations."
     )
     model_base_url = forms.CharField(
-        label="Base URL", required=False, help_text="Leave it empty for the provider's own."
+        label="Base URL", required=False, help_text="Only for a proxy, or a compatible server.",
     )
     model_temperature = forms.FloatField(
         label="Temperature",
@@ -126,7 +126,7 @@ class SetupForm(StepForm):
                 and self.actor.can_change(connection.customer_id)
             )
         ]
-        choices = [("", "None"), *connections, (NEW_KEY, "Paste a new key…")]
+        choices = [("", "None"), *connections, (_NEW_KEY, "Paste a new key…")]
         self.fields["model_connection_id"].choices = choices  # type: ignore[attr-defined]
         return {"variables": variable_rows(agent.spec.variables)} | {
             name: "" if (value := model.get(key)) is None else str(value)
@@ -152,7 +152,7 @@ class SetupForm(StepForm):
     @property
     def has_new_key(self) -> bool:
         sent = self.cleaned_data
-        return bool(sent.get("model_provider")) and sent.get("model_connection_id") == NEW_KEY
+        return bool(sent.get("model_provider")) and sent.get("model_connection_id") == _NEW_KEY
 
     def to_changes(self) -> JsonObject:
         changes, sent = super().to_changes(), self.cleaned_data

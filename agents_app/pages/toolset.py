@@ -59,7 +59,7 @@ def describe_toolset(agent: Agent) -> Toolset:
             linked.append(row)
         else:
             inline.setdefault(tool.spec.base_url, []).append(row)
-    return Toolset(linked, sorted(inline.items()))
+    return Toolset(linked, sorted(inline.items(), key=lambda group: (not group[0], group[0])))
 
 
 @page(Scope.AGENTS_WRITE, methods=FORM)

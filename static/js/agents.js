@@ -38,10 +38,13 @@
   });
 
   // A poll must not replace the runner that a dialog is asking about, nor a command on its way.
-  on("htmx:confirm", "#runners", (runners, event) => {
-    const isBusy = document.hidden || document.querySelector("dialog[open], #runners .htmx-request");
-    if (event.target === runners && isBusy) event.preventDefault();
-  });
+  for (const type of ["htmx:confirm", "htmx:beforeSwap"]) {
+    on(type, "#runners", (_, event) => {
+      const { verb } = event.detail.requestConfig ?? event.detail;
+      const isBusy = document.querySelector("dialog[open], #runners .htmx-request");
+      if (verb === "get" && (isBusy || document.hidden)) event.preventDefault();
+    });
+  }
 
   function closeLibrary() {
     document.getElementById("library").replaceChildren();

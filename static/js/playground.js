@@ -3,6 +3,7 @@
   const { on, toast } = window.oktivo;
   const transcript = document.getElementById("transcript");
   const composer = document.getElementById("composer");
+  const welcome = transcript?.querySelector(".empty");
   // The turn that is running, to stop it with.
   let turn = null;
 
@@ -19,6 +20,19 @@
     composer.requestSubmit();
   });
   on("click", "[data-stop]", () => turn?.abort());
+
+  on("click", "[data-start-over]", () => {
+    turn?.abort();
+    transcript?.replaceChildren(welcome);
+    document.getElementById("calls")?.replaceChildren();
+    const logs = document.getElementById("conversation-logs");
+    const conversation = document.querySelector("[name=caller-conversation_id]");
+    const [first, count = 1] = conversation.value.split("-");
+    const next = `${first}-${Number(count) + 1}`;
+    logs.href = logs.href.replace(conversation.value, next);
+    conversation.value = next;
+    toast("New conversation started");
+  });
 
   on("submit", "[data-turn]", async (form, event) => {
     event.preventDefault();

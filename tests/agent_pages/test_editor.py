@@ -44,7 +44,7 @@ def test_an_agent_is_created_set_up_found_and_deleted(page, api, model):
     page.get_by_role("button", name="Create agent").click()
     page.get_by_label("Instructions").fill("Be kind.\nBe quick.")
     agent = page.url.rsplit("/", 1)[1]
-    page.get_by_label("OpenAI or compatible").check()
+    page.get_by_label("OpenAI").check()
     page.get_by_label("Connection").select_option("new")
     page.get_by_label("API key").fill("sk-pasted-0123456789")
     page.get_by_label("Base URL").fill(f"{model.url}/v1")
