@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from logs_app.entries import SHORTEST_SENSITIVE, Scrubber
+from logs_app.entries import Scrubber
 from logs_app.models import CallLog
 from logs_app.pages.tabs import list_waiting, present_tabs
 from logs_app.pages.wording import word_error
@@ -14,7 +14,7 @@ from logs_app.selectors import get_log, list_logs
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
-from oktivo.core.redaction import Redactor, texts_under
+from oktivo.core.redaction import sensitive_redactor
 from oktivo.core.results import Ending
 from oktivo.web.pages import POST, ActorRequest, Level, go, page, paginate, toast
 from tools_app.actions.calls import settle_unknown
@@ -95,6 +95,5 @@ def _shown_arguments(log: CallLog, tool: Tool | None, stored: Json) -> dict[str,
     shown = log.detail["arguments"]
     if shown is None and tool:
         names = tool.spec.sensitive_params
-        sensitive = Redactor(texts_under(stored, names), shortest=SHORTEST_SENSITIVE)
-        shown = Scrubber(sensitive, names).value(stored)
+        shown = Scrubber(sensitive_redactor(stored, names), names).value(stored)
     return shown if isinstance(shown, dict) else {}
