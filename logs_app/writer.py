@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,9 @@ from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connections, transaction
 
+from logs_app.metrics import DATABASE_ERRORS
 from oktivo.core.errors import Unavailable
-from oktivo.storage import with_connection
+from oktivo.storage import leave_pool, with_connection
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -20,7 +22,18 @@ logger = logging.getLogger(__name__)
 
 DATABASE_DOWN = "The database is unavailable, so nothing was sent. Try again shortly"
 
-_LARGEST_BATCH = 500
+LARGEST_BATCH = 500
+
+_quiet_until = 0.0
+
+
+def report_outage(error: Exception) -> None:
+    """Counts each failure of the database, but logs one a second: calls come by the thousand."""
+    global _quiet_until
+    DATABASE_ERRORS.inc()
+    if time.monotonic() >= _quiet_until:
+        _quiet_until = time.monotonic() + 1
+        logger.error("The database failed a call: %s", error)
 
 
 @dataclass(slots=True)
@@ -35,7 +48,7 @@ class _Entry:
 class Writer:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "oktivo-writer")
+        self._thread = ThreadPoolExecutor(1, "oktivo-writer", leave_pool)
         self._waiting: list[_Entry] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -66,8 +79,8 @@ class Writer:
 
     async def _drain(self) -> None:
         try:
-            while batch := self._waiting[:_LARGEST_BATCH]:
-                del self._waiting[:_LARGEST_BATCH]
+            while batch := self._waiting[:LARGEST_BATCH]:
+                del self._waiting[:LARGEST_BATCH]
                 answers = await self._loop.run_in_executor(self._thread, _write, batch)
                 for entry, answer in zip(batch, answers, strict=True):
                     if entry.done.cancelled():
@@ -85,7 +98,7 @@ def _write(batch: list[_Entry]) -> list[Any]:
     try:
         return with_connection(_commit, batch)
     except (OperationalError, InterfaceError) as error:
-        logger.error("The database refused a write: %s", error)
+        report_outage(error)
         return [Unavailable(DATABASE_DOWN) for _ in batch]
     except Exception as error:
         if len(batch) == 1:
@@ -114,10 +127,11 @@ def _commit(batch: list[_Entry]) -> list[Any]:
 
 def _set_durability(database: Any, is_durable: bool) -> None:
     # Waiting for the disk on every log row would be most of a read's time.
-    if getattr(database, "is_durable", False) != is_durable:
+    # The connection is part of it, since a failed commit can replace that.
+    if getattr(database, "durability", None) != (database.connection, is_durable):
         with database.cursor() as cursor:
             cursor.execute(f"PRAGMA synchronous={'FULL' if is_durable else 'NORMAL'}")
-        database.is_durable = is_durable
+        database.durability = (database.connection, is_durable)
 
 
 def _lock(database: Any, names: set[str]) -> None:

@@ -5,6 +5,7 @@ import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.staticfiles.finders import get_finders
@@ -17,11 +18,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agents_app.gateway.doors import json_response
 from agents_app.gateway.router import enter, find_door
+from oktivo.console.probes import PROBES
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
 from oktivo.jobs.worker import embedded_worker
-from oktivo.web.bodies import read_body, replay
-from oktivo.web.envelope import CRASHED, failure, failure_headers, success
+from oktivo.web.bodies import header, read_body, replay
+from oktivo.web.envelope import CRASHED, failure, failure_headers
 from tools_app.runtime.services import Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,9 @@ class Server:
     runtime: Runtime
 
     def __init__(self) -> None:
+        logging.captureWarnings(True)
+        public = urlsplit(settings.PUBLIC_URL)
+        self._https_host = public.netloc if public.scheme == "https" else None
         self._lifespan = Router(lifespan=self._run).lifespan
         self._site = ServeStaticASGI(ASGIHandler(), allow_all_origins=False)
         for finder in get_finders():
@@ -39,7 +44,12 @@ class Server:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._lifespan(scope, receive, send)
+            try:
+                await self._lifespan(scope, receive, send)
+            except Exception:
+                # uvicorn would log only the traceback's text, which the log's format leaves out.
+                logger.exception("The server failed to start or to stop")
+                raise
             return
         body = b""
         try:
@@ -62,8 +72,11 @@ class Server:
             raise Invalid("The URL holds a NUL character")
         if found := find_door(scope):
             return await enter(self.runtime, *found, scope, body)
-        if scope["path"] == "/healthz":
-            return json_response(success({"status": "ok"}))
+        if probe := PROBES.get(scope["path"]):
+            return await probe(self.runtime, scope)
+        # The operator has said that this name is served over https, so no header need be believed.
+        if header(scope, b"host").lower() == self._https_host:
+            scope["scheme"] = "https"
         site: ASGIApp = self._site
         return site
 

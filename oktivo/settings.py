@@ -1,30 +1,19 @@
 """Settings, from `OKTIVO_*` variables. Every default is safe for production."""
 
 import secrets
+import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
-from cryptography.fernet import Fernet
 from csp.constants import NONE, SELF
 
+from oktivo import environment as env
 from oktivo.datadir import open_data_dir, read_or_generate
 
 # Lets annotations subscript Django's classes, as in `Field[Any, Any]`.
 django_stubs_ext.monkeypatch()
-
-env = environ.Env()
-
-
-def _text(name: str) -> str:
-    return str(env.str(f"OKTIVO_{name}", default="")).strip()
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _shipped(folder: str) -> Path:
@@ -35,26 +24,32 @@ def _shipped(folder: str) -> Path:
 
 # Oktivo's own
 
-DATA_DIR = open_data_dir(_text("DATA_DIR") or "oktivo-data")
-ENCRYPTION_KEYS = _items(
-    _text("ENCRYPTION_KEYS")
-    or read_or_generate(DATA_DIR / "encryption.keys", lambda: Fernet.generate_key().decode())
-)
-PUBLIC_URL = _text("PUBLIC_URL").rstrip("/")
-REDIS_URL = _text("REDIS_URL")
-INTERNAL_SECRET = _text("INTERNAL_SECRET")
-ALLOWED_TARGETS = _items(_text("ALLOWED_TARGETS"))
-ALERT_EMAIL = _text("ALERT_EMAIL")
-LOG_RETENTION = timedelta(days=int(_text("LOG_RETENTION_DAYS") or 30))
+try:
+    DATA_DIR = open_data_dir(env.read_text("DATA_DIR") or "oktivo-data")
+    _key_file = DATA_DIR / "secret.key"
+    SECRET_KEY = env.read_text("SECRET_KEY") or read_or_generate(_key_file, secrets.token_hex)
+except OSError as error:
+    env.refuse("DATA_DIR", f"must be a folder that this user can read and write: {error}")
+SECRET_KEY_SOURCE = "OKTIVO_SECRET_KEY" if env.read_text("SECRET_KEY") else str(_key_file)
+if not SECRET_KEY:
+    env.refuse("SECRET_KEY", f"isn't set, and {_key_file} is empty")
+# When there are none, `sealing` keeps its own in the data directory.
+ENCRYPTION_KEYS = env.read_items("ENCRYPTION_KEYS")
+PUBLIC_URL = env.read_public_url()
+REDIS_URL = env.read_url("REDIS_URL", "redis://host:6379/0", "redis", "rediss")
+INTERNAL_SECRET = env.read_text("INTERNAL_SECRET")
+ALLOWED_TARGETS = env.read_items("ALLOWED_TARGETS")
+ALERT_EMAIL = env.read_address("ALERT_EMAIL")
+LOG_RETENTION = timedelta(days=env.read_number("LOG_RETENTION_DAYS", 30, most=3650))
 
 # Security
 
 DEBUG = False
-SECRET_KEY = _text("SECRET_KEY") or read_or_generate(DATA_DIR / "secret.key", secrets.token_hex)
 _public = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _public.scheme == "https" else 0
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # `oktivo.asgi` has refused what is too large by then
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -92,7 +87,14 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_RESET_ON_SUCCESS = True
 AXES_DISABLE_ACCESS_LOG = True
 AXES_LOCKOUT_TEMPLATE = "account/locked.html"
-SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+SILENCED_SYSTEM_CHECKS = [
+    "axes.W006",
+    # HSTS for subdomains, and preloading it, are for the domain's owner to decide.
+    "security.W005",
+    "security.W021",
+    # The proxy redirects to https. All that reaches us is http, so our redirect would loop.
+    "security.W008",
+]
 SIMPLE_JWT = {
     "ACCESS_TOKEN_LIFETIME": timedelta(hours=1),
     "REFRESH_TOKEN_LIFETIME": timedelta(days=7),
@@ -160,31 +162,27 @@ STATICFILES_DIRS = [_shipped("static")]
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-_database: dict[str, Any] = env.db_url_config(
-    _text("DATABASE_URL") or f"sqlite:///{DATA_DIR / 'oktivo.sqlite3'}"
-)
-if "sqlite" in _database["ENGINE"]:
-    _database["OPTIONS"] = {
-        # A transaction that starts as a read can't wait for the write lock; it fails at once.
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 5,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
-    }
-else:
-    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 2, "max_size": 16, "timeout": 5}
-    _database["CONN_HEALTH_CHECKS"] = True
-DATABASES = {"default": _database}
+DATABASES = {"default": env.read_database(DATA_DIR / "oktivo.sqlite3")}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-globals().update(env.email_url_config(_text("EMAIL_URL") or "consolemail://"))
+globals().update(env.read_email())
 EMAIL_TIMEOUT = 15
-DEFAULT_FROM_EMAIL = f"Oktivo <oktivo@{_public.hostname or 'localhost'}>"
+DEFAULT_FROM_EMAIL = (
+    env.read_address("EMAIL_FROM") or f"Oktivo <oktivo@{_public.hostname or 'localhost'}>"
+)
 
+_log_format = env.read_choice("LOG_FORMAT", "json", "text")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "safe": {
+            "()": "oktivo.logformat.Formatter",
+            "as_json": _log_format == "json" if _log_format else not sys.stderr.isatty(),
+            "secrets": [SECRET_KEY, INTERNAL_SECRET, *ENCRYPTION_KEYS],
+        }
+    },
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "safe"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {"django": {"handlers": [], "level": "ERROR"}, "axes": {"level": "ERROR"}},
 }

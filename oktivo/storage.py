@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _ROWS_PER_STATEMENT = 200
 _ROWS_PER_PURGE = 500
+_STATEMENT_SECONDS_FOR_CALLS = 5
 
 
 class JsonTextField(models.Field[Any, Any]):
@@ -38,6 +39,19 @@ def with_connection(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
         # A SQLite connection can't go stale, and opening one costs more than most queries.
         if connection.vendor != "sqlite":
             close_old_connections()
+
+
+def leave_pool() -> None:
+    """Gives this thread a connection of its own, which pages and jobs can't keep it waiting for."""
+    pooled = connections["default"]
+    if pooled.vendor == "postgresql":
+        connections["default"] = own = pooled.copy()
+        del own.settings_dict["OPTIONS"]["pool"]
+        own.settings_dict.update(
+            CONN_MAX_AGE=None,
+            CONN_HEALTH_CHECKS=True,
+            STATEMENT_SECONDS=_STATEMENT_SECONDS_FOR_CALLS,
+        )
 
 
 def upsert(rows: Sequence[models.Model]) -> None:

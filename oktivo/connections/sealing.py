@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.apps import apps
@@ -13,6 +14,11 @@ from django.db import models
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.datadir import read_or_generate
+
+_ROWS_CHECKED = 20
+
+_last_read: tuple[object, tuple[str, ...]] | None = None
 
 
 class SealedField(models.TextField[str, str]):
@@ -33,14 +39,37 @@ def digest(*parts: Json) -> str:
     return hashlib.blake2b(canonical, key=_digest_key(), digest_size=16).hexdigest()
 
 
+def generate_key() -> str:
+    return Fernet.generate_key().decode()
+
+
 @cache
-def keyring() -> MultiFernet:
+def key_file() -> Path:
+    """Where the keys are, unless OKTIVO_ENCRYPTION_KEYS gives them."""
+    return settings.DATA_DIR / "encryption.keys"
+
+
+def keys() -> tuple[str, ...]:
+    """The key file is read again whenever it changes, so a rotation needs no restart."""
+    global _last_read
+    if settings.ENCRYPTION_KEYS:
+        return tuple(settings.ENCRYPTION_KEYS)
     try:
-        return MultiFernet([Fernet(key) for key in settings.ENCRYPTION_KEYS])
-    except ValueError:
-        raise ImproperlyConfigured(
-            "OKTIVO_ENCRYPTION_KEYS must be comma-separated keys of 32 bytes in URL-safe base64"
-        ) from None
+        status = key_file().stat()
+        stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
+    except FileNotFoundError:
+        # Lost while we run: go on with the keys that we have, and make no others.
+        if _last_read:
+            return _last_read[1]
+        stamp = None
+    if not _last_read or _last_read[0] != stamp:
+        text = read_or_generate(key_file(), generate_key)
+        _last_read = (stamp, tuple(text.replace(",", " ").split()))
+    return _last_read[1]
+
+
+def keyring() -> MultiFernet:
+    return _keyring_of(keys())
 
 
 def sealed_columns() -> Iterator[tuple[type[models.Model], str]]:
@@ -52,18 +81,40 @@ def sealed_columns() -> Iterator[tuple[type[models.Model], str]]:
 
 def check_keys() -> None:
     """Refuses to go on with keys that can't open what is stored."""
-    keyring()
+    samples: list[str] = []
     for model, column in sealed_columns():
         stored = model._default_manager.exclude(**{column: ""}).values_list(column, flat=True)
-        try:
-            for sealed in (*stored.order_by("pk")[:1], *stored.order_by("-pk")[:1]):
-                unseal(sealed)
-        except InvalidToken:
-            raise ImproperlyConfigured(
-                "The encryption keys can't open the stored secrets. Set OKTIVO_ENCRYPTION_KEYS to "
-                f"the keys that they were saved with, or put encryption.keys back in "
-                f"{settings.DATA_DIR}"
-            ) from None
+        samples += [*stored.order_by("pk")[:_ROWS_CHECKED], *stored.order_by("-pk")[:_ROWS_CHECKED]]
+    # Asked before a key is generated, which would hide that one is missing.
+    if samples and not settings.ENCRYPTION_KEYS and not key_file().exists():
+        raise ImproperlyConfigured(
+            f"The database holds secrets, but their encryption keys are missing. Put {key_file()} "
+            "back, or set OKTIVO_ENCRYPTION_KEYS to the keys that they were saved with"
+        )
+    ring = keyring()
+    try:
+        for sealed in samples:
+            ring.decrypt(sealed)
+    except InvalidToken:
+        raise ImproperlyConfigured(
+            f"The encryption keys in {source_of_keys()} can't open the stored secrets. "
+            "OKTIVO_ENCRYPTION_KEYS, or else the key file, must hold the keys that sealed them"
+        ) from None
+
+
+def source_of_keys() -> str:
+    return "OKTIVO_ENCRYPTION_KEYS" if settings.ENCRYPTION_KEYS else str(key_file())
+
+
+@lru_cache(maxsize=1)
+def _keyring_of(texts: tuple[str, ...]) -> MultiFernet:
+    try:
+        return MultiFernet([Fernet(text) for text in texts])
+    except ValueError:
+        raise ImproperlyConfigured(
+            f"{source_of_keys()} must hold comma-separated keys of 32 bytes in URL-safe base64. "
+            "`oktivo rotate-keys --print-key` makes one"
+        ) from None
 
 
 @cache

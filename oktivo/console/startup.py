@@ -1,5 +1,6 @@
 """What must hold before a command serves or writes: current tables, and keys that fit them."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,11 +8,15 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.files import locks
 from django.core.management import CommandError, call_command
-from django.db import OperationalError, connection
+from django.db import DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from oktivo.connections.sealing import check_keys
+from oktivo.connections.sealing import check_keys, digest
 from oktivo.connections.targets import address_policy
+from oktivo.console.models import SecretKeyMark
+from oktivo.storage import leave_pool
+
+logger = logging.getLogger(__name__)
 
 # Outside the 32-bit range that the writer's locks use.
 _MIGRATION_LOCK = 2**40
@@ -22,29 +27,69 @@ def prepare_database() -> None:
         address_policy()
     except ValueError as error:
         raise CommandError(f"OKTIVO_ALLOWED_TARGETS: {error}") from None
-    try:
+    with explained_failures(), _outside_pool():
+        connection.prepare_database()
         with _one_at_a_time():
             executor = MigrationExecutor(connection)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
-        check_keys()
-    except OperationalError as error:
-        raise CommandError(f"The database can't be reached: {error}") from None
-    except ImproperlyConfigured as error:
+            check_keys()
+            _check_secret_key()
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    """Ends a command with a sentence, not a traceback, when the fault is in its surroundings."""
+    try:
+        yield
+    except DatabaseError as error:
+        where = connection.settings_dict["NAME"]
+        raise CommandError(f"The database {where} can't be used: {error}") from None
+    except (ImproperlyConfigured, OSError) as error:
         raise CommandError(error) from None
+
+
+@contextmanager
+def hold_lock(name: str) -> Iterator[None]:
+    """Waits for any other process that holds it and has the same data directory."""
+    with (settings.DATA_DIR / f"{name}.lock").open("w") as file:
+        locks.lock(file, locks.LOCK_EX)
+        yield
+
+
+def _check_secret_key() -> None:
+    mine = digest("secret key")
+    mark, _ = SecretKeyMark.objects.get_or_create(id=1, defaults={"digest": mine})
+    if mark.digest != mine:
+        logger.warning(
+            "The secret key isn't the one that this database was last used with, so a write that "
+            "was made under that one and is resent will be sent again. Unless you meant to change "
+            "it, give every process the same OKTIVO_SECRET_KEY, or put secret.key back in %s",
+            settings.DATA_DIR,
+        )
+        SecretKeyMark.objects.update(digest=mine)
+
+
+@contextmanager
+def _outside_pool() -> Iterator[None]:
+    """A pool would only say that it has no connection, and not why."""
+    usual = connections["default"]
+    leave_pool()
+    try:
+        yield
+    finally:
+        connection.close()
+        connections["default"] = usual
 
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     """Processes that start together would otherwise run the same migration."""
     if connection.vendor == "sqlite":
-        with (settings.DATA_DIR / "migrate.lock").open("w") as file:
-            locks.lock(file, locks.LOCK_EX)
+        with hold_lock("migrate"):
             yield
         return
+    # Released when the connection closes.
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+    yield

@@ -2,8 +2,11 @@
 
 from time import monotonic, sleep
 
+from django.db.models import Count, Min
+from django.utils import timezone
+
 from oktivo.core.errors import NotFound
-from oktivo.jobs.models import Job
+from oktivo.jobs.models import Job, State
 from oktivo.storage import with_connection
 
 
@@ -16,6 +19,14 @@ def get_job(job_id: str, owner: str) -> Job:
 
 def latest_job(kind: str) -> Job | None:
     return Job.unscoped.filter(kind=kind).order_by("id").last()
+
+
+def measure_queue() -> tuple[int, float]:
+    """How many jobs wait for a worker, and for how many seconds the oldest has."""
+    queue = Job.unscoped.filter(state=State.QUEUED).aggregate(
+        n=Count("id"), since=Min("created_at")
+    )
+    return queue["n"], (timezone.now() - queue["since"]).total_seconds() if queue["n"] else 0
 
 
 def wait_for_job(job: Job, timeout: float) -> Job:

@@ -4,20 +4,18 @@ The query always starts after it was asked for, so it sees every change committe
 """
 
 import asyncio
-import logging
 import sqlite3
 from typing import Any
 
 from django.db import connections
 
-from logs_app.writer import DATABASE_DOWN
+from logs_app.writer import DATABASE_DOWN, report_outage
 from oktivo.accounts.models import Organization
 from oktivo.core.errors import Unavailable
 
-logger = logging.getLogger(__name__)
-
 _TABLE = Organization._meta.db_table
-_PATIENCE_SECONDS = 3
+# Stands for an organization when all that is asked is whether the database answers.
+_NOBODY = ""
 
 
 class SqliteRevisions:
@@ -32,9 +30,17 @@ class SqliteRevisions:
         try:
             revision: int = self._database.execute(self._query, [organization_id]).fetchall()[0][0]
         except sqlite3.Error as error:
-            logger.error("The database can't be read: %s", error)
+            report_outage(error)
             raise Unavailable(DATABASE_DOWN) from None
         return revision
+
+    async def is_reachable(self) -> bool:
+        try:
+            self._database.execute(self._query, [_NOBODY]).fetchall()
+        except sqlite3.Error as error:
+            report_outage(error)
+            return False
+        return True
 
     async def close(self) -> None:
         self._database.close()
@@ -54,6 +60,13 @@ class PostgresRevisions:
         if self._asking is None:
             self._asking = asyncio.create_task(self._ask())
         return await answer
+
+    async def is_reachable(self) -> bool:
+        try:
+            await self.read(_NOBODY)
+        except Unavailable:
+            return False
+        return True
 
     async def close(self) -> None:
         database, self._database = self._database, None
@@ -76,26 +89,26 @@ class PostgresRevisions:
             self._asking = None
 
     async def _fetch(self, organization_ids: list[str]) -> dict[str, int]:
-        import psycopg  # only installed with the postgres extra
+        # These are only installed with the postgres extra.
+        import psycopg
+
+        from oktivo.postgres.base import AsyncConnection
 
         query = f"SELECT id, revision FROM {_TABLE} WHERE id = ANY(%s)"
         while True:
             is_reused = self._database is not None
             try:
-                async with asyncio.timeout(_PATIENCE_SECONDS):
-                    if not is_reused:
-                        parameters = connections["default"].get_connection_params()
-                        del parameters["cursor_factory"]
-                        self._database = await psycopg.AsyncConnection.connect(
-                            autocommit=True, **parameters
-                        )
-                    cursor = await self._database.execute(query, [organization_ids])
-                    return dict(await cursor.fetchall())
-            except (psycopg.Error, TimeoutError) as error:
+                if not is_reused:
+                    parameters = connections["default"].get_connection_params()
+                    del parameters["cursor_factory"]
+                    self._database = await AsyncConnection.connect(autocommit=True, **parameters)
+                cursor = await self._database.execute(query, [organization_ids])
+                return dict([(_NOBODY, 0), *await cursor.fetchall()])
+            except psycopg.Error as error:
                 await self.close()
                 # A connection from before a restart fails once; a new one tells the truth.
                 if not is_reused:
-                    logger.error("The database can't be read: %s", error)
+                    report_outage(error)
                     return {}
 
 

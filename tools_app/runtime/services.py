@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError
 
-from logs_app.writer import DATABASE_DOWN, Writer
+from logs_app.metrics import LOST_RECORDS, count_call
+from logs_app.models import CallLog
+from logs_app.writer import DATABASE_DOWN, LARGEST_BATCH, Writer, report_outage
 from oktivo.connections.oauth import TokenSource
 from oktivo.connections.targets import address_policy
 from oktivo.core.errors import Unavailable
 from oktivo.outbound.sender import Sender
-from oktivo.storage import with_connection
+from oktivo.storage import leave_pool, with_connection
 from tools_app.runtime.breaker import Breaker
 from tools_app.runtime.catalog import Catalog
 
@@ -25,7 +27,7 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-_RETRY_PAUSES = (1, 2, 4, 8, 15, 30)
+_LARGEST_BACKLOG = 10_000
 _SECONDS_FOR_LATE_ANSWERS_AT_CLOSE = 3
 
 
@@ -44,7 +46,9 @@ class Runtime:
         self.breaker = Breaker()
         self.catalog = Catalog(self.query)
         self.calls_in_flight = 0
-        self._threads = ThreadPoolExecutor(4, "oktivo-query")
+        self._threads = ThreadPoolExecutor(4, "oktivo-query", leave_pool)
+        # What the database couldn't take, oldest first, for as long as it is away.
+        self._backlog: list[Write] = []
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def query(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -53,19 +57,21 @@ class Runtime:
             job = partial(with_connection, work, *args, **kwargs)
             return await self.loop.run_in_executor(self._threads, job)
         except (OperationalError, InterfaceError) as error:
-            logger.error("The database refused a query: %s", error)
+            report_outage(error)
             raise Unavailable(DATABASE_DOWN) from None
 
     async def record(self, *writes: Write) -> None:
         """Commits what has happened. If the database is down, the caller still gets its result."""
-        commits = [self.writer.submit(w.handler, w.item, lock=w.lock) for w in writes]
-        for write, commit in zip(writes, commits, strict=True):
-            try:
-                await commit
-            except Unavailable:
-                self.spawn(self._record_later(write))
-            except Exception:
-                logger.exception("A call's record can't be written")
+        for write in writes:
+            if isinstance(write.item, CallLog):
+                count_call(write.item)
+        if refused := await self._commit(writes):
+            if len(self._backlog) >= _LARGEST_BACKLOG:
+                _report_lost(refused)
+                return
+            if not self._backlog:
+                self.spawn(self._work_off_backlog())
+            self._backlog += refused
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that goes on whether or not its caller stays."""
@@ -81,20 +87,45 @@ class Runtime:
             await asyncio.wait(self._tasks, timeout=_SECONDS_FOR_LATE_ANSWERS_AT_CLOSE)
         for task in self._tasks:
             task.cancel()
+        while self._backlog and await self._retry_backlog():
+            pass
+        if self._backlog:
+            _report_lost(self._backlog)
         await self.sender.close()
         await self.writer.close()
         await self.catalog.revisions.close()
         self._threads.shutdown()
 
-    async def _record_later(self, write: Write) -> None:
-        for pause in _RETRY_PAUSES:
-            await asyncio.sleep(pause)
+    async def _commit(self, writes: Sequence[Write]) -> list[Write]:
+        """Returns those that the database was unavailable for."""
+        commits = [self.writer.submit(w.handler, w.item, lock=w.lock) for w in writes]
+        refused = []
+        for write, commit in zip(writes, commits, strict=True):
             try:
-                await self.writer.submit(write.handler, write.item, lock=write.lock)
+                await commit
             except Unavailable:
-                continue
-            return
-        logger.error("A call's record was lost: the database stayed down for a minute")
+                refused.append(write)
+            except Exception:
+                LOST_RECORDS.inc()
+                logger.exception("A call's record can't be written")
+        return refused
+
+    async def _work_off_backlog(self) -> None:
+        while self._backlog:
+            if not await self._retry_backlog():
+                await asyncio.sleep(1)
+
+    async def _retry_backlog(self) -> bool:
+        oldest = self._backlog[:LARGEST_BATCH]
+        refused = await self._commit(oldest)
+        self._backlog[: len(oldest)] = refused
+        return not refused
+
+
+def _report_lost(writes: Sequence[Write]) -> None:
+    LOST_RECORDS.inc(len(writes))
+    calls = [write.item.id for write in writes if isinstance(write.item, CallLog)]
+    logger.error("The database stayed down, so the end of these calls is not logged: %s", calls)
 
 
 _current: Runtime | None = None

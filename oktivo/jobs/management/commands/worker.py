@@ -5,11 +5,13 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
+from oktivo.console.startup import prepare_database
 from oktivo.jobs.worker import run_worker
 
 
 class Command(BaseCommand):
     help = "Run background jobs and the schedule from Redis."
+    requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not settings.REDIS_URL:
@@ -17,6 +19,7 @@ class Command(BaseCommand):
                 "Set OKTIVO_REDIS_URL, here and for the server, to use a separate worker. "
                 "Without it, `oktivo serve` runs jobs itself."
             )
+        prepare_database()
         self.stdout.write("Oktivo's worker is starting. Stop it with Ctrl-C.")
         self.stdout.flush()
         if code := run_worker():

@@ -1,0 +1,92 @@
+"""Seals everything that is stored again under the first key, beside live traffic.
+
+It keeps no state: a value that the first key opens is done, so running it again resumes it.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from cryptography.fernet import Fernet, InvalidToken
+from django.conf import settings
+from django.db import models
+
+from oktivo.connections.sealing import generate_key, key_file, keyring, keys, sealed_columns
+from oktivo.core.errors import Conflict
+from oktivo.datadir import replace_text
+from oktivo.jobs.models import Job
+
+Tally = Counter[Literal["resealed", "current", "unreadable"]]
+
+# What a call in flight or an open confirmation holds was sealed up to this long ago.
+SETTLING_MINUTES = 15
+_BATCH = 200
+# How every Fernet token begins, as a JSON string.
+_SEALED_JSON = '"gAAAAA'
+
+
+def add_generated_key() -> bool:
+    """Puts a new key first in the key file, unless a rotation is already under way."""
+    if len(keys()) > 1:
+        return False
+    replace_text(key_file(), "\n".join([generate_key(), *keys()]))
+    return True
+
+
+def check_settled() -> None:
+    left = SETTLING_MINUTES - int(time.time() - key_file().stat().st_mtime) // 60
+    if left > 0:
+        raise Conflict(f"Calls under way may still need the old key. Try again in {left} min")
+
+
+def retire_generated_keys() -> str:
+    """Returns the file that they went to: older backups can't be read without them."""
+    first, *old = keys()
+    retired = settings.DATA_DIR / "retired.keys"
+    earlier = retired.read_text().split() if retired.exists() else []
+    replace_text(retired, "\n".join([*old, *earlier]))
+    replace_text(key_file(), first)
+    return str(retired)
+
+
+def reseal_all() -> Iterator[tuple[str, Tally]]:
+    """Each column's name and tally, as it is finished."""
+    places = [
+        (model._default_manager.exclude(**{column: ""}), column)
+        for model, column in sealed_columns()
+    ]
+    for column in ("payload", "result"):
+        places.append((Job.unscoped.filter(**{f"{column}__startswith": _SEALED_JSON}), column))
+    for rows, column in places:
+        yield f"{rows.model.__name__}.{column}", _reseal(rows, column)
+
+
+def _reseal(rows: models.QuerySet[models.Model], column: str) -> Tally:
+    tally = Tally()
+    first, ring = Fernet(keys()[0]), keyring()
+    # The first rows go last, so that `check_keys` notices a key dropped with the work half done.
+    values = rows.order_by("-pk").values_list("pk", column)
+    batch = list(values[:_BATCH])
+    while batch:
+        for pk, sealed in batch:
+            if _opens(first, sealed):
+                tally["current"] += 1
+                continue
+            try:
+                resealed = ring.rotate(sealed).decode()
+            except InvalidToken:
+                tally["unreadable"] += 1
+                continue
+            # Only if it is unchanged: what someone has saved since is under the first key.
+            tally["resealed"] += rows.filter(pk=pk, **{column: sealed}).update(**{column: resealed})
+        batch = list(values.filter(pk__lt=batch[-1][0])[:_BATCH])
+    return tally
+
+
+def _opens(key: Fernet, sealed: str) -> bool:
+    try:
+        key.decrypt(sealed)
+    except InvalidToken:
+        return False
+    return True

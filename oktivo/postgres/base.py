@@ -1,0 +1,74 @@
+"""Django's backend, made to give up on a database that hangs and to outlive one that restarts."""
+
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+from psycopg.errors import _WaitTimeout
+from psycopg_pool import ConnectionPool
+
+_SILENCE = "PostgreSQL didn't answer in time"
+# So that a server that is alive gets to cancel the statement itself, and say why.
+_MARGIN_SECONDS = 2
+
+
+class Connection(psycopg.Connection[Any]):
+    """A frozen server enforces no `statement_timeout`, so the client keeps time too."""
+
+    patience: float | None = 5
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, timeout or self.patience)
+        except _WaitTimeout:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(_SILENCE) from None
+
+
+class AsyncConnection(psycopg.AsyncConnection[Any]):
+    """Under `asyncio.timeout`, psycopg would spend ten more seconds trying to cancel."""
+
+    async def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return await super().wait(gen, interval, timeout or 3)
+        except _WaitTimeout:
+            raise psycopg.OperationalError(_SILENCE) from None
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_connection_params(self) -> dict[str, Any]:
+        parameters = super().get_connection_params()
+        limits = (
+            f"-c statement_timeout={self.settings_dict['STATEMENT_SECONDS']}s "
+            # A process that freezes must not keep its locks from the others.
+            "-c idle_in_transaction_session_timeout=60s"
+        )
+        return {**parameters, "options": f"{limits} {parameters.get('options', '')}"}
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Connection:
+        if self.pool:
+            connection = self._borrow(conn_params)
+        else:
+            self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            connection = Connection.connect(**conn_params)
+        connection.patience = self.settings_dict["STATEMENT_SECONDS"] + _MARGIN_SECONDS
+        return connection
+
+    def prepare_database(self) -> None:
+        """Comes before migrations, which take as long as they take."""
+        with self.cursor() as cursor:
+            cursor.execute("SET statement_timeout = 0")
+        self.connection.patience = None
+
+    def _borrow(self, conn_params: dict[str, Any]) -> Connection:
+        connection: Connection = super().get_new_connection(conn_params)
+        connection.patience = Connection.patience
+        try:
+            ConnectionPool.check_connection(connection)
+        except psycopg.Error:
+            # After a restart all are dead. The pool's own check would find one every few seconds.
+            pool: Any = self.pool
+            pool.putconn(connection)
+            pool.drain()
+            connection = super().get_new_connection(conn_params)
+        return connection
