@@ -1,0 +1,163 @@
+"""Unsaved work on a tool. A draft is one person's, is encrypted, and expires when left alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from oktivo.accounts.access import Actor
+from oktivo.accounts.selectors import found
+from oktivo.connections.sealing import seal, unseal
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.literals import move_credentials
+from oktivo.core.spec import ToolSpec, implied_defaults
+from tools_app.models import Draft, Tool
+from tools_app.planning import ToolPlan, own_auth, plan_tool
+from tools_app.selectors import get_tool, list_links
+
+LIFETIME = timedelta(hours=24)
+
+_BLANK = {
+    **ToolSpec.parse({"toolName": "blank", "toolDescription": "Blank"}).to_json(),
+    **{"toolName": "", "toolDescription": "", "auth": {"type": "none"}, "connectionId": None},
+}
+_REACHING = ("baseUrl", "path", "query", "headers", "bodyTemplate", "auth", "connectionId")
+
+
+@dataclass(slots=True)
+class ToolDraft:
+    # In the API's shape, and not yet valid. What is left out follows its default.
+    fields: JsonObject = field(repr=False)
+    id: str = field(default_factory=lambda: new_id("drf"))
+    agent_ids: list[str] = field(default_factory=list)
+    # For an edit: the tool as it was opened, by which this draft's changes are told from others'.
+    tool_id: str = ""
+    revision: int = 0
+    opened_fields: JsonObject = field(default_factory=dict)
+    opened_agent_ids: list[str] = field(default_factory=list)
+    # The latest test, and the fingerprints of its request and of the last that passed before it.
+    job_id: str = ""
+    tested: str = ""
+    passed: str = ""
+    # Input that can't be read as a field's value yet, such as half-written JSON.
+    unread: JsonObject = field(default_factory=dict, repr=False)
+    test_values: dict[str, str] = field(default_factory=dict, repr=False)
+    notes: list[str] = field(default_factory=list)
+    edits_raw_schema: bool = False
+    finished_steps: list[str] = field(default_factory=list)
+    # How often each step has been submitted, so that a late autosave can't undo a submission.
+    turns: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def values(self) -> JsonObject:
+        """Every field, with the defaults filled in."""
+        only_reads = self.fields["kind"] == "request" and self.fields.get("effect") == "read"
+        fields = {"method": "GET" if only_reads else "POST", **self.fields}
+        return {**_BLANK, **implied_defaults(fields), **fields}
+
+    @property
+    def is_inline(self) -> bool:
+        return bool(self.fields.get("agentId"))
+
+    def to_fields(self) -> JsonObject:
+        """What `plan_tool` takes."""
+        fields = move_credentials(self.values)[0]
+        if fields["kind"] == "local" and self.opened_fields.get("kind") != "local":
+            fields |= {name: _BLANK[name] for name in _REACHING}
+            named = self.opened_fields.get("auth", {}).get("secretNames", ())
+            fields["auth"] = {"type": "none", "secrets": dict.fromkeys(named)}
+        if fields["connectionId"]:
+            del fields["auth"]
+        return fields
+
+    def hide_credentials(self) -> list[str]:
+        """Moves those typed into a header or the URL to `auth`, and gives their names."""
+        self.fields, moved = move_credentials(self.fields)
+        if moved:
+            self.fields["connectionId"] = None
+        return moved
+
+
+def draft_from(actor: Actor, tool: Tool) -> ToolDraft:
+    attached = tool.connection if tool.connection and not tool.connection.is_private else None
+    fields = {
+        **tool.spec.changed({}),
+        "auth": own_auth(tool),
+        "connectionId": attached and attached.id,
+        **({"customerUID": tool.customer_id} if tool.is_shared else {"agentId": tool.agent_id}),
+    }
+    agent_ids = list(list_links(actor).filter(tool=tool).values_list("agent_id", flat=True))
+    return ToolDraft(
+        fields,
+        agent_ids=agent_ids,
+        tool_id=tool.id,
+        revision=tool.revision,
+        opened_fields=dict(fields),
+        opened_agent_ids=list(agent_ids),
+    )
+
+
+def rebase_draft(actor: Actor, draft: ToolDraft, tool: Tool) -> None:
+    """Takes in what others have saved since. Where both changed a field, the draft's stays."""
+    newest = draft_from(actor, tool).fields
+    draft.fields = {**newest, **list_own_changes(draft)}
+    draft.opened_fields, draft.revision = newest, tool.revision
+
+
+def list_own_changes(draft: ToolDraft) -> JsonObject:
+    opened = draft.opened_fields
+    return {name: value for name, value in draft.fields.items() if opened.get(name, ...) != value}
+
+
+def get_edited_tool(actor: Actor, draft: ToolDraft) -> Tool | None:
+    return get_tool(actor, draft.tool_id) if draft.tool_id else None
+
+
+def plan_draft(actor: Actor, draft: ToolDraft) -> ToolPlan:
+    return plan_tool(actor, draft.to_fields(), get_edited_tool(actor, draft))
+
+
+def keep_draft(actor: Actor, draft: ToolDraft) -> None:
+    Draft.unscoped.create(
+        id=draft.id, organization_id=actor.organization_id, user_id=actor.id, **_columns(draft)
+    )
+
+
+def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
+    return _open(_list_drafts(actor), draft_id)
+
+
+@contextmanager
+def change_draft(actor: Actor, draft_id: str) -> Iterator[ToolDraft]:
+    """Locks the draft, and stores it afterwards."""
+    with transaction.atomic():
+        draft = _open(_list_drafts(actor).select_for_update(), draft_id)
+        yield draft
+        _list_drafts(actor).filter(id=draft.id).update(**_columns(draft))
+
+
+def discard_draft(actor: Actor, draft_id: str) -> None:
+    found(_list_drafts(actor), draft_id, "Draft").delete()
+
+
+def purge_drafts() -> None:
+    Draft.unscoped.filter(expires_at__lte=timezone.now()).delete()
+
+
+def _list_drafts(actor: Actor) -> QuerySet[Draft]:
+    return Draft.unscoped.filter(
+        organization_id=actor.organization_id, user_id=actor.id, expires_at__gt=timezone.now()
+    )
+
+
+def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
+    return ToolDraft(**unseal(found(drafts, draft_id, "Draft").sealed_state))
+
+
+def _columns(draft: ToolDraft) -> JsonObject:
+    return {"sealed_state": seal(asdict(draft)), "expires_at": timezone.now() + LIFETIME}

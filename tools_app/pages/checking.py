@@ -1,0 +1,88 @@
+"""What stands between a draft and a tool, and the step on which to put it right."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oktivo.accounts.access import Actor
+from oktivo.core.errors import Forbidden, Invalid, NotFound
+from tools_app.actions.tools import NAME_TAKEN
+from tools_app.drafts import ToolDraft, plan_draft
+from tools_app.pages.inputs import Input
+from tools_app.pages.steps import Step, list_steps
+from tools_app.planning import ToolPlan
+from tools_app.selectors import list_tools
+
+# The API names its fields, where a page has labels.
+_PLAINER = {
+    "toolName is required": "Give the tool a name",
+    "toolDescription is required": "Say what the tool does",
+    "baseUrl is required": "Enter the address that the request goes to",
+    r"(auth|headers|query)\.\S+ is required": "Fill this in",
+    r"At properties\.(\S+): A strict tool needs a description for every parameter": (
+        r"Describe \1, so that the model knows what to put there"
+    ),
+    r"At properties\.(.*)": r"\1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    step: Step
+    # The input that it belongs beside, or else the field as the refusal named it.
+    name: str
+    text: str
+
+
+def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[Problem]]:
+    """The plan, once there are no problems. Those come in the order of the steps."""
+    steps = list_steps(draft)
+    asked = [(step, each) for step in steps for each in step.list_inputs(actor, draft)]
+    plan, errors = None, _list_own_errors(actor, draft, [each for _, each in asked])
+    try:
+        plan = plan_draft(actor, draft)
+    except Invalid as refusal:
+        errors = {**(refusal.errors or {"": [refusal.message]}), **errors}
+    except (Forbidden, NotFound) as refusal:
+        is_of_parent = refusal.message == "Tool not found"
+        errors["parentToolId" if is_of_parent else "auth"] = [refusal.message]
+    problems = [
+        Problem(*_place(path, steps, asked), _reword(text))
+        for path, texts in errors.items()
+        for text in texts
+    ]
+    problems.sort(key=lambda problem: steps.index(problem.step))
+    return (None if problems else plan), problems
+
+
+def _list_own_errors(
+    actor: Actor, draft: ToolDraft, inputs: Sequence[Input]
+) -> dict[str, list[str]]:
+    errors, values = {}, draft.values
+    for each in inputs:
+        if each.name in draft.unread:
+            try:
+                each.read(draft.unread[each.name], values)
+            except Invalid as refusal:
+                errors[each.name] = [refusal.message]
+    if not draft.tool_id and "effect" not in draft.fields:
+        errors["effect"] = ["Choose one, so that Oktivo knows whether a call is safe to repeat"]
+    name = values["toolName"].replace("\0", "")
+    namesakes = list_tools(actor).filter(name=name, agent=values.get("agentId"))
+    if namesakes.exclude(id=draft.tool_id).exists():
+        errors["toolName"] = [NAME_TAKEN]
+    return errors
+
+
+def _place(path: str, steps: list[Step], asked: Sequence[tuple[Step, Input]]) -> tuple[Step, str]:
+    for step, each in asked:
+        if any(f"{path}.".startswith(f"{name}.") for name in (each.name, *each.covers)):
+            return step, each.name
+    return next(step for step in steps if step.name == "settings"), path
+
+
+def _reword(text: str) -> str:
+    for pattern, plainer in _PLAINER.items():
+        if found := re.fullmatch(pattern, text):
+            return found.expand(plainer)
+    return text

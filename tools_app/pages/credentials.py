@@ -1,0 +1,57 @@
+"""The auth form over a draft. A secret goes into the draft, and never comes back out to a page."""
+
+from django.http import QueryDict
+from pydantic.alias_generators import to_camel
+
+from oktivo.core.auth import Auth
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import without
+from oktivo.web.auth_form import AuthForm
+from oktivo.web.forms import SecretField
+from tools_app.drafts import ToolDraft
+
+_SECRET = frozenset({"token", "password", "clientSecret"})
+
+
+def auth_form(draft: ToolDraft) -> AuthForm:
+    auth = draft.values["auth"]
+    is_stored = _opened(draft).get("type") == auth["type"]
+    form = AuthForm(stored=_public(draft))
+    for name, field in form.fields.items():
+        if isinstance(field, SecretField):
+            field.is_set = field.is_set and (is_stored or bool(auth.get(to_camel(name))))
+    return form
+
+
+def take_auth(draft: ToolDraft, data: QueryDict) -> None:
+    form = AuthForm(data, stored=_public(draft))
+    if not form.is_valid():
+        return
+    before, sent = draft.values["auth"], form.to_auth()
+    stored = _opened(draft).get("secretNames", ())
+    kept = {name: value for name, value in before.get("secrets", {}).items() if value != ""}
+    named = {**kept, **sent.pop("secrets")}
+    named = {name: value for name, value in named.items() if value is not None or name in stored}
+    if before["type"] == sent["type"]:
+        sent = {**{key: before[key] for key in before.keys() & {*_SECRET, "username"}}, **sent}
+    auth = {**sent, "secrets": named} if named else sent
+    is_untouched = _filled(auth) == without(_opened(draft), frozenset({"secretNames"}))
+    draft.fields["auth"] = _opened(draft) if is_untouched else auth
+
+
+def _filled(auth: JsonObject) -> JsonObject:
+    return {name: value for name, value in auth.items() if value}
+
+
+def _opened(draft: ToolDraft) -> JsonObject:
+    opened: JsonObject = draft.opened_fields.get("auth", {})
+    return opened
+
+
+def _public(draft: ToolDraft) -> JsonObject:
+    auth, opened = draft.values["auth"], _opened(draft)
+    hidden = {*_SECRET, "secrets"}
+    if auth["type"] == "basic" and auth.get("username") != opened.get("username"):
+        hidden.update(Auth.model_construct(**auth).secret_fields)
+    named = {**dict.fromkeys(opened.get("secretNames", ()), True), **auth.get("secrets", {})}
+    return {**without(auth, frozenset(hidden)), "secretNames": list(_filled(named))}

@@ -1,0 +1,123 @@
+"""The one list of tools, of every type, and what its rows can do."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from re import escape
+
+from django.db.models import F, OuterRef, Q, Subquery
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.vary import vary_on_headers
+
+from logs_app.models import CallLog
+from logs_app.selectors import list_logs
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
+from tools_app.actions.duplicating import duplicate_tool
+from tools_app.actions.tools import delete_tool, switch_tool
+from tools_app.models import Tool
+from tools_app.pages.families import FAMILIES, LABELS, edit_url, family_of
+from tools_app.selectors import can_change, get_tool, list_links, list_tools
+
+
+@page(Scope.TOOLS_READ)
+@vary_on_headers("HX-Request", "HX-Target")
+def show_tools(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    if Feature.DYNAMIC_TOOLS not in actor.features:
+        return render(request, "tools/list.html", {"is_off": True})
+    search, family = request.GET.get("q", "").replace("\0", "").strip(), request.GET.get("type", "")
+    tools = list_tools(actor).select_related(None).order_by("name", "id")
+    if family in FAMILIES:
+        tools = tools.filter(kind__in=FAMILIES[family])
+    if search:
+        tools = tools.filter(_match(search))
+    shown = paginate(request, tools.prefetch_related("agent"))
+    context = {
+        "page": shown,
+        "rows": _describe(actor, list(shown)),
+        "search": search,
+        "family": family,
+        "families": LABELS,
+        "can_write": Scope.TOOLS_WRITE in actor.scopes,
+    }
+    part = "#rows" if request.htmx.target == "tool-rows" else ""
+    return render(request, f"tools/list.html{part}", context)
+
+
+@page()
+def leave_library(request: ActorRequest) -> HttpResponse:
+    return redirect("tools:list")
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def switch(request: ActorRequest, tool_id: str) -> HttpResponse:
+    tool = switch_tool(request.actor, tool_id=tool_id, is_active="active" in request.POST)
+    toast(request, f"{tool.name} is switched {'on' if tool.is_active else 'off'}")
+    return HttpResponse(status=204)
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def duplicate(request: ActorRequest, tool_id: str) -> HttpResponse:
+    copy = duplicate_tool(request.actor, tool_id=tool_id)
+    state = "has no agents yet" if copy.is_shared else "is switched off"
+    if get_tool(request.actor, tool_id).connection_id and not copy.connection_id:
+        state += ", and needs a credential of your own"
+    toast(request, f"Copied to {copy.name}, which {state}")
+    return go(request, edit_url(copy))
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def remove(request: ActorRequest, tool_id: str) -> HttpResponse:
+    delete_tool(request.actor, tool_id=tool_id)
+    toast(request, "Tool deleted. You can restore it from Deleted tools")
+    return go(request, "/tools")
+
+
+def _match(search: str) -> Q:
+    """Each word, in the tool's name, its description, its URL or its id."""
+    match = Q()
+    for word in search[:200].split()[:8]:
+        # Within these values only, since every tool's JSON has words such as "query" and "path".
+        in_text = rf'"(toolDescription|displayName|baseUrl|path)": ?"([^"\\]|\\.)*{escape(word)}'
+        has_text = Q(fields__icontains=word) & Q(fields__iregex=in_text)
+        match &= Q(name__icontains=word) | Q(id=word) | has_text
+    return match
+
+
+def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
+    ids = [tool.id for tool in tools]
+    agents, children = defaultdict(list), defaultdict(list)
+    for tool_id, name in list_links(actor).filter(tool__in=ids).values_list("tool", "agent__name"):
+        agents[tool_id].append(name)
+    for tool_id, name in list_tools(actor).filter(parent__in=ids).values_list("parent", "name"):
+        children[tool_id].append(name)
+    inline = list_tools(actor).filter(is_active=True, name__in=[tool.name for tool in tools])
+    overriding = defaultdict(list)
+    for name, agent_name in inline.filter(
+        agent__links__tool__in=ids, agent__links__tool__name=F("name")
+    ).values_list("name", "agent__name"):
+        overriding[name].append(agent_name)
+    last = _find_last_logs(actor, ids)
+    return [
+        {
+            "tool": tool,
+            "type": LABELS[family_of(tool.kind)],
+            "agents": [tool.agent.name] if tool.agent else agents[tool.id],
+            "children": children[tool.id],
+            "overridden_for": overriding[tool.name] if tool.is_shared else [],
+            "last": last.get(tool.id),
+            "edit_url": edit_url(tool),
+            "can_change": Scope.TOOLS_WRITE in actor.scopes and can_change(actor, tool),
+        }
+        for tool in tools
+    ]
+
+
+def _find_last_logs(actor: Actor, tool_ids: list[str]) -> dict[str, CallLog]:
+    """One step down an index for each tool, however many logs it has."""
+    newest = list_logs(actor).filter(tool_id=OuterRef("id")).order_by("-id").values("id")[:1]
+    tools = list_tools(actor).filter(id__in=tool_ids).annotate(log_id=Subquery(newest))
+    log_ids = list(filter(None, tools.values_list("log_id", flat=True)))
+    return {log.tool_id: log for log in list_logs(actor).filter(id__in=log_ids).defer("detail")}

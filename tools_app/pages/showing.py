@@ -1,0 +1,181 @@
+"""Drawing one step of the wizard from its draft."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agents_app.models import Agent
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Feature
+from oktivo.core.checks import missing_variables
+from oktivo.core.errors import Invalid, Unavailable
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.forms import Form, errors_onto
+from oktivo.web.pages import ActorRequest
+from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
+from tools_app.actions.trials import verification_result
+from tools_app.drafts import ToolDraft, get_edited_tool, list_own_changes
+from tools_app.models import Tool
+from tools_app.pages.checking import Problem, check_draft
+from tools_app.pages.credentials import auth_form
+from tools_app.pages.families import family_of
+from tools_app.pages.preview import offer_variables, preview_draft
+from tools_app.pages.replies import offer_fields, present_result
+from tools_app.pages.steps import EFFECTS, Step, list_steps
+from tools_app.pages.trial_form import TrialForm
+from tools_app.planning import ToolPlan
+from tools_app.replay import check_edit
+from tools_app.versions import list_pinned_agents
+
+
+@dataclass(slots=True)
+class Visit:
+    """One request to one step."""
+
+    request: ActorRequest
+    draft: ToolDraft
+    step: Step
+    shows_problems: bool = False
+    curl_problem: str = ""
+    trial: TrialForm | None = None
+
+    @property
+    def actor(self) -> Actor:
+        return self.request.actor
+
+
+def step_url(draft: ToolDraft, step: str, **more: str) -> str:
+    query = {"id": draft.tool_id} if draft.tool_id else {}
+    query |= {"draft": draft.id, "step": step, **more}
+    verb = "edit" if draft.tool_id else "new"
+    return f"/tools/{verb}/{family_of(draft.fields['kind'])}?{urlencode(query)}"
+
+
+def exit_url(draft: ToolDraft) -> str:
+    return f"/agents/{draft.fields['agentId']}/tools" if draft.is_inline else "/tools"
+
+
+def list_chosen_agents(actor: Actor, draft: ToolDraft) -> list[Agent]:
+    ids = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids
+    return list(list_agents(actor).filter(id__in=ids).order_by("name"))
+
+
+def show_preview(visit: Visit) -> HttpResponse:
+    return render(visit.request, "tools/autosaved.html", _describe_draft(visit))
+
+
+def show_step(visit: Visit) -> HttpResponse:
+    actor, draft, step = visit.actor, visit.draft, visit.step
+    steps, stored = list_steps(draft), get_edited_tool(actor, draft)
+    plan, problems = check_draft(actor, draft)
+    place = steps.index(step)
+    unsettled = {problem.step for problem in problems}
+    context = {
+        **_describe_draft(visit),
+        **_build_forms(visit, [problem for problem in problems if problem.step == step]),
+        "steps": [
+            (each, each.name in draft.finished_steps and each not in unsettled) for each in steps
+        ],
+        "previous": steps[place - 1] if place else None,
+        "template": f"tools/steps/{step.name}.html",
+        "url": step_url(draft, step.name),
+        "exit_url": exit_url(draft),
+        "turn": draft.turns.get(step.name, 0),
+        "family": family_of(draft.fields["kind"]),
+        "stored": stored,
+        "chosen_agents": (chosen := list_chosen_agents(actor, draft)),
+        "overtaken": stored and _describe_overtaking(draft, stored),
+        "curl_problem": visit.curl_problem,
+    }
+    if step.name == "agents":
+        agents = list_agents(actor).order_by("name", "id")
+        usable = [each for each in agents if Feature.DYNAMIC_TOOLS in each.customer.active_features]
+        context |= {"agents": usable, "names_customers": len({a.customer_id for a in usable}) > 1}
+    if step.name == "verify":
+        context["problems"] = [problem for problem in problems if problem.step != step]
+        if plan:
+            context |= _describe_verification(visit, plan, stored, chosen)
+    part = "#wizard" if visit.request.htmx else ""
+    return render(visit.request, f"tools/wizard.html{part}", context)
+
+
+def _describe_draft(visit: Visit) -> JsonObject:
+    actor, draft, step = visit.actor, visit.draft, visit.step
+    return {
+        "draft": draft,
+        "values": draft.values,
+        "step": step,
+        "preview": preview_draft(actor, draft),
+        **(offer_variables(actor, draft) if step.name in ("endpoint", "body") else {}),
+    }
+
+
+def _build_forms(visit: Visit, problems: Sequence[Problem]) -> JsonObject:
+    draft, values = visit.draft, visit.draft.values
+    blank = ToolDraft({"kind": values["kind"]}).values
+    form, auth, sections = Form(), auth_form(draft), []
+    for section in visit.step.ask(visit.actor, draft):
+        is_filled = False
+        for each in section.inputs:
+            form.fields[each.name] = each.field
+            form.initial[each.name] = draft.unread.get(each.name, each.show(values))
+            is_filled |= each.name != "strict" and form.initial[each.name] != each.show(blank)
+        fields = [form[each.name] for each in section.inputs]
+        sections.append({"section": section, "fields": fields, "is_open": is_filled})
+    # The forms are drawn from the draft, so they are never bound and cleaned.
+    form.cleaned_data, auth.cleaned_data = {}, {}
+    for problem in problems if visit.shows_problems or visit.step.name == "verify" else ():
+        if problem.name in form.fields:
+            form.add_error(problem.name, problem.text)
+            continue
+        with errors_onto(form, auth):
+            raise Invalid.about(problem.name, problem.text)
+    return {"form": form, "auth": auth, "sections": sections}
+
+
+def _describe_overtaking(draft: ToolDraft, stored: Tool) -> JsonObject | None:
+    """What others have saved since the draft was opened."""
+    revisions = list(stored.revisions.filter(number__gt=draft.revision).order_by("number"))
+    if not revisions:
+        return None
+    changed = list(dict.fromkeys(name for revision in revisions for name in revision.changed))
+    own = list_own_changes(draft)
+    return {
+        "latest": revisions[-1],
+        "changed": changed,
+        "clashes": [name for name in changed if name in own],
+    }
+
+
+def _describe_verification(
+    visit: Visit, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
+) -> JsonObject:
+    actor, draft, spec = visit.actor, visit.draft, plan.spec
+    is_passed = has_passed(actor, draft, plan)
+    context: JsonObject = {
+        "spec": spec,
+        "effect": EFFECTS[spec.effect][0],
+        "trial": visit.trial or TrialForm(spec, draft.test_values, agents),
+        "is_passed": is_passed,
+        "awaits_test": needs_test(plan, stored) and not is_passed,
+        "lacking": [
+            (agent, names)
+            for agent in agents
+            if (names := missing_variables(spec, agent.spec.variables))
+        ],
+    }
+    if stored:
+        context["report"] = check_edit(actor, stored, plan)
+        context["pinned"] = list_pinned_agents(actor, stored)
+    if job := find_test(actor, draft):
+        context |= {"is_running": not job.finished, "is_stale": is_test_stale(draft, plan)}
+        if job.finished and not context["is_stale"]:
+            try:
+                result = verification_result(job)
+                context |= {"result": present_result(result), **offer_fields(spec, result)}
+            except Unavailable as refusal:
+                context["test_problem"] = refusal.message
+    return context

@@ -1,0 +1,133 @@
+"""A test's form, made from a tool's parameters and the server values that its request uses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from agents_app.models import Agent
+from oktivo.core.checks import placeholders_of
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
+from oktivo.core.spec import ToolSpec
+from oktivo.web.forms import Form, SecretField
+from tools_app.runtime.trial import Trial
+
+PREFIX = "test"
+
+_IN_A_TRIAL = {"argument": "arguments", "variable": "variables", "user": "user", "saved": "saved"}
+_SECRET = "user.auth_token"
+_HINTS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "ana@example.com"}
+
+
+class TrialForm(Form):
+    prefix = PREFIX
+
+    def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
+        # An agent that is no longer on offer must not be tested as.
+        ids = [agent.id for agent in agents]
+        agent_id = entered.get("agent") if entered.get("agent") in ids else next(iter(ids), "")
+        self.entered = {**entered, "agent": agent_id or ""}
+        shown = {self.add_prefix(k): v for k, v in self.entered.items() if k != _SECRET}
+        super().__init__(shown, use_required_attribute=False)
+        self.spec = spec
+        required = spec.parameter_schema.get("required", ())
+        for name, rules in spec.parameters.items():
+            self.fields[f"argument.{name}"] = _ask_argument(name, rules, name in required)
+        for each in placeholders_of(spec):
+            if each.source == "user" and each.path[0] == "creds":
+                self.fields["user.id"] = _ask_server_value("user.id", "user")
+            elif each.name == _SECRET:
+                self.fields[_SECRET] = SecretField(label=_SECRET, is_set=bool(entered.get(_SECRET)))
+            elif each.source in ("variable", "user", "saved"):
+                key = ".".join((each.source, *each.path))
+                self.fields[key] = _ask_server_value(each.name, each.source)
+        if agents[1:]:
+            choices = [(agent.id, agent.name) for agent in agents]
+            self.fields["agent"] = forms.ChoiceField(label="Test as", choices=choices)
+
+    def to_trial(self) -> Trial | None:
+        """None when a value can't be read, and then the form says why."""
+        trial: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
+        required = self.spec.parameter_schema.get("required", ())
+        for key in [key for key in self.fields if key != "agent"]:
+            source, *path = key.split(".")
+            value: Json = self.entered.get(key) or None
+            try:
+                if source == "argument":
+                    value = read_argument(self.spec.parameters[path[0]], value or "")
+                    if value is None and path[0] in required:
+                        raise Invalid("Enter a value to test with")
+            except Invalid as refusal:
+                self.add_error(key, refusal.message)
+            if value is not None:
+                put(trial, (_IN_A_TRIAL[source], *path), value)
+        return None if self.errors else Trial.parse(trial)
+
+
+def read_test_values(data: QueryDict) -> dict[str, str]:
+    return {
+        name.removeprefix(f"{PREFIX}-"): value.replace("\r\n", "\n")
+        for name, value in data.dict().items()
+        if name.startswith(f"{PREFIX}-") and isinstance(value, str)
+        if value or name != f"{PREFIX}-{_SECRET}"
+    }
+
+
+def read_argument(rules: Json, entered: str) -> Json:
+    """None for an empty input. What doesn't fit its type is left for the call to refuse."""
+    if not entered.strip():
+        return None
+    kind = _type_of(rules)
+    if kind == "string":
+        return entered
+    if kind == "array" and not entered.lstrip().startswith("["):
+        items = (read_argument(rules.get("items"), item.strip()) for item in entered.split(","))
+        return [item for item in items if item is not None]
+    try:
+        return parse_json(entered)
+    except Invalid:
+        if kind in ("array", "object"):
+            raise
+        return entered
+
+
+def put(holder: Any, path: Sequence[str], value: Json) -> None:
+    """Sets a value deep inside. A longer path wins over one that ends on its way."""
+    *steps, last = path
+    for step in steps:
+        if not isinstance(holder.get(step), dict):
+            holder[step] = {}
+        holder = holder[step]
+    holder.setdefault(last, value)
+
+
+def _type_of(rules: Json) -> str:
+    declared = rules.get("type", []) if isinstance(rules, dict) else []
+    types = declared if isinstance(declared, list) else [declared]
+    return next((each for each in types if each != "null"), "")
+
+
+def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Field:
+    kind = _type_of(rules)
+    hint = {"array": "one, two", "object": "{}"}.get(kind) or _HINTS.get(rules.get("format", ""))
+    widget: forms.Widget = forms.TextInput({"placeholder": hint or False})
+    if allowed := rules.get("enum") or ([True, False] if kind == "boolean" else []):
+        texts = [as_text(value) for value in allowed if value is not None]
+        widget = forms.Select(choices=[("", "Choose…"), *zip(texts, texts, strict=True)])
+    elif kind == "object" or (kind == "array" and _type_of(rules.get("items")) == "object"):
+        example = "{}" if kind == "object" else "[{}]"
+        widget = forms.Textarea({"rows": 3, "class": "mono", "placeholder": example})
+    label = name if is_required else f"{name} (optional)"
+    help_text = rules.get("description", "")
+    return forms.Field(label=label, help_text=help_text, widget=widget, required=False)
+
+
+def _ask_server_value(name: str, source: str) -> forms.Field:
+    help_text = {
+        "variable": "A variable. Leave it empty to use the agent's own.",
+        "user": "On a real call, this comes from the caller.",
+        "saved": "On a real call, an earlier tool saved this.",
+    }[source]
+    return forms.Field(label=name, help_text=help_text, required=False)

@@ -1,0 +1,34 @@
+"""Testing a saved tool, which those who may not change it can do too."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Feature, Scope
+from oktivo.web.forms import errors_onto
+from oktivo.web.pages import FORM, ActorRequest, page
+from tools_app.actions.trials import try_saved_tool
+from tools_app.pages.families import edit_url
+from tools_app.pages.replies import present_result
+from tools_app.pages.trial_form import TrialForm, read_test_values
+from tools_app.selectors import can_change, get_tool
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
+def try_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
+    actor = request.actor
+    tool = get_tool(actor, tool_id)
+    agents = list_agents(actor).filter(links__tool=tool).order_by("name")
+    form = TrialForm(tool.spec, read_test_values(request.POST), list(agents))
+    context = {
+        "tool": tool,
+        "spec": tool.spec,
+        "trial": form,
+        "edit_url": can_change(actor, tool) and edit_url(tool),
+    }
+    if request.method == "POST":
+        with errors_onto(form):
+            if trial := form.to_trial():
+                result = try_saved_tool(actor, tool=tool, trial=trial)
+                context |= {"result": present_result(result), "for_model": result["result"]}
+    return render(request, f"tools/test.html{'#form' if request.htmx else ''}", context)
