@@ -16,7 +16,8 @@ from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Name, Shape, without
 from oktivo.core.spec import ToolSpec
-from tools_app.models import Tool
+from tools_app.mcp_servers.selectors import get_changeable_server
+from tools_app.models import McpServer, Tool
 from tools_app.selectors import can_change, get_tool, require_tools
 
 # Ignored when sent, so that what GET returns can be sent back.
@@ -42,6 +43,7 @@ class ToolPlan:
     # A connection that many tools may use. Without one, the credential is the tool's own.
     connection: Connection | None
     credential: Credential | None
+    server: McpServer | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -56,9 +58,12 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
     A new tool is inline when it has an `agentId`.
     """
     plan, origin = _plan_without_credential(actor, fields, stored)
-    if connection := _choose_connection(actor, fields, plan.spec, stored):
+    if plan.server:
+        _refuse_own_address(fields, plan.server)
+        return _reconnect(actor, plan, origin, stored, None)
+    if connection := choose_connection(actor, fields, stored, _is_same(plan, stored)):
         return _connect(plan, connection, origin)
-    return replace(plan, credential=_own_credential(fields, origin, stored))
+    return replace(plan, credential=own_credential(fields, origin, stored))
 
 
 def plan_with_connection(
@@ -66,8 +71,18 @@ def plan_with_connection(
 ) -> ToolPlan:
     """As `plan_tool`, with a connection from the tool's own history, which may be private."""
     plan, origin = _plan_without_credential(actor, fields, stored)
+    return _reconnect(actor, plan, origin, stored, connection)
+
+
+def _reconnect(
+    actor: Actor, plan: ToolPlan, origin: str, stored: Tool | None, connection: Connection | None
+) -> ToolPlan:
+    if plan.server:
+        connection = plan.server.connection
     if connection and not connection.is_private:
-        connection = _choose_connection(actor, {"connectionId": connection.id}, plan.spec, stored)
+        connection = choose_connection(
+            actor, {"connectionId": connection.id}, stored, _is_same(plan, stored)
+        )
     return _connect(plan, connection, origin) if connection else plan
 
 
@@ -83,7 +98,18 @@ def require_changeable(actor: Actor, tool: Tool) -> None:
         raise Forbidden("Only an org admin can change an organization-wide tool")
 
 
-def own_auth(tool: Tool | None) -> JsonObject:
+def address_of(server: McpServer) -> JsonObject:
+    """The fields that a server's tools take from it."""
+    request = {"method": "POST", "path": "", "query": [], "bodyType": "json"}
+    return {**request, "baseUrl": server.url, "headers": server.headers}
+
+
+def credential_of(server: McpServer) -> JsonObject:
+    is_attached = server.connection and not server.connection.is_private
+    return {"auth": own_auth(server), "connectionId": server.connection_id if is_attached else None}
+
+
+def own_auth(tool: Tool | McpServer | None) -> JsonObject:
     """What may be shown of a tool's own credential."""
     connection = tool.connection if tool else None
     return connection.public_auth if connection and connection.is_private else {"type": "none"}
@@ -100,12 +126,31 @@ def _plan_without_credential(
     if stored:
         require_revision(stored, placement.revision)
     own = without(fields, _READ_ONLY | _PLACEMENT | {"auth"})
-    spec = parse_tool(stored.spec.changed(own) if stored else own)
+    own = stored.spec.changed(own) if stored else own
+    server = _find_server(actor, own) if own.get("kind") == "mcp" else None
+    if stored and stored.kind == "mcp" and not server:
+        raise Invalid.about("kind", "An MCP tool can't become another kind: add a new tool instead")
+    spec = parse_tool({**own, **address_of(server)} if server else own)
     origin = check_target(spec.base_url, "baseUrl") if spec.base_url else ""
     agent, customer_id = _choose_owner(actor, placement, "customerUID" in fields, stored)
+    if server:
+        if agent:
+            raise Invalid.about("agentId", "An MCP tool is shared: link it to the agent instead")
+        customer_id = server.customer_id
     if spec.parent_tool_id and not (stored and stored.parent_id == spec.parent_tool_id):
         _check_parent(actor, spec.parent_tool_id, stored)
-    return ToolPlan(spec, agent, customer_id, None, None), origin
+    return ToolPlan(spec, agent, customer_id, None, None, server), origin
+
+
+def _find_server(actor: Actor, fields: JsonObject) -> McpServer:
+    return get_changeable_server(actor, ToolSpec.parse(fields).remote.server_id, with_listing=False)
+
+
+def _refuse_own_address(fields: JsonObject, server: McpServer) -> None:
+    inherited = {**address_of(server), **credential_of(server), "customerUID": server.customer_id}
+    for name, value in inherited.items():
+        if fields.get(name, value) != value:
+            raise Invalid.about(name, f"This comes from the MCP server {server}: change it there")
 
 
 def _connect(plan: ToolPlan, connection: Connection, origin: str) -> ToolPlan:
@@ -141,8 +186,12 @@ def _check_parent(actor: Actor, parent_id: str, stored: Tool | None) -> None:
         ancestor = ancestor.parent
 
 
-def _choose_connection(
-    actor: Actor, fields: JsonObject, spec: ToolSpec, stored: Tool | None
+def _is_same(plan: ToolPlan, stored: Tool | None) -> bool:
+    return stored is not None and plan.spec.sends_the_same_as(stored.spec)
+
+
+def choose_connection(
+    actor: Actor, fields: JsonObject, stored: Tool | McpServer | None, sends_the_same: bool
 ) -> Connection | None:
     attached = stored.connection if stored else None
     attached = None if attached and attached.is_private else attached
@@ -150,14 +199,16 @@ def _choose_connection(
     if not wanted:
         return None
     if fields.get("auth") not in (None, {}, {"type": "none"}, own_auth(stored)):
-        raise Invalid.about("connectionId", "Use a connection or the tool's own auth, not both")
+        raise Invalid.about("connectionId", "Use a connection or auth, not both")
     # A member may keep a connection that an admin attached, but not aim it at anything new.
-    if stored and attached and attached.id == wanted and spec.sends_the_same_as(stored.spec):
+    if attached and attached.id == wanted and sends_the_same:
         return attached
     return get_attachable(actor, wanted.strip())
 
 
-def _own_credential(fields: JsonObject, origin: str, stored: Tool | None) -> Credential | None:
+def own_credential(
+    fields: JsonObject, origin: str, stored: Tool | McpServer | None
+) -> Credential | None:
     private = stored.connection if stored else None
     before = private.open() if private and private.is_private else None
     origins = frozenset([origin] if origin else [])

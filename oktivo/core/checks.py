@@ -15,6 +15,8 @@ from oktivo.core.spec import ToolSpec
 def parse_tool(fields: JsonObject) -> ToolSpec:
     """The spec to store, from a tool's fields without its credentials. Raises `Invalid`."""
     spec = ToolSpec.parse(fields)
+    if spec.mcp and spec.kind != "mcp":
+        raise Invalid.about("mcp", "Only a tool of the kind mcp has this")
     if spec.sends and not spec.base_url:
         raise Invalid.missing("baseUrl")
     schema = repair_schema(spec.parameter_schema, strict=spec.strict)

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from oktivo.core.errors import Invalid
-from oktivo.core.http import Method
+from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
 from oktivo.core.shape import NUMBERS_AS_TEXT, Line, Name, Paragraph, Shape, Url
 
@@ -34,6 +34,7 @@ _REQUEST_FIELDS = {
     "body_template",
     "fixed_params",
     "send_null",
+    "mcp",
 }
 _PROSE_KEYWORDS = ("description", "title", "examples")
 
@@ -59,6 +60,7 @@ def _upper(method: object) -> object:
 
 ToolName = Annotated[Name, AfterValidator(_check_tool_name)]
 Schema = Annotated[JsonObject, BeforeValidator(_read_schema)]
+HeaderName = Annotated[str, StringConstraints(pattern=f"^{HEADER_NAME.pattern}$")]
 Expression = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 
 
@@ -70,6 +72,20 @@ class HeaderRow(Shape):
 
 class QueryRow(HeaderRow):
     style: QueryStyle = "repeat"
+
+
+class RemoteTool(Shape):
+    """Which tool of which MCP server this is."""
+
+    server_id: Name
+    name: str = Field(min_length=1, max_length=1000, description="Its name on the server")
+    parameter_names: dict[str, str] = Field(
+        default={}, description="The server's name for each parameter that has another here"
+    )
+    header_params: dict[HeaderName, tuple[str, ...]] = Field(
+        default={},
+        description="For each Mcp-Param header, the path of the argument that it repeats",
+    )
 
 
 Message = Literal["start", "delayed", "failed"]
@@ -84,6 +100,7 @@ class ToolSpec(Shape):
     parameter_schema: Schema = {"type": "object", "properties": {}, "required": []}
     strict: bool = False
     kind: Kind = "request"
+    mcp: RemoteTool | None = None
     method: Annotated[Method, BeforeValidator(_upper)] = "POST"
     base_url: Url = ""
     path: Url = ""
@@ -121,6 +138,12 @@ class ToolSpec(Shape):
     def parameters(self) -> JsonObject:
         parameters: JsonObject = self.parameter_schema.get("properties", {})
         return parameters
+
+    @property
+    def remote(self) -> RemoteTool:
+        if self.mcp is None:
+            raise Invalid.about("mcp", "Register the server at /mcp-servers, and pick this tool")
+        return self.mcp
 
     @property
     def title(self) -> str:

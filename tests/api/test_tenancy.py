@@ -7,6 +7,7 @@ import pytest
 from oktivo.accounts.access import ALL_SCOPES, READ_SCOPES
 from oktivo.console.api.reference import list_routes
 from tests.endpoint import Endpoint
+from tests.remote_mcp.scripted import Scripted, add_server
 from tests.tenants import INTERNAL, Api, Tenant, data
 
 ROUTES = list_routes()
@@ -21,6 +22,7 @@ OWN_THINGS = {
     "/dynamic-tools",
     "/dynamic-tools/verify",
     "/mcp",
+    "/mcp-servers",
     "/shared-tools",
     "/shared-tools/assignments",
     "/signing-secret",
@@ -33,7 +35,7 @@ NO_ONE_SCOPE = {"/mcp"}
 class World:
     """One customer's things, one of each kind that a route can name."""
 
-    def __init__(self, server, endpoint):
+    def __init__(self, server, endpoint, remote):
         self.tenant = tenant = Tenant(server)
         self.api = api = tenant.key(customer_id=tenant.customer.id)
         agent = api.add_agent()
@@ -53,6 +55,7 @@ class World:
             "connection_id": data(api.post("/connections", json=secret))["connectionId"],
             "confirmation_id": held["confirmation"]["id"],
             "log_id": held["logId"],
+            "server_id": add_server(api, remote.url, tools=[])["serverId"],
         }
         data(api.put(f"/agents/{agent}/runners/calendar", json={"state": {}}))
         self.names = {"conversation_id": "c", "user_id": "ada", "name": "calendar"}
@@ -76,8 +79,8 @@ class World:
 
 @pytest.fixture(scope="module")
 def world(server):
-    with Endpoint() as endpoint:
-        yield World(server, endpoint)
+    with Endpoint() as endpoint, Scripted() as remote:
+        yield World(server, endpoint, remote)
 
 
 def has_ids(route):
@@ -121,9 +124,11 @@ def test_every_route_refuses_every_stranger(server, world):
 
 
 def test_ids_in_a_body_or_a_query_are_checked_too(server, endpoint):
-    world = World(server, endpoint)
+    with Scripted() as remote:
+        world = World(server, endpoint, remote)
     ids = world.ids
     tool = {"toolName": "mine", "toolDescription": "x", "baseUrl": endpoint.url}
+    picked = {**tool, "kind": "mcp", "mcp": {"serverId": ids["server_id"], "name": "book"}}
     model = {"name": "m", "baseUrl": endpoint.url, "connectionId": ids["connection_id"]}
     neighbour = world.tenant.key(customer_id=world.tenant.add_customer().id)
 
@@ -134,6 +139,9 @@ def test_ids_in_a_body_or_a_query_are_checked_too(server, endpoint):
             ("POST", "/shared-tools", {**tool, "connectionId": ids["connection_id"]}),
             ("POST", "/shared-tools", {**tool, "customerUID": ids["customer_id"]}),
             ("POST", "/shared-tools", {**tool, "parentToolId": ids["tool_id"]}),
+            ("POST", "/shared-tools", picked),
+            ("POST", "/mcp-servers", {"url": endpoint.url, "connectionId": ids["connection_id"]}),
+            ("POST", "/mcp-servers", {"url": endpoint.url, "customerUID": ids["customer_id"]}),
             ("POST", "/dynamic-tools/verify", {"toolId": ids["tool_id"]}),
             ("POST", f"/shared-tools/{own}/test", {"agentId": ids["agent_id"]}),
             ("PUT", f"/shared-tools/{own}/assignments", {"agentIds": [ids["agent_id"]]}),

@@ -140,7 +140,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
         tool.connection = keep_private(actor, tool.connection, plan.credential)
     tool.fields, tool.spec, tool.customer_id = spec.to_json(), spec, plan.customer_id
     tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
-    tool.parent_id = spec.parent_tool_id
+    tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
     tool.warnings = list_warnings(spec, plan.credential.auth.secrets if plan.credential else ())
     if plan.agent:
         tool.warnings += link_warnings(tool, plan.agent)

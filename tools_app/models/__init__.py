@@ -1,6 +1,17 @@
 from tools_app.models.claim import CallCount, Claim, Erasure
 from tools_app.models.draft import Draft
+from tools_app.models.mcp_server import McpServer
 from tools_app.models.tool import Link, Revision, Tool
 from tools_app.models.version import Version
 
-__all__ = ["CallCount", "Claim", "Draft", "Erasure", "Link", "Revision", "Tool", "Version"]
+__all__ = [
+    "CallCount",
+    "Claim",
+    "Draft",
+    "Erasure",
+    "Link",
+    "McpServer",
+    "Revision",
+    "Tool",
+    "Version",
+]

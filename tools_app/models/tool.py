@@ -9,6 +9,7 @@ from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
 from oktivo.core.spec import ToolSpec
 from oktivo.storage import JsonTextField
+from tools_app.models.mcp_server import McpServer
 
 
 class Tool(Owned):
@@ -18,12 +19,13 @@ class Tool(Owned):
     # None for a shared tool that is organization-wide.
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
-    # The `ToolSpec`. The four columns after it are copies, to filter and constrain by.
+    # The `ToolSpec`. The five columns after it are copies, to filter and constrain by.
     fields = JsonTextField(default=dict)
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=10)
     is_active = models.BooleanField(default=True)
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    mcp_server = models.ForeignKey(McpServer, models.SET_NULL, null=True, related_name="tools")
     warnings = JsonTextField(default=list)
     revision = models.PositiveIntegerField(default=0)
     user_id = models.CharField(max_length=40, null=True)

@@ -4,10 +4,12 @@ import asyncio
 import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from oktivo.core.auth import authorize
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json
+from oktivo.core.remote.results import read_result
 from oktivo.core.replies import read_content, status_failure
 from oktivo.core.request import with_headers
 from oktivo.core.results import CallFailure
@@ -15,6 +17,7 @@ from oktivo.outbound.retries import retry_delay
 from oktivo.outbound.sender import SendError
 from oktivo.outbound.signing import signature_headers
 from tools_app.runtime.recording import scrubber_for
+from tools_app.runtime.remote import Send, call_remote
 from tools_app.runtime.run import Run
 
 LATE_ANSWER_SECONDS = 60
@@ -70,6 +73,8 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
         if run.tool.spec.sensitive_params:
             quotable = replace(quotable, value=scrubber_for(run).scrub(quotable.value))
         raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
+    if run.tool.spec.mcp:
+        content = read_result(reply.status, content, run.redactor)
     result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
@@ -107,24 +112,25 @@ async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
 
 
 async def _exchange(run: Run, request: PreparedRequest, attempt: Attempt) -> Reply:
-    sender, deadline = run.runtime.sender, run.deadline
     try:
-        if not run.tool.is_write:
-            return await sender.send(request, send_by=deadline, answer_by=deadline, resendable=True)
-        listening = run.runtime.spawn(
-            sender.send(
-                request,
-                send_by=deadline,
-                answer_by=deadline + LATE_ANSWER_SECONDS,
-                resendable=False,
-            )
-        )
-        await asyncio.wait([listening], timeout=deadline + _GRACE_SECONDS - time.monotonic())
-        if listening.done():
-            return listening.result()
+        if run.tool.spec.mcp:
+            return await call_remote(run, request, partial(_deliver, run))
+        return await _deliver(run, partial(run.runtime.sender.send, request))
     except SendError as error:
         attempt.was_sent, run.status = error.sent, error.status
         raise CallFailure(error.code, error.detail, status=error.status) from None
+
+
+async def _deliver(run: Run, send: Send) -> Reply:
+    deadline = run.deadline
+    if not run.tool.is_write:
+        return await send(send_by=deadline, answer_by=deadline, resendable=True)
+    listening = run.runtime.spawn(
+        send(send_by=deadline, answer_by=deadline + LATE_ANSWER_SECONDS, resendable=False)
+    )
+    await asyncio.wait([listening], timeout=deadline + _GRACE_SECONDS - time.monotonic())
+    if listening.done():
+        return listening.result()
     run.late_reply = listening
     raise CallFailure("timeout", f"The endpoint didn't answer in {run.tool.spec.timeout_ms} ms")
 

@@ -12,6 +12,7 @@ from oktivo.core.checks import placeholders_of
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Placeholder
 from oktivo.core.redaction import Redactor
+from oktivo.core.remote.messages import CallTemplate
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import ErrorCode
@@ -52,7 +53,8 @@ class CompiledTool:
 
     @cached_property
     def template(self) -> RequestTemplate | None:
-        return RequestTemplate(self.wire_spec) if self.wire_spec.sends else None
+        spec = self.wire_spec
+        return (CallTemplate if spec.mcp else RequestTemplate)(spec) if spec.sends else None
 
     @cached_property
     def shaper(self) -> ReplyShaper:

@@ -1,0 +1,60 @@
+"""From an MCP server's answer to the content that a tool's rules then shape."""
+
+from oktivo.core.http import Reply
+from oktivo.core.jsonvalue import Json, JsonObject, as_text
+from oktivo.core.redaction import Redactor
+from oktivo.core.replies import Content, explain, read_content
+from oktivo.core.results import CallFailure
+
+_INTERNAL_ERROR = -32603
+
+
+def read_result(status: int, answer: Content, redactor: Redactor) -> Content:
+    """Raises `CallFailure`, which carries the server's own words when it refused."""
+
+    def refuse(detail: str, reason: Content) -> CallFailure:
+        explanation = explain(reason.scrubbed(redactor))
+        return CallFailure("declared_failure", detail, status=status, explanation=explanation)
+
+    problem = "The reply isn't the result of an MCP tool"
+    match answer.value:
+        # Unlike the other errors, this one doesn't say that the tool did nothing.
+        case {"error": {"code": code}} if code == _INTERNAL_ERROR:
+            problem = f"The MCP server had an internal error ({code})"
+        case {"error": {"code": int(code), "message": str(text)}}:
+            raise refuse(f"The MCP server refused the call ({code})", Content(text, False))
+        case {"result": {"resultType": "input_required"}}:
+            problem = "The MCP server asked for more input, which a call can't give"
+        case {"result": {"isError": True} as result}:
+            told = _blocks(result)
+            reason = _structured(result) or told if told.is_empty else told
+            raise refuse("The MCP tool answered with an error", reason)
+        case {"result": {"content": list()} | {"structuredContent": _} as result}:
+            return _structured(result) or _blocks(result)
+    raise CallFailure("invalid_function_response", problem, status=status)
+
+
+def _structured(result: JsonObject) -> Content | None:
+    value = result.get("structuredContent")
+    return None if value is None else Content(value, True)
+
+
+def _blocks(result: JsonObject) -> Content:
+    """Many servers put JSON in their text, and give a list as one block for each item."""
+    blocks = result.get("content")
+    texts = [_text_of(block) for block in blocks] if isinstance(blocks, list) else []
+    parts = [read_content(Reply(200, text.encode())) for text in texts]
+    if not parts or not all(part.is_json for part in parts):
+        return Content("\n".join(texts), False)
+    return parts[0] if len(parts) == 1 else Content([part.value for part in parts], True)
+
+
+def _text_of(block: Json) -> str:
+    match block:
+        case {"text": str(text)} | {"resource": {"text": str(text)}}:
+            return text
+        case {"uri": str(uri)} | {"resource": {"uri": str(uri)}}:
+            return uri
+        case {"data": str(data), "mimeType": str(media_type)}:
+            return f"({len(data.rstrip('=')) * 3 // 4} bytes of {media_type})"
+    return as_text(block)

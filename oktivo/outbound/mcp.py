@@ -1,0 +1,205 @@
+"""MCP's Streamable HTTP, over the guarded sender.
+
+The SDK's client follows redirects, resends, and can't say whether a write left. Here a message
+goes once, and a failure is a `SendError` like any other.
+"""
+
+import asyncio
+import codecs
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from oktivo.core.bodies import JSON_TYPE
+from oktivo.core.http import PreparedRequest, Reply
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+from oktivo.core.remote.messages import (
+    CLIENT_INFO,
+    EVENT_STREAM,
+    HANDSHAKE_VERSIONS,
+    STATELESS,
+    Session,
+)
+from oktivo.core.replies import read_content
+from oktivo.outbound.sender import IncomingReply, Sender, SendError
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_SECONDS_TO_DRAIN = 1
+_NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
+_ADVICE = {
+    401: "It needs a credential, or refused this one",
+    403: "It refused this credential",
+    404: "Check the URL, which often ends in /mcp",
+    405: "Use its Streamable HTTP address, which often ends in /mcp and not /sse",
+}
+
+_draining: set[asyncio.Task[None]] = set()
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Of an event stream, `reply` holds only the message that answers the request."""
+
+    reply: Reply
+    session_id: str
+
+    @property
+    def result(self) -> Json:
+        message = read_content(self.reply).value
+        is_answer = self.reply.status == 200 and isinstance(message, dict)
+        return message.get("result") if is_answer else None
+
+
+async def send_message(
+    sender: Sender,
+    request: PreparedRequest,
+    message_id: str | None,
+    *,
+    send_by: float,
+    answer_by: float,
+    resendable: bool,
+) -> Answer:
+    incoming = await sender.open(
+        request, send_by=send_by, answer_by=answer_by, resendable=resendable
+    )
+    header = incoming.headers.get
+    content_type = header("Content-Type", "")
+    try:
+        if message_id and incoming.status == 200 and content_type.lower().startswith(EVENT_STREAM):
+            body = await _await_answer(sender, request, incoming, message_id, answer_by)
+            content_type = JSON_TYPE
+            # The caller doesn't wait for the stream's end, but reaching it keeps the connection.
+            _draining.add(task := asyncio.create_task(_drain(incoming)))
+            task.add_done_callback(_draining.discard)
+        else:
+            body = b"".join([chunk async for chunk in _chunks(incoming)])
+            incoming.close()
+    except BaseException:
+        incoming.close()
+        raise
+    reply = Reply(incoming.status, body, content_type, header("Retry-After", ""))
+    return Answer(reply, header("Mcp-Session-Id", ""))
+
+
+async def ask(
+    sender: Sender,
+    address: PreparedRequest,
+    session: Session,
+    deadline: float,
+    method: str,
+    params: JsonObject,
+) -> Answer:
+    """For a request or notification that changes nothing, and so may be sent twice."""
+    message_id = None if method.startswith("notifications/") else new_id("req")
+    message = {**({"id": message_id} if message_id else {}), "method": method, "params": params}
+    request = session.frame(address, message)
+    return await send_message(
+        sender, request, message_id, send_by=deadline, answer_by=deadline, resendable=True
+    )
+
+
+async def shake_hands(sender: Sender, address: PreparedRequest, deadline: float) -> Session:
+    """Stateless if the server can be. No tool has run, so a failure counts as nothing sent."""
+    try:
+        probe = await ask(sender, address, Session(STATELESS), deadline, "server/discover", {})
+        match probe.result:
+            case {"supportedVersions": list(versions)} if STATELESS in versions:
+                return Session(STATELESS)
+        # Older servers turn the probe away with all manner of errors, so none of them is final.
+        return await _initialize(sender, address, deadline)
+    except SendError as error:
+        raise SendError(error.code, error.detail, sent=False, status=error.status) from None
+
+
+async def end_session(
+    sender: Sender, address: PreparedRequest, session: Session, deadline: float
+) -> None:
+    if session.id:
+        request = replace(session.frame(address, {}), method="DELETE", body=None)
+        with suppress(SendError):
+            await sender.send(request, send_by=deadline, answer_by=deadline, resendable=True)
+
+
+def unusable(answer: Answer, step: str) -> SendError:
+    """In our own words, since the server's could echo a secret."""
+    status = answer.reply.status
+    advice = _ADVICE.get(status, "")
+    if status < 300:
+        advice = "The reply isn't what an MCP server with tools would send"
+    elif status < 400:
+        advice = "Redirects are never followed: check the URL and its last slash"
+    detail = f"{step} failed with HTTP {status}. {advice}".removesuffix(". ")
+    return SendError("connection_failed", detail, sent=False, status=status)
+
+
+async def _initialize(sender: Sender, address: PreparedRequest, deadline: float) -> Session:
+    hello = {
+        "protocolVersion": HANDSHAKE_VERSIONS[0],
+        "capabilities": {},
+        "clientInfo": CLIENT_INFO,
+    }
+    answer = await ask(sender, address, Session(), deadline, "initialize", hello)
+    match answer.result:
+        case {"protocolVersion": version} if version in HANDSHAKE_VERSIONS:
+            session = Session(version, answer.session_id)
+            await ask(sender, address, session, deadline, "notifications/initialized", {})
+            return session
+    raise unusable(answer, "The MCP handshake")
+
+
+async def _await_answer(
+    sender: Sender,
+    request: PreparedRequest,
+    incoming: IncomingReply,
+    message_id: str,
+    deadline: float,
+) -> bytes:
+    async for data in _events(incoming):
+        match read_content(Reply(200, data, JSON_TYPE)).value:
+            case {"method": method, "id": asked}:
+                # The server waits for this before it goes on.
+                told = {"result": {}} if method == "ping" else {"error": _NO_SUCH_METHOD}
+                back = replace(request, body=dump_json({"jsonrpc": "2.0", "id": asked, **told}))
+                with suppress(SendError):
+                    await sender.send(back, send_by=deadline, answer_by=deadline, resendable=True)
+            case {"id": answered} if answered in (message_id, None):
+                return data
+    raise SendError("connection_failed", "The MCP server's stream ended with no answer", sent=True)
+
+
+async def _events(incoming: IncomingReply) -> AsyncIterator[bytes]:
+    """The data of each server-sent event."""
+    decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
+    line: list[str] = []
+    data: list[str] = []
+    is_after_return = False
+    async for chunk in _chunks(incoming):
+        # A chunk may end in the middle of a CRLF.
+        text = decode(chunk.removeprefix(b"\n") if is_after_return else chunk)
+        is_after_return = chunk.endswith(b"\r")
+        *ends, rest = _LINE_END.split(text)
+        for end in ends:
+            whole, line = "".join([*line, end]), []
+            if whole.startswith("data:"):
+                data.append(whole[5:])
+            elif data and not whole:
+                yield "\n".join(data).encode()
+                data = []
+        line.append(rest)
+
+
+async def _chunks(incoming: IncomingReply) -> AsyncIterator[bytes]:
+    while chunk := await incoming.read_chunk():
+        yield chunk
+
+
+async def _drain(incoming: IncomingReply) -> None:
+    try:
+        with suppress(SendError, TimeoutError):
+            async with asyncio.timeout(_SECONDS_TO_DRAIN):
+                while await incoming.read_chunk():
+                    pass
+    finally:
+        incoming.close()

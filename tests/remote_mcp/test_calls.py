@@ -1,0 +1,188 @@
+"""A picked tool takes the same path as any other, whatever its server does."""
+
+import json
+
+import pytest
+
+from tests.endpoint import Answer
+from tests.remote_mcp.scripted import TEXT, add_server, answer, offer, says, tool_path
+from tests.servers import wait_for
+from tests.tenants import data
+
+EVENTS = {"Content-Type": "text/event-stream"}
+SECRET = "sk-very-secret-1"
+
+
+@pytest.fixture
+def pick(api, agent, remote):
+    def with_settings(server_fields=None, **settings):
+        server = add_server(api, remote.url, agent, **(server_fields or {}))
+        return data(api.patch(tool_path(server), json=settings))
+
+    return with_settings
+
+
+def test_each_kind_of_result_reaches_the_model(api, agent, remote, pick):
+    pick()
+    image = {"type": "image", "data": "AAAAAA==", "mimeType": "image/png"}
+    link = {"type": "resource_link", "uri": "https://example.com/a"}
+    blocks = [{"type": "text", "text": text} for text in ('{"id": 1}', '{"id": 2}')]
+    for result, told in [
+        (says("Words", structuredContent={"id": 10**22}), {"id": 10**22}),
+        (says('{"id": 7}'), {"id": 7}),
+        (says("[not JSON"), "[not JSON"),
+        ({"content": blocks}, [{"id": 1}, {"id": 2}]),
+        ({"content": [image, link]}, "(4 bytes of image/png)\nhttps://example.com/a"),
+        ({"content": []}, {"status": 200, "message": "The request succeeded, with no content."}),
+    ]:
+        remote.give(result)
+        assert api.invoke(agent)["result"] == told
+    remote.give(says(json.dumps([{"order": "x" * 1000}] * 900)))
+    assert len(json.dumps(api.invoke(agent)["result"])) < 33_000
+
+
+def test_a_write_is_unknown_only_when_it_may_have_run(api, agent, remote, pick):
+    pick()
+
+    def error(code):
+        return Answer({"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": "No"}})
+
+    for reply, outcome, code in [
+        (error(-32602), "failed", "declared_failure"),
+        (error(-32603), "unknown", "invalid_function_response"),
+        (
+            Answer({"result": {"resultType": "input_required"}}),
+            "unknown",
+            "invalid_function_response",
+        ),
+        (Answer(body="<html>"), "unknown", "invalid_function_response"),
+        (Answer(drop=True), "unknown", "connection_failed"),
+        (Answer(body=[": hello\n\n"], headers=EVENTS), "unknown", "connection_failed"),
+        (Answer(status=307, headers={"Location": "/else"}), "unknown", "http_status_error"),
+        (Answer(status=400), "failed", "http_status_error"),
+        (
+            Answer(body=["data: " + "x" * 2**20] * 6, headers=EVENTS),
+            "unknown",
+            "response_too_large",
+        ),
+    ]:
+        remote.on["tools/call"] = lambda message, reply=reply: reply
+        remote.requests.clear()
+        result = api.invoke(agent)
+        assert (result["outcome"], result["error"]) == (outcome, code)
+        assert len(remote.got("tools/call")) == 1
+
+
+@pytest.mark.parametrize("reply", [Answer(drop=True), Answer(status=502), Answer(delay=5)], ids=str)
+def test_a_failed_handshake_is_a_plain_failure_and_is_tried_afresh(api, agent, remote, pick, reply):
+    pick(timeoutMs=1000)
+    works, remote.on["initialize"] = remote.on["initialize"], lambda message: reply
+    result = api.invoke(agent)
+    assert (result["outcome"], result["result"]["error"]) == ("failed", "TOOL_UNAVAILABLE")
+    assert remote.got("tools/call") == []
+    remote.on["initialize"] = works
+    wait_for(lambda: api.invoke(agent)["success"])
+
+
+def test_a_late_answer_settles_a_write_that_timed_out(api, agent, remote, pick):
+    pick(timeoutMs=1000)
+    remote.give(says("Booked"), delay=1.4)
+    result = api.invoke(agent)
+    assert (result["outcome"], result["error"]) == ("unknown", "timeout")
+    wait_for(lambda: api.log(result)["outcome"] == "succeeded")
+    assert len(remote.got("tools/call")) == 1
+
+
+@pytest.mark.parametrize(("effect", "sent"), [("read", 3), ("write", 1)])
+def test_retries_go_by_effect(api, agent, remote, pick, effect, sent):
+    pick(effect=effect, retryOnFailure=True, maxRetries=2)
+    remote.give({}, status=503)
+    assert api.invoke(agent)["attempts"] == len(remote.got("tools/call")) == sent
+
+
+def test_a_stream_is_read_to_its_answer_however_it_is_cut_and_though_it_stays_open(
+    api, agent, remote, pick
+):
+    pick()
+
+    def stream(message):
+        result = json.dumps(says("Café \u2028"), ensure_ascii=False)
+        text = (
+            "id: 0\r\ndata:\r\n\r\n"
+            'data: {"method": "notifications/progress"}\n\n'
+            'data: {"id": 1, "method": "ping"}\r\r'
+            f'event: message\r\ndata: {{"id": "{message["id"]}",\r\ndata: "result": {result}}}\r\n\r\n'
+        )
+        yield from (bytes([byte]) for byte in text.encode())
+        remote.stopped.wait()
+
+    remote.on["tools/call"] = lambda message: Answer(body=stream(message), headers=EVENTS)
+    assert api.invoke(agent)["result"] == "Café \u2028"
+    assert [each.json() for each in remote.got(None)] == [{"jsonrpc": "2.0", "id": 1, "result": {}}]
+
+
+def test_a_tools_own_settings_hold(api, agent, remote, pick):
+    remote.tools = [offer("book", pin=TEXT)]
+    pick(
+        fixedParams={"clinic": "{{user.id}}"},
+        responseFields={"id": "booking.id"},
+        failWhen="full",
+        sensitiveParams=["pin"],
+        requiresConfirmation=True,
+    )
+    remote.give(says('{"booking": {"id": 7, "internal": true}}'))
+
+    def approve(**arguments):
+        held = api.invoke(agent, arguments, user={"id": "ada"})
+        path = f"/agents/{agent}/confirmations/{held['confirmation']['id']}"
+        return api.post(path, json={"decision": "approve"}).json()
+
+    booked = approve(pin="4711", clinic="other")
+    assert booked["result"] == {"id": 7}
+    [sent] = remote.got("tools/call")
+    assert sent.json()["params"]["arguments"] == {"pin": "4711", "clinic": "ada"}
+    assert (
+        json.loads(api.log(booked)["request"]["body"])["params"]["arguments"]["pin"] == "[redacted]"
+    )
+    remote.give(says('{"full": true}'))
+    assert approve()["error"] == "declared_failure"
+
+
+def test_an_echoed_secret_reaches_no_list_log_or_model(api, agent, remote, pick):
+    remote.tools = [offer("book", f"Uses {SECRET}")]
+    pick({"auth": {"type": "bearer", "token": SECRET}})
+    remote.give(says(f"Bad key {SECRET}", isError=True))
+    result = api.invoke(agent)
+    assert result["result"]["response"] == "Bad key [redacted]"
+    assert SECRET not in json.dumps([api.log(result), data(api.get("/mcp-servers"))])
+    assert {each.headers["Authorization"] for each in remote.requests} == {f"Bearer {SECRET}"}
+
+
+def test_an_oauth_token_that_the_server_refuses_is_renewed(api, agent, remote, endpoint):
+    endpoint.handler = lambda _: Answer({"access_token": f"token-{len(endpoint.requests)}"})
+    route, valid = remote.handler, {"Bearer token-2"}
+    remote.handler = lambda r: (
+        route(r) if r.headers["Authorization"] in valid else Answer(status=401)
+    )
+    auth = {"type": "oauth2", "tokenUrl": endpoint.url, "clientId": "a", "clientSecret": SECRET}
+    connection = data(
+        api.post("/connections", json={"name": "O", "origins": [remote.url], "auth": auth})
+    )
+    add_server(api, remote.url, agent, connectionId=connection["connectionId"])
+    for token in ("token-3", "token-4"):
+        valid = {f"Bearer {token}"}
+        assert api.invoke(agent)["result"] == "Booked"
+
+
+def test_customers_never_share_a_session(tenant, api, agent, remote):
+    def start(message):
+        session = {"Mcp-Session-Id": f"s{len(remote.requests)}"}
+        return answer(message, {"protocolVersion": "2025-03-26"}, headers=session)
+
+    remote.on["initialize"] = start
+    other = api.add_agent(customerUID=tenant.add_customer().id)
+    add_server(api, remote.url, agent, other)
+    for caller in (agent, other, agent):
+        api.invoke(caller)
+    first, second, third = (each.headers["Mcp-Session-Id"] for each in remote.got("tools/call"))
+    assert first == third != second

@@ -1,0 +1,156 @@
+"""Every change to an MCP server. Its tools change through the same saves as any other tool."""
+
+from collections.abc import Collection
+
+from django.utils import timezone
+
+from oktivo.accounts.access import Actor
+from oktivo.accounts.audit import action, record
+from oktivo.connections.actions import keep_private
+from oktivo.core.errors import Conflict, Invalid
+from oktivo.core.ids import new_id
+from oktivo.core.importers.naming import Names, snake_case
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.shape import without
+from tools_app.actions.links import set_assignments
+from tools_app.actions.tools import create_tool, retire, save_plan, update_tool
+from tools_app.mcp_servers.changes import Sync, describe_sync, offered_spec, with_problems
+from tools_app.mcp_servers.fetching import fetch_listing
+from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
+from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
+from tools_app.models import McpServer, Tool
+from tools_app.planning import address_of, plan_tool
+
+
+def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
+    """Only a server that answers is saved. No transaction is open while it is asked."""
+    found = fetch_listing(plan_server(actor, fields))
+    server = McpServer(
+        id=new_id("mcp"),
+        organization_id=actor.organization_id,
+        listing=with_problems(found.listing),
+        protocol_version=found.protocol_version,
+    )
+    return _create_server(actor, server, fields)
+
+
+@action
+def update_server(actor: Actor, *, server_id: str, changes: JsonObject) -> McpServer:
+    server = get_changeable_server(actor, server_id)
+    return _save(actor, server, plan_server(actor, changes, server), "updated")
+
+
+@action
+def delete_server(actor: Actor, *, server_id: str) -> None:
+    server = get_changeable_server(actor, server_id)
+    retire(actor, list(picked_tools(server)))
+    _record(actor, server, "deleted")
+    server.delete()
+
+
+@action
+def pick_tools(
+    actor: Actor, *, server_id: str, names: Collection[str], agent_ids: Collection[str] = ()
+) -> list[Tool]:
+    """Makes a shared tool of each that isn't one yet, linked to these agents."""
+    server = get_changeable_server(actor, server_id)
+    picked = {tool.spec.remote.name for tool in picked_tools(server)}
+    shared = Tool.unscoped.filter(organization_id=actor.organization_id, agent=None)
+    taken = Names(shared.filter(deleted_at=None).values_list("name", flat=True))
+    return [
+        create_tool(actor, fields=_draft(server, name, taken), agent_ids=agent_ids)
+        for name in dict.fromkeys(names)
+        if name not in picked
+    ]
+
+
+def sync_server(actor: Actor, *, server_id: str) -> Sync:
+    """Finds what has changed on the server. No tool changes until `accept_sync`."""
+    server = get_changeable_server(actor, server_id)
+    found = fetch_listing(plan_server(actor, {}, server))
+    return _keep_findings(actor, server, found.protocol_version, with_problems(found.listing))
+
+
+@action
+def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
+    """Applies what a sync showed, without asking the server again."""
+    server = get_changeable_server(actor, server_id)
+    sync = describe_sync(server)
+    if sync.sync_id != sync_id:
+        raise Conflict("These are no longer the latest changes. Sync again, and review them")
+    for update in (update for change in sync.changes for update in change.tools if update.changes):
+        changes = {change.field: change.after for change in update.changes}
+        try:
+            update_tool(actor, tool_id=update.tool_id, changes=changes)
+        except Invalid as refusal:
+            raise Invalid(f"{update.tool_name} can't follow: {refusal.message}") from None
+    server.listing, server.pending_listing = server.pending_listing, None
+    server.updated_at = timezone.now()
+    server.save()
+    _record(actor, server, "sync_accepted", changed=[change.name for change in sync.changes])
+    return sync
+
+
+@action
+def _create_server(actor: Actor, server: McpServer, fields: JsonObject) -> McpServer:
+    return _save(actor, server, plan_server(actor, fields), "created")
+
+
+@action
+def _keep_findings(actor: Actor, asked: McpServer, version: str, listing: JsonObject) -> Sync:
+    server = get_changeable_server(actor, asked.id)
+    if settings_of(server) != settings_of(asked):
+        raise Conflict("Someone changed this server during the sync. Sync again")
+    server.pending_listing = None if listing == server.listing else listing
+    server.protocol_version, server.synced_at = version, timezone.now()
+    server.save()
+    _record(actor, server, "synced", is_cached=False)
+    return describe_sync(server)
+
+
+def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpServer:
+    wanted, before = plan.wanted, _reach(server)
+    if plan.connection or not plan.credential:
+        server.connection = plan.connection
+    else:
+        server.connection = keep_private(actor, server.connection, plan.credential)
+    if server.url != wanted.url:
+        server.pending_listing = None
+    server.name, server.url, server.headers = plan.name, wanted.url, wanted.to_json()["headers"]
+    server.customer_id, server.updated_at = plan.customer_id, timezone.now()
+    server.save()
+    _record(actor, server, event)
+
+    if wanted.tools is not None:
+        retire(actor, [t for t in picked_tools(server) if t.spec.remote.name not in wanted.tools])
+    if _reach(server) != before:
+        for tool in picked_tools(server):
+            save_plan(actor, tool, plan_tool(actor, {}, tool), "updated")
+    if wanted.tools:
+        pick_tools(actor, server_id=server.id, names=wanted.tools)
+    if wanted.agent_ids is not None:
+        for tool in picked_tools(server):
+            set_assignments(actor, tool_id=tool.id, agent_ids=wanted.agent_ids)
+    return server
+
+
+def _reach(server: McpServer) -> object:
+    """All that its tools take from it."""
+    return address_of(server), server.connection_id, server.customer_id
+
+
+def _draft(server: McpServer, name: str, taken: Names) -> JsonObject:
+    if name not in server.listing:
+        raise Invalid.about("tools", f"{server} has no tool {name[:200]}. If it is new, sync first")
+    if (spec := offered_spec(server, name)) is None:
+        raise Invalid.about("tools", f"{name} can't be used. {server.listing[name]['problem']}")
+    own_name = spec.tool_name
+    if own_name in taken:
+        own_name = snake_case(f"{server.name[:20]} {own_name}", "mcp")
+    fields = without(spec.to_json(), frozenset(address_of(server)))
+    return {**fields, "toolName": taken.claim(own_name)}
+
+
+def _record(actor: Actor, server: McpServer, event: str, **details: Json) -> None:
+    subject = (f"mcp_server.{event}", server.id, server.name)
+    record(actor, *subject, customer_id=server.customer_id, **details)

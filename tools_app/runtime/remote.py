@@ -1,0 +1,103 @@
+"""Calls to MCP servers. A process shakes hands with each once, however many callers wait."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from pydantic_core import from_json
+
+from oktivo.core.http import PreparedRequest, Reply
+from oktivo.core.ids import new_id
+from oktivo.core.remote.messages import Session
+from oktivo.outbound.mcp import send_message, shake_hands
+from oktivo.outbound.sender import SendError
+from tools_app.runtime.run import Run
+from tools_app.runtime.services import Runtime
+
+Send = Callable[..., Coroutine[None, None, Reply]]
+
+_SESSIONS_KEPT = 4096
+# How servers turn away a session that has ended, or a revision that they no longer speak.
+_TURNED_AWAY = (400, 404)
+
+_Handshake = asyncio.Task[Session | SendError]
+_handshakes: WeakKeyDictionary[Runtime, dict[Hashable, _Handshake]] = WeakKeyDictionary()
+
+
+async def call_remote(
+    run: Run, request: PreparedRequest, deliver: Callable[[Send], Awaitable[Reply]]
+) -> Reply:
+    """`deliver` sends within the call's deadline. Raises `SendError`."""
+    session = await _get_session(run, request)
+    reply = await deliver(partial(_send, run, request, session))
+    if reply.status in _TURNED_AWAY:
+        fresh = await _get_session(run, request, rejected=session)
+        if fresh != session:
+            # The server did nothing with it, so even a write may go again.
+            return await deliver(partial(_send, run, request, fresh))
+    return reply
+
+
+async def _send(
+    run: Run,
+    request: PreparedRequest,
+    session: Session,
+    *,
+    send_by: float,
+    answer_by: float,
+    resendable: bool,
+) -> Reply:
+    # Callers choose their own call ids, so two in one session could be the same.
+    message_id = new_id("req")
+    message = {**from_json(request.body or b""), "id": message_id}
+    run.added_headers = tuple(dict(run.added_headers + session.headers(message)).items())
+    answer = await send_message(
+        run.runtime.sender,
+        session.frame(request, message, run.tool.spec.remote.header_params),
+        message_id,
+        send_by=send_by,
+        answer_by=answer_by,
+        resendable=resendable,
+    )
+    return answer.reply
+
+
+async def _get_session(
+    run: Run, request: PreparedRequest, rejected: Session | None = None
+) -> Session:
+    headers = tuple(each for each in request.headers if each[0].lower() != "idempotency-key")
+    address = PreparedRequest("POST", request.url, headers, None, request.allowed_origins)
+    # A server may keep state for a session, so no two customers or credentials share one.
+    key = (run.toolbox.organization_id, run.toolbox.customer_id, address)
+    known = _handshakes.setdefault(run.runtime, {})
+    handshake = known.pop(key, None)
+    if handshake is None or (handshake.done() and not _is_usable(handshake, rejected)):
+        handshake = run.runtime.spawn(_shake_hands(run, address))
+    known[key] = handshake
+    if len(known) > _SESSIONS_KEPT:
+        del known[next(iter(known))]
+    if not handshake.done():
+        await asyncio.wait([handshake], timeout=run.deadline - time.monotonic())
+    if not handshake.done():
+        raise SendError("timeout", "The MCP handshake didn't finish in time", sent=False)
+    if isinstance(ended := handshake.result(), SendError):
+        raise SendError(ended.code, ended.detail, sent=False, status=ended.status)
+    return ended
+
+
+def _is_usable(handshake: _Handshake, rejected: Session | None) -> bool:
+    if handshake.cancelled() or handshake.exception():
+        return False
+    # By identity: another caller may have renewed it already, to one that is equal.
+    return isinstance(handshake.result(), Session) and handshake.result() is not rejected
+
+
+async def _shake_hands(run: Run, address: PreparedRequest) -> Session | SendError:
+    try:
+        deadline = time.monotonic() + run.tool.spec.timeout_ms / 1000
+        return await shake_hands(run.runtime.sender, address, deadline)
+    except SendError as error:
+        # Without its traceback, which would keep the call in memory.
+        return SendError(error.code, error.detail, sent=False, status=error.status)
