@@ -8,12 +8,13 @@ import pytest
 import yaml
 
 from oktivo.core.checks import list_warnings, parse_tool
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Invalid, TooLarge
 from oktivo.core.importers import import_openapi
 from oktivo.core.jsonvalue import as_text
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.request import RequestTemplate
 from oktivo.core.schema import follow_ref
+from oktivo.outbound.addresses import AddressPolicy
 from tests.importers.sending import DATA, needs_data, pairs
 
 INDEX = json.loads((DATA / "openapi/index.json").read_text()) if DATA.is_dir() else []
@@ -65,7 +66,6 @@ def test_line_ends_and_a_byte_order_mark_change_nothing(text, encoding, line_end
         ("[" * 1_000_000, "nest"),
         ("- " * 100_000, "64 levels"),
         ('{"a":' * 100_000, "64 levels"),
-        (b" " * (MAX_DOCUMENT_BYTES + 1), "20 MB"),
         ("", "isn't an OpenAPI document"),
         ("name,age\nJo,7", "isn't an OpenAPI document"),
         ("<!doctype html>", "web page"),
@@ -160,3 +160,21 @@ def test_a_damaged_document_gives_tools_that_save_or_a_refusal(name):
         with suppress(Invalid):
             offered += import_openapi(document, base_url="https://example.com").operations
     assert len({parse_tool(each.tool).tool_name for each in offered}) >= 4
+
+
+def test_an_oversized_document_is_too_large():
+    with pytest.raises(TooLarge, match="20 MB"):
+        import_openapi(b" " * (MAX_DOCUMENT_BYTES + 1))
+
+
+def test_a_barred_server_moves_to_https_or_its_operations_are_skipped():
+    paths = {"/a": {"get": {}}, "/b": {"get": {"servers": [{"url": "http://localhost"}]}}}
+    document = {"openapi": "3.0.0", "servers": [{"url": "http://api.example.com"}], "paths": paths}
+    check_url = AddressPolicy([]).check_url
+    found = import_openapi(document, check_url=check_url)
+    [moved], [skipped] = found.operations, found.skipped
+    assert moved.tool["baseUrl"] == "https://api.example.com"
+    assert "https instead" in moved.warnings[0]
+    assert "private or reserved" in skipped["reason"]
+    with pytest.raises(Invalid, match="baseUrl: The URL must use https"):
+        import_openapi(document, base_url="http://api.example.com", check_url=check_url)

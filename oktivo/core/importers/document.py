@@ -4,11 +4,13 @@ import html
 import json
 import re
 
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Invalid, TooLarge
 from oktivo.core.importers.yaml_reader import parse_yaml
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.schema import follow_ref
+
+TOO_LARGE = f"The document is too large: the limit is {MAX_DOCUMENT_BYTES >> 20} MB"
 
 _MARKUP = re.compile(r"</?(?:a|b|br|code|div|em|i|li|ol|p|span|strong|ul)\b[^<>]*+>|[\x00-\x1f]")
 _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()\s]*+\)")
@@ -20,7 +22,7 @@ class Unimportable(Exception):
 
 
 def read_document(data: bytes | str) -> JsonObject:
-    """Raises `Invalid` about `document`, naming the cause."""
+    """Raises `Invalid` about `document`, naming the cause, or `TooLarge`."""
     try:
         return _check_version(_parse(data))
     except Invalid as error:
@@ -57,6 +59,8 @@ def text_of(value: Json) -> str:
 
 def prose_of(value: Json, longest: int) -> str:
     """A description as one short run of plain text, since a model pays for it on every turn."""
+    if value is None:
+        return ""
     text = _LINK.sub(r"\1", _MARKUP.sub(" ", text_of(value)[: longest * 4]))
     text = " ".join(html.unescape(text).split())
     if len(text) <= longest:
@@ -67,7 +71,7 @@ def prose_of(value: Json, longest: int) -> str:
 
 def _parse(data: bytes | str) -> Json:
     if len(data) > MAX_DOCUMENT_BYTES:
-        raise Invalid(f"The document is too large: the limit is {MAX_DOCUMENT_BYTES >> 20} MB")
+        raise TooLarge(TOO_LARGE, {"document": [TOO_LARGE]})
     try:
         text = data if isinstance(data, str) else data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:

@@ -1,8 +1,9 @@
 """An OpenAPI document's operations as tools. Each one offered can be saved as it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import get_args
 
 from oktivo.core.checks import parse_tool
@@ -22,7 +23,7 @@ from oktivo.core.importers.merging import Merger
 from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.importers.placing import place_inputs
 from oktivo.core.importers.security import Security, list_requirements, read_security
-from oktivo.core.importers.servers import find_base_url
+from oktivo.core.importers.servers import admit_server, find_base_url
 from oktivo.core.jsonvalue import JsonObject, dump_json
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.origins import origin_of, split_url
@@ -69,13 +70,21 @@ class _Route:
 
 
 def import_openapi(
-    document: bytes | str | JsonObject, *, base_url: str = "", source_url: str = ""
+    document: bytes | str | JsonObject,
+    *,
+    base_url: str = "",
+    source_url: str = "",
+    check_url: Callable[[str], object] = split_url,
 ) -> OpenApiImport:
-    """`base_url` replaces the servers. Raises `Invalid` about `document` or `baseUrl`."""
+    """`base_url` replaces the servers, and `check_url` raises `ValueError` for one that is barred.
+
+    Raises `Invalid` about `document` or `baseUrl`, or else `TooLarge`.
+    """
     data = dump_json(document) if isinstance(document, dict) else document
+    base_url = _check_base_url(base_url, check_url)
     root = read_document(data)
     skipped: list[dict[str, str]] = []
-    routes = list(_list_routes(root, _check_base_url(base_url), source_url, skipped))
+    routes = list(_list_routes(root, base_url, source_url, skipped))
     base_url = next(filter(None, (route.base_url for route in routes)), "")
     if routes and not base_url:
         problem = "The document names no full server address: enter the API's base URL"
@@ -84,28 +93,32 @@ def import_openapi(
     merger, names, operations = Merger(root), Names(), []
     # Shared schemas are written out in each tool, so a small document could yield a vast result.
     room = MAX_DOCUMENT_BYTES // _BYTES_PER_TOKEN
+    admit = cache(partial(admit_server, check_url=check_url))
     for route in routes:
         try:
             if room < 0 or merger.steps > _STEPS_ALLOWED + len(data) // 4:
                 raise Unimportable("The schemas before it expand too far: split the document")
-            operations.append(_convert(route, merger, security, names))
+            operations.append(_convert(route, merger, security, names, admit(route.base_url)))
             room -= operations[-1].tokens
         except (Unimportable, Invalid) as error:
             skipped.append({"operation": route.label, "reason": str(error)})
     title = prose_of(object_of(root.get("info")).get("title"), 100) or "Imported API"
-    origins = list(dict.fromkeys(origin_of(each.tool["baseUrl"]) for each in operations))
+    base_urls = dict.fromkeys(each.tool["baseUrl"] for each in operations)
+    origins = list(dict.fromkeys(map(origin_of, base_urls)))
     connection = {"name": title, "origins": origins, "auth": security.auth}
     has_connection = security.auth and origins
+    base_url = next(iter(base_urls), base_url)
     return OpenApiImport(
         title, base_url, operations, skipped, connection if has_connection else None
     )
 
 
-def _check_base_url(url: str) -> str:
+def _check_base_url(url: str, check_url: Callable[[str], object]) -> str:
     if not url.strip():
         return ""
     with blame("baseUrl"):
         origin, rest = split_url(url)
+        check_url(origin)
         if re.search(r"[?#{]", rest):
             raise ValueError("Enter the base URL without a query, a fragment or variables")
     return origin + rest.rstrip("/")
@@ -114,7 +127,7 @@ def _check_base_url(url: str) -> str:
 def _list_routes(
     root: JsonObject, chosen: str, source_url: str, skipped: list[dict[str, str]]
 ) -> Iterator[_Route]:
-    count = 0
+    count, usual = 0, find_base_url([root], chosen, source_url)
     for path, written in root["paths"].items():
         try:
             item = {} if path.startswith("x-") else resolve(root, written)
@@ -127,14 +140,16 @@ def _list_routes(
                     problem = f"It has over {_MOST_OPERATIONS:,} operations: split it"
                     raise Invalid.about("document", problem)
                 levels = [operation, item, root]
-                yield _Route(key.upper(), path, levels, find_base_url(levels, chosen, source_url))
+                has_own = "servers" in operation or "servers" in item or "schemes" in operation
+                base_url = find_base_url(levels, chosen, source_url) if has_own else usual
+                yield _Route(key.upper(), path, levels, base_url)
 
 
-def _convert(route: _Route, merger: Merger, security: Security, names: Names) -> Operation:
+def _convert(
+    route: _Route, merger: Merger, security: Security, names: Names, base_url: str
+) -> Operation:
     if route.method not in get_args(Method):
         raise Unimportable("A tool's method is GET, POST, PUT, PATCH or DELETE")
-    if not route.base_url:
-        raise Unimportable("It has no full server address: enter a base URL")
     operation, _, root = route.levels
     # Some documents tell operations on one path apart by a fragment, which is never sent.
     path = "/" + route.path.partition("#")[0].strip().removeprefix("/")
@@ -143,6 +158,8 @@ def _convert(route: _Route, merger: Merger, security: Security, names: Names) ->
     inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
     inputs.items += [Input(location, name, {}, True) for location, name in companions]
     fields, warnings = place_inputs(merger, security, path, inputs)
+    if base_url != route.base_url:
+        warnings.insert(0, "The document's server is plain http, so the tool uses https instead")
     if operation.get("deprecated") is True:
         warnings.insert(0, "The API marks this operation as deprecated")
     name = snake_case(text_of(operation.get("operationId")), "call")
@@ -151,7 +168,7 @@ def _convert(route: _Route, merger: Merger, security: Security, names: Names) ->
         "toolDescription": _describe(route),
         "displayName": prose_of(operation.get("summary"), 80).removesuffix("."),
         "method": route.method,
-        "baseUrl": route.base_url,
+        "baseUrl": base_url,
         **fields,
     }
     seen_by_model = [tool["toolName"], tool["toolDescription"], parse_tool(tool).parameter_schema]

@@ -1,9 +1,10 @@
 """The base URL of an OpenAPI operation."""
 
 import re
+from collections.abc import Callable
 from urllib.parse import urljoin
 
-from oktivo.core.importers.document import list_of, object_of, text_of
+from oktivo.core.importers.document import Unimportable, list_of, object_of, text_of
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.origins import split_url
 
@@ -17,6 +18,20 @@ def find_base_url(levels: list[JsonObject], chosen: str, source_url: str) -> str
         return chosen + written[0].rstrip("/") if is_path and not split_url(chosen)[1] else chosen
     usable = [url for each in written if (url := _complete(each, source_url))]
     return min(usable, key=lambda url: not url.startswith("https:"), default="")
+
+
+def admit_server(url: str, check_url: Callable[[str], object]) -> str:
+    """The URL or, where only plain http is barred, the same over https."""
+    if not url:
+        raise Unimportable("It has no full server address: enter a base URL")
+    for candidate in (url, re.sub("^http:", "https:", url)):
+        try:
+            check_url(split_url(candidate)[0])
+        except ValueError as error:
+            problem = str(error)
+        else:
+            return candidate
+    raise Unimportable(f"Its server, {url}, can't be used. {problem}")
 
 
 def _list_servers(levels: list[JsonObject]) -> list[str]:

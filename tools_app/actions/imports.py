@@ -1,0 +1,153 @@
+"""Saving many new tools, their connection and their links: all of it, or none.
+
+On SQLite, live calls wait to be logged while a transaction is open. So every tool is checked and
+built first, and the transaction only inserts rows.
+"""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.audit import action, record
+from oktivo.connections.actions import create_connection
+from oktivo.connections.selectors import check_fits, get_attachable
+from oktivo.core.checks import list_warnings
+from oktivo.core.errors import Conflict, Invalid
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.core.origins import origin_of
+from oktivo.storage import upsert
+from tools_app.actions.links import count_tools
+from tools_app.actions.tools import NAME_TAKEN, next_revision
+from tools_app.models import Link, Revision, Tool
+from tools_app.planning import plan_tool
+from tools_app.selectors import require_tools
+
+_PAUSE_FOR_LIVE_CALLS = 0.001
+
+
+def import_tools(
+    actor: Actor,
+    *,
+    title: str,
+    tools: Mapping[str, JsonObject],
+    connection: JsonObject | str | None = None,
+    agent_ids: Collection[str] = (),
+) -> list[Tool]:
+    """Makes untested shared tools. A refusal about one names it as `tools.<its key>`.
+
+    `connection` is a stored one's id, or the `name` and `auth` of one to make.
+    """
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    if not 0 < len(tools) <= MAX_TOOLS_PER_AGENT:
+        raise Invalid(f"Choose from 1 to {MAX_TOOLS_PER_AGENT} operations")
+    customer_id, secret_names = actor.customer_id, ()
+    if isinstance(connection, str):
+        stored = get_attachable(actor, connection)
+        customer_id, secret_names = stored.customer_id, stored.public_auth.get("secretNames", ())
+    elif connection:
+        secret_names = connection["auth"].get("secrets", ())
+    built, problems = {}, {}
+    for key, fields in tools.items():
+        try:
+            built[key] = _build(actor, {**fields, "customerUID": customer_id}, secret_names)
+        except Invalid as error:
+            problems[f"tools.{key}"] = error.errors.get("toolName") or [error.message]
+        time.sleep(_PAUSE_FOR_LIVE_CALLS)
+    if problems:
+        raise Invalid("Some of the tools can't be saved", problems)
+    rows = {key: (tool, next_revision(actor, tool, "created")) for key, tool in built.items()}
+    base_urls = {tool.spec.base_url for tool in built.values()}
+    _insert(actor, title, rows, sorted(set(map(origin_of, base_urls))), connection, agent_ids)
+    return list(built.values())
+
+
+def list_taken_names(actor: Actor) -> set[str]:
+    """Shared tools' names are unique across an organization's customers."""
+    shared = Tool.unscoped.filter(
+        organization_id=actor.organization_id, agent=None, deleted_at=None
+    )
+    return set(shared.values_list("name", flat=True))
+
+
+def _build(actor: Actor, fields: JsonObject, secret_names: Collection[str]) -> Tool:
+    plan = plan_tool(actor, fields)
+    tool = Tool(
+        id=new_id("stl"),
+        organization_id=actor.organization_id,
+        customer_id=plan.customer_id,
+        user_id=actor.user_id,
+        fields=plan.spec.to_json(),
+        name=plan.spec.tool_name,
+        kind=plan.spec.kind,
+        warnings=list_warnings(plan.spec, secret_names),
+    )
+    tool.spec = plan.spec
+    return tool
+
+
+@action
+def _insert(
+    actor: Actor,
+    title: str,
+    rows: Mapping[str, tuple[Tool, Revision]],
+    origins: Sequence[str],
+    connection: JsonObject | str | None,
+    agent_ids: Collection[str],
+) -> None:
+    _check_names(actor, {key: tool.name for key, (tool, _) in rows.items()})
+    tools = [tool for tool, _ in rows.values()]
+    customer_id = tools[0].customer_id
+    agents = _get_agents(actor, agent_ids, customer_id, len(tools))
+    if connection:
+        attached = (
+            get_attachable(actor, connection)
+            if isinstance(connection, str)
+            else create_connection(actor, fields={**connection, "origins": origins})
+        )
+        for origin in origins:
+            check_fits(attached, customer_id=customer_id, origin=origin)
+        for tool, revision in rows.values():
+            tool.connection_id = revision.connection_id = attached.id
+            revision.auth = {"connectionId": attached.id}
+    upsert(tools)
+    upsert([revision for _, revision in rows.values()])
+    upsert([Link(id=new_id("lnk"), tool_id=t.id, agent_id=a.id) for a in agents for t in tools])
+    more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
+    record(
+        actor,
+        "tool.imported",
+        tools[0].id,
+        f"{tools[0].name}{more} from {title}",
+        customer_id=customer_id,
+        toolNames=[tool.name for tool in tools],
+        agentIds=[agent.id for agent in agents],
+    )
+
+
+def _check_names(actor: Actor, names: Mapping[str, str]) -> None:
+    taken, problems = list_taken_names(actor), {}
+    for key, name in names.items():
+        if name in taken:
+            problems[f"tools.{key}"] = [NAME_TAKEN]
+        taken.add(name)
+    if problems:
+        raise Conflict(NAME_TAKEN, problems)
+
+
+def _get_agents(
+    actor: Actor, agent_ids: Collection[str], customer_id: str | None, added: int
+) -> list[Agent]:
+    agents = [get_agent(actor, agent_id) for agent_id in dict.fromkeys(agent_ids)]
+    counts = count_tools(agent_ids)
+    for agent in agents:
+        require_tools(agent)
+        if customer_id not in (None, agent.customer_id):
+            problem = f"{agent.name} belongs to another customer than this connection"
+            raise Invalid.about("agentIds", problem)
+        if (room := MAX_TOOLS_PER_AGENT - counts[agent.id]) < added:
+            raise Invalid.about("agentIds", f"{agent.name} has room for only {room} more tools")
+    return agents
