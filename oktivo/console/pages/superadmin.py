@@ -7,6 +7,7 @@ from django.shortcuts import render
 
 from oktivo.accounts.actions import found_organization, set_plan
 from oktivo.accounts.selectors import found, list_organizations
+from oktivo.console.pages.migration import describe_migration
 from oktivo.console.pages.presenting import FEATURES, show_form
 from oktivo.core.errors import Invalid
 from oktivo.web.forms import Form, errors_onto, posted
@@ -35,7 +36,9 @@ def show_organizations(request: ActorRequest) -> HttpResponse:
     q = search.cleaned_data["q"] if search.is_valid() else ""
     matching = list_organizations(request.actor).filter(name__icontains=q).order_by("name", "id")
     context = {"page": paginate(request, matching), "features": FEATURES, "q": q}
-    return render(request, "console/organizations.html", context)
+    return render(
+        request, "console/organizations.html", context | describe_migration(request.actor)
+    )
 
 
 @page(methods=FORM, role="superadmin")

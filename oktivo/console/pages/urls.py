@@ -1,6 +1,14 @@
 from django.urls import path
 
-from oktivo.console.pages import account, integrations, keys, organization, superadmin, users
+from oktivo.console.pages import (
+    account,
+    integrations,
+    keys,
+    migration,
+    organization,
+    superadmin,
+    users,
+)
 
 app_name = "console"
 urlpatterns = [
@@ -26,6 +34,7 @@ urlpatterns = [
     path("settings/signing/rotate", organization.rotate_signing, name="rotate-signing"),
     path("settings/alerts", organization.edit_alerts, name="alerts"),
     path("superadmin", superadmin.show_organizations, name="organizations"),
+    path("superadmin/migration", migration.show_migration, name="migration"),
     path("superadmin/organizations/new", superadmin.add_organization, name="add-organization"),
     path("superadmin/organizations/<organization_id>/plan", superadmin.switch_feature, name="plan"),
 ]
