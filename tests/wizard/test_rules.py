@@ -1,0 +1,178 @@
+"""The list, and the rules of drafts, where no browser is needed."""
+
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from oktivo.accounts.access import Feature
+from tests.browser import Site, assert_queries_dont_grow
+from tests.tenants import data
+from tools_app.drafts import purge_drafts
+from tools_app.models import Draft
+
+KEY = "sk-live-0123456789abcdef"
+BASICS = {"toolName": "find", "toolDescription": "Finds", "effect": "read"}
+
+
+class Wizard:
+    def __init__(self, site, path="/tools/new/client"):
+        self.site = site
+        self.url = site.get(path).headers["location"].removesuffix("basics")
+
+    def get(self, step):
+        return self.site.get(self.url + step)
+
+    def post(self, step, fields=(), do="next"):
+        return self.site.post(self.url + step, data={**dict(fields), "do": do})
+
+    def save(self, do="save"):
+        self.post("agents")
+        return self.post("verify", do=do).headers.get("location") == "/tools"
+
+
+def listed(site, **query):
+    return re.findall(r'class="title"[^>]*>(\w+)', site.get("/tools", params=query).text)
+
+
+def test_the_lists_queries_dont_grow_with_its_rows(tenant, api, agent, endpoint):
+    def add_row(number):
+        api.add_tool(endpoint.url, agent, toolName=f"shared_{number}")
+        api.add_tool(endpoint.url, agentId=api.add_agent(), toolName=f"inline_{number}")
+        api.invoke(agent, toolName=f"shared_{number}")
+
+    assert_queries_dont_grow(tenant.admin, "/tools", add_row)
+
+
+def test_the_list_is_searched_and_filtered_and_says_what_is_overridden(site, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, toolDescription="Réserve a (table)")
+    api.add_tool(endpoint.url, toolName="notify", kind="webhook", path="/hooks/sms")
+    assert listed(site, q=" RÉSERVE (Table ") == ["book"]
+    assert listed(site, q="sms") == listed(site, type="webhook") == ["notify"]
+    assert listed(site, q="headers") == listed(site, q="\0%") == []
+    assert "Overridden" not in site.get("/tools").text
+    api.add_tool(endpoint.url, agentId=agent)
+    assert site.get("/tools").text.count("Overridden by an inline tool for Front desk") == 1
+    assert site.get("/tool-library").headers["location"] == "/tools"
+
+
+def test_the_switch_holds_for_the_next_call(site, api, agent, endpoint):
+    url = f"/tools/{api.add_tool(endpoint.url, agent)['toolId']}/active"
+    site.post(url)
+    assert api.invoke(agent)["error"] == "tool_not_found"
+    site.post(url, data={"active": "on"})
+    assert api.invoke(agent)["success"]
+
+
+def test_without_the_feature_there_are_no_cards_and_no_wizard(server, tenant):
+    customer = tenant.add_customer(features=[Feature.IVR_CALL_TRANSFER])
+    site = Site(server, tenant.add_user("editor", customer))
+    text = site.get("/tools").text
+    assert "an org admin switches it on" in text
+    assert "Add client tool" not in text
+    assert site.get("/tools/new/client").status_code == 403
+
+
+def test_a_member_can_test_a_shared_tool_but_neither_change_it_nor_copy_its_key(
+    server, tenant, site, api, endpoint
+):
+    tool_id = api.add_tool(endpoint.url, auth={"type": "bearer", "token": KEY})["toolId"]
+    member = Site(server, tenant.add_user("editor"))
+    opened = member.get(f"/tools/edit/client?id={tool_id}", follow_redirects=True)
+    assert "an org admin can change it" in opened.text
+    tested = member.post(opened.url).text
+    assert "The test passed" in tested
+    assert KEY not in tested
+    assert member.post(f"/tools/{tool_id}/delete").status_code == 403
+
+    for client in (site, member):
+        client.post(f"/tools/{tool_id}/duplicate")
+    copies = {tool["toolName"]: tool["auth"]["type"] for tool in data(api.get("/shared-tools"))}
+    assert copies == {"book": "bearer", "book_copy": "bearer", "book_copy_2": "none"}
+
+
+def test_a_draft_is_encrypted_private_and_expires(server, tenant, site):
+    wizard = Wizard(site)
+    wizard.post("settings", {"auth-type": "bearer", "auth-token": KEY})
+    drafts = Draft.unscoped.filter(organization=tenant.organization)
+    assert KEY not in drafts.get().sealed_state + wizard.get("settings").text
+    assert Site(server, tenant.add_user("admin")).get(wizard.url).status_code == 302
+    purge_drafts()
+    assert wizard.get("basics").status_code == 200
+    drafts.update(expires_at=timezone.now() - timedelta(seconds=1))
+    assert wizard.get("basics").status_code == 302
+    purge_drafts()
+    assert not drafts.exists()
+
+
+@pytest.mark.parametrize(
+    ("basics", "endpoint_fields", "do", "is_saved"),
+    [
+        ({}, {}, "save", False),
+        ({}, {}, "save:untested", False),
+        ({"effect": "write"}, {}, "save", False),
+        ({"effect": "write"}, {}, "save:untested", True),
+        ({}, {"mock": "on", "url": ""}, "save", True),
+        ({"kind": "local"}, None, "save", True),
+    ],
+)
+def test_what_can_be_saved_without_a_test(
+    site, api, endpoint, basics, endpoint_fields, do, is_saved
+):
+    wizard = Wizard(site)
+    wizard.post("basics", {**BASICS, **basics})
+    if endpoint_fields is not None:
+        wizard.post("endpoint", {"url": endpoint.url, **endpoint_fields})
+    assert wizard.save(do) == is_saved
+    assert len(data(api.get("/shared-tools"))) == is_saved
+
+
+def test_a_saved_connection_can_be_chosen(site, api, agent, endpoint):
+    auth = {"type": "bearer", "token": KEY}
+    fields = {"name": "Shop", "origins": [endpoint.url], "auth": auth}
+    connection_id = data(api.post("/connections", json=fields))["connectionId"]
+    wizard = Wizard(site, f"/tools/new/client?agent={agent}&inline=1")
+    wizard.post("basics", {**BASICS, "effect": "write"})
+    wizard.post("endpoint", {"url": endpoint.url})
+    wizard.post("settings", {"connectionId": connection_id, "isActive": "on"})
+    wizard.post("verify", do="save:untested")
+    assert api.invoke(agent, toolName="find")["success"]
+    assert endpoint.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+
+def test_a_stored_secret_must_be_entered_again_for_another_origin(site, api, endpoint):
+    tool = api.add_tool(endpoint.url, auth={"type": "bearer", "token": KEY})
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    wizard.post("endpoint", {"url": "https://api.example.com"})
+    assert "Enter this secret again" in wizard.get("verify").text
+    assert not wizard.save("save:untested")
+    wizard.post("settings", {"auth-type": "bearer", "auth-token": "another"})
+    assert wizard.save("save:untested")
+
+
+def test_a_schema_that_a_provider_would_refuse_is_warned_of(site):
+    wizard = Wizard(site)
+    wizard.post("body", {"strict": "on"}, do="editor:json")
+    assert "OpenAI" not in wizard.get("body").text
+    rules = '{"description": "Tags", "type": "object", "additionalProperties": true}'
+    wizard.post("body", {"strict": "on", "parameterSchema": f'{{"properties": {{"a": {rules}}}}}'})
+    assert "OpenAI" in wizard.get("body").text
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["\0", "[1]", '{"properties": {"a": 1, "b": {"type": {}}}, "required": [[]]}', "{{user.x}}"],
+)
+def test_bad_input_on_any_step_is_explained_and_never_saved(site, typed):
+    wizard = Wizard(site)
+    wizard.post("body", do="editor:json")
+    names = ["toolName", "url", "parameterSchema", "bodyTemplate", "fixedParams", "timeoutMs"]
+    names += ["parentToolId", "failWhen", "mockResponse", "agents", "auth-token"]
+    steps = ["basics", "endpoint", "body", "settings", "agents", "verify"]
+    for step in steps:
+        assert wizard.post(step, dict.fromkeys(names, typed)).status_code in (200, 302)
+    for do in ("editor:builder", "sample:x", "declare:x", "pick:[", "test"):
+        assert wizard.post("body", {"parameterSchema": typed}, do=do).status_code < 500
+    assert {wizard.get(step).status_code for step in steps} == {200}
+    assert not wizard.save()
