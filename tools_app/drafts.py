@@ -46,6 +46,8 @@ class ToolDraft:
     passed: str = ""
     # Input that can't be read as a field's value yet, such as half-written JSON.
     unread: JsonObject = field(default_factory=dict, repr=False)
+    # Kept apart from `auth`, so that a look at another type of auth doesn't lose them.
+    entered_secrets: dict[str, str] = field(default_factory=dict, repr=False)
     test_values: dict[str, str] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
     edits_raw_schema: bool = False
@@ -66,7 +68,7 @@ class ToolDraft:
 
     def to_fields(self) -> JsonObject:
         """What `plan_tool` takes."""
-        fields = move_credentials(self.values)[0]
+        fields = _move_credentials(self.values)[0]
         if fields["kind"] == "local" and self.opened_fields.get("kind") != "local":
             fields |= {name: _BLANK[name] for name in _REACHING}
             named = self.opened_fields.get("auth", {}).get("secretNames", ())
@@ -77,7 +79,7 @@ class ToolDraft:
 
     def hide_credentials(self) -> list[str]:
         """Moves those typed into a header or the URL to `auth`, and gives their names."""
-        self.fields, moved = move_credentials(self.fields)
+        self.fields, moved = _move_credentials(self.fields)
         if moved:
             self.fields["connectionId"] = None
         return moved
@@ -147,6 +149,20 @@ def discard_draft(actor: Actor, draft_id: str) -> None:
 
 def purge_drafts() -> None:
     Draft.unscoped.filter(expires_at__lte=timezone.now()).delete()
+
+
+def _move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
+    """One that is typed where the tool's auth already goes replaces that auth."""
+    auth = fields.get("auth", {})
+    named = {"secrets": auth["secrets"]} if "secrets" in auth else {}
+    replaced, moved = move_credentials({**fields, "auth": {"type": "none", **named}})
+    if moved and _place_of(replaced["auth"]) == _place_of(auth):
+        return replaced, moved
+    return move_credentials(fields)
+
+
+def _place_of(auth: JsonObject) -> tuple[str, str]:
+    return auth.get("queryName", ""), (auth.get("headerName") or "Authorization").lower()
 
 
 def _list_drafts(actor: Actor) -> QuerySet[Draft]:

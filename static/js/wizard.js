@@ -39,6 +39,13 @@
     navigator.sendBeacon(byId("wizard").action, typed);
   });
 
+  // So that Tab starts in the step, and not in the sidebar.
+  if (document.activeElement === document.body) byId("step").focus({ preventScroll: true });
+
+  on("change", "[name=retryOnFailure]", ({ checked, form }) => {
+    form.elements.maxRetries.value = checked ? Number(form.elements.maxRetries.value) || 2 : 0;
+  });
+
   // A step that is drawn again keeps its open folds and its place in the reply.
 
   let kept = { folds: [] };

@@ -1,5 +1,6 @@
 """The list, and the rules of drafts, where no browser is needed."""
 
+import html
 import re
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Feature
 from tests.browser import Site, assert_queries_dont_grow
+from tests.servers import wait_for
 from tests.tenants import data
 from tools_app.drafts import purge_drafts
 from tools_app.models import Draft
@@ -176,3 +178,53 @@ def test_bad_input_on_any_step_is_explained_and_never_saved(site, typed):
         assert wizard.post("body", {"parameterSchema": typed}, do=do).status_code < 500
     assert {wizard.get(step).status_code for step in steps} == {200}
     assert not wizard.save()
+
+
+def test_a_key_typed_into_a_header_replaces_the_stored_one(site, api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, auth={"type": "bearer", "token": "the old one"})
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    header = {"headers-key": "Authorization", "headers-value": f"Bearer {KEY}"}
+    typed = wizard.post("endpoint", {**header, "headers-enabled": "on", "autosave": 1, "turn": 0})
+    assert KEY not in typed.text + wizard.get("endpoint").text
+    wizard.post("verify", do="save:untested")
+    api.invoke(agent)
+    assert endpoint.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+
+def test_a_key_survives_a_look_at_another_type_of_auth_but_an_example_is_asked_for(site, endpoint):
+    for key, is_asked_for in ((KEY, False), ("$API_KEY", True)):
+        wizard = Wizard(site)
+        command = f'curl {endpoint.url} -H "Authorization: Bearer {key}"'
+        wizard.post("basics", {"curl": command})
+        for kind in ("basic", "bearer"):
+            wizard.post("settings", {"auth-type": kind, "autosave": 1, "turn": 0})
+        assert ("Fill this in" in wizard.get("settings&problems=1").text) == is_asked_for
+
+
+def test_an_edit_that_is_typed_and_undone_needs_no_test(site, api, endpoint):
+    tool = api.add_tool(f"{endpoint.url}/v1", bodyType="raw", bodyTemplate="a\r\nb\nc")
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    for typo in ("x", ""):
+        wizard.post("endpoint", {"url": f"{endpoint.url}/v1{typo}"})
+        wizard.post("body", {"bodyTemplate": f"a\r\nb\r\nc{typo}"})
+    assert wizard.save()
+    assert data(api.get(f"/shared-tools/{tool['toolId']}")) == tool
+
+
+def test_a_late_autosave_cant_undo_an_import(site, endpoint):
+    wizard = Wizard(site)
+    wizard.post("basics", {"curl": f"curl {endpoint.url}/orders"}, do="import")
+    wizard.post("basics", {"toolName": "", "autosave": 1, "turn": 0})
+    assert 'value="get_orders"' in wizard.get("basics").text
+
+
+def test_a_field_picked_from_a_huge_reply_reaches_the_model(site, api, agent, endpoint):
+    endpoint.reply({"total count": 900, "orders": [{"note": "x" * 500}] * 900})
+    wizard = Wizard(site, f"/tools/new/client?agent={agent}&inline=1")
+    wizard.post("basics", BASICS)
+    wizard.post("endpoint", {"url": endpoint.url})
+    wizard.post("verify", do="test")
+    offered = wait_for(lambda: re.search(r'value="(pick:[^"]*)', wizard.get("verify").text))
+    wizard.post("verify", do=html.unescape(offered[1]))
+    wizard.post("verify", do="save")
+    assert api.invoke(agent, toolName="find")["result"] == {"total_count": 900}

@@ -92,7 +92,12 @@ def test_a_webhook_says_why_its_test_failed_keeps_the_input_and_goes_stale(page,
     expect(page.locator("#preview")).to_contain_text("onerror")
     page.reload()
     expect(page.get_by_label("Parameter Description")).to_have_value(MARKUP)
-    jump(page, "Agents")
+    go_on(page, "Auth & Settings")
+    page.get_by_text("Timeout, retries and limits").click()
+    with page.expect_response(re.compile("step=settings")):
+        page.get_by_label("Retry when it fails").check()
+    page.get_by_label("Ask a person").check()
+    go_on(page, "Agents")
     press(page, "Next")
     confirm(page)
     page.get_by_label("seats").fill("4")
@@ -120,7 +125,9 @@ def test_a_webhook_says_why_its_test_failed_keeps_the_input_and_goes_stale(page,
     press(page, "Save tool")
     expect(page.get_by_role("row", name="book")).to_contain_text("No agents")
     assert endpoint.requests[-1].json()["input"] == {"seats": 4}
-    assert data(api.get("/shared-tools"))[0]["kind"] == "webhook"
+    [saved] = data(api.get("/shared-tools"))
+    settings = [saved[name] for name in ("kind", "maxRetries", "requiresConfirmation")]
+    assert settings == ["webhook", 2, True]
 
 
 def test_agents_are_ticked_on_reopening_and_unticking_all_warns_then_detaches(

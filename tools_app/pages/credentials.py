@@ -11,12 +11,18 @@ from oktivo.web.forms import SecretField
 from tools_app.drafts import ToolDraft
 
 _SECRET = frozenset({"token", "password", "clientSecret"})
+_MAY_BE_HIDDEN = {
+    "bearer": ("token",),
+    "api_key": ("token",),
+    "basic": ("username", "password"),
+    "oauth2": ("clientSecret",),
+}
 
 
 def auth_form(draft: ToolDraft) -> AuthForm:
     auth = draft.values["auth"]
     is_stored = _opened(draft).get("type") == auth["type"]
-    form = AuthForm(stored=_public(draft))
+    form = AuthForm(stored=public_auth(draft))
     for name, field in form.fields.items():
         if isinstance(field, SecretField):
             field.is_set = field.is_set and (is_stored or bool(auth.get(to_camel(name))))
@@ -24,7 +30,7 @@ def auth_form(draft: ToolDraft) -> AuthForm:
 
 
 def take_auth(draft: ToolDraft, data: QueryDict) -> None:
-    form = AuthForm(data, stored=_public(draft))
+    form = AuthForm(data, stored=public_auth(draft))
     if not form.is_valid():
         return
     before, sent = draft.values["auth"], form.to_auth()
@@ -32,8 +38,9 @@ def take_auth(draft: ToolDraft, data: QueryDict) -> None:
     kept = {name: value for name, value in before.get("secrets", {}).items() if value != ""}
     named = {**kept, **sent.pop("secrets")}
     named = {name: value for name, value in named.items() if value is not None or name in stored}
-    if before["type"] == sent["type"]:
-        sent = {**{key: before[key] for key in before.keys() & {*_SECRET, "username"}}, **sent}
+    draft.entered_secrets |= {key: before[key] for key in before.keys() & {*_SECRET, "username"}}
+    needed = draft.entered_secrets.keys() & _MAY_BE_HIDDEN.get(sent["type"], ())
+    sent = {**{key: draft.entered_secrets[key] for key in needed}, **sent}
     auth = {**sent, "secrets": named} if named else sent
     is_untouched = _filled(auth) == without(_opened(draft), frozenset({"secretNames"}))
     draft.fields["auth"] = _opened(draft) if is_untouched else auth
@@ -48,7 +55,7 @@ def _opened(draft: ToolDraft) -> JsonObject:
     return opened
 
 
-def _public(draft: ToolDraft) -> JsonObject:
+def public_auth(draft: ToolDraft) -> JsonObject:
     auth, opened = draft.values["auth"], _opened(draft)
     hidden = {*_SECRET, "secrets"}
     if auth["type"] == "basic" and auth.get("username") != opened.get("username"):

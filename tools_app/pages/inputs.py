@@ -69,9 +69,17 @@ def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> N
         draft.unread.pop(each.name, None)
         if as_posted(entered) != as_posted(shown[each.name]):
             try:
-                draft.fields |= each.read(entered, draft.values)
+                draft.fields |= _undo(draft, each, entered) or each.read(entered, draft.values)
             except Invalid:
                 draft.unread[each.name] = entered
+
+
+def _undo(draft: ToolDraft, changed: Input, entered: Json) -> JsonObject:
+    """An input that is put back as it was gives back the stored value, to the byte."""
+    opened = draft.opened_fields
+    if not opened or as_posted(entered) != as_posted(changed.show(ToolDraft(opened).values)):
+        return {}
+    return {name: opened[name] for name in opened.keys() & {changed.name, *changed.covers}}
 
 
 def as_posted(value: Json) -> Json:
@@ -114,11 +122,14 @@ def json_value(name: str, label: str, help_text: str, blank: Json, **attrs: Any)
     )
 
 
-def number(name: str, label: str, help_text: str, least: int, most: int, unit: int = 1) -> Input:
-    """Shown in `unit`s of the field, such as seconds. Only a limit may be left empty."""
+def number(
+    name: str, label: str, help_text: str, least: int, most: int, *, is_optional: bool = False
+) -> Input:
+    """A field in milliseconds is shown in seconds."""
+    unit = 1000 if name.endswith("Ms") else 1
 
     def read(entered: str, _: JsonObject) -> JsonObject:
-        if not entered.strip() and name.startswith("maxCalls"):
+        if is_optional and not entered.strip():
             return {name: None}
         is_number = re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,3})?", entered.strip())
         if not is_number or not least <= float(entered) <= most:

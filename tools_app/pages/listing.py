@@ -81,8 +81,7 @@ def _match(search: str) -> Q:
     for word in search[:200].split()[:8]:
         # Within these values only, since every tool's JSON has words such as "query" and "path".
         in_text = rf'"(toolDescription|displayName|baseUrl|path)": ?"([^"\\]|\\.)*{escape(word)}'
-        has_text = Q(fields__icontains=word) & Q(fields__iregex=in_text)
-        match &= Q(name__icontains=word) | Q(id=word) | has_text
+        match &= Q(name__icontains=word) | Q(id=word) | Q(fields__iregex=in_text)
     return match
 
 

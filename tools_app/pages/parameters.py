@@ -4,12 +4,14 @@ A row carries the schema that it was drawn from, and changes only what was chang
 whatever the builder can't show passes through.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+
+from django.http import QueryDict
 
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
 from oktivo.core.placeholders import PLACEHOLDER
+from oktivo.core.schema import PARAMETER_NAME
 from oktivo.core.shape import without
 from tools_app.drafts import ToolDraft
 from tools_app.pages import inputs
@@ -79,14 +81,15 @@ def declare(draft: ToolDraft, name: str) -> None:
     }
 
 
-def follow_renames(draft: ToolDraft, rows: Sequence[Row]) -> None:
+def follow_renames(draft: ToolDraft, data: QueryDict) -> None:
     """A renamed parameter takes its placeholders, its settings and its test value with it."""
     now = parameters_of(draft.values)
+    rows = zip(*(data.getlist(f"parameterSchema-{cell}") for cell in ("was", "name")), strict=False)
     renamed = {
-        row["was"]: name
-        for row in rows
-        if row["was"] not in ("", *now)
-        and PLACEHOLDER.fullmatch(f"{{{{{(name := row['name'])}}}}}")
+        was: name
+        for was, typed in rows
+        if was and was not in now and (name := typed.strip()) in now
+        if PARAMETER_NAME.fullmatch(name)
     }
     if not renamed:
         return

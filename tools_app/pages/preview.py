@@ -1,6 +1,7 @@
 """What a draft would send, and what the model would be told, however unfinished it is."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
@@ -18,6 +19,7 @@ from oktivo.core.results import CallFailure
 from oktivo.core.shape import without
 from oktivo.core.spec import ToolSpec
 from tools_app.drafts import ToolDraft
+from tools_app.pages.credentials import public_auth
 from tools_app.pages.parameters import list_undeclared, parameters_of
 from tools_app.pages.trial_form import put, read_argument
 
@@ -41,16 +43,14 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
     except Invalid as refusal:
         return {"problem": next(iter(refusal.errors.values()), [refusal.message])[0]}
     connection = list_connections(actor).filter(id=fields["connectionId"]).first()
-    auth = connection.public_auth if connection else fields.get("auth", {})
-    stored = draft.opened_fields.get("auth", {}).get("secretNames", ())
-    secret_names = [*auth.get("secretNames", stored), *auth.get("secrets", ())]
+    auth = connection.public_auth if connection else public_auth(replace(draft, fields=fields))
     preview = {
         "definition": {
             "name": spec.tool_name,
             "description": spec.tool_description,
             "parameters": spec.parameter_schema,
         },
-        "warnings": [*provider_warnings(spec), *list_warnings(spec, secret_names)],
+        "warnings": [*provider_warnings(spec), *list_warnings(spec, auth.get("secretNames", ()))],
     }
     if spec.base_url and spec.sends:
         with suppress(CallFailure):
@@ -60,7 +60,8 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
 
 def offer_variables(actor: Actor, draft: ToolDraft) -> JsonObject:
     values, known = draft.values, list_agent_variables(actor, draft)
-    offered = [*parameters_of(values), *known][:_MOST_OFFERED]
+    secrets = [f"secrets.{name}" for name in public_auth(draft)["secretNames"]]
+    offered = [*parameters_of(values), *known, *secrets][:_MOST_OFFERED]
     return {
         "placeholders": ["{{" + name + "}}" for name in dict.fromkeys([*offered, *_SERVER_VALUES])],
         "undeclared": [name for name in list_undeclared(values) if name not in known],

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
+from oktivo.core.cutting import cut_result
 from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text
 from oktivo.core.picking import Picker
@@ -42,6 +43,9 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     if not result["success"] or not result["response"]:
         return {"for_model": result["result"]}
     reply = result["response"]["body"]
+    if isinstance(reply, dict) and reply.keys() == {"truncated", "message", "leftOut", "result"}:
+        # Paths lead into the reply as it arrives, and not as the log wraps a long one.
+        reply = reply["result"]
     if spec.kind == "function" and isinstance(reply, dict):
         reply = reply.get("result")
     picked = set(spec.response_fields.values())
@@ -50,7 +54,8 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
         for path, value in islice(_walk(reply, ""), _MOST_FIELDS)
     ]
     for_model = {name: Picker(path).pick(reply) for name, path in spec.response_fields.items()}
-    return {"fields": fields, "for_model": for_model or (reply if fields else result["result"])}
+    whole = reply if fields else result["result"]
+    return {"fields": fields, "for_model": cut_result(for_model or whole)}
 
 
 def toggle_field(draft: ToolDraft, path: str) -> None:

@@ -6,12 +6,14 @@ from urllib.parse import urlencode
 
 from django.http import HttpResponse
 from django.shortcuts import render
+from pydantic.alias_generators import to_snake
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
+from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.forms import Form, errors_onto
 from oktivo.web.pages import ActorRequest
@@ -39,7 +41,8 @@ class Visit:
     draft: ToolDraft
     step: Step
     shows_problems: bool = False
-    curl_problem: str = ""
+    # The pasted cURL command, or why it was refused.
+    pasted: CurlImport | Invalid | None = None
     trial: TrialForm | None = None
 
     @property
@@ -88,11 +91,15 @@ def show_step(visit: Visit) -> HttpResponse:
         "stored": stored,
         "chosen_agents": (chosen := list_chosen_agents(actor, draft)),
         "overtaken": stored and _describe_overtaking(draft, stored),
-        "curl_problem": visit.curl_problem,
+        "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
     }
     if step.name == "agents":
         agents = list_agents(actor).order_by("name", "id")
-        usable = [each for each in agents if Feature.DYNAMIC_TOOLS in each.customer.active_features]
+        usable = [
+            each
+            for each in agents
+            if each.id in draft.agent_ids or Feature.DYNAMIC_TOOLS in each.customer.active_features
+        ]
         context |= {"agents": usable, "names_customers": len({a.customer_id for a in usable}) > 1}
     if step.name == "verify":
         context["problems"] = [problem for problem in problems if problem.step != step]
@@ -145,9 +152,13 @@ def _describe_overtaking(draft: ToolDraft, stored: Tool) -> JsonObject | None:
     own = list_own_changes(draft)
     return {
         "latest": revisions[-1],
-        "changed": changed,
-        "clashes": [name for name in changed if name in own],
+        "changed": [_in_words(name) for name in changed],
+        "clashes": [_in_words(name) for name in changed if name in own],
     }
+
+
+def _in_words(field: str) -> str:
+    return "the " + to_snake(field).removeprefix("tool_").replace("_", " ")
 
 
 def _describe_verification(

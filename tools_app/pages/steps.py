@@ -15,14 +15,14 @@ from tools_app.pages.families import FAMILIES, family_of
 from tools_app.pages.inputs import Column, Input
 
 _KINDS = {
-    "request": described("Call an API", "Oktivo sends a request that you describe."),
+    "request": described("Call an API", "Oktivo sends the request for you."),
     "local": described("Run in my own app", "The call is handed back to your app."),
     "webhook": described("Webhook", "Gets the tool's name, its input and the user."),
     "function": described("Function", "Gets a call's id and arguments, and returns that id."),
 }
 EFFECTS = {
     "read": ("No, it only looks things up", "Such as finding an order."),
-    "write": ("Yes, it changes something", "Such as booking. Never sent twice by accident."),
+    "write": ("Yes, it changes something", "Such as booking a visit."),
     "idempotent_write": ("Yes, but twice is harmless", "Such as setting an address."),
 }
 _BODY_TYPES = {
@@ -199,16 +199,17 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     window_help = "The same write in one conversation is sent once in this time. 0 turns it off."
     yield Section(
         [
-            ask.number("timeoutMs", "Timeout in seconds", "For the whole call.", 1, 30, 1000),
+            ask.number("timeoutMs", "Timeout in seconds", "For the whole call.", 1, 30),
             ask.flag("retryOnFailure", "Retry when it fails", "Only when that is safe."),
-            ask.number("maxRetries", "Most retries", "2, unless you choose.", 0, 5),
-            ask.number("repeatWindowMs", "Repeat window in seconds", window_help, 0, 86_400, 1000),
+            ask.number("maxRetries", "Most retries", "All within the timeout.", 0, 5),
+            ask.number("repeatWindowMs", "Repeat window in seconds", window_help, 0, 86_400),
             ask.number(
                 "maxCallsPerConversation",
                 "Most calls in a conversation",
                 "Leave it empty for no limit.",
                 1,
                 1_000_000,
+                is_optional=True,
             ),
         ],
         "Timeout, retries and limits",

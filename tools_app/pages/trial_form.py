@@ -80,7 +80,11 @@ def read_argument(rules: Json, entered: str) -> Json:
     if not entered.strip():
         return None
     kind = _type_of(rules)
-    if kind == "string":
+    allowed = rules.get("enum", ()) if isinstance(rules, dict) else ()
+    if listed := [value for value in allowed if as_text(value) == entered]:
+        return listed[0]
+    # With no type in sight, the call's own check turns text into a declared number or boolean.
+    if kind == "string" or not (kind or entered.lstrip().startswith(("[", "{"))):
         return entered
     if kind == "array" and not entered.lstrip().startswith("["):
         items = (read_argument(rules.get("items"), item.strip()) for item in entered.split(","))
