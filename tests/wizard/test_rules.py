@@ -226,5 +226,5 @@ def test_a_field_picked_from_a_huge_reply_reaches_the_model(site, api, agent, en
     wizard.post("verify", do="test")
     offered = wait_for(lambda: re.search(r'value="(pick:[^"]*)', wizard.get("verify").text))
     wizard.post("verify", do=html.unescape(offered[1]))
-    wizard.post("verify", do="save")
+    wizard.post("basics", do="save")
     assert api.invoke(agent, toolName="find")["result"] == {"total_count": 900}

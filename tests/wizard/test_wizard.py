@@ -152,7 +152,6 @@ def test_agents_are_ticked_on_reopening_and_unticking_all_warns_then_detaches(
 
 
 def test_a_pasted_curl_becomes_an_inline_tool_saved_untested(page, api, agent, endpoint, tenant):
-    page.route("**/agents/*/tools", lambda route: route.fulfill(body="The agent's tools"))
     page.goto(f"/tools/new/client?agent={agent}&inline=1")
     page.get_by_label("cURL command").fill("curl -d @secrets.json " + endpoint.url)
     press(page, "Import")

@@ -48,9 +48,9 @@ class Rows(forms.Widget):
         self.noun, self.columns = noun, columns
 
     def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
-        rows = [[(each, row.get(each.name, "")) for each in self.columns] for row in (*value, {})]
+        rows = [[(each, row.get(each.name, "")) for each in self.columns] for row in value]
+        blank = [(each, "") for each in self.columns]
         is_invalid = "aria-invalid" in (attrs or {})
-        *rows, blank = rows
         return {"name": name, "noun": self.noun, "rows": rows, "blank": blank, "bad": is_invalid}
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
@@ -63,7 +63,7 @@ def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> N
     # Before any is taken, since one field's default may follow another.
     shown = {each.name: each.show(draft.values) for each in inputs}
     for each in inputs:
-        entered = each.field.widget.value_from_datadict(data, {}, each.name)  # type: ignore[arg-type]
+        entered = each.field.widget.value_from_datadict(data, {}, each.name)
         if entered is None:
             continue
         draft.unread.pop(each.name, None)
@@ -175,7 +175,7 @@ def url(label: str, help_text: str, example: str) -> Input:
     """`baseUrl` and `path` as the one address that people know."""
 
     def show(values: JsonObject) -> str:
-        return ToolSpec.model_construct(baseUrl=values["baseUrl"], path=values["path"]).full_url
+        return ToolSpec.model_construct(**values).full_url
 
     def read(entered: str, values: JsonObject) -> JsonObject:
         entered, base = entered.strip(), values["baseUrl"].rstrip("/")

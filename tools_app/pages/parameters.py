@@ -151,7 +151,7 @@ def _read_rules(row: Row) -> JsonObject:
     is_retyped = row["type"] != shown["type"] and row["type"] in _TYPES and row["type"] != "custom"
     if is_retyped:
         # The old type's limits mean nothing for the new one.
-        prose = {key: rules[key] for key in ("title", "description") if key in rules}
+        prose: JsonObject = {key: rules[key] for key in ("title", "description") if key in rules}
         rules = {**_TYPES[row["type"]][1], **prose}
     if row["description"] != shown["description"]:
         rules["description"] = row["description"]
