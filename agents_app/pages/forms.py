@@ -105,7 +105,9 @@ class SetupForm(StepForm):
         label="API key", help_text="Saved encrypted, as a connection under Integrations."
     )
     model_base_url = forms.CharField(
-        label="Base URL", required=False, help_text="Only for a proxy, or a compatible server.",
+        label="Base URL",
+        required=False,
+        help_text="Only for a proxy, or a compatible server.",
     )
     model_temperature = forms.FloatField(
         label="Temperature",

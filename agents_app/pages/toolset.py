@@ -18,10 +18,10 @@ from oktivo.web.pages import FORM, POST, ActorRequest, go, page, toast
 from tools_app.actions.links import set_links, unlink_tool
 from tools_app.actions.tools import delete_tool
 from tools_app.models import Tool
+from tools_app.pages.families import edit_url
 from tools_app.selectors import list_shared_tools, require_tools, tools_of
 
 _MOST_OFFERED = 100
-_TYPES = {"webhook": "webhook", "function": "webhook", "mcp": "mcp"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class ToolRow:
 
     @property
     def edit_url(self) -> str:
-        return f"/tools/edit/{_TYPES.get(self.tool.kind, 'client')}?id={self.tool.id}"
+        return edit_url(self.tool)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """The playground, where an admin tries an agent before a caller does. Its calls are real."""
 
+from collections.abc import Mapping
+
 from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -11,9 +13,10 @@ from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import NotFound
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.web.pages import FORM, POST, ActorRequest, page
+from tools_app.pages.trial_form import TrialForm, read_test_values
 from tools_app.runtime.invoke import invoke
 from tools_app.runtime.resuming import decide
 from tools_app.runtime.run import Call
@@ -37,26 +40,28 @@ def show_playground(request: ActorRequest) -> HttpResponse:
         "conversation_id": conversation_id,
         "caller": CallerForm(initial={"conversation_id": conversation_id}),
         "mode": "chat" if toolbox.agent.model else "call",
-        **(_offer_tool(toolbox, min(toolbox.tools)) if toolbox.tools else {}),
+        **(_offer_tool(toolbox, min(toolbox.tools), {}) if toolbox.tools else {}),
     }
     return render(request, "playground/playground.html", context)
 
 
 @page(Scope.INVOKE, methods=FORM)
 def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
-    """The form for one tool or, when that is sent, the card of its call."""
+    """The form for one tool and, when that is sent, the card of its call."""
     toolbox = _open_toolbox(request.actor, agent_id)
     name = (request.POST or request.GET).get("tool", "")
     if name not in toolbox.tools:
         raise NotFound("This agent no longer has that tool. Reload the page")
-    if request.method != "POST":
-        return render(request, "playground/call_form.html#arguments", _offer_tool(toolbox, name))
-    arguments = request.POST.get("arguments")
-    sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
-    call = Call(name, arguments, conversation_id=sent.conversation_id or "", source=SOURCE)
-    call.user, call.variables = sent.user_fields, sent.variables or {}
-    result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
-    return _show_card(request, toolbox, result, arguments=arguments)
+    context = _offer_tool(toolbox, name, read_test_values(request.POST))
+    if request.method == "POST" and (trial := context["trial"].to_trial()):
+        sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
+        call = Call(
+            name, trial.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
+        )
+        call.user, call.variables = sent.user_fields, sent.variables or {}
+        result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
+        context |= _describe_call(toolbox, name, result, json_text(trial.arguments, indent=2))
+    return render(request, "playground/call_form.html#arguments", context)
 
 
 @page(Scope.INVOKE, methods=POST)
@@ -66,25 +71,31 @@ def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpRe
     result = run_sync(
         lambda runtime: decide(runtime, actor, agent_id, confirmation_id, approve=approve)
     )
-    return _show_card(request, toolbox, result)
+    name, arguments = request.POST.get("tool", ""), request.POST.get("arguments", "")
+    card = _describe_call(toolbox, name, result, arguments)
+    return render(request, "playground/card.html", card)
 
 
 def _open_toolbox(actor: Actor, agent_id: str) -> Toolbox:
     return run_sync(lambda runtime: runtime.catalog.toolbox(actor, agent_id))
 
 
-def _offer_tool(toolbox: Toolbox, name: str) -> JsonObject:
+def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:
     tool = toolbox.tools[name]
-    return {"spec": tool.spec, "needs_caller": tool.wire_spec.kind == "local" and not tool.built_in}
+    trial = TrialForm(tool.spec, entered, ())
+    # The server's values come from the pretend user and the conversation.
+    trial.fields = {
+        key: field for key, field in trial.fields.items() if key.startswith("argument.")
+    }
+    needs_caller = tool.wire_spec.kind == "local" and not (tool.built_in or tool.spec.mock)
+    return {"spec": tool.spec, "trial": trial, "needs_caller": needs_caller}
 
 
-def _show_card(
-    request: ActorRequest, toolbox: Toolbox, result: CallResult, **known: Json
-) -> HttpResponse:
-    name = request.POST.get("tool", "")
-    spec = toolbox.tools[name].spec if name in toolbox.tools else None
-    about = {"name": spec.title if spec else name, "mock": spec and spec.mock}
-    context: JsonObject = {"call": result.to_json() | about | known, "is_open": True}
+def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: str) -> JsonObject:
+    about: JsonObject = {"name": name, "arguments": arguments}
+    if tool := toolbox.tools.get(name):
+        about |= {"displayName": tool.spec.title, "mock": tool.spec.mock}
+    card: JsonObject = {"call": result.to_json() | about, "is_open": True}
     if hold := result.confirmation:
-        context["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
-    return render(request, "playground/card.html", context)
+        card["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
+    return card

@@ -19,6 +19,9 @@
     event.preventDefault();
     composer.requestSubmit();
   });
+  on("htmx:oobAfterSwap", "#calls", (calls) =>
+    calls.firstElementChild.scrollIntoView({ block: "nearest", behavior: "smooth" }),
+  );
   on("click", "[data-stop]", () => turn?.abort());
 
   on("click", "[data-start-over]", () => {

@@ -2,6 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser import expect_toast
 from tests.tenants import data
+from tests.wizard.steps import confirm, edit, fill_basics, go_on, jump, press, save_edit
 
 
 def test_tools_are_linked_from_the_library_and_unlinked(page, api, agent, endpoint):
@@ -29,12 +30,13 @@ def test_tools_are_linked_from_the_library_and_unlinked(page, api, agent, endpoi
 
 def test_an_inline_tool_wins_a_clash_until_the_shared_one_is_chosen(page, api, agent, endpoint):
     api.add_tool(endpoint.url, agent, path="/shared")
-    api.add_tool(endpoint.url, agent, toolName="look_up", path="/look")
+    api.add_tool(endpoint.url, agent, toolName="look_up", toolDescription="Looks", path="/look")
     api.add_tool(endpoint.url, agentId=agent, path="/inline")
 
     def call(name):
         page.goto(f"/playground?agent={agent}")
         page.get_by_label("Tool", exact=True).select_option(name)
+        expect(page.locator("#arguments")).to_contain_text(name.capitalize()[:4])
         page.get_by_role("button", name="Call tool").click()
         expect(page.locator(".call")).to_contain_text("Succeeded")
         log_id = page.get_by_role("link", name="View log").get_attribute("href").split("=")[1]
@@ -55,3 +57,94 @@ def test_a_shared_tool_cant_be_deleted_as_if_it_were_inline(site, api, agent, en
     tool_id = api.add_tool(endpoint.url, agent)["toolId"]
     assert site.post(f"/agents/{agent}/tools/{tool_id}/delete").status_code == 404
     assert api.invoke(agent)["success"]
+
+
+def describe_a_read(page, url):
+    fill_basics(page, "look_up")
+    go_on(page, "Endpoint")
+    page.get_by_label("URL").fill(url)
+
+
+def pass_the_test(page):
+    press(page, "Test Endpoint")
+    expect(page.locator("#result")).to_contain_text("The test passed")
+
+
+def test_the_wizard_and_the_editor_undo_each_others_links(page, api, agent, endpoint):
+    page.goto("/tools/new/client")
+    describe_a_read(page, endpoint.url)
+    jump(page, "Agents")
+    page.get_by_label("Front desk").check()
+    go_on(page, "Verify & Create")
+    pass_the_test(page)
+    press(page, "Save tool")
+    page.wait_for_url("**/tools")
+    page.goto(f"/agents/{agent}/tools")
+    page.get_by_label("Unlink look_up").click()
+    expect_toast(page, "Tool unlinked")
+    assert api.invoke(agent, toolName="look_up")["error"] == "tool_not_found"
+
+    press(page, "Link from Library")
+    page.get_by_role("checkbox", name="look_up").check()
+    press(page, "Link selected")
+    expect_toast(page, "Tool linked")
+    edit(page, data(api.get("/shared-tools"))[0])
+    jump(page, "Agents")
+    expect(page.get_by_label("Front desk")).to_be_checked()
+    page.get_by_label("Front desk").uncheck()
+    press(page, "Next")
+    confirm(page)
+    press(page, "Save changes")
+    page.wait_for_url("**/tools")
+    page.goto(f"/agents/{agent}/tools")
+    expect(page.get_by_text("No shared tools are linked yet")).to_be_visible()
+
+
+def test_an_inline_tool_is_added_and_edited_in_the_wizard_and_deleted(page, api, agent, endpoint):
+    page.goto(f"/agents/{agent}/tools")
+    page.get_by_text("Add inline tool").click()
+    page.get_by_role("link", name="Client tool").click()
+    describe_a_read(page, f"{endpoint.url}/look")
+    jump(page, "Verify & Create")
+    press(page, "Save tool")
+    expect_toast(page, "Please verify the endpoint before saving")
+    pass_the_test(page)
+    press(page, "Save tool")
+    expect(page.get_by_role("region", name="Inline tools")).to_contain_text(f"{endpoint.url}/look")
+    assert api.invoke(agent, toolName="look_up")["success"]
+    assert data(api.get("/shared-tools")) == []
+
+    page.get_by_label("Edit look_up").click()
+    page.get_by_label("Name", exact=True).fill("find")
+    save_edit(page)
+    page.get_by_label("Delete find").click()
+    confirm(page)
+    expect(page.get_by_text("No inline tools")).to_be_visible()
+    assert api.invoke(agent, toolName="find")["error"] == "tool_not_found"
+
+
+def test_withdrawing_the_feature_removes_cards_wizard_and_calls(open_page, tenant, agent, endpoint):
+    tenant.api.add_tool(endpoint.url, agent)
+    tenant.organization.name = tenant.organization.id
+    tenant.organization.save(update_fields=["name"])
+    page = open_page(tenant.add_user("admin", is_superadmin=True), refusals=[403])
+
+    def survey():
+        page.goto("/tools")
+        cards = page.locator(".action-card").count()
+        offers = [
+            words in page.goto(path).text()
+            for path, words in [
+                (f"/agents/{agent}/tools", "Link from Library"),
+                (f"/playground?agent={agent}", "Call tool"),
+            ]
+        ]
+        wizard = page.goto("/tools/new/client").status
+        return cards > 0, offers, wizard, tenant.api.invoke(agent)["error"]
+
+    assert survey() == (True, [True, True], 200, None)
+    page.goto(f"/superadmin?q={tenant.organization.id}")
+    page.get_by_role("switch", name="Dynamic tools").click()
+    expect_toast(page, "Dynamic tools is off")
+    assert survey() == (False, [False, False], 403, "tool_not_found")
+    assert len(endpoint.requests) == 1
