@@ -78,7 +78,7 @@ def seed(logs: int, tools: int, agents: int) -> JsonObject:
     if connection.vendor == "postgresql":
         # As autovacuum soon would.
         connection.cursor().execute("VACUUM ANALYZE")
-    roll_up(checks_all=True)
+    roll_up()
     (busiest, its_tools), (quietest, _) = toolboxes[0], toolboxes[-1]
     return {
         "email": made.admin.email,

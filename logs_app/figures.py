@@ -119,7 +119,8 @@ def _read_log(
     if rolled and ids[FEW_CALLS : FEW_CALLS + 1]:
         needs_rollups, first = True, first_id_at("log", max(start, rolled))
     is_wanted = unindexed(visible_to(actor) & wanted.matches())
-    return list(group_calls(logs.filter(is_wanted, id__gte=first))), needs_rollups
+    groups = group_calls(logs.filter(is_wanted, id__gte=first), exactly=not needs_rollups)
+    return list(groups), needs_rollups
 
 
 def _spans_by_hour(over_time: dict[datetime, Tally]) -> defaultdict[int, Tally]:

@@ -23,19 +23,17 @@ Key = tuple[str, str]
 
 # By then a call has ended and had its late answer. Figures read younger ones from the log.
 SETTLING_TIME = timedelta(minutes=2)
-# A person can settle a write for a day.
-_RECENT_HOURS = 25
 # Enough of each hour's busiest tools to find those of a period among them.
 _BUSIEST_KEPT = 20
 
 
-def roll_up(*, checks_all: bool = False) -> int:
-    """Gives the number of hours counted. Without `checks_all`, old hours are taken on trust."""
+def roll_up(hours_back: int | None = None) -> int:
+    """Gives the number of hours counted. Those before `hours_back` are taken on trust."""
     until = timezone.now() - SETTLING_TIME
     oldest, newest = oldest_whole_hour(), hour_of(until)
     rolled = {row.hour: row for row in RolledHour.unscoped.all()}
     # From the last hour that was begun, if the job hasn't run for a while.
-    first = oldest if checks_all else min(max(rolled, default=0), newest - _RECENT_HOURS)
+    first = oldest if hours_back is None else min(max(rolled, default=0), newest - hours_back)
     recounts, hour = 0, max(first, oldest)
     while hour <= newest:
         end = min(start_of(hour + 1), until)

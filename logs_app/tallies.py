@@ -8,13 +8,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from django.db.models import CharField, Count, F, FloatField, QuerySet
-from django.db.models.functions import Cast, Left, Ln, Round
+from django.db.models.functions import Cast, Exp, Left, Ln, Round
 from django.utils import timezone
 
 from logs_app.models import CallLog
 
-# Durations are counted in bands that are each a tenth wider than the last, so within 5%.
-_BANDS = 10
+# A duration to within 5%, in steps that are each a tenth longer than the last.
+_ROUGH_DURATION = Round(Exp(Round(Ln(Cast(F("duration_ms") + 1, FloatField())) * 10) / 10)) - 1
 
 
 class Group(NamedTuple):
@@ -29,7 +29,7 @@ class Group(NamedTuple):
     error: str
     repeated: bool
     hour_text: str
-    band: float
+    milliseconds: float
     calls: int
 
     @property
@@ -47,7 +47,8 @@ class Tally:
     # The tool's latest name, where the tally is of one tool.
     name: str = ""
     outcomes: dict[str, int] = field(default_factory=dict)
-    bands: dict[str, int] = field(default_factory=dict)
+    # By milliseconds, as text since JSON has no other keys.
+    durations: dict[str, int] = field(default_factory=dict)
     # By "code tool_id tool_name".
     errors: dict[str, int] = field(default_factory=dict)
 
@@ -57,18 +58,18 @@ class Tally:
         if group.outcome == "held":
             return
         if not group.repeated:
-            _raise(self.bands, str(int(group.band)), group.calls)
+            _raise(self.durations, str(int(group.milliseconds)), group.calls)
         if group.error:
             _raise(self.errors, f"{group.error} {group.tool_id} {group.tool_name}", group.calls)
 
     def add(self, other: "Tally") -> None:
         self.name = other.name
         add_counts(self.outcomes, other.outcomes)
-        add_counts(self.bands, other.bands)
+        add_counts(self.durations, other.durations)
         add_counts(self.errors, other.errors)
 
     def to_json(self) -> list[Any]:
-        return [self.name, self.outcomes, self.bands, self.errors]
+        return [self.name, self.outcomes, self.durations, self.errors]
 
     @property
     def calls(self) -> int:
@@ -93,10 +94,10 @@ class Tally:
         return self._percentile(95)
 
     def _percentile(self, percent: int) -> int | None:
-        left = math.ceil(sum(self.bands.values()) * percent / 100)
-        for band in sorted(self.bands, key=int):
-            if (left := left - self.bands[band]) <= 0:
-                return round(math.exp(int(band) / _BANDS) - 1)
+        left = math.ceil(sum(self.durations.values()) * percent / 100)
+        for duration in sorted(self.durations, key=int):
+            if (left := left - self.durations[duration]) <= 0:
+                return int(duration)
         return None
 
 
@@ -105,11 +106,11 @@ def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
     return logs.exclude(source="test").exclude(running_until__gt=timezone.now())
 
 
-def group_calls(logs: QuerySet[CallLog]) -> Iterator[Group]:
+def group_calls(logs: QuerySet[CallLog], *, exactly: bool = False) -> Iterator[Group]:
     """Grouped by the database, which does so without holding up this process's live calls."""
     keyed = counted(logs).annotate(
         hour_text=Left(Cast("created_at", CharField()), len("2030-01-31 09")),
-        band=Round(Ln(Cast(F("duration_ms") + 1, FloatField())) * _BANDS),
+        milliseconds=F("duration_ms") if exactly else _ROUGH_DURATION,
     )
     groups = keyed.values(*Group._fields[:-1]).annotate(calls=Count("*")).order_by("hour_text")
     return map(Group._make, groups.values_list(*Group._fields))

@@ -31,7 +31,9 @@ def purge_old_logs(_: Job) -> int:
 
 @job("logs.roll_up", every=timedelta(minutes=1))
 def roll_up_logs(run: Job) -> int:
-    return roll_up(checks_all=run.created_at.minute % 15 == 0)
+    """The older an hour, the less often it changes. A person can settle a write for a day."""
+    minute = run.created_at.minute
+    return roll_up(None if minute == 0 else 25 if minute % 10 == 0 else 1)
 
 
 @job("alert.email")

@@ -19,10 +19,11 @@
     const detail = row.querySelector(".list-detail");
     htmx.ajax("get", `/logs/${row.id}`, { source: detail, target: detail });
   }
-  if (new URLSearchParams(location.search).has("log")) {
-    document.querySelector(".call[open]")?.scrollIntoView({ block: "nearest" });
-  }
-  document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+
+  const tab = document.querySelector(".tabs [aria-current]");
+  if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - innerWidth / 3;
+  const openRow = document.querySelector(".call[open]");
+  if (openRow?.getBoundingClientRect().top > innerHeight / 2) openRow.scrollIntoView();
 
   // The URL holds only the filters that are in use.
   document.addEventListener("htmx:configRequest", ({ detail: { elt, formData } }) => {

@@ -105,3 +105,25 @@ def test_markup_stays_text(page, api, endpoint):
         page.goto(path)
         expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.locator("main img")).to_have_count(0)
+
+
+def test_an_unknown_write_is_sent_again_only_once_confirmed(page, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    endpoint.reply(status=504)
+    page.goto(f"/logs?q={api.invoke(agent)['logId']}")
+    endpoint.reply()
+    page.get_by_role("link", name="Decide on it").click()
+    page.get_by_role("button", name="Send again").click()
+    assert len(endpoint.requests) == 1
+    page.get_by_role("dialog").get_by_role("button", name="Send again").click()
+    expect_toast(page, "Sent again: book succeeded")
+    assert len(endpoint.requests) == 2
+
+
+def test_an_agents_figures_change_period_in_place(page, tenant, agent):
+    add_logs(tenant, agent, 3, at=datetime.now(UTC) - timedelta(3))
+    page.goto(f"/logs/figures?agentId={agent}")
+    expect(page.get_by_text("No calls in the last 24 hours")).to_be_visible()
+    page.get_by_role("link", name="7 days").press("Enter")
+    expect(page.locator(".by-tool td")).to_have_text(["book", "3", "100%", "100 ms", "100 ms"])
+    expect(page.get_by_role("link", name="7 days")).to_be_focused()

@@ -57,22 +57,27 @@ def test_rollups_give_what_the_log_gives(tenant, monkeypatch, days, zone):
     def read_all():
         actors = (tenant.actor, member)
         read = [read_figures(actor, starts, **each) for actor in actors for each in subjects]
+        tallies = [
+            tally for f in read for tally in (f.total, *f.over_time.values(), *by_id(f.by_tool))
+        ]
+        return [(t.outcomes, t.errors) for t in tallies], [t.p95 or 0 for t in tallies]
+
+    def by_id(tools):
         return [
-            (f.total, f.over_time, sorted((key, t.calls, t.p95) for key, t in f.by_tool))
-            for f in read
+            tally for _, tally in sorted(tools, key=lambda t: (t[0], t[1].calls, t[1].p95 or 0))
         ]
 
-    from_log = read_all()
-    assert from_log[0][0].calls > from_log[4][0].calls > 0
-    roll_up(checks_all=True)
+    counts, durations = read_all()
+    assert sum(counts[0][0].values()) > 40
+    roll_up()
     assert Rollup.unscoped.filter(owner_id=other.id).exists()
     monkeypatch.setattr("logs_app.figures.FEW_CALLS", 0)
-    assert read_all() == from_log
+    assert read_all() == (counts, pytest.approx(durations, rel=0.055, abs=1))
 
 
 def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, always_rolled):
     def outcomes():
-        roll_up(checks_all=True)
+        roll_up()
         return read_figures(tenant.actor, split_period(7, UTC)).total.outcomes
 
     [held] = add_logs(tenant, agent, at=ago(minutes=10), outcome="held")
@@ -85,17 +90,17 @@ def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, alw
     assert not Rollup.unscoped.filter(owner_id=agent).exists()
 
 
-def test_percentiles_are_within_a_twentieth(tenant, agent):
+def test_percentiles_of_a_few_calls_are_exact(tenant, agent):
     for duration in range(10, 1001, 10):
         add_logs(tenant, agent, duration_ms=duration)
     total = read_figures(tenant.actor, split_period(1, UTC)).total
-    assert (total.p50, total.p95) == pytest.approx((500, 950), rel=0.052)
+    assert (total.p50, total.p95) == (500, 950)
 
 
 def test_figures_end_with_retention(tenant, agent, settings, always_rolled):
     add_logs(tenant, agent, at=ago(days=5))
     add_logs(tenant, agent, at=ago(days=1))
-    roll_up(checks_all=True)
+    roll_up()
     settings.LOG_RETENTION = timedelta(days=2)
     assert read_figures(tenant.actor, split_period(7, UTC)).total.calls == 1
 

@@ -22,7 +22,7 @@ def words(response):
 def test_the_curl_command_sends_the_same_request_without_the_secret(site, api, agent, endpoint):
     fields = {"path": "/rooms?at[]=1", "auth": {"type": "bearer", "token": "a-secret-token"}}
     api.add_tool(endpoint.url, agent, parameterSchema=NAME, **fields)
-    log_id = api.invoke(agent, {"name": "O'Hara $(echo no) `echo no` \\ \"é\"\n!"})["logId"]
+    log_id = api.invoke(agent, {"name": 'O\'Hara $(echo no) `echo no` \\ "é"\n!'})["logId"]
     [command] = re.findall('data-copy="(curl[^"]+)"', site.get(f"/logs/{log_id}").text)
     subprocess.run(["sh", "-c", f"{html.unescape(command)} -s --noproxy '*'"], check=True)
     ours, curls = endpoint.requests
