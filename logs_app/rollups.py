@@ -81,18 +81,19 @@ def _next_hour(hour: int, rolled: dict[int, RolledHour], newest: int) -> int:
 
 def _count(hour: int, logs: QuerySet[CallLog]) -> Iterator[Rollup]:
     tallies: defaultdict[Key, Tally] = defaultdict(Tally)
-    calls: defaultdict[Key, Counter[str]] = defaultdict(Counter)
+    calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for group in group_calls(logs):
         keys = {(group.agent_id, group.tool_key)}
         for owner_id in (group.organization_id, group.customer_id):
             tool = tool_key_for(group, owner_id)
             keys |= {(owner_id, ""), tool}
-            calls[owner_id, ""][" ".join(tool)] += group.calls
+            calls[owner_id][" ".join(tool)] += group.calls
         for key in keys:
             tallies[key].count(group)
-    for key, tally in tallies.items():
-        busiest = dict(calls[key].most_common(_BUSIEST_KEPT)) if key in calls else {}
-        yield Rollup(f"{hour} {' '.join(key)}", *key, hour, [tally.to_json(), busiest])
+    for (owner_id, tool_key), tally in tallies.items():
+        busiest = {} if tool_key else dict(calls[owner_id].most_common(_BUSIEST_KEPT))
+        row_id = f"{hour} {owner_id} {tool_key}"
+        yield Rollup(row_id, owner_id, tool_key, hour, [tally.to_json(), busiest])
 
 
 def _store(rolled: RolledHour, rollups: Iterator[Rollup]) -> None:

@@ -27,6 +27,7 @@ _SUBJECTS = {
 # "{}" is the subject. Any other event reads as its own name does: "deleted the agent {}".
 _SENTENCES = {
     "tool.verified": "passed a test of the tool {}",
+    "tool.saved_untested": "saved the tool {} without a test",
     "tool.linked": "linked the tool {} to {agentName}",
     "tool.unlinked": "unlinked the tool {} from {agentName}",
     "tool.migrated": "made the shared tool {} from inline ones",

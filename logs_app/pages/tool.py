@@ -16,11 +16,11 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages import ActorRequest, page
 from tools_app.models import Tool
+from tools_app.pages.families import edit_url
 from tools_app.selectors import can_change, get_tool
 
 _AGENTS_SHOWN = 12
 _CALLS_SHOWN = 10
-_TYPES = {"webhook": "webhook", "function": "webhook", "mcp": "mcp"}
 _BLANKS: JsonObject = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
@@ -41,7 +41,7 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     can_test = Scope.TOOLS_WRITE in actor.scopes and not tool.deleted_at
     context = {
         "tool": tool,
-        "type": _TYPES.get(tool.kind, "client"),
+        "edit_url": edit_url(tool),
         "can_test": can_test,
         "can_edit": can_test and can_change(actor, tool),
         "agents": shown,
