@@ -9,6 +9,8 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
 from tools_app.actions.versions import pin_version, publish_version
+from tools_app.history_pages.diffs import Diff, diff_change
+from tools_app.models import Version
 from tools_app.selectors import resolve_tools
 from tools_app.versions import compare_with_live, get_version, list_publish_warnings, list_versions
 
@@ -28,8 +30,7 @@ def show_versions(request: ActorRequest, agent_id: str) -> HttpResponse:
         latest=latest,
         warnings=list_publish_warnings(agent, resolve_tools(agent)),
         compared=compared,
-        before_title=f"Version {number}",
-        differences=compared and compare_with_live(compared),
+        differences=_list_differences(compared) if compared else [],
     )
 
 
@@ -49,3 +50,12 @@ def pin(request: ActorRequest, agent_id: str, number: int | None = None) -> Http
     pin_version(request.actor, agent_id=agent_id, version=number)
     toast(request, f"Calls now run {f'version {number}' if number else 'the live agent'}")
     return go(request, reverse("agents:versions", args=[agent_id]))
+
+
+def _list_differences(version: Version) -> list[tuple[str, str, list[Diff]]]:
+    found = compare_with_live(version)
+    own = [("The agent's settings", "changed", found.agent)] if found.agent else []
+    return [
+        (name, status, [diff_change(change) for change in changes])
+        for name, status, changes in own + [(t.tool_name, t.status, t.changes) for t in found.tools]
+    ]

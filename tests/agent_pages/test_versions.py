@@ -23,7 +23,7 @@ def test_an_agent_is_published_rolled_back_and_unpinned(page, api, agent, endpoi
     page.get_by_role("link", name="Editor").click()
     expect(page.get_by_text("Version 1 is pinned")).to_be_visible()
     page.get_by_role("link", name="publish or unpin").click()
-    expect(page.locator("#differences code")).to_have_text(["/one", "/two"])
+    expect(page.locator("#differences :is(del, ins)")).to_have_text(["/one", "/two"])
     page.get_by_role("button", name="Publish version 2").click()
     expect_toast(page, "Version 2 published")
     assert called() == "/two"
