@@ -14,12 +14,13 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import without
 from tools_app.actions.links import set_assignments
 from tools_app.actions.tools import create_tool, retire, save_plan, update_tool
-from tools_app.mcp_servers.changes import Sync, describe_sync, offered_spec, with_problems
-from tools_app.mcp_servers.fetching import fetch_listing
+from tools_app.mcp_servers.changes import Sync, describe_sync, offered_spec
+from tools_app.mcp_servers.fetching import Found, fetch_listing
 from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.models import McpServer, Tool
 from tools_app.planning import address_of, plan_tool
+from tools_app.selectors import list_links
 
 
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
@@ -28,7 +29,7 @@ def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
     server = McpServer(
         id=new_id("mcp"),
         organization_id=actor.organization_id,
-        listing=with_problems(found.listing),
+        listing=found.listing,
         protocol_version=found.protocol_version,
     )
     return _create_server(actor, server, fields)
@@ -38,6 +39,12 @@ def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
 def update_server(actor: Actor, *, server_id: str, changes: JsonObject) -> McpServer:
     server = get_changeable_server(actor, server_id)
     return _save(actor, server, plan_server(actor, changes, server), "updated")
+
+
+def reconnect_server(actor: Actor, *, server_id: str, changes: JsonObject) -> None:
+    """As `update_server`, but only if the server then answers. What it offers counts as a sync."""
+    found = fetch_listing(plan_server(actor, changes, get_changeable_server(actor, server_id)))
+    _keep_findings(actor, update_server(actor, server_id=server_id, changes=changes), found)
 
 
 @action
@@ -64,11 +71,21 @@ def pick_tools(
     ]
 
 
+@action
+def adjust_tool(
+    actor: Actor, *, tool_id: str, changes: JsonObject, link: set[str], unlink: set[str]
+) -> list[str]:
+    """Saves a tool and changes to its agents, keeping those that others have linked meanwhile."""
+    tool = update_tool(actor, tool_id=tool_id, changes=changes)
+    linked = set(list_links(actor).filter(tool=tool).values_list("agent_id", flat=True))
+    return set_assignments(actor, tool_id=tool.id, agent_ids=sorted((linked - unlink) | link))
+
+
 def sync_server(actor: Actor, *, server_id: str) -> Sync:
     """Finds what has changed on the server. No tool changes until `accept_sync`."""
     server = get_changeable_server(actor, server_id)
     found = fetch_listing(plan_server(actor, {}, server))
-    return _keep_findings(actor, server, found.protocol_version, with_problems(found.listing))
+    return _keep_findings(actor, server, found)
 
 
 @action
@@ -97,12 +114,12 @@ def _create_server(actor: Actor, server: McpServer, fields: JsonObject) -> McpSe
 
 
 @action
-def _keep_findings(actor: Actor, asked: McpServer, version: str, listing: JsonObject) -> Sync:
+def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> Sync:
     server = get_changeable_server(actor, asked.id)
     if settings_of(server) != settings_of(asked):
         raise Conflict("Someone changed this server during the sync. Sync again")
-    server.pending_listing = None if listing == server.listing else listing
-    server.protocol_version, server.synced_at = version, timezone.now()
+    server.pending_listing = None if found.listing == server.listing else found.listing
+    server.protocol_version, server.synced_at = found.protocol_version, timezone.now()
     server.save()
     _record(actor, server, "synced", is_cached=False)
     return describe_sync(server)

@@ -7,7 +7,6 @@ from typing import Literal
 from pydantic import Field
 
 from oktivo.connections.sealing import digest
-from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.remote.offers import Listing, draft_tool
 from oktivo.core.shape import Shape
@@ -63,13 +62,6 @@ def list_offers(server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
     ]
 
 
-def with_problems(listing: Listing) -> Listing:
-    """Judged once, when it is fetched, so that showing a long list costs little."""
-    return {
-        name: {**offer, "problem": _find_problem(name, offer)} for name, offer in listing.items()
-    }
-
-
 def describe_sync(server: McpServer) -> Sync:
     """The id stands for all that is shown, so accepting it can do nothing else."""
     if server.pending_listing is None:
@@ -99,14 +91,6 @@ def with_fixed(offered: ToolSpec, fixed: JsonObject) -> JsonObject:
         "required": [name for name in schema["required"] if name not in fixed],
     }
     return {"parameterSchema": {**schema, **rest}, "fixedParams": fixed}
-
-
-def _find_problem(name: str, offer: JsonObject) -> str | None:
-    try:
-        draft_tool("unsaved", name, offer)
-    except Invalid as refusal:
-        return refusal.message.removeprefix("parameterSchema: ")
-    return None
 
 
 def _by_remote_name(tools: Iterable[Tool]) -> dict[str, list[Tool]]:

@@ -21,6 +21,7 @@ _IN_HEADER = "x-mcp-header"
 
 
 def read_listing(tools: list[Json]) -> Listing:
+    """Each is judged now, so that showing a long list costs little."""
     return {
         tool["name"]: _read_offer(tool)
         for tool in tools
@@ -58,12 +59,17 @@ def _read_offer(tool: JsonObject) -> JsonObject:
     hints = tool["annotations"] if isinstance(tool.get("annotations"), dict) else {}
     # `idempotentHint` isn't trusted: were it wrong, a retry would book twice.
     effect: Effect = "read" if hints.get("readOnlyHint") is True else "write"
-    return {
+    offer = {
         "title": _prose(tool.get("title") or hints.get("title"), 200),
         "description": _prose(tool.get("description"), 10_000),
         "effect": effect,
         "inputSchema": tool.get("inputSchema") or {},
     }
+    try:
+        draft_tool("unsaved", tool["name"], offer)
+    except Invalid as refusal:
+        return {**offer, "problem": refusal.message.removeprefix("parameterSchema: ")}
+    return {**offer, "problem": None}
 
 
 def _prose(text: Json, longest: int) -> str:

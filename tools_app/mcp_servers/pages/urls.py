@@ -1,0 +1,12 @@
+from django.urls import path
+
+from tools_app.mcp_servers.pages import connecting, server
+
+app_name = "mcp"
+urlpatterns = [
+    path("tools/new/mcp", connecting.add_server, name="new"),
+    path("tools/edit/mcp", server.edit, name="edit"),
+    path("tools/edit/mcp/connection", connecting.edit_connection, name="connection"),
+    path("tools/edit/mcp/sync", server.sync, name="sync"),
+    path("tools/edit/mcp/delete", server.remove, name="delete"),
+]
