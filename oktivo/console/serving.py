@@ -1,11 +1,15 @@
 """Takes the server's port before anything else is done, and tells when it really answers."""
 
 import errno
+import os
 import socket
+import tempfile
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from ipaddress import ip_address
+from pathlib import Path
 
 import uvicorn
 from django.core.management import CommandError
@@ -62,12 +66,28 @@ def serve(listener: socket.socket, workers: int) -> None:
         server_header=False,
         # Longer than common proxies and clients keep theirs, so we never close one under them.
         timeout_keep_alive=75,
+        # Longer than any call. Only a chat that is still streaming, or a stuck client, is cut off.
+        timeout_graceful_shutdown=45,
+        # Anyone can send X-Forwarded-*, and OKTIVO_PUBLIC_URL says all that they would.
+        proxy_headers=False,
     )
     if workers == 1:
         uvicorn.Server(config).run([listener])
         return
     supervisor = Multiprocess(config, [listener])
-    supervisor.run()
+    with _shared_metrics():
+        supervisor.run()
     # It would end as if all were well, and a service manager would take it at its word.
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise CommandError("A server process failed to start", returncode=STARTUP_FAILURE)
+
+
+@contextmanager
+def _shared_metrics() -> Iterator[None]:
+    """Has the processes that start meanwhile count in files, which any of them can add up."""
+    # In memory where possible: on a full disk, writing to a mapped file kills the process.
+    memory = Path("/dev/shm")
+    parent = memory if os.access(memory, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="oktivo-metrics-", dir=parent) as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield

@@ -36,6 +36,11 @@ class Write(NamedTuple):
     item: Any
     lock: str = ""
 
+    @property
+    def log(self) -> CallLog | None:
+        """The row of the call that this write ends, if it ends one."""
+        return getattr(self.item, "log", None)
+
 
 class Runtime:
     def __init__(self) -> None:
@@ -63,8 +68,8 @@ class Runtime:
     async def record(self, *writes: Write) -> None:
         """Commits what has happened. If the database is down, the caller still gets its result."""
         for write in writes:
-            if isinstance(write.item, CallLog):
-                count_call(write.item)
+            if log := write.log:
+                count_call(log)
         if refused := await self._commit(writes):
             if len(self._backlog) >= _LARGEST_BACKLOG:
                 _report_lost(refused)
@@ -124,7 +129,7 @@ class Runtime:
 
 def _report_lost(writes: Sequence[Write]) -> None:
     LOST_RECORDS.inc(len(writes))
-    calls = [write.item.id for write in writes if isinstance(write.item, CallLog)]
+    calls = [write.log.id for write in writes if write.log]
     logger.error("The database stayed down, so the end of these calls is not logged: %s", calls)
 
 
