@@ -22,6 +22,7 @@ from tools_app.selectors import get_tool, list_links
 
 LIFETIME = timedelta(hours=24)
 
+_PREFIX = "wiz"
 _BLANK = {
     **ToolSpec.parse({"toolName": "blank", "toolDescription": "Blank"}).to_json(),
     **{"toolName": "", "toolDescription": "", "auth": {"type": "none"}, "connectionId": None},
@@ -33,7 +34,7 @@ _REACHING = ("baseUrl", "path", "query", "headers", "bodyTemplate", "auth", "con
 class ToolDraft:
     # In the API's shape, and not yet valid. What is left out follows its default.
     fields: JsonObject = field(repr=False)
-    id: str = field(default_factory=lambda: new_id("drf"))
+    id: str = field(default_factory=lambda: new_id(_PREFIX))
     agent_ids: list[str] = field(default_factory=list)
     # For an edit: the tool as it was opened, by which this draft's changes are told from others'.
     tool_id: str = ""
@@ -166,9 +167,9 @@ def _place_of(auth: JsonObject) -> tuple[str, str]:
 
 
 def _list_drafts(actor: Actor) -> QuerySet[Draft]:
-    return Draft.unscoped.filter(
-        organization_id=actor.organization_id, user_id=actor.id, expires_at__gt=timezone.now()
-    )
+    own = Draft.unscoped.filter(organization_id=actor.organization_id, user_id=actor.id)
+    # An import keeps its work in the same table, in another shape.
+    return own.filter(id__startswith=_PREFIX, expires_at__gt=timezone.now())
 
 
 def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:

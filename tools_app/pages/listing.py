@@ -9,7 +9,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.vary import vary_on_headers
 
-from logs_app.models import CallLog
 from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
@@ -114,9 +113,13 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
     ]
 
 
-def _find_last_logs(actor: Actor, tool_ids: list[str]) -> dict[str, CallLog]:
-    """One step down an index for each tool, however many logs it has."""
-    newest = list_logs(actor).filter(tool_id=OuterRef("id")).order_by("-id").values("id")[:1]
-    tools = list_tools(actor).filter(id__in=tool_ids).annotate(log_id=Subquery(newest))
-    log_ids = list(filter(None, tools.values_list("log_id", flat=True)))
-    return {log.tool_id: log for log in list_logs(actor).filter(id__in=log_ids).defer("detail")}
+def _find_last_logs(actor: Actor, tool_ids: list[str]) -> dict[str, JsonObject]:
+    """A step down the tool's own index. Fetched by id, SQLite would scan the organization's."""
+    newest = list_logs(actor).filter(tool_id=OuterRef("id")).order_by("-id")[:1]
+    columns = ("id", "outcome", "created_at")
+    rows = (
+        list_tools(actor)
+        .filter(id__in=tool_ids)
+        .values_list("id", *(Subquery(newest.values(column)) for column in columns))
+    )
+    return {tool_id: dict(zip(columns, log, strict=True)) for tool_id, *log in rows if log[0]}
