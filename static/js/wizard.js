@@ -14,11 +14,12 @@
 
   let isUnsaved = false;
   let isSubmitting = false;
+  const isPending = () => isUnsaved || byId("step").matches(".htmx-request");
   on("input", "#step", () => (isUnsaved = true));
   document.addEventListener("htmx:configRequest", (event) => {
     const { elt, parameters, triggeringEvent } = event.detail;
     // A poll's answer is drawn from the draft, and would wipe what hasn't reached it yet.
-    const mustWait = elt.matches("[hx-get]") && (isUnsaved || byId("step").matches(".htmx-request"));
+    const mustWait = elt.matches("[hx-get]") && isPending();
     if (isSubmitting || mustWait) return event.preventDefault();
     isUnsaved = false;
     if (elt.id !== "wizard") return;
@@ -33,11 +34,18 @@
   addEventListener("pageshow", () => (isSubmitting = false));
   // What was typed in the moment before leaving, which the autosave still waits on.
   addEventListener("beforeunload", () => {
-    if (!isUnsaved) return;
+    if (!isPending() || isSubmitting) return;
     const typed = new FormData(byId("wizard"));
     typed.set("autosave", "1");
     navigator.sendBeacon(byId("wizard").action, typed);
+    sessionStorage.setItem("overtaken", location.href);
   });
+  // A refresh gets there before that beacon does, so the step is drawn once more.
+  if (sessionStorage.getItem("overtaken") === location.href) {
+    const redraw = () => htmx.ajax("GET", location.href, { target: "#wizard", swap: "outerHTML" });
+    setTimeout(() => isPending() || redraw(), 400);
+  }
+  sessionStorage.removeItem("overtaken");
 
   // So that Tab starts in the step, and not in the sidebar.
   if (document.activeElement === document.body) byId("step").focus({ preventScroll: true });
@@ -62,6 +70,13 @@
     document.querySelector(".reply-fields")?.scrollTo(0, kept.scrolled);
     if (kept.wasWaiting) byId("result")?.firstElementChild.scrollIntoView({ block: "center" });
     warnOfNoAgents();
+  });
+
+  // Swapping a badge for its twin would take the focus from it, or lose a click on it.
+  document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+    const gist = (root) =>
+      [...root.querySelectorAll("button")].map((each) => each.value + each.textContent).join();
+    if (gist(detail.fragment) === gist(detail.target)) detail.shouldSwap = false;
   });
 
   // Variables

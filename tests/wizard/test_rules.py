@@ -198,7 +198,7 @@ def test_a_key_survives_a_look_at_another_type_of_auth_but_an_example_is_asked_f
         wizard.post("basics", {"curl": command})
         for kind in ("basic", "bearer"):
             wizard.post("settings", {"auth-type": kind, "autosave": 1, "turn": 0})
-        assert ("Fill this in" in wizard.get("settings&problems=1").text) == is_asked_for
+        assert ("Enter the token" in wizard.get("settings&problems=1").text) == is_asked_for
 
 
 def test_an_edit_that_is_typed_and_undone_needs_no_test(site, api, endpoint):

@@ -18,7 +18,9 @@ _PLAINER = {
     "toolName is required": "Give the tool a name",
     "toolDescription is required": "Say what the tool does",
     "baseUrl is required": "Enter the address that the request goes to",
-    r"(auth|headers|query)\.\S+ is required": "Fill this in",
+    r"auth\.token is required": "Enter the token or key",
+    r"auth\.\S+ is required": "Complete the credential",
+    r"(headers|query)\.\S+ is required": r"Give each row of the \1 a name",
     r"At properties\.(\S+): A strict tool needs a description for every parameter": (
         r"Describe \1, so that the model knows what to put there"
     ),
@@ -66,7 +68,7 @@ def _list_own_errors(
             except Invalid as refusal:
                 errors[each.name] = [refusal.message]
     if not draft.tool_id and "effect" not in draft.fields:
-        errors["effect"] = ["Choose one, so that Oktivo knows whether a call is safe to repeat"]
+        errors["effect"] = ["Say whether it changes anything, so that no change is made twice"]
     name = values["toolName"].replace("\0", "")
     namesakes = list_tools(actor).filter(name=name, agent=values.get("agentId"))
     if namesakes.exclude(id=draft.tool_id).exists():

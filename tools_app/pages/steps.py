@@ -239,7 +239,7 @@ def _list_connections(actor: Actor, draft: ToolDraft) -> dict[str, str]:
         for each in list_connections(actor).order_by("name")
         if each.id == attached or actor.can_change(each.customer_id)
     }
-    return {"": "Enter one for this tool", **usable}
+    return {"": "Enter one below, or choose a saved connection", **usable}
 
 
 def _ask_owner(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
