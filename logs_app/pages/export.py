@@ -21,7 +21,7 @@ from oktivo.core.jsonvalue import Json, as_text
 from oktivo.storage import with_connection
 from oktivo.web.pages import ActorRequest, page
 
-_ROWS_PER_CHUNK = 200
+_ROWS_PER_CHUNK = 100
 # Excel's limit is 32,767 characters.
 _LONGEST_CELL = 32_000
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
