@@ -10,6 +10,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from time import monotonic
 
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.http import PreparedRequest, Reply
@@ -103,11 +104,8 @@ async def ask(
 async def shake_hands(sender: Sender, address: PreparedRequest, deadline: float) -> Session:
     """Stateless if the server can be. No tool has run, so a failure counts as nothing sent."""
     try:
-        probe = await ask(sender, address, Session(STATELESS), deadline, "server/discover", {})
-        match probe.result:
-            case {"supportedVersions": list(versions)} if STATELESS in versions:
-                return Session(STATELESS)
-        # Older servers turn the probe away with all manner of errors, so none of them is final.
+        if await _is_stateless(sender, address, (monotonic() + deadline) / 2):
+            return Session(STATELESS)
         return await _initialize(sender, address, deadline)
     except SendError as error:
         raise SendError(error.code, error.detail, sent=False, status=error.status) from None
@@ -132,6 +130,20 @@ def unusable(answer: Answer, step: str) -> SendError:
         advice = "Redirects are never followed: check the URL and its last slash"
     detail = f"{step} failed with HTTP {status}. {advice}".removesuffix(". ")
     return SendError("connection_failed", detail, sent=False, status=status)
+
+
+async def _is_stateless(sender: Sender, address: PreparedRequest, deadline: float) -> bool:
+    """Older servers meet the question with any error, a dropped connection, or silence."""
+    try:
+        probe = await ask(sender, address, Session(STATELESS), deadline, "server/discover", {})
+    except SendError as error:
+        if error.sent:
+            return False
+        raise
+    match probe.result:
+        case {"supportedVersions": list(versions)}:
+            return STATELESS in versions
+    return False
 
 
 async def _initialize(sender: Sender, address: PreparedRequest, deadline: float) -> Session:

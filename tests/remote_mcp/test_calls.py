@@ -73,7 +73,9 @@ def test_a_write_is_unknown_only_when_it_may_have_run(api, agent, remote, pick):
         assert len(remote.got("tools/call")) == 1
 
 
-@pytest.mark.parametrize("reply", [Answer(drop=True), Answer(status=502), Answer(delay=5)], ids=str)
+@pytest.mark.parametrize(
+    "reply", [Answer(drop=True), Answer(status=502), Answer(delay=1.5)], ids=["drop", "502", "slow"]
+)
 def test_a_failed_handshake_is_a_plain_failure_and_is_tried_afresh(api, agent, remote, pick, reply):
     pick(timeoutMs=1000)
     works, remote.on["initialize"] = remote.on["initialize"], lambda message: reply
@@ -82,6 +84,53 @@ def test_a_failed_handshake_is_a_plain_failure_and_is_tried_afresh(api, agent, r
     assert remote.got("tools/call") == []
     remote.on["initialize"] = works
     wait_for(lambda: api.invoke(agent)["success"])
+
+
+def test_a_server_that_hangs_up_on_the_stateless_probe_gets_the_handshake(api, agent, remote, pick):
+    remote.on["server/discover"] = lambda message: Answer(drop=True)
+    pick()
+    assert api.invoke(agent)["result"] == "Booked"
+
+
+def test_a_server_that_changes_era_is_followed(api, agent, remote, pick):
+    pick()
+    assert api.invoke(agent)["success"]
+    route, stateless = remote.handler, "2026-07-28"
+    remote.on["server/discover"] = lambda m: answer(m, {"supportedVersions": [stateless]})
+    remote.handler = lambda r: route(r) if r.headers["Mcp-Method"] else Answer(status=400)
+    assert api.invoke(agent)["result"] == "Booked"
+    assert remote.requests[-1].headers["MCP-Protocol-Version"] == stateless
+
+
+def test_a_server_that_is_down_trips_the_breaker(api, agent, remote, pick):
+    pick()
+    remote.handler = lambda received: Answer(status=503)
+    assert [api.invoke(agent)["error"] for _ in range(6)][4:] == [
+        "connection_failed",
+        "circuit_open",
+    ]
+
+
+def test_a_pinned_version_keeps_the_tool_as_it_was_before_a_sync(api, agent, remote):
+    remote.tools = [offer("book", **{"slot-id": TEXT})]
+    path = f"/mcp-servers/{add_server(api, remote.url, agent)['serverId']}/sync"
+    version = data(api.post(f"/agents/{agent}/versions"))["version"]
+    remote.tools = [offer("book", **{"slot.id": TEXT})]
+    data(api.post(path, json={"accept": data(api.post(path))["syncId"]}))
+    api.invoke(agent, {"slot_id": "S7"}, version=version)
+    api.invoke(agent, {"slot_id": "S7"})
+    sent = [each.json()["params"]["arguments"] for each in remote.got("tools/call")]
+    assert sent == [{"slot-id": "S7"}, {"slot.id": "S7"}]
+
+
+def test_a_saved_value_reaches_the_next_call(api, agent, remote, pick):
+    pick(effect="read", saveFields={"id": "id"})
+    remote.give(says("", structuredContent={"id": 7}))
+    [tool] = data(api.get("/shared-tools"))
+    api.invoke(agent, conversationId="c")
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"fixedParams": {"id": "{{saved.id}}"}}))
+    api.invoke(agent, conversationId="c")
+    assert remote.got("tools/call")[1].json()["params"]["arguments"] == {"id": 7}
 
 
 def test_a_late_answer_settles_a_write_that_timed_out(api, agent, remote, pick):
@@ -111,7 +160,8 @@ def test_a_stream_is_read_to_its_answer_however_it_is_cut_and_though_it_stays_op
             "id: 0\r\ndata:\r\n\r\n"
             'data: {"method": "notifications/progress"}\n\n'
             'data: {"id": 1, "method": "ping"}\r\r'
-            f'event: message\r\ndata: {{"id": "{message["id"]}",\r\ndata: "result": {result}}}\r\n\r\n'
+            f'event: message\r\ndata: {{"id": "{message["id"]}",\r\n'
+            f'data: "result": {result}}}\r\n\r\n'
         )
         yield from (bytes([byte]) for byte in text.encode())
         remote.stopped.wait()

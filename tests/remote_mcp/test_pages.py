@@ -81,6 +81,19 @@ def test_a_sync_is_reviewed_and_accepted_and_the_server_deleted(page, api, agent
     assert data(api.get("/shared-tools")) == []
 
 
+def test_a_saved_connection_is_chosen_and_errors_sit_by_their_fields(site, api, remote):
+    auth = {"type": "bearer", "token": "saved-secret"}
+    saved = data(
+        api.post("/connections", json={"name": "C", "origins": [remote.url], "auth": auth})
+    )
+    form = {"url": remote.url, "connection": saved["connectionId"], "auth-type": "none"}
+    assert "Name: value" in site.post("/tools/new/mcp", data={**form, "headers": "oops"}).text
+    answer = site.post("/tools/new/mcp", data={**form, "headers": "X-Team: a:b\r\n\r\n"})
+    assert answer.status_code == 302
+    sent = remote.got("tools/list")[0].headers
+    assert (sent["Authorization"], sent["X-Team"]) == ("Bearer saved-secret", "a:b")
+
+
 def test_a_form_that_is_out_of_date_overwrites_nothing(site, api, remote):
     path = tool_path(add_server(api, remote.url))
     tool = data(api.patch(path, json={"toolDescription": "Newer"}))

@@ -1,19 +1,22 @@
 """Every change to an MCP server. Its tools change through the same saves as any other tool."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from django.utils import timezone
 
+from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
 from oktivo.connections.actions import keep_private
+from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import without
-from tools_app.actions.links import set_assignments
-from tools_app.actions.tools import create_tool, retire, save_plan, update_tool
+from tools_app.actions.links import add_links, set_assignments
+from tools_app.actions.tools import retire, save_new_tool, save_plan, update_tool
 from tools_app.mcp_servers.changes import Sync, describe_sync, offered_spec
 from tools_app.mcp_servers.fetching import Found, fetch_listing
 from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
@@ -64,11 +67,17 @@ def pick_tools(
     picked = {tool.spec.remote.name for tool in picked_tools(server)}
     shared = Tool.unscoped.filter(organization_id=actor.organization_id, agent=None)
     taken = Names(shared.filter(deleted_at=None).values_list("name", flat=True))
-    return [
-        create_tool(actor, fields=_draft(server, name, taken), agent_ids=agent_ids)
-        for name in dict.fromkeys(names)
-        if name not in picked
-    ]
+    drafts = [_draft(server, name, taken) for name in dict.fromkeys(names) if name not in picked]
+    if not drafts:
+        return []
+    # The first passes every check of the server and the agents, which are the same for the rest.
+    plan, address = plan_tool(actor, drafts[0]), address_of(server)
+    specs = [parse_tool({**draft, **address}) for draft in drafts]
+    first, *rest = tools = [save_new_tool(actor, replace(plan, spec=spec)) for spec in specs]
+    set_assignments(actor, tool_id=first.id, agent_ids=agent_ids)
+    agents = list_agents(actor).filter(id__in=agent_ids)
+    add_links(actor, [(tool, agent) for tool in rest for agent in agents])
+    return tools
 
 
 @action
@@ -143,11 +152,11 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
     if _reach(server) != before:
         for tool in picked_tools(server):
             save_plan(actor, tool, plan_tool(actor, {}, tool), "updated")
-    if wanted.tools:
-        pick_tools(actor, server_id=server.id, names=wanted.tools)
     if wanted.agent_ids is not None:
         for tool in picked_tools(server):
             set_assignments(actor, tool_id=tool.id, agent_ids=wanted.agent_ids)
+    if wanted.tools:
+        pick_tools(actor, server_id=server.id, names=wanted.tools, agent_ids=wanted.agent_ids or ())
     return server
 
 

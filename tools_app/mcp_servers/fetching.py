@@ -33,8 +33,9 @@ def fetch_listing(plan: ServerPlan) -> Found:
     """Raises `Invalid`, saying why the server can't be used."""
     tool = CompiledTool(plan.address, credential=plan.credential)
     try:
-        values = {"argument": {}, "secrets": tool.auth.secrets}
-        request = RequestTemplate(plan.address).build(values)
+        request = RequestTemplate(plan.address).build(
+            {"argument": {}, "secrets": tool.auth.secrets}
+        )
         origins = plan.credential.origins if plan.credential else None
         address = replace(request, allowed_origins=origins)
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))

@@ -12,13 +12,15 @@ from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.remote.messages import Session
 from oktivo.outbound.mcp import send_message, shake_hands
-from oktivo.outbound.sender import SendError
+from oktivo.outbound.sender import Sender, SendError
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Runtime
 
 Send = Callable[..., Coroutine[None, None, Reply]]
 
 _SESSIONS_KEPT = 4096
+# It goes on when its first caller gives up, so that the next finds it done.
+_HANDSHAKE_SECONDS = 15
 # How servers turn away a session that has ended, or a revision that they no longer speak.
 _TURNED_AWAY = (400, 404)
 
@@ -74,7 +76,7 @@ async def _get_session(
     known = _handshakes.setdefault(run.runtime, {})
     handshake = known.pop(key, None)
     if handshake is None or (handshake.done() and not _is_usable(handshake, rejected)):
-        handshake = run.runtime.spawn(_shake_hands(run, address))
+        handshake = run.runtime.spawn(_shake_hands(run.runtime.sender, address))
     known[key] = handshake
     if len(known) > _SESSIONS_KEPT:
         del known[next(iter(known))]
@@ -94,10 +96,8 @@ def _is_usable(handshake: _Handshake, rejected: Session | None) -> bool:
     return isinstance(handshake.result(), Session) and handshake.result() is not rejected
 
 
-async def _shake_hands(run: Run, address: PreparedRequest) -> Session | SendError:
+async def _shake_hands(sender: Sender, address: PreparedRequest) -> Session | SendError:
     try:
-        deadline = time.monotonic() + run.tool.spec.timeout_ms / 1000
-        return await shake_hands(run.runtime.sender, address, deadline)
+        return await shake_hands(sender, address, time.monotonic() + _HANDSHAKE_SECONDS)
     except SendError as error:
-        # Without its traceback, which would keep the call in memory.
-        return SendError(error.code, error.detail, sent=False, status=error.status)
+        return error

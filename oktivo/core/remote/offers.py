@@ -90,7 +90,9 @@ def _mend(schema: Json) -> Json:
     properties, required = schema.get("properties"), schema.get("required")
     if isinstance(properties, dict):
         listed = required if isinstance(required, list) else []
-        lacking = {name: {} for name in listed if isinstance(name, str) and name not in properties}
+        lacking = {
+            name: True for name in listed if isinstance(name, str) and name not in properties
+        }
         schema["properties"] = {k: _typed(v) for k, v in {**properties, **lacking}.items()}
     declared = schema.get("type")
     if "array" in (declared if isinstance(declared, list) else [declared]):

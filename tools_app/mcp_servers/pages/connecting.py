@@ -30,7 +30,7 @@ class ServerForm(Form):
         ),
     )
     name = forms.CharField(
-        max_length=200, required=False, help_text="For people. Its host, if you leave this empty."
+        max_length=200, required=False, help_text="Optional. Such as “Booking system”."
     )
     headers = forms.CharField(
         required=False,

@@ -5,6 +5,7 @@ from difflib import unified_diff
 
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
@@ -76,7 +77,7 @@ def sync(request: ActorRequest) -> HttpResponse:
 def remove(request: ActorRequest) -> HttpResponse:
     delete_server(request.actor, server_id=request.GET.get("id", ""))
     toast(request, "MCP server deleted")
-    return go(request, "/tools/new/mcp")
+    return go(request, reverse("mcp:new"))
 
 
 def _describe(actor: Actor, server: McpServer) -> JsonObject:
@@ -84,6 +85,7 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
     links = list_links(actor).filter(tool__mcp_server=server)
     for tool_id, name in links.values_list("tool", "agent__name"):
         agents[tool_id].append(name)
+    unpicked = [offer for offer in list_offers(server, tools) if not offer.tool_ids]
     pending = describe_sync(server)
     return {
         "server": server,
@@ -94,7 +96,7 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
             (tool, agents[tool.id], tool.spec.remote.name in server.listing) for tool in tools
         ],
         "agent_names": sorted({name for names in agents.values() for name in names}),
-        "offers": [offer for offer in list_offers(server, tools) if not offer.tool_ids],
+        "offers": sorted(unpicked, key=lambda offer: bool(offer.problem)),
         "sync_id": pending.sync_id,
         "changes": [_show_change(change) for change in pending.changes],
     }

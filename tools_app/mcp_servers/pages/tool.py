@@ -27,6 +27,7 @@ from tools_app.selectors import get_tool, list_links
 from tools_app.versions import list_pinned_agents
 
 _SET_BY_THE_SERVER = ("kind", "connectionId")
+_FIXED_HELP = "A value here, such as 7 or {{user.id}}, is always sent, and hidden from the model."
 
 
 def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
@@ -41,7 +42,8 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     form = Form(posted(request), initial={each.name: each.show(draft.values) for each in inputs})
     form.fields = {each.name: each.field for each in inputs}
     form.fields["agents"] = agents_field(actor, server, "Agents that can use it")
-    form.error_fields = {name: name for name in form.fields}
+    # Its fields have the names that refusals use.
+    vars(form)["error_fields"] = {name: name for name in form.fields}
     form.initial["agents"] = draft.agent_ids
     opened = {"revision": [str(tool.revision)], "had": draft.agent_ids}
     if request.method == "POST":
@@ -84,9 +86,9 @@ def _list_sections(actor: Actor, tool: Tool, offered: ToolSpec | None) -> list[S
         if (inputs := [each for each in section.inputs if each.name not in _SET_BY_THE_SERVER])
     ]
     if offered and offered.parameters:
-        sections.append(
-            Section([_fix(offered, name) for name in offered.parameters], "Fixed values")
-        )
+        fixed = [_fix(offered, name) for name in offered.parameters]
+        fixed[-1].field.help_text = _FIXED_HELP
+        sections.insert(0, Section(fixed, "Fixed values"))
     return sorted(sections, key=lambda section: bool(section.summary))
 
 
