@@ -20,11 +20,13 @@ OWN_THINGS = {
     "/customers",
     "/dynamic-tool-logs",
     "/dynamic-tools",
+    "/dynamic-tools/import/curl",
     "/dynamic-tools/verify",
     "/mcp",
     "/mcp-servers",
     "/shared-tools",
     "/shared-tools/assignments",
+    "/shared-tools/import/openapi",
     "/signing-secret",
     "/signing-secret/rotate",
 }
