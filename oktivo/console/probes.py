@@ -49,8 +49,10 @@ class _Metrics(CollectorRegistry):
 
     def collect(self) -> Iterator[Metric]:
         # With several workers, whichever is asked adds up the counts of all.
-        is_shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        yield from (MultiProcessCollector(None) if is_shared else REGISTRY).collect()
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            yield from MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+        else:
+            yield from REGISTRY.collect()
         yield GaugeMetricFamily(
             "oktivo_database_up", "Whether the database answers.", int(self._is_database_up)
         )

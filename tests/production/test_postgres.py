@@ -99,6 +99,15 @@ def test_calls_go_on_while_other_requests_hold_the_whole_pool(cluster, api, agen
     assert all(edit.result() for edit in edits)
 
 
+def test_a_locked_table_refuses_writes_unsent_until_it_is_free(cluster, api, agent, endpoint):
+    with psycopg.connect(cluster.postgres.url("live")) as database:
+        database.execute("LOCK tools_app_claim")
+        assert try_call(api, agent, callId="one").status_code == 503
+    assert "statement timeout" in cluster.servers[0].output
+    assert endpoint.requests == []
+    assert api.invoke(agent, callId="one")["success"]
+
+
 def test_calls_go_on_without_redis_and_jobs_resume_with_it(cluster, api, agent, endpoint):
     assert verify(api, endpoint)
     cluster.stop_redis()
