@@ -44,7 +44,7 @@ def test_picked_operations_become_untested_tools_that_an_agent_runs(page, api, a
     api.add_tool(endpoint.url, toolName="get_order")
     page.get_by_label("Token or key").fill("sk-shop-secret")
     page.get_by_role("button", name="Import 2 tools").click()
-    expect(page.get_by_text("A tool with this name already exists")).to_be_visible()
+    expect(page.locator(".about").get_by_text("already exists")).to_be_visible()
     assert data(api.get("/connections")) == []
     page.locator(".about input:focus").fill("find_order")
     page.get_by_role("button", name="Import 2 tools").click()
@@ -55,6 +55,8 @@ def test_picked_operations_become_untested_tools_that_an_agent_runs(page, api, a
         "list_orders_2": None,
         "find_order": None,
     }
+    page.goto("/tools")
+    expect(page.get_by_role("row").filter(has_text="find_order")).to_contain_text("Untested")
     assert api.invoke(agent, {"id": "7"}, "find_order")["success"]
     [sent] = endpoint.requests
     assert (sent.target, sent.headers["X-Shop-Key"]) == ("/v1/orders/7", "sk-shop-secret")

@@ -1,13 +1,13 @@
 """A change to one field, as lines that a person can read."""
 
-import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
+import yaml
 from pydantic.alias_generators import to_snake
 
-from oktivo.core.jsonvalue import Json, json_text
+from oktivo.core.jsonvalue import Json, JsonObject
 from tools_app.history import Change
 
 _LABELS = {
@@ -45,7 +45,17 @@ class Diff:
 
 def diff_change(change: Change) -> Diff:
     label = _LABELS.get(change.field) or to_snake(change.field).replace("_", " ").capitalize()
-    return Diff(label, _compare(_write(change.before), _write(change.after)))
+    write = _write_rows if change.field in ("headers", "query") else _write
+    return Diff(label, _compare(write(change.before), write(change.after)))
+
+
+def _write_rows(rows: list[JsonObject]) -> list[str]:
+    return [
+        f"{row['key']}: {row['value']}"
+        + ("" if row.get("style") in (None, "repeat") else f" (style: {row['style']})")
+        + ("" if row["enabled"] else " (off)")
+        for row in rows
+    ]
 
 
 def _write(value: Json) -> list[str]:
@@ -53,7 +63,11 @@ def _write(value: Json) -> list[str]:
         return ["Yes" if value else "No"]
     if value in (None, "", [], {}):
         return []
-    return re.split(r"\r?\n", value if isinstance(value, str) else json_text(value, indent=2))
+    if not isinstance(value, dict | list):
+        return str(value).split("\n")
+    # As YAML, where no bracket or comma changes along with its neighbour.
+    text = yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
+    return text.splitlines()
 
 
 def _compare(before: list[str], after: list[str]) -> list[Line]:
