@@ -7,7 +7,6 @@ built first, and the transaction only inserts rows.
 import time
 from collections.abc import Collection, Mapping, Sequence
 
-from agents_app.models import Agent
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
@@ -61,7 +60,12 @@ def import_tools(
         raise Invalid("Some of the tools can't be saved", problems)
     rows = {key: (tool, next_revision(actor, tool, "created")) for key, tool in built.items()}
     base_urls = {tool.spec.base_url for tool in built.values()}
-    _insert(actor, title, rows, sorted(set(map(origin_of, base_urls))), connection, agent_ids)
+    links = [
+        Link(id=new_id("lnk"), tool_id=tool.id, agent_id=agent_id)
+        for agent_id in dict.fromkeys(agent_ids)
+        for tool in built.values()
+    ]
+    _insert(actor, title, rows, links, connection, sorted(set(map(origin_of, base_urls))))
     return list(built.values())
 
 
@@ -94,14 +98,15 @@ def _insert(
     actor: Actor,
     title: str,
     rows: Mapping[str, tuple[Tool, Revision]],
-    origins: Sequence[str],
+    links: Sequence[Link],
     connection: JsonObject | str | None,
-    agent_ids: Collection[str],
+    origins: Sequence[str],
 ) -> None:
     _check_names(actor, {key: tool.name for key, (tool, _) in rows.items()})
     tools = [tool for tool, _ in rows.values()]
     customer_id = tools[0].customer_id
-    agents = _get_agents(actor, agent_ids, customer_id, len(tools))
+    agent_ids = list(dict.fromkeys(link.agent_id for link in links))
+    _check_agents(actor, agent_ids, customer_id, len(tools))
     if connection:
         attached = (
             get_attachable(actor, connection)
@@ -115,7 +120,7 @@ def _insert(
             revision.auth = {"connectionId": attached.id}
     upsert(tools)
     upsert([revision for _, revision in rows.values()])
-    upsert([Link(id=new_id("lnk"), tool_id=t.id, agent_id=a.id) for a in agents for t in tools])
+    upsert(links)
     more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
     record(
         actor,
@@ -124,7 +129,7 @@ def _insert(
         f"{tools[0].name}{more} from {title}",
         customer_id=customer_id,
         toolNames=[tool.name for tool in tools],
-        agentIds=[agent.id for agent in agents],
+        agentIds=agent_ids,
     )
 
 
@@ -138,16 +143,15 @@ def _check_names(actor: Actor, names: Mapping[str, str]) -> None:
         raise Conflict(NAME_TAKEN, problems)
 
 
-def _get_agents(
+def _check_agents(
     actor: Actor, agent_ids: Collection[str], customer_id: str | None, added: int
-) -> list[Agent]:
-    agents = [get_agent(actor, agent_id) for agent_id in dict.fromkeys(agent_ids)]
+) -> None:
     counts = count_tools(agent_ids)
-    for agent in agents:
+    for agent_id in agent_ids:
+        agent = get_agent(actor, agent_id)
         require_tools(agent)
         if customer_id not in (None, agent.customer_id):
             problem = f"{agent.name} belongs to another customer than this connection"
             raise Invalid.about("agentIds", problem)
         if (room := MAX_TOOLS_PER_AGENT - counts[agent.id]) < added:
             raise Invalid.about("agentIds", f"{agent.name} has room for only {room} more tools")
-    return agents

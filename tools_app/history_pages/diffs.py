@@ -1,5 +1,6 @@
 """A change to one field, as lines that a person can read."""
 
+import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
@@ -24,6 +25,8 @@ _LABELS = {
     "sensitiveParams": "Sensitive parameters",
     "parentToolId": "Parent tool",
 }
+# It would read as the mark of a removed line.
+_LIST_DASH = re.compile(r"^( *)- ", re.MULTILINE)
 _CONTEXT = 3
 # Matching is quadratic at worst, so a longer stretch shows as replaced whole.
 _MOST_MATCHED = 500
@@ -67,7 +70,7 @@ def _write(value: Json) -> list[str]:
         return str(value).split("\n")
     # As YAML, where no bracket or comma changes along with its neighbour.
     text = yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
-    return text.splitlines()
+    return _LIST_DASH.sub(r"\1• ", text).splitlines()
 
 
 def _compare(before: list[str], after: list[str]) -> list[Line]:
