@@ -94,6 +94,15 @@ def test_a_saved_connection_is_chosen_and_errors_sit_by_their_fields(site, api, 
     assert (sent["Authorization"], sent["X-Team"]) == ("Bearer saved-secret", "a:b")
 
 
+def test_a_picked_tool_is_listed_tested_and_logged_like_any_other(site, api, agent, remote):
+    [tool_id] = add_server(api, remote.url, agent)["offers"][0]["toolIds"]
+    assert f"/tools/edit/mcp?id={tool_id}" in site.get("/tools?type=mcp").text
+    assert "The test passed" in site.post(f"/tools/{tool_id}/test").text
+    assert len(remote.got("tools/call")) == 1
+    [log] = data(api.get("/dynamic-tool-logs"))
+    assert (log["toolId"], log["kind"]) == (tool_id, "mcp")
+
+
 def test_a_form_that_is_out_of_date_overwrites_nothing(site, api, remote):
     path = tool_path(add_server(api, remote.url))
     tool = data(api.patch(path, json={"toolDescription": "Newer"}))
