@@ -178,3 +178,10 @@ def test_a_barred_server_moves_to_https_or_its_operations_are_skipped():
     assert "private or reserved" in skipped["reason"]
     with pytest.raises(Invalid, match="baseUrl: The URL must use https"):
         import_openapi(document, base_url="http://api.example.com", check_url=check_url)
+
+
+def test_an_operation_is_refused_though_a_near_twin_was_accepted():
+    paths = ["/a", "/b", "/a?page=1", "/a?api_key=sk_live_123456", "/a" * 5000]
+    document = {"openapi": "3.0.0", "paths": {path: {"get": {}} for path in paths}}
+    found = import_openapi(document, base_url="https://api.example.com")
+    assert [each.tool["path"] for each in found.operations] == paths[:3]

@@ -27,12 +27,16 @@ from oktivo.core.importers.servers import admit_server, find_base_url
 from oktivo.core.jsonvalue import JsonObject, dump_json
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.origins import origin_of, split_url
+from oktivo.core.shape import without
 
 _METHODS = (*get_args(Method), "HEAD", "OPTIONS", "TRACE", "QUERY")
 _MOST_OPERATIONS = 5000
 _LONGEST_DESCRIPTION = 1000
 _BYTES_PER_TOKEN = 4
 _STEPS_ALLOWED = 500_000
+# These are cut and cleaned here, so they are never why a tool is refused.
+_PROSE = frozenset({"toolName", "toolDescription", "displayName"})
+_PLAIN_SEGMENT = re.compile(r"/[A-Za-z0-9_-]{1,50}(?=/|\Z)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,12 +97,14 @@ def import_openapi(
     merger, names, operations = Merger(root), Names(), []
     # Shared schemas are written out in each tool, so a small document could yield a vast result.
     room = MAX_DOCUMENT_BYTES // _BYTES_PER_TOKEN
+    checked: dict[bytes, int] = {}
     admit = cache(partial(admit_server, check_url=check_url))
     for route in routes:
         try:
             if room < 0 or merger.steps > _STEPS_ALLOWED + len(data) // 4:
                 raise Unimportable("The schemas before it expand too far: split the document")
-            operations.append(_convert(route, merger, security, names, admit(route.base_url)))
+            server = admit(route.base_url)
+            operations.append(_convert(route, merger, security, names, server, checked))
             room -= operations[-1].tokens
         except (Unimportable, Invalid) as error:
             skipped.append({"operation": route.label, "reason": str(error)})
@@ -146,7 +152,12 @@ def _list_routes(
 
 
 def _convert(
-    route: _Route, merger: Merger, security: Security, names: Names, base_url: str
+    route: _Route,
+    merger: Merger,
+    security: Security,
+    names: Names,
+    base_url: str,
+    checked: dict[bytes, int],
 ) -> Operation:
     if route.method not in get_args(Method):
         raise Unimportable("A tool's method is GET, POST, PUT, PATCH or DELETE")
@@ -171,10 +182,24 @@ def _convert(
         "baseUrl": base_url,
         **fields,
     }
-    seen_by_model = [tool["toolName"], tool["toolDescription"], parse_tool(tool).parameter_schema]
-    tokens = len(dump_json(seen_by_model)) // _BYTES_PER_TOKEN
+    words = dump_json([tool["toolName"], tool["toolDescription"]])
+    tokens = (len(words) + _check(tool, checked)) // _BYTES_PER_TOKEN
     tags = [prose_of(tag, 80) for tag in list_of(operation.get("tags"))[:20]]
     return Operation(route.label, tool, tags, warnings, tokens)
+
+
+def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
+    """The size of the schema to store. Raises `Invalid` if the tool can't be saved.
+
+    This is most of an import's cost, and a document with thousands of operations repeats a few
+    shapes. So tools that differ only in prose and in their path's plain words share one check.
+    """
+    path, mark, query = tool["path"].partition("?")
+    route = _PLAIN_SEGMENT.sub(lambda found: "/".ljust(len(found[0]), "a"), path) + mark + query
+    shape = dump_json({**without(tool, _PROSE), "path": route})
+    if shape not in checked:
+        checked[shape] = len(dump_json(parse_tool(tool).parameter_schema))
+    return checked[shape]
 
 
 def _describe(route: _Route) -> str:
