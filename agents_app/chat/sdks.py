@@ -5,8 +5,10 @@ from functools import lru_cache
 import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
+from pydantic_core import from_json
 
 from agents_app.chat.asking import NO_KEY, Access
+from agents_app.chat.mending import mend
 from oktivo.outbound.sender import Sender
 from oktivo.outbound.transport import GuardedTransport
 
@@ -34,7 +36,9 @@ class _KeyedTransport(GuardedTransport):
             headers=[*kept, *self._access.headers],
             content=await request.aread(),
         )
-        return await super().handle_async_request(keyed)
+        response = await super().handle_async_request(keyed)
+        as_stream = bool(from_json(keyed.content).get("stream"))
+        return await mend(self._access.provider, response, as_stream=as_stream)
 
 
 @lru_cache(maxsize=128)
