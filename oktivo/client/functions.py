@@ -13,7 +13,7 @@ from oktivo.client.replies import JsonObject
 
 logger = logging.getLogger(__name__)
 
-# For a parameter with no annotation, since every property of a schema needs a type.
+# For a parameter that takes anything, since every property of a schema needs a type.
 _ANY_VALUE = int | float | bool | str | list[int | float | str] | JsonObject
 
 
@@ -28,7 +28,7 @@ class LocalFunction:
         # Under aliases, since a parameter may have a name that pydantic keeps for itself.
         fields: JsonObject = {
             f"field_{p.name}": (
-                _ANY_VALUE if p.annotation is p.empty else p.annotation,
+                _ANY_VALUE if p.annotation in (p.empty, Any, object) else p.annotation,
                 Field(... if p.default is p.empty else p.default, alias=p.name),
             )
             for p in self._named

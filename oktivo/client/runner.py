@@ -82,13 +82,15 @@ class ToolRunner(ABC):
         self._state_told: Any = None
         # Nothing may be saved over the stored memory before it has been read.
         self._saved_at = math.inf
-        self._restore()
+        command = self._restore()
         try:
+            self._obey(command)
             self._loop()
         finally:
+            was_paused = self.status == "paused"
             self.status = "finished" if self.status == "finished" else "stopped"
             with suppress(OktivoError):
-                self._report(self.get_state(), save=True)
+                self._report(self.get_state(), save=True, stays_paused=was_paused)
         return self.status
 
     def _find_agent(self) -> str:
@@ -98,7 +100,8 @@ class ToolRunner(ABC):
             raise OktivoError(problem, 404)
         return str(found[0]["agentId"])
 
-    def _restore(self) -> None:
+    def _restore(self) -> str | None:
+        """Gives the command that was waiting."""
         reply = self._report(self.get_state())
         stored = reply["memory"] or {}
         self.memory.update(stored.get("memory", {}))
@@ -106,7 +109,8 @@ class ToolRunner(ABC):
         self.status = "paused" if stored.get("paused") else "running"
         self._saved_at = time.monotonic()
         self._instructions = self.build_instructions()
-        self._obey(reply["command"])
+        command: str | None = reply["command"]
+        return command
 
     def _loop(self) -> None:
         failures = 0
@@ -184,10 +188,12 @@ class ToolRunner(ABC):
         self.on_command(command)
         return True
 
-    def _report(self, state: JsonObject, *, save: bool = False) -> JsonObject:
+    def _report(
+        self, state: JsonObject, *, save: bool = False, stays_paused: bool = False
+    ) -> JsonObject:
         now = time.monotonic()
         is_due = save or now - self._saved_at > self.memory_every
-        stored = {"memory": self.memory, "paused": self.status == "paused"}
+        stored = {"memory": self.memory, "paused": stays_paused or self.status == "paused"}
         reply = self.client.report_runner(
             self.agent_id,
             self.agent_name,

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_a_stream_keeps_its_text_whole(client, agent, model):
 
 
 def test_functions_get_typed_arguments_and_may_fail(client, api, agent, model, endpoint):
-    def next_day(day: datetime.date, /, copy=1, note: str | None = None):
+    def next_day(day: datetime.date, /, copy=1, note: Any = None):
         return day + datetime.timedelta(days=1 / copy)
 
     api.add_tool(endpoint.url, agent, requiresConfirmation=True)
@@ -144,6 +145,25 @@ def test_a_runner_asks_only_on_a_change_and_never_while_paused(client, agent, mo
         finally:
             steer("stop", "stopped")
     assert (running.result(), len(model.requests)) == ("stopped", 2)
+
+
+def test_a_runner_that_is_interrupted_while_paused_starts_paused(client, agent, model):
+    class Interrupted(Warehouse):
+        def on_command(self, command):
+            raise KeyboardInterrupt
+
+    class Watched(Warehouse):
+        def build_instructions(self):
+            self.status_at_start = self.status
+            client.command_runner(agent, "warehouse", "stop")
+            return ""
+
+    client.report_runner(agent, "warehouse", state={})
+    client.command_runner(agent, "warehouse", "pause")
+    with pytest.raises(KeyboardInterrupt):
+        Interrupted(client, agent).run()
+    restarted = Watched(client, agent)
+    assert (restarted.run(), restarted.status_at_start) == ("stopped", "paused")
 
 
 def test_the_manuals_snippets_run(client, model, capsys):
