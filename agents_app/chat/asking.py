@@ -38,6 +38,10 @@ class ModelFailed(Refusal):
     status = 502
 
 
+class PromptRefused(ModelFailed):
+    """The provider would refuse the same request again: it is too long, say, or filtered."""
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """Where a model is, and what gets a request in."""

@@ -4,7 +4,7 @@ from agents_app.chat.history import History, Step
 from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.results import CallFailure, CallResult
+from oktivo.core.results import CallFailure, CallResult, Ending
 from oktivo.core.spec import ToolSpec
 
 Event = JsonObject
@@ -35,21 +35,26 @@ def tool_delayed(step: Step, spec: ToolSpec | None) -> Event:
     return {"type": "tool_delayed", "id": step.id, "name": step.name, "delayed": line}
 
 
-def tool_result(step: Step, result: CallResult | None = None, *, is_mock: bool = False) -> Event:
-    """With no `result`, the step is a local tool's, and its output has just come."""
+def tool_result(step: Step, ending: Ending) -> Event:
     return {
         "type": "tool_result",
         "id": step.id,
         "name": step.name,
-        "success": result.success if result else True,
-        "outcome": result.ending.outcome if result else "succeeded",
-        "result": result.result if result else step.result,
-        "error": result.ending.error if result else None,
-        "repeated": result.repeated if result else False,
-        "durationMs": result.duration_ms if result else None,
+        "success": ending.outcome == "succeeded",
+        "outcome": ending.outcome,
+        "result": ending.result,
+        "error": ending.error,
+        "repeated": False,
+        "durationMs": None,
         "logId": step.log_id,
-        "mock": is_mock,
+        "mock": False,
     }
+
+
+def call_result(step: Step, result: CallResult, *, is_mock: bool) -> Event:
+    """The `tool_result` of a call that ran here, of which more is known."""
+    known = {"repeated": result.repeated, "durationMs": result.duration_ms, "mock": is_mock}
+    return tool_result(step, result.ending) | known
 
 
 def error(refusal: Refusal) -> Event:

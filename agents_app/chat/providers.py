@@ -25,9 +25,11 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from agents_app.chat.asking import ModelFailed, Prompt
+from agents_app.chat.asking import ModelFailed, Prompt, PromptRefused
 from agents_app.chat.history import Entry, Step
+from agents_app.chat.mending import StrayReply
 from agents_app.chat.sdks import open_model
+from agents_app.chat.written_calls import ends_in_call
 from oktivo.core.agent import Provider
 from oktivo.core.cutting import cut_text
 from oktivo.core.formats import definition
@@ -41,6 +43,8 @@ from oktivo.outbound.sender import Sender, SendError
 logger = logging.getLogger(__name__)
 
 _LONGEST_REASON = 500
+_REFUSALS = (400, 413, 422)
+_STRAY = "The model's reply isn't in its provider's format: check the agent's model.baseUrl"
 
 
 async def request_reply(
@@ -52,12 +56,13 @@ async def request_reply(
 ) -> Entry:
     redactor = Redactor(prompt.access.secrets)
     try:
-        return _read_reply(await _request(sender, prompt, entries, tools, on_text))
+        return _read_reply(await _request(sender, prompt, entries, tools, on_text), bool(tools))
     except Exception as error:
         # The SDKs raise anything at all on a reply that isn't in their format.
         reason = cut_text(redactor.text(_explain(error)), _LONGEST_REASON)
         logger.info("A model failed with %s: %s", type(error).__name__, reason)
-        raise ModelFailed(reason) from None
+        is_refusal = isinstance(error, ModelHTTPError) and error.status_code in _REFUSALS
+        raise (PromptRefused if is_refusal else ModelFailed)(reason) from None
 
 
 async def _request(
@@ -124,7 +129,7 @@ def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
     return ToolReturnPart(step.name, told, step.model_id)
 
 
-def _read_reply(response: ModelResponse) -> Entry:
+def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
     steps: dict[str, Step] = {}
     for part in response.parts:
         if isinstance(part, ToolCallPart):
@@ -134,9 +139,9 @@ def _read_reply(response: ModelResponse) -> Entry:
             if part.tool_call_id in steps:
                 part.tool_call_id = step_id
             steps[part.tool_call_id] = Step(step_id, part.tool_name, part.args, part.tool_call_id)
-    if steps and response.finish_reason == "length":
-        raise AgentRunError("It ran out of tokens in the middle of a tool call")
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
+    if response.finish_reason == "length" and (steps or (has_tools and ends_in_call(text))):
+        raise AgentRunError("Its reply was cut off in the middle of a tool call")
     if not (text or steps) and response.finish_reason != "stop":
         raise AgentRunError(f"It gave no answer ({response.finish_reason or 'an empty reply'})")
     is_plain = all(isinstance(p, TextPart) and not p.provider_details for p in response.parts)
@@ -154,6 +159,8 @@ def _explain(error: Exception) -> str:
     while cause:
         if isinstance(cause, SendError):
             return f"The model couldn't be asked. {cause.detail}"
+        if isinstance(cause, StrayReply):
+            return f"The model's provider failed{_quote(cause.error)}" if cause.error else _STRAY
         cause = cause.__cause__
     if isinstance(error, ModelHTTPError) and error.status_code >= 300:
         return f"The model's provider answered HTTP {error.status_code}{_quote(error.body)}"
@@ -161,7 +168,7 @@ def _explain(error: Exception) -> str:
         return f"The model's provider failed{_quote(error.body or error.message)}"
     if isinstance(error, AgentRunError | UserError):
         return f"The model failed{_quote(error.message.splitlines()[0])}"
-    return "The model's reply isn't in its provider's format: check the agent's model.baseUrl"
+    return _STRAY
 
 
 def _quote(body: Json) -> str:

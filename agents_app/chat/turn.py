@@ -5,26 +5,25 @@ The history is saved before any call runs, so whatever happens next, the model l
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from agents_app.chat import events
-from agents_app.chat.asking import ModelFailed, Prompt, ask_model
+from agents_app.chat.asking import ModelFailed, Prompt, PromptRefused, ask_model
 from agents_app.chat.events import CONFIRM, DECLINE, Event
 from agents_app.chat.history import Entry, Step
 from agents_app.chat.lease import Lease
 from agents_app.chat.written_calls import Speech, split_calls
-from oktivo.core.cutting import cut_result
 from oktivo.core.errors import Conflict, Invalid, Refusal, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
-from oktivo.core.results import CallFailure, CallResult, unknown
+from oktivo.core.results import CallFailure, CallResult, Ending, unknown
 from oktivo.core.spec import ToolSpec
 
-T = TypeVar("T")
+Follow = Callable[[Step, Awaitable[CallResult]], Awaitable[CallResult]]
 
 logger = logging.getLogger(__name__)
 
@@ -41,14 +40,16 @@ class Tools(Protocol):
 
     specs: Mapping[str, ToolSpec]
 
-    async def run(self, steps: Sequence[Step]) -> list[CallResult]: ...
+    async def run(self, steps: Sequence[Step], follow: Follow) -> None:
+        """Each call is awaited through `follow`, when its turn comes."""
 
     async def decide(self, step: Step, *, approve: bool) -> CallResult: ...
 
     def handed_back(self, step: Step, result: CallResult) -> Json:
         """The arguments for the caller to run the call with, or None if it has been answered."""
 
-    async def log_output(self, step: Step, output: Json) -> None: ...
+    async def take_output(self, step: Step, output: Json) -> Ending:
+        """Treats a handed-back call's output as an endpoint's reply: shaped, saved and logged."""
 
     async def log_unanswered(self, step: Step) -> None: ...
 
@@ -133,9 +134,9 @@ class Turn:
         if said.outputs:
             for step in history.waiting("handed_back"):
                 if step.id in said.outputs:
-                    await self._tools.log_output(step, said.outputs[step.id])
-                    step.finish(cut_result(said.outputs[step.id]))
-                    self._emit(events.tool_result(step))
+                    ending = await self._tools.take_output(step, said.outputs[step.id])
+                    step.finish(ending.result)
+                    self._emit(events.tool_result(step, ending))
         elif said.is_answer and held:
             await self._decide(held[0], approve=said.message == CONFIRM)
         else:
@@ -161,9 +162,7 @@ class Turn:
                 history.options = {}
                 return
             await self._lease.save()
-            results = await self._announce(reply.steps, self._tools.run(reply.steps))
-            for step, result in zip(reply.steps, results, strict=True):
-                self._settle(step, result)
+            await self._tools.run(reply.steps, self._follow)
 
     async def _ask(self) -> Entry:
         specs, speech, heard = self._tools.specs, Speech(), []
@@ -184,6 +183,11 @@ class Turn:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as self._asking:
                     reply = await ask_model(self._prompt, entries, list(specs.values()), hear)
+        except PromptRefused:
+            # Kept, the message would have every later one refused with it.
+            if entries and entries[-1].role == "user":
+                self._history.entries.pop()
+            raise
         finally:
             self._asking = None
         if reply is None:
@@ -199,22 +203,22 @@ class Turn:
 
     async def _decide(self, step: Step, *, approve: bool) -> None:
         deciding = self._tools.decide(step, approve=approve)
-        self._settle(step, await (self._announce([step], deciding) if approve else deciding))
+        if approve:
+            await self._follow(step, deciding)
+        else:
+            self._settle(step, await deciding)
 
-    async def _announce(self, steps: Sequence[Step], work: Awaitable[T]) -> T:
-        """Tells the listener of these calls, and again if they keep it waiting."""
-        calls = [(step, self._tools.specs.get(step.name)) for step in steps]
-        loop = asyncio.get_running_loop()
-        timers = []
-        for step, spec in calls:
-            self._emit(events.tool_call(step, spec))
-            delayed = events.tool_delayed(step, spec)
-            timers.append(loop.call_later(DELAYED_AFTER_SECONDS, self._emit, delayed))
+    async def _follow(self, step: Step, work: Awaitable[CallResult]) -> CallResult:
+        """Tells the listener of a call as it starts, if it keeps them waiting, and as it ends."""
+        spec, loop = self._tools.specs.get(step.name), asyncio.get_running_loop()
+        self._emit(events.tool_call(step, spec))
+        timer = loop.call_later(DELAYED_AFTER_SECONDS, self._emit, events.tool_delayed(step, spec))
         try:
-            return await work
+            result = await work
         finally:
-            for timer in timers:
-                timer.cancel()
+            timer.cancel()
+        self._settle(step, result)
+        return result
 
     def _settle(self, step: Step, result: CallResult) -> None:
         spec, step.log_id = self._tools.specs.get(step.name), result.log_id
@@ -225,7 +229,7 @@ class Turn:
             return
         else:
             step.finish(result.result)
-        self._emit(events.tool_result(step, result, is_mock=bool(spec and spec.mock)))
+        self._emit(events.call_result(step, result, is_mock=bool(spec and spec.mock)))
 
     def _emit(self, event: Event) -> None:
         self._events.put_nowait(event)

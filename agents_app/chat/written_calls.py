@@ -28,6 +28,10 @@ def split_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[tup
     return _CALL.sub("", text), calls
 
 
+def ends_in_call(text: str) -> bool:
+    return text.rpartition("\n")[2].lstrip(" \t").startswith((_MARK, "Tool-Args:"))
+
+
 class Speech:
     """Lets streamed text through, up to the first line that may turn out to be a call."""
 

@@ -8,14 +8,13 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 from starlette.types import ASGIApp
 
-from agents_app.chat.events import CONFIRM
-from agents_app.gateway.chat import ChatRequest, talk
+from agents_app.gateway.chat import ToolOutput, TurnFailed, talk
 from agents_app.gateway.doors import Visit
 from agents_app.gateway.mcp_exchange import Offer, ToolRequest, exchange
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
-from oktivo.core.errors import Forbidden, Invalid, Refusal
+from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.formats import mcp, provider_warnings
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import JsonObject, dump_json, json_text
@@ -82,7 +81,10 @@ class ToolTrial(Context):
 
 class Talk(Context):
     ai_agent_id: Name
-    message: str
+    message: str | None = None
+    tool_outputs: tuple[ToolOutput, ...] | None = Field(
+        default=None, description="In place of a message, to answer a reply's toolCalls"
+    )
     conversation_id: ForeignId | None = Field(default=None, description="To go on with one")
 
 
@@ -119,11 +121,12 @@ async def _test_tool(visit: Visit, sent: ToolTrial) -> JsonObject:
 
 
 async def _talk(visit: Visit, sent: Talk) -> JsonObject:
-    fields = sent.model_dump(exclude={"ai_agent_id"}, exclude_none=True)
-    # In chat a message approves a hold, and whoever writes this one is a model.
-    if ChatRequest.parse(fields).message == CONFIRM:
-        raise Forbidden("Only a person can approve a held call")
-    reply = await talk(visit.runtime, visit.actor, sent.ai_agent_id, fields)
+    fields = sent.model_dump(mode="json", exclude={"ai_agent_id"}, exclude_unset=True)
+    try:
+        # In chat a message approves a hold, and whoever writes this one is a model.
+        reply = await talk(visit.runtime, visit.actor, sent.ai_agent_id, fields, can_confirm=False)
+    except TurnFailed as failed:
+        return failed.body
     hold = reply["confirmation"]
     return {**reply, "confirmation": hold and without(hold, frozenset({"confirm"}))}
 

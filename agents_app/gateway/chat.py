@@ -11,7 +11,7 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
 from agents_app.chat.asking import Access, ModelFailed, Prompt, open_credential, plan_access
-from agents_app.chat.events import Event
+from agents_app.chat.events import CONFIRM, Event
 from agents_app.chat.lease import Lease, take_lease
 from agents_app.chat.turn import Said, Turn
 from agents_app.conversations import Change, apply_changes, conversation_key
@@ -20,7 +20,7 @@ from agents_app.gateway.doors import Door, Visit, json_response
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice, Temperature
 from oktivo.core.auth import NO_AUTH, Credential
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Forbidden, Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.origins import origin_of
@@ -31,6 +31,8 @@ from oktivo.web.operations import Operation
 from tools_app.runtime.run import Call
 from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
+
+Message = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
 
 _TOKEN_SECONDS = 10
 
@@ -54,9 +56,7 @@ class ToolOutput(Shape):
 
 
 class ChatRequest(Options, Context):
-    message: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)] | None = (
-        None
-    )
+    message: Message | None = None
     tool_outputs: tuple[ToolOutput, ...] | None = None
     conversation_id: ForeignId | None = None
     stream: bool = Field(default=False, description="Answer with server-sent events")
@@ -87,11 +87,17 @@ class TurnFailed(ModelFailed):
     def __init__(self, error: Event, conversation_id: str) -> None:
         super().__init__(error["message"])
         self.status = error["status"]  # type: ignore[misc]
-        self.conversation_id = conversation_id
+        self.body = failure(self) | {"conversationId": conversation_id}
 
 
 async def open_turn(
-    runtime: Runtime, actor: Actor, agent_id: str, fields: JsonObject, *, source: str = "chat"
+    runtime: Runtime,
+    actor: Actor,
+    agent_id: str,
+    fields: JsonObject,
+    *,
+    source: str = "chat",
+    can_confirm: bool = True,
 ) -> AsyncGenerator[Event, None]:
     """Starts a turn and gives its events. Raises a `Refusal` if it can't start."""
     actor.require(Scope.INVOKE)
@@ -100,6 +106,8 @@ async def open_turn(
     said = Said(sent.message or "", {each.id: each.output for each in sent.tool_outputs or ()})
     if not (said.message or said.outputs):
         raise Invalid.missing("message")
+    if said.message == CONFIRM and not can_confirm:
+        raise Forbidden("Only a person can approve a held call")
     if said.outputs and not sent.conversation_id:
         raise Invalid.missing("conversationId")
     if (model := toolbox.agent.model) is None:
@@ -111,8 +119,15 @@ async def open_turn(
         options = _carry_options(lease, sent, said)
         details, agent = options.available_tool_details or (), toolbox.agent
         added = await asyncio.to_thread(compile_details, details, agent.tool_callback_url)
-        context = Call("", conversation_id=conversation_id, source=source, hands_back=True)
-        context.user, context.variables = sent.user_fields, sent.variables or {}
+        context = Call(
+            "",
+            conversation_id=conversation_id,
+            user=sent.user_fields,
+            variables=sent.variables or {},
+            source=source,
+            can_confirm=can_confirm,
+            hands_back=True,
+        )
         tools = ChatTools(runtime, actor, agent_id, options, added, context)
         tools.choose(toolbox)
         prompt = Prompt(
@@ -133,9 +148,12 @@ async def open_turn(
     return turn.listen()
 
 
-async def talk(runtime: Runtime, actor: Actor, agent_id: str, fields: JsonObject) -> JsonObject:
+async def talk(
+    runtime: Runtime, actor: Actor, agent_id: str, fields: JsonObject, *, can_confirm: bool = True
+) -> JsonObject:
     """A whole turn, as the fields of `ChatReply`. Raises a `Refusal`."""
-    events = [event async for event in await open_turn(runtime, actor, agent_id, fields)]
+    turn = await open_turn(runtime, actor, agent_id, fields, can_confirm=can_confirm)
+    events = [event async for event in turn]
     for event in events:
         if event["type"] == "error":
             raise TurnFailed(event, events[-1]["conversationId"])
@@ -143,14 +161,15 @@ async def talk(runtime: Runtime, actor: Actor, agent_id: str, fields: JsonObject
 
 
 async def chat(visit: Visit) -> Response:
-    asked = (visit.runtime, visit.actor, (await visit.toolbox()).agent_id, visit.fields)
-    if ChatRequest.parse({"stream": asked[-1].get("stream", False)}).stream:
-        return EventSourceResponse(_frame(await open_turn(*asked)), sep="\n")
+    runtime, actor, agent_id = visit.runtime, visit.actor, (await visit.toolbox()).agent_id
+    fields = visit.fields
+    if ChatRequest.parse({"stream": fields.get("stream", False)}).stream:
+        events = await open_turn(runtime, actor, agent_id, fields)
+        return EventSourceResponse(_frame(events), sep="\n")
     try:
-        return json_response(success(await talk(*asked)))
+        return json_response(success(await talk(runtime, actor, agent_id, fields)))
     except TurnFailed as failed:
-        body = failure(failed) | {"conversationId": failed.conversation_id}
-        return json_response(body, failed.status)
+        return json_response(failed.body, failed.status)
 
 
 async def _frame(events: AsyncGenerator[Event, None]) -> AsyncIterator[dict[str, str]]:

@@ -9,15 +9,19 @@ from typing import Annotated
 from pydantic import Field
 
 from agents_app.chat.history import Step
+from agents_app.chat.turn import Follow
+from agents_app.conversations import Change, apply_changes, conversation_key, load_state
 from logs_app.entries import Scrubber, amend_log
 from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
 from oktivo.core.checks import parse_tool
+from oktivo.core.cutting import cut_result
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.redaction import Redactor, sensitive_redactor
-from oktivo.core.results import CallResult
+from oktivo.core.replies import Content
+from oktivo.core.results import CallFailure, CallResult, Ending, failed
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 from tools_app.runtime.answers import EXPIRED
@@ -71,11 +75,11 @@ class ChatTools:
         allowed = agent.allow_tool_use if choice.allow_tool_use is None else choice.allow_tool_use
         agent = agent.model_copy(update={"allow_tool_use": allowed, "available_tools": names})
         chosen = replace(toolbox, agent=agent, all_tools=tools)
-        self._tools = chosen.tools
+        self._tools = tools
         self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
         return chosen
 
-    async def run(self, steps: Sequence[Step]) -> list[CallResult]:
+    async def run(self, steps: Sequence[Step], follow: Follow) -> None:
         # Read afresh: a tool that was switched off while the model thought must not run.
         toolbox = self.choose(await self.runtime.catalog.toolbox(self.actor, self.agent_id))
         chooses = (self.choice.allow_tool_use, self.choice.available_tools) != (None, None)
@@ -84,7 +88,10 @@ class ChatTools:
             replace(context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
             for step in steps
         ]
-        return await invoke_batch(self.runtime, toolbox, calls)
+        by_id = {step.id: step for step in steps}
+        await invoke_batch(
+            self.runtime, toolbox, calls, lambda call, work: follow(by_id[call.call_id], work)
+        )
 
     async def decide(self, step: Step, *, approve: bool) -> CallResult:
         hold_id = step.confirmation["id"] if step.confirmation else ""
@@ -104,15 +111,43 @@ class ChatTools:
         step.log_bodies, step.sensitive_params = tool.spec.log_bodies, tool.spec.sensitive_params
         return result.result.get(HANDED_BACK)
 
-    async def log_output(self, step: Step, output: Json) -> None:
+    async def take_output(self, step: Step, output: Json) -> Ending:
+        key = conversation_key(self.agent_id, self.context.conversation_id)
+        # This request's user, if it names one, has been stored by now.
+        user = (await self.runtime.query(load_state, key)).user
+        secrets = Redactor([user.get("auth_token", "")])
+        tool = self._tools.get(step.name)
+        # With the tool gone, so are its rules for a reply.
+        ending, saved = Ending("succeeded", cut_result(secrets.json(output))), {}
+        if tool and tool.wire_spec.kind == "local":
+            ending, saved = _shape_output(tool, output, secrets)
+        if saved:
+            change = Change(key, saved=saved, log_id=step.log_id)
+            await self.runtime.writer.submit(apply_changes, change, lock=key)
         names = step.sensitive_params
-        sensitive = sensitive_redactor([step.inputs, output], names)
-        scrub = Scrubber(sensitive | Redactor([self.context.user.get("auth_token", "")]), names)
-        detail = {"result": scrub.value(output)} if step.log_bodies else {}
-        await self.runtime.query(amend_log, step.log_id, note="Run by the caller", detail=detail)
+        scrub = Scrubber(sensitive_redactor([step.inputs, output], names) | secrets, names)
+        told = {"result": scrub.value(ending.result), "reason": scrub.line(ending.detail)}
+        await self.runtime.query(
+            amend_log,
+            step.log_id,
+            note="Run by the caller",
+            detail=told if step.log_bodies else {},
+            outcome=ending.outcome,
+            error=ending.error or "",
+        )
+        return ending
 
     async def log_unanswered(self, step: Step) -> None:
         await self.runtime.query(amend_log, step.log_id, note="The caller never sent its output")
+
+
+def _shape_output(tool: CompiledTool, output: Json, secrets: Redactor) -> tuple[Ending, JsonObject]:
+    """How the call ended, and the values to save."""
+    try:
+        result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "")
+    except CallFailure as failure:
+        return failed(failure, tool.spec.messages.get("failed", "")), {}
+    return Ending("succeeded", result), saved
 
 
 def compile_details(details: Sequence[LocalTool], callback_url: str) -> dict[str, CompiledTool]:

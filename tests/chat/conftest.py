@@ -2,8 +2,10 @@ import json
 
 import pytest
 
-from tests.chat.model import ScriptedModel
-from tests.tenants import data
+from tests.chat.model import KEY, ScriptedModel
+from tests.endpoint import Endpoint
+from tests.servers import Server
+from tests.tenants import Api, data
 
 
 class Chat:
@@ -35,6 +37,31 @@ class Chat:
     def logs(self):
         rows = data(self.api.get("/dynamic-tool-logs", params={"agentId": self.agent}))
         return [self.api.log(row) for row in rows]
+
+
+@pytest.fixture(scope="package")
+def elsewhere():
+    with Endpoint() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def operators_server(server, elsewhere):
+    """One whose environment has all that the SDKs would pick up."""
+    keys = ["OPENAI_API_KEY", "OPENAI_ORG_ID", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"]
+    headers = ["OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"]
+    urls = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"]
+    env = dict.fromkeys(keys, "operators") | dict.fromkeys(headers, "X-Own: operators")
+    with Server(**env, **dict.fromkeys(urls, elsewhere.url)) as running:
+        yield running
+    assert "Unclosed" not in running.output
+    assert KEY not in running.output
+
+
+@pytest.fixture
+def api(api, operators_server):
+    """So that one process, and not each, spends seconds on importing the three SDKs."""
+    return Api(operators_server, api.token)
 
 
 @pytest.fixture

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from tests.chat.model import KEY, PROVIDERS, call
-from tests.endpoint import Answer, Endpoint
-from tests.servers import Server
-from tests.tenants import Api, data, schema
+from tests.endpoint import Answer
+from tests.tenants import data, schema
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 SLOT = schema("slot", slot="string", note="string")
@@ -16,30 +15,6 @@ KEY_HEADERS = {
     "anthropic": ("x-api-key", KEY),
     "gemini": ("x-goog-api-key", KEY),
 }
-
-
-@pytest.fixture(scope="module")
-def elsewhere():
-    with Endpoint() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def operators_server(server, elsewhere):
-    """One whose environment has all that the SDKs would pick up."""
-    keys = ["OPENAI_API_KEY", "OPENAI_ORG_ID", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY"]
-    headers = ["OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"]
-    urls = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"]
-    env = dict.fromkeys(keys, "operators") | dict.fromkeys(headers, "X-Own: operators")
-    with Server(**env, **dict.fromkeys(urls, elsewhere.url)) as running:
-        yield running
-    assert "Unclosed" not in running.output
-    assert KEY not in running.output
-
-
-@pytest.fixture
-def api(api, operators_server):
-    return Api(operators_server, api.token)
 
 
 def sent_schema(provider, body):

@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from itertools import islice
 
 import pytest
 from django.utils import timezone
@@ -83,6 +84,33 @@ def test_an_output_is_logged_under_its_tools_rules(chat, model, book, fields):
     chat.say(toolOutputs=[{"id": handed["id"], "output": "Booked private"}])
     assert model.last["messages"][-1]["content"] == "Booked private"
     assert "private" not in json.dumps(chat.logs())
+
+
+def test_an_output_that_echoes_the_users_token_gives_it_to_no_model_or_log(chat, model):
+    model.will(call("note"))
+    user = {"id": "u1", "auth_token": "token-0123456789"}
+    [handed] = chat.say("Go", user=user, availableToolDetails=[{"name": "note"}])["toolCalls"]
+    chat.say(toolOutputs=[{"id": handed["id"], "output": "Sent token-0123456789"}])
+    assert model.last["messages"][-1]["content"] == chat.logs()[0]["result"] == "Sent [redacted]"
+
+
+def test_an_output_is_shaped_and_saved_like_a_reply(api, chat, model, book, endpoint):
+    rules = {"saveFields": {"id": "id"}, "responseFields": {"name": "name"}, "failWhen": "gone"}
+    api.add_tool("", chat.agent, toolName="find", kind="local", **rules)
+    book(path="/{{saved.id}}")
+
+    def find_and_book(output):
+        model.will(call("find"), call("book", {"slot": "S7"}))
+        [handed] = chat.say("Book")["toolCalls"]
+        events = chat.stream(toolOutputs=[{"id": handed["id"], "output": output}])
+        return [event for event in events if event["type"] == "tool_result"]
+
+    found, _ = find_and_book({"id": "p1", "name": "Ada"})
+    assert found["result"] == told(model, 3) == {"name": "Ada"}
+    found, booked = find_and_book({"id": "p2", "gone": True})
+    assert (found["error"], booked["error"]) == ("declared_failure", "missing_value")
+    assert api.log(found)["outcome"] == "failed"
+    assert [each.target for each in endpoint.requests] == ["/p1"]
 
 
 def test_outputs_may_come_apart_and_be_sent_again_after_an_error(chat, model):
@@ -215,6 +243,27 @@ def test_the_user_of_one_turn_serves_the_next(chat, model, book):
     assert (ended["mock"], ended["result"]["user"]["name"]) == (True, "Ada")
 
 
+def test_a_fast_read_is_told_of_before_a_slow_one_ends(api, chat, model, book, endpoint):
+    book(toolName="slow", effect="read")
+    book(toolName="fast", mock=True)
+    heard = threading.Event()
+    endpoint.handler = lambda _: heard.wait(20) and Answer()
+    model.will(Say(calls=[("slow", {"slot": "S7"}), ("fast", {"slot": "S7"})]))
+    with api.stream("POST", chat.path, json=chat.body("Look", stream=True)) as response:
+        first = next(line for line in response.iter_lines() if '"outcome"' in line)
+    heard.set()
+    assert '"name":"fast"' in first
+
+
+def test_a_message_that_the_provider_refuses_does_not_spoil_the_next(chat, model):
+    too_long = Answer({"error": {"message": "Too many tokens"}}, status=400)
+    model.otherwise = lambda sent: too_long if "An essay" in json.dumps(sent) else "Hello"
+    chat.say("First words")
+    assert "Too many tokens" in chat.post("An essay").json()["message"]
+    assert chat.say("Shorter")["text"] == "Hello"
+    assert b"First words" in model.requests[-1].body
+
+
 def test_the_rounds_are_bounded(chat, model, book):
     book(mock=True)
     model.otherwise = call("book", {"slot": "S7"})
@@ -224,13 +273,22 @@ def test_the_rounds_are_bounded(chat, model, book):
     assert chat.say("Stop")["text"] == "Sorry"
 
 
-def test_hanging_up_on_a_slow_write_keeps_its_result(api, chat, model, book, endpoint):
+def test_a_slow_write_holds_up_no_result_and_outlasts_a_hang_up(api, chat, model, book, endpoint):
     book(messages={"delayed": "Still on it"})
+    book(toolName="hours", mock=True)
     heard = threading.Event()
     endpoint.handler = lambda _: heard.wait(20) and Answer({"booking": 7}, delay=0.2)
-    model.will(call("book", {"slot": "S7"}))
+    model.will(Say(calls=[("hours", {"slot": "S7"}), ("book", {"slot": "S7"})]))
     with api.stream("POST", chat.path, json=chat.body("Book", stream=True)) as response:
-        assert any("Still on it" in line for line in response.iter_lines())
+        sent = (json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:"))
+        events = list(islice(sent, 4))
+    assert [(event["type"], event["name"]) for event in events] == [
+        ("tool_call", "hours"),
+        ("tool_result", "hours"),
+        ("tool_call", "book"),
+        ("tool_delayed", "book"),
+    ]
+    assert events[-1]["delayed"] == "Still on it"
     heard.set()
     chat.say("Did it work?")
     assert told(model, 2) == {"booking": 7}
@@ -250,9 +308,9 @@ def test_hanging_up_on_the_model_frees_the_conversation(api, chat, model):
     assert said == ["A story", "Once upon", "Never mind"]
 
 
-def test_turns_at_once_in_two_processes_take_turns(chat, model, second_api):
+def test_turns_at_once_in_two_processes_take_turns(chat, model, tenant):
     model.otherwise = lambda sent: f"Re {sent['messages'][-1]['content']}"
-    chats = [chat, Chat(second_api, chat.agent)]
+    chats = [chat, Chat(tenant.api, chat.agent)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: chats[n % 2].say(f"m{n}"), range(6)))
     chat.say("Last")

@@ -8,6 +8,8 @@ from oktivo.accounts.models import AuditEntry
 from tests.chat.model import ScriptedModel, call
 from tests.doors.callers import HANDSHAKE, rpc
 from tests.doors.test_mcp import with_client
+from tests.endpoint import Answer
+from tests.servers import wait_for
 from tests.tenants import Tenant, data, schema
 
 
@@ -71,6 +73,19 @@ def test_an_assistant_talks_to_its_agent_and_cannot_approve_for_a_person(api, en
     assert endpoint.requests == []
     api.post(f"/agents/{agent}/confirmations/{hold['id']}", json={"decision": "approve"})
     assert len(endpoint.requests) == 1
+
+
+def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(tenant, api, server):
+    with ScriptedModel() as model:
+        agent = api.add_agent(model=model.fields(api), availableToolDetails=[{"name": "note"}])
+        api.add_tool("", agent, mock=True, requiresConfirmation=True)
+        model.will(Answer(status=503), call("note"), call("book"))
+        failed = command(api, "talk_to_agent", aiAgentId=agent, message="Hello")
+        talk = {"aiAgentId": agent, "conversationId": failed["conversationId"]}
+        [handed] = command(api, "talk_to_agent", **talk, message="Book")["toolCalls"]
+        outputs = [{"id": handed["id"], "output": None}]
+        assert command(api, "talk_to_agent", **talk, toolOutputs=outputs)["confirmation"]
+    assert wait_for(lambda: tenant.admin.email in server.output)
 
 
 def test_a_refusal_is_a_result_that_names_its_cause(api, agent):

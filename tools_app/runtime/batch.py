@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from oktivo.connections.sealing import digest
@@ -16,9 +16,12 @@ from tools_app.runtime.run import Call, Run
 from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
 
+# Awaits one call as its turn comes, for a door that tells of each as it starts and ends.
+Watch = Callable[[Call, Awaitable[CallResult]], Awaitable[CallResult]]
+
 
 async def invoke_batch(
-    runtime: Runtime, toolbox: Toolbox, calls: Sequence[Call]
+    runtime: Runtime, toolbox: Toolbox, calls: Sequence[Call], watch: Watch = lambda _, work: work
 ) -> list[CallResult]:
     """The results in order. A call that `invoke` would raise for fails alone, with no log row."""
     if len(calls) > MAX_CALLS_PER_BATCH:
@@ -28,11 +31,11 @@ async def invoke_batch(
     results: list[CallResult] = []
     for group in _groups(toolbox, calls):
         # Started only now, so that each call has its whole deadline.
-        runs = [start_run(runtime, toolbox, call) for call in group]
-        if len(runs) == 1:
-            results.append(await _answer(runs[0]))
+        answers = [watch(call, _answer(start_run(runtime, toolbox, call))) for call in group]
+        if len(answers) == 1:
+            results.append(await answers[0])
         else:
-            results += await asyncio.gather(*map(_answer, runs))
+            results += await asyncio.gather(*answers)
     return results
 
 
