@@ -116,11 +116,7 @@ class ChatTools:
         # This request's user, if it names one, has been stored by now.
         user = (await self.runtime.query(load_state, key)).user
         secrets = Redactor([user.get("auth_token", "")])
-        tool = self._tools.get(step.name)
-        # With the tool gone, so are its rules for a reply.
-        ending, saved = Ending("succeeded", cut_result(secrets.json(output))), {}
-        if tool and tool.wire_spec.kind == "local":
-            ending, saved = _shape_output(tool, output, secrets)
+        ending, saved = _shape_output(self._tools.get(step.name), output, secrets)
         if saved:
             change = Change(key, saved=saved, log_id=step.log_id)
             await self.runtime.writer.submit(apply_changes, change, lock=key)
@@ -141,8 +137,13 @@ class ChatTools:
         await self.runtime.query(amend_log, step.log_id, note="The caller never sent its output")
 
 
-def _shape_output(tool: CompiledTool, output: Json, secrets: Redactor) -> tuple[Ending, JsonObject]:
+def _shape_output(
+    tool: CompiledTool | None, output: Json, secrets: Redactor
+) -> tuple[Ending, JsonObject]:
     """How the call ended, and the values to save."""
+    if tool is None or tool.wire_spec.kind != "local":
+        # It has gone since, and its rules with it.
+        return Ending("succeeded", cut_result(secrets.json(output))), {}
     try:
         result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "")
     except CallFailure as failure:
