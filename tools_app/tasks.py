@@ -6,14 +6,16 @@ from oktivo.jobs.registry import job
 from tools_app.actions.calls import expire_holds, purge_claims
 from tools_app.actions.sharing import MIGRATION_JOB, run_migration
 from tools_app.actions.trials import VERIFY_JOB, run_verification
+from tools_app.drafts import purge_drafts
 
 # It may have been sent, so it is never run again by itself.
 job(VERIFY_JOB, rerun=False)(run_verification)
 job(MIGRATION_JOB)(run_migration)
 
 
-@job("calls.purge", every=timedelta(minutes=5))
-def purge_calls(_: Job) -> None:
+@job("expired.purge", every=timedelta(minutes=5))
+def purge_expired(_: Job) -> None:
     expire_holds()
     purge_claims()
     purge_conversations()
+    purge_drafts()
