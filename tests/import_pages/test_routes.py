@@ -66,6 +66,7 @@ def test_a_document_is_the_same_as_text_as_an_object_or_by_url_and_saves_nothing
     assert [tool["baseUrl"] for tool in fetched["tools"]] == [f"{endpoint.url}/v1"] * 3
     assert [each["operation"] for each in fetched["skipped"]] == ["HEAD /orders"]
     assert fetched["connection"]["auth"] == {"type": "api_key", "headerName": "X-Shop-Key"}
+    assert api.post(OPENAPI, json={"url": endpoint.url}).headers["content-type"].endswith("/json")
     assert data(api.get("/shared-tools")) == []
 
 

@@ -1,7 +1,6 @@
 """Tools from a cURL command or an OpenAPI document. Nothing is saved."""
 
 from django.conf import settings
-from django.http import HttpResponse
 from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
@@ -67,12 +66,14 @@ class OpenApiView(ApiView):
         body=OpenApiSource,
         reply=OpenApiReply,
     )
-    def post(self, request: Request) -> HttpResponse:
+    def post(self, request: Request) -> Response:
         is_short = len(request.body) <= _LONGEST_BODY_WITH_URL
         url = OpenApiSource.parse(self.fields).url if is_short else None
         fetched = fetch_document(url) if url else b""
         data = run_apart(list_tools_in_body, request.body, fetched, settings.ALLOWED_TARGETS)
-        return HttpResponse(b'{"success":true,"data":%b}' % data, content_type="application/json")
+        response = Response(headers={"Content-Type": "application/json"})
+        response.content = b'{"success":true,"data":%b}' % data
+        return response
 
 
 urlpatterns = [

@@ -81,7 +81,7 @@ def _compare(before: list[str], after: list[str]) -> list[Line]:
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     if max(len(old), len(new)) > _MOST_MATCHED:
         return _mark("removed", old) + _mark("added", new)
-    lines = []
+    lines: list[Line] = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         if lines:
             lines.append(Line("gap", "…"))
