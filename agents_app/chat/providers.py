@@ -124,9 +124,15 @@ def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
 def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
     if not step.model_id:
         return UserPromptPart(f"Tool-Result: {step.name} {json_text(step.result)}")
-    # The SDKs send these two as nothing, which some providers refuse.
-    told = json_text(step.result) if step.result in (None, "") else step.result
-    return ToolReturnPart(step.name, told, step.model_id)
+    # pydantic-ai would send an empty value as nothing, and take a list for the parts of a message.
+    goes_as_it_is = step.result and isinstance(step.result, str | dict)
+    told = step.result if goes_as_it_is else json_text(step.result)
+    return ToolReturnPart(_sendable(step.name), told, step.model_id)
+
+
+def _sendable(name: str) -> str:
+    """A made-up name such as `tools.book` would have every later request refused."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
@@ -139,6 +145,7 @@ def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
             if part.tool_call_id in steps:
                 part.tool_call_id = step_id
             steps[part.tool_call_id] = Step(step_id, part.tool_name, part.args, part.tool_call_id)
+            part.tool_name = _sendable(part.tool_name)
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
     if response.finish_reason == "length" and (steps or (has_tools and ends_in_call(text))):
         raise AgentRunError("Its reply was cut off in the middle of a tool call")

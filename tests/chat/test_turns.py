@@ -113,6 +113,22 @@ def test_an_output_is_shaped_and_saved_like_a_reply(api, chat, model, book, endp
     assert [each.target for each in endpoint.requests] == ["/p1"]
 
 
+@pytest.mark.parametrize("output", [[], {}, "", False, ["S7"], [[1], 2]])
+def test_an_empty_output_or_a_list_reaches_the_model_as_it_is(chat, model, output):
+    model.will(call("note"))
+    [handed] = chat.say("Go", availableToolDetails=[{"name": "note"}])["toolCalls"]
+    chat.say(toolOutputs=[{"id": handed["id"], "output": output}])
+    assert told(model) == output
+
+
+def test_a_made_up_name_is_sent_back_in_a_form_that_providers_take(chat, model, book, endpoint):
+    book(toolName="tools_book")
+    model.will(call("tools.book", {"slot": "S7"}))
+    chat.say("Book")
+    assert model.last["messages"][-2]["tool_calls"][0]["function"]["name"] == "tools_book"
+    assert (told(model)["detail"], endpoint.requests) == ("This agent has no tool tools.book", [])
+
+
 def test_outputs_may_come_apart_and_be_sent_again_after_an_error(chat, model):
     model.will(Say(calls=[("note", {"any": 1}), ("note", {"thing": 2})]), Answer(status=500))
     first, second = chat.say("Go", availableToolDetails=[{"name": "note"}])["toolCalls"]
