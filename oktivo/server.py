@@ -28,6 +28,8 @@ from tools_app.runtime.services import Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 class Server:
     runtime: Runtime
@@ -88,6 +90,8 @@ class Server:
             get_resolver().check()
             # What exists by now stays for good, and the collector needn't walk it on every pass.
             gc.freeze()
+            # By default it runs every few calls, and walks each call in flight many times over.
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             try:
                 yield
             finally:

@@ -1,13 +1,16 @@
 """Ids that sort by the time they were made, so one index serves both paging and date ranges."""
 
-import os
+import random
 import time
 from datetime import datetime
+
+# An id is no secret, and asking the system for each would hand the GIL to another thread.
+_random = random.Random()
 
 
 def new_id(prefix: str, at: datetime | None = None) -> str:
     start = first_id_at(prefix, at) if at else f"{prefix}_{time.time_ns() // 1000:014x}"
-    return start + os.urandom(6).hex()
+    return f"{start}{_random.getrandbits(48):012x}"
 
 
 def first_id_at(prefix: str, at: datetime) -> str:

@@ -51,6 +51,8 @@ class Shape(BaseModel):
         alias_generator=lambda name: to_camel(name).replace("Uid", "UID"),
         serialize_by_alias=True,
         hide_input_in_errors=True,
+        # Most shapes are never used by a given process, and building them all slows its start.
+        defer_build=True,
     )
 
     @classmethod
