@@ -1,35 +1,15 @@
 """Fields that are a list of rows: variables and transfer targets."""
 
-from collections.abc import Mapping
-from typing import Any, cast
-
 from django import forms
-from django.http import QueryDict
 
 from oktivo.core.agent import Transfer
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
-
-Row = dict[str, str]
-
-
-class Rows(forms.Widget):
-    use_fieldset = True
-
-    def __init__(self, template: str, *columns: str) -> None:
-        super().__init__()
-        self.template_name, self.columns = f"agents/rows/{template}.html", columns
-
-    def format_value(self, value: Any) -> Any:
-        return value
-
-    def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> list[Row]:
-        cells = (cast(QueryDict, data).getlist(f"{name}_{column}") for column in self.columns)
-        return [dict(zip(self.columns, row, strict=True)) for row in zip(*cells, strict=False)]
+from oktivo.web.rows import Row, Rows
 
 
 class VariablesField(forms.Field):
-    widget = Rows("variables", "name", "type", "value")
+    widget = Rows("agents/rows/variables.html", "name", "type", "value")
 
     def clean(self, value: list[Row]) -> JsonObject:
         variables: JsonObject = {}
@@ -49,7 +29,7 @@ class VariablesField(forms.Field):
 
 
 class TransfersField(forms.Field):
-    widget = Rows("transfers", "name", "number", "digit", "when")
+    widget = Rows("agents/rows/transfers.html", "name", "number", "digit", "when")
 
     def clean(self, value: list[Row]) -> list[JsonObject]:
         transfers = []

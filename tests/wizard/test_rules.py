@@ -183,8 +183,8 @@ def test_bad_input_on_any_step_is_explained_and_never_saved(site, typed):
 def test_a_key_typed_into_a_header_replaces_the_stored_one(site, api, agent, endpoint):
     tool = api.add_tool(endpoint.url, agent, auth={"type": "bearer", "token": "the old one"})
     wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
-    header = {"headers-key": "Authorization", "headers-value": f"Bearer {KEY}"}
-    typed = wizard.post("endpoint", {**header, "headers-enabled": "on", "autosave": 1, "turn": 0})
+    header = {"headers_key": "Authorization", "headers_value": f"Bearer {KEY}"}
+    typed = wizard.post("endpoint", {**header, "headers_enabled": "on", "autosave": 1, "turn": 0})
     assert KEY not in typed.text + wizard.get("endpoint").text
     wizard.post("verify", do="save:untested")
     api.invoke(agent)

@@ -11,9 +11,9 @@ from django.http import QueryDict
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.spec import ToolSpec
+from oktivo.web.rows import Row, Rows
 from tools_app.drafts import ToolDraft
 
-Row = dict[str, str]
 _ORIGIN = re.compile(r"([A-Za-z]+://[^/?#]*)(.*)", re.DOTALL)
 
 
@@ -39,24 +39,8 @@ class Column:
     is_hidden: bool = False
 
 
-class Rows(forms.Widget):
-    template_name = "tools/rows.html"
-    use_fieldset = True
-
-    def __init__(self, noun: str, *columns: Column) -> None:
-        super().__init__()
-        self.noun, self.columns = noun, columns
-
-    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
-        rows = [[(each, row.get(each.name, "")) for each in self.columns] for row in value]
-        blank = [(each, "") for each in self.columns]
-        is_invalid = "aria-invalid" in (attrs or {})
-        return {"name": name, "noun": self.noun, "rows": rows, "blank": blank, "bad": is_invalid}
-
-    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
-        names = [column.name for column in self.columns]
-        cells = zip(*(data.getlist(f"{name}-{column}") for column in names), strict=False)
-        return [dict(zip(names, row, strict=True)) for row in cells]
+def make_rows(noun: str, *columns: Column) -> Rows:
+    return Rows("tools/rows.html", *(each.name for each in columns), noun=noun, cells=columns)
 
 
 def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> None:
@@ -207,7 +191,7 @@ def pairs(name: str, label: str, help_text: str, noun: str, *extra: Column) -> I
         ]
         return {name: rows}
 
-    widget = Rows(
+    widget = make_rows(
         noun,
         Column("key", "Name"),
         Column("value", "Value", takes_variables=True),
@@ -228,7 +212,9 @@ def picks(name: str, label: str, help_text: str, noun: str) -> Input:
         rows = [row for row in entered if row["key"].strip() or row["value"].strip()]
         return {name: {key: row["value"] for key, row in by_name(rows, "key").items()}}
 
-    widget = Rows(noun, Column("key", "Name", "status"), Column("value", "Path", "order.status"))
+    widget = make_rows(
+        noun, Column("key", "Name", "status"), Column("value", "Path", "order.status")
+    )
     return Input(name, make_field(label, help_text, widget), show, read)
 
 

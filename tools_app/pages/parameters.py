@@ -13,9 +13,10 @@ from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_js
 from oktivo.core.placeholders import PLACEHOLDER
 from oktivo.core.schema import PARAMETER_NAME
 from oktivo.core.shape import without
+from oktivo.web.rows import Row
 from tools_app.drafts import ToolDraft
 from tools_app.pages import inputs
-from tools_app.pages.inputs import Column, Input, Row, Rows, as_posted, by_name, split_list
+from tools_app.pages.inputs import Column, Input, as_posted, by_name, make_rows, split_list
 
 _TYPES: dict[str, tuple[str, JsonObject]] = {
     "string": ("Text", {"type": "string"}),
@@ -33,7 +34,7 @@ _TEMPLATES = ("path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
 def builder() -> Input:
-    widget = Rows(
+    widget = make_rows(
         "parameter",
         Column("name", "Name", "order_id"),
         Column("type", "Type", choices={name: label for name, (label, _) in _TYPES.items()}),
@@ -84,7 +85,7 @@ def declare(draft: ToolDraft, name: str) -> None:
 def follow_renames(draft: ToolDraft, data: QueryDict) -> None:
     """A renamed parameter takes its placeholders, its settings and its test value with it."""
     now = parameters_of(draft.values)
-    rows = zip(*(data.getlist(f"parameterSchema-{cell}") for cell in ("was", "name")), strict=False)
+    rows = zip(*(data.getlist(f"parameterSchema_{cell}") for cell in ("was", "name")), strict=False)
     renamed = {
         was: name
         for was, typed in rows

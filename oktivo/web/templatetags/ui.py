@@ -15,6 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from oktivo.core.jsonvalue import Json, json_text
+from oktivo.web.rows import Row
 
 register = template.Library()
 
@@ -105,3 +106,8 @@ def duration(milliseconds: float | None) -> str:
     if not isinstance(milliseconds, int | float):
         return _NONE
     return f"{milliseconds:.0f} ms" if milliseconds < 999.5 else f"{milliseconds / 1000:,.2f} s"
+
+
+@register.filter
+def cell(row: Row | None, column: str) -> str:
+    return row.get(column, "") if row else ""
