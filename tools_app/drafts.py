@@ -18,7 +18,7 @@ from oktivo.core.literals import move_credentials
 from oktivo.core.spec import ToolSpec, implied_defaults
 from tools_app.models import Draft, Tool
 from tools_app.planning import ToolPlan, own_auth, plan_tool
-from tools_app.selectors import get_tool, list_links
+from tools_app.selectors import get_tool, list_links, list_tools
 
 LIFETIME = timedelta(hours=24)
 
@@ -53,8 +53,10 @@ class ToolDraft:
     notes: list[str] = field(default_factory=list)
     edits_raw_schema: bool = False
     finished_steps: list[str] = field(default_factory=list)
-    # How often each step has been submitted, so that a late autosave can't undo a submission.
-    turns: dict[str, int] = field(default_factory=dict)
+    # The latest pages to have been submitted, whose late autosaves must not undo that.
+    submitted_pages: list[str] = field(default_factory=list)
+    # The name and description that a cURL command suggested, which the next one may replace.
+    suggested: JsonObject = field(default_factory=dict)
 
     @property
     def values(self) -> JsonObject:
@@ -66,6 +68,13 @@ class ToolDraft:
     @property
     def is_inline(self) -> bool:
         return bool(self.fields.get("agentId"))
+
+    @property
+    def has_work(self) -> bool:
+        """Whether anything would be lost with it."""
+        if self.tool_id:
+            return bool(list_own_changes(self)) or {*self.agent_ids} != {*self.opened_agent_ids}
+        return any(self.fields.get(name) for name in ("toolName", "toolDescription", "baseUrl"))
 
     def to_fields(self) -> JsonObject:
         """What `plan_tool` takes."""
@@ -133,6 +142,15 @@ def keep_draft(actor: Actor, draft: ToolDraft) -> None:
 
 def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
     return _open(_list_drafts(actor), draft_id)
+
+
+def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
+    """Of the latest few, those that hold some work."""
+    latest = _list_drafts(actor).order_by("-expires_at")[:20]
+    drafts = [ToolDraft(**unseal(each.sealed_state)) for each in latest]
+    edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
+    usable = {"", *edited.values_list("id", flat=True)}
+    return [draft for draft in drafts if draft.tool_id in usable and draft.has_work]
 
 
 @contextmanager

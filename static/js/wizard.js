@@ -15,13 +15,20 @@
   let isUnsaved = false;
   let isSubmitting = false;
   const isPending = () => isUnsaved || byId("step").matches(".htmx-request");
-  on("input", "#step", () => (isUnsaved = true));
+  // The server takes only these, so that one tab can't undo what was entered in another.
+  const edited = new Set();
+  const listEdited = () => [...edited].join(" ");
+  on("input", "#step", (_, { target }) => {
+    isUnsaved = true;
+    edited.add(target.closest("[data-field]")?.dataset.field ?? target.name);
+  });
   document.addEventListener("htmx:configRequest", (event) => {
     const { elt, parameters, triggeringEvent } = event.detail;
     // A poll's answer is drawn from the draft, and would wipe what hasn't reached it yet.
     const mustWait = elt.matches("[hx-get]") && isPending();
     if (isSubmitting || mustWait) return event.preventDefault();
     isUnsaved = false;
+    if (event.detail.verb === "post") parameters.edited = listEdited();
     if (elt.id !== "wizard") return;
     // htmx goes by the focused button, which after a confirmation may be another.
     parameters.do = triggeringEvent.submitter.value;
@@ -37,6 +44,7 @@
     if (!isPending() || isSubmitting) return;
     const typed = new FormData(byId("wizard"));
     typed.set("autosave", "1");
+    typed.set("edited", listEdited());
     navigator.sendBeacon(byId("wizard").action, typed);
     sessionStorage.setItem("overtaken", location.href);
   });
@@ -52,6 +60,7 @@
 
   on("change", "[name=retryOnFailure]", ({ checked, form }) => {
     form.elements.maxRetries.value = checked ? Number(form.elements.maxRetries.value) || 2 : 0;
+    edited.add("maxRetries");
   });
 
   // A step that is drawn again keeps its open folds and its place in the reply.
@@ -66,6 +75,7 @@
   });
   document.addEventListener("htmx:afterSwap", ({ target }) => {
     if (target.id !== "wizard") return;
+    edited.clear();
     kept.folds.forEach((id) => byId(id)?.setAttribute("open", ""));
     document.querySelector(".reply-fields")?.scrollTo(0, kept.scrolled);
     if (kept.wasWaiting) byId("result")?.firstElementChild.scrollIntoView({ block: "center" });

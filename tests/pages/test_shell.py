@@ -33,7 +33,8 @@ def test_sign_in_never_leads_to_another_site(site):
 
 
 def test_ten_wrong_passwords_lock_an_account(server, tenant):
-    tenant.admin.password = "pbkdf2_sha256$1$salt$quick"
+    # Of another algorithm than the preferred one, or Django would make up the missing rounds.
+    tenant.admin.password = "pbkdf2_sha1$1$salt$quick"
     tenant.admin.save()
     site, wrong = Site(server), {"email": tenant.admin.email, "password": "wrong"}
     answers = [site.post("/login", data=wrong) for _ in range(10)]

@@ -10,7 +10,7 @@ from django.utils import timezone
 from oktivo.accounts.access import Feature
 from tests.browser import Site, assert_queries_dont_grow
 from tests.servers import wait_for
-from tests.tenants import data
+from tests.tenants import data, schema
 from tools_app.drafts import purge_drafts
 from tools_app.models import Draft
 
@@ -184,7 +184,7 @@ def test_a_key_typed_into_a_header_replaces_the_stored_one(site, api, agent, end
     tool = api.add_tool(endpoint.url, agent, auth={"type": "bearer", "token": "the old one"})
     wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
     header = {"headers_key": "Authorization", "headers_value": f"Bearer {KEY}"}
-    typed = wizard.post("endpoint", {**header, "headers_enabled": "on", "autosave": 1, "turn": 0})
+    typed = wizard.post("endpoint", {**header, "headers_enabled": "on", "autosave": 1})
     assert KEY not in typed.text + wizard.get("endpoint").text
     wizard.post("verify", do="save:untested")
     api.invoke(agent)
@@ -197,7 +197,7 @@ def test_a_key_survives_a_look_at_another_type_of_auth_but_an_example_is_asked_f
         command = f'curl {endpoint.url} -H "Authorization: Bearer {key}"'
         wizard.post("basics", {"curl": command})
         for kind in ("basic", "bearer"):
-            wizard.post("settings", {"auth-type": kind, "autosave": 1, "turn": 0})
+            wizard.post("settings", {"auth-type": kind, "autosave": 1})
         assert ("Enter the token" in wizard.get("settings&problems=1").text) == is_asked_for
 
 
@@ -213,8 +213,8 @@ def test_an_edit_that_is_typed_and_undone_needs_no_test(site, api, endpoint):
 
 def test_a_late_autosave_cant_undo_an_import(site, endpoint):
     wizard = Wizard(site)
-    wizard.post("basics", {"curl": f"curl {endpoint.url}/orders"}, do="import")
-    wizard.post("basics", {"toolName": "", "autosave": 1, "turn": 0})
+    wizard.post("basics", {"curl": f"curl {endpoint.url}/orders", "page": "a"}, do="import")
+    wizard.post("basics", {"toolName": "", "autosave": 1, "page": "a"})
     assert 'value="get_orders"' in wizard.get("basics").text
 
 
@@ -228,3 +228,101 @@ def test_a_field_picked_from_a_huge_reply_reaches_the_model(site, api, agent, en
     wizard.post("verify", do=html.unescape(offered[1]))
     wizard.post("basics", do="save")
     assert api.invoke(agent, toolName="find")["result"] == {"total_count": 900}
+
+
+def test_a_second_curl_replaces_the_request_and_keeps_what_was_typed(site, api, endpoint):
+    wizard = Wizard(site)
+    wizard.post("basics", {"curl": f"curl {endpoint.url}/orders"})
+    wizard.post("basics", {"toolDescription": "Mine", "effect": "write"})
+    wizard.post("settings", {"requiresConfirmation": "on", "timeoutMs": "3", "isActive": "on"})
+    wizard.post("basics", {"curl": f"curl -X DELETE {endpoint.url}/visits"})
+    assert wizard.save("save:untested")
+    [tool] = data(api.get("/shared-tools"))
+    names = ("toolName", "path", "toolDescription", "requiresConfirmation", "timeoutMs")
+    assert [tool[name] for name in names] == ["delete_visits", "/visits", "Mine", True, 3000]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_example"),
+    [
+        ("-u YOUR_API_KEY:", True),
+        ("-u $USER:$PASS", True),
+        ("-u ana:pw -H 'X-Secret: <secret>'", True),
+        ("-u 'ana:$ecret'", False),
+    ],
+)
+def test_an_example_credential_of_any_type_is_asked_for(site, endpoint, flags, is_example):
+    wizard = Wizard(site)
+    wizard.post("basics", {"curl": f"curl {endpoint.url} {flags}"})
+    assert ("only an example" in wizard.get("basics").text) == is_example
+
+
+def test_a_tab_with_the_other_editor_open_keeps_the_parameters(site):
+    wizard = Wizard(site)
+    wizard.post("body", {"parameterSchema": '{"properties": {"day": {"type": "string"}}}'})
+    wizard.post("body", {"edited": ""}, do="editor:builder")
+    wizard.post("body", {"parameterSchema": '{"properties": {"hour": {"type": "string"}}}'})
+    assert "{{hour}}" in wizard.get("body").text
+
+
+def test_a_write_is_never_tested_from_a_page_that_gave_no_warning(site, api, endpoint):
+    tool = api.add_tool(endpoint.url, effect="read")
+    wizard, url = Wizard(site, f"/tools/edit/client?id={tool['toolId']}"), "/tools/{toolId}/test"
+    do = re.search(r'value="(test[^"]*)', wizard.get("verify").text)[1]
+    assert "The test passed" in site.post(url.format(**tool), data={"do": do}).text
+    wizard.post("basics", {"effect": "write"})
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"effect": "write"}))
+    assert "Nothing was sent" in wizard.post("verify", do=do).text
+    assert "Nothing was sent" in site.post(url.format(**tool), data={"do": do}).text
+    assert len(endpoint.requests) == 1
+
+
+def test_a_lists_allowed_values_are_shown_and_can_be_cleared(site, api, endpoint):
+    tags = {"type": "array", "items": {"type": "string", "enum": ["a", "b"]}}
+    tool = api.add_tool(endpoint.url, parameterSchema=schema(tags=tags))
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    text = wizard.get("body").text
+    assert 'value="strings" selected' in text
+    cells = re.findall(r'name="(parameterSchema_\w+)" value="([^"]+)', text)
+    row = {name: html.unescape(value) for name, value in cells}
+    assert row["parameterSchema_choices"] == "a, b"
+    chosen = {"type": "strings", "required": "no", "choices": ""}
+    wizard.post("body", row | {f"parameterSchema_{name}": each for name, each in chosen.items()})
+    assert wizard.save("save:untested")
+    [saved] = data(api.get("/shared-tools"))
+    assert saved["parameterSchema"]["properties"]["tags"]["items"] == {"type": "string"}
+
+
+def test_another_customers_agent_is_refused_on_the_agents_step(site, tenant, agent):
+    wizard, other = Wizard(site), tenant.add_customer()
+    refused = wizard.post("agents", {"agents": agent, "customerUID": other.id})
+    assert "Front desk belongs to another customer" in refused.text
+    fitting = wizard.post("agents", {"agents": agent, "customerUID": tenant.customer.id})
+    assert fitting.status_code == 302
+
+
+def test_the_list_offers_ones_own_drafts_that_hold_work(server, tenant, site, api, endpoint):
+    edit_url = f"/tools/edit/client?id={api.add_tool(endpoint.url)['toolId']}"
+    first, second, edit = Wizard(site), Wizard(site), Wizard(site, edit_url)
+    assert "Your drafts" not in site.get("/tools").text
+    for wizard, name in ((first, "first"), (second, "second"), (edit, "renamed")):
+        wizard.post("basics", {"toolName": name})
+    second.post("basics", do="discard:list")
+    offered = re.findall(r'truncate title">(\w+)', site.get("/tools").text)
+    assert offered == ["renamed", "first"]
+    assert "Your drafts" not in Site(server, tenant.add_user("admin")).get("/tools").text
+
+
+def test_a_test_starts_from_the_schemas_examples(site, api, endpoint):
+    day, size = {"type": "string", "examples": ["Monday"]}, {"type": "integer", "default": 0}
+    tool = api.add_tool(endpoint.url, parameterSchema=schema("day", "size", day=day, size=size))
+    url = f"/tools/{tool['toolId']}/test"
+    assert 'value="Monday"' in site.get(url).text
+    site.post(url, data={"test-argument.day": "Friday"})
+    assert endpoint.requests[0].json() == {"day": "Friday", "size": 0}
+
+
+def test_deleting_a_tool_keeps_the_lists_search(server, site, api, endpoint):
+    headers = {"HX-Request": "true", "HX-Current-URL": f"{server.url}/tools?q=b"}
+    deleted = site.post(f"/tools/{api.add_tool(endpoint.url)['toolId']}/delete", headers=headers)
+    assert deleted.headers["HX-Redirect"] == "/tools?q=b"

@@ -256,24 +256,30 @@ def test_an_edit_is_checked_against_past_calls_and_never_overwrites_another(
     assert (saved["toolDescription"], saved["parameterSchema"]["required"]) == ("Theirs", ["note"])
 
 
-def test_a_badge_inserts_an_agents_variable_and_two_tabs_keep_their_own_drafts(page, api):
+def test_a_badge_inserts_a_variable_and_back_loses_nothing(page, api):
     api.add_agent(variables={"clinic": "north"})
-    other = page.context.new_page()
-    for tab, name in ((page, "first"), (other, "second")):
-        tab.goto("/tools/new/client")
-        fill_basics(tab, name)
-        go_on(tab, "Endpoint")
+    page.goto("/tools/new/client")
+    jump(page, "Endpoint")
     page.get_by_label("URL").fill("api.example.com/")
     press(page, "{{clinic}}")
-    expect(page.locator("#preview")).to_contain_text("GET https://api.example.com/~clinic~")
-    jump(page, "Request Body")
+    expect(page.locator("#preview")).to_contain_text("https://api.example.com/~clinic~")
+    go_on(page, "Request Body")
     press(page, "Add parameter")
     page.get_by_label("Parameter Name").fill("day")
-    page.get_by_label("JSON", exact=True).check()
     press(page, "{{day}}")
     expect(page.get_by_label("Body", exact=True)).to_have_value("{{day}}")
     page.go_back()
     expect(page.get_by_label("URL")).to_have_value("https://api.example.com/{{clinic}}")
-    page.go_back()
-    expect(page.get_by_label("Name", exact=True)).to_have_value("first")
-    expect(other.locator("#preview")).to_contain_text("second")
+
+
+def test_two_tabs_on_one_draft_keep_each_others_changes(page, api, endpoint):
+    tool = api.add_tool(endpoint.url)
+    edit(page, tool)
+    other = page.context.new_page()
+    other.goto(page.url)
+    other.get_by_label("Description").fill("From the other tab")
+    expect(other.locator("#preview")).to_contain_text("From the other tab")
+    page.get_by_label("Name", exact=True).fill("renamed")
+    save_edit(page)
+    saved = read(api, tool)
+    assert (saved["toolName"], saved["toolDescription"]) == ("renamed", "From the other tab")

@@ -1,6 +1,5 @@
 """What each of the wizard's buttons does to its draft."""
 
-import re
 from collections.abc import Callable
 
 from oktivo.core.errors import Conflict, Invalid
@@ -8,30 +7,19 @@ from oktivo.core.importers import CurlImport, parameterize
 from oktivo.core.jsonvalue import as_text
 from oktivo.web.pages import toast
 from tools_app.actions.drafts import save_draft, start_test
-from tools_app.drafts import (
-    discard_draft,
-    get_edited_tool,
-    rebase_draft,
-)
+from tools_app.drafts import discard_draft, get_edited_tool, rebase_draft
 from tools_app.pages import parameters
 from tools_app.pages.checking import check_draft
 from tools_app.pages.families import edit_url
+from tools_app.pages.pasting import take_command
 from tools_app.pages.preview import list_agent_variables
 from tools_app.pages.replies import toggle_field
-from tools_app.pages.showing import (
-    Visit,
-    exit_url,
-    list_chosen_agents,
-    step_url,
-)
+from tools_app.pages.showing import Visit, exit_url, list_chosen_agents, step_url
 from tools_app.pages.steps import list_steps
-from tools_app.pages.trial_form import TrialForm
+from tools_app.pages.trial_form import TrialForm, require_warning
 
 # Given what follows the colon in the button's value: where to go, or None to draw the step again.
 Command = Callable[[Visit, str], str | None]
-
-# How docs write the place where a key goes: $API_KEY, <token>, YOUR_KEY.
-_STAND_IN = re.compile(r"(?i)\$\{?\w+\}?|<.*>|\{.*\}|your[_ -].*")
 
 
 def press(visit: Visit, name: str, argument: str) -> str | None:
@@ -62,20 +50,10 @@ def _fix(visit: Visit, step: str) -> str:
 
 
 def _import(visit: Visit, _: str) -> str | None:
-    draft, imported = visit.draft, visit.pasted
-    if not isinstance(imported, CurlImport):
+    if not isinstance(visit.pasted, CurlImport):
         return None
-    own = ("toolName", "toolDescription", "displayName", "effect", "agentId", "customerUID")
-    kept = {name: draft.fields[name] for name in own if draft.fields.get(name)}
-    guessed = {"effect": "read"} if imported.tool["method"] == "GET" else {}
-    if not guessed and kept.get("effect") == "read":
-        del kept["effect"]
-    draft.fields = {"kind": "request", "strict": True, **imported.tool, **guessed, **kept}
-    draft.notes, draft.unread, draft.entered_secrets = imported.warnings, {}, {}
-    if _STAND_IN.fullmatch(draft.fields["auth"].get("token", "")):
-        del draft.fields["auth"]["token"]
-        draft.notes.append("The command's key is only an example. Enter yours under Auth")
-    return step_url(draft, "basics")
+    take_command(visit.draft, visit.pasted)
+    return step_url(visit.draft, "basics")
 
 
 def _switch_editor(visit: Visit, editor: str) -> None:
@@ -112,6 +90,7 @@ def _test(visit: Visit, _: str) -> None:
     if plan := check_draft(actor, draft)[0]:
         visit.trial = TrialForm(plan.spec, draft.test_values, list_chosen_agents(actor, draft))
         try:
+            require_warning(plan.spec, visit.request.POST)
             if trial := visit.trial.to_trial():
                 start_test(actor, draft=draft, trial=trial)
         except (Invalid, Conflict) as refusal:
@@ -142,6 +121,8 @@ def _merge(visit: Visit, _: str) -> None:
 
 def _discard(visit: Visit, then: str) -> str:
     discard_draft(visit.actor, visit.draft.id)
+    if then == "list":
+        return "/tools"
     stored = get_edited_tool(visit.actor, visit.draft) if then == "reopen" else None
     return edit_url(stored) if stored else exit_url(visit.draft)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
 from oktivo.core.errors import Forbidden, Invalid, NotFound
 from tools_app.actions.tools import NAME_TAKEN
@@ -25,6 +26,11 @@ _PLAINER = {
         r"Describe \1, so that the model knows what to put there"
     ),
     r"At properties\.(.*)": r"\1",
+    "bodyTemplate is never sent: .*": "The body is never sent, since “No body” is chosen",
+    "maxRetries has no effect .*": "Nothing is retried until “Retry when it fails” is ticked",
+    r"(\S+) is never sent: no placeholder uses it": (
+        r"\1 is never sent. Write {{\1}} where it belongs, in the URL, a header or the body"
+    ),
 }
 
 
@@ -49,7 +55,7 @@ def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[P
         is_of_parent = refusal.message == "Tool not found"
         errors["parentToolId" if is_of_parent else "auth"] = [refusal.message]
     problems = [
-        Problem(*_place(path, steps, asked), _reword(text))
+        Problem(*_place(path, steps, asked), reword(text))
         for path, texts in errors.items()
         for text in texts
     ]
@@ -73,6 +79,12 @@ def _list_own_errors(
     namesakes = list_tools(actor).filter(name=name, agent=values.get("agentId"))
     if namesakes.exclude(id=draft.tool_id).exists():
         errors["toolName"] = [NAME_TAKEN]
+    if customer_id := values.get("customerUID"):
+        others = list_agents(actor).filter(id__in=draft.agent_ids).exclude(customer_id=customer_id)
+        if other := others.first():
+            errors["customerUID"] = [
+                f"{other.name} belongs to another customer. Untick it, or choose All customers"
+            ]
     return errors
 
 
@@ -83,7 +95,7 @@ def _place(path: str, steps: list[Step], asked: Sequence[tuple[Step, Input]]) ->
     return next(step for step in steps if step.name == "settings"), path
 
 
-def _reword(text: str) -> str:
+def reword(text: str) -> str:
     for pattern, plainer in _PLAINER.items():
         if found := re.fullmatch(pattern, text):
             return found.expand(plainer)

@@ -15,8 +15,10 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
 from tools_app.actions.duplicating import duplicate_tool
 from tools_app.actions.tools import delete_tool, switch_tool
+from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
 from tools_app.pages.families import FAMILIES, LABELS, edit_url, family_of
+from tools_app.pages.showing import step_url
 from tools_app.selectors import can_change, get_tool, list_links, list_tools
 
 
@@ -42,6 +44,9 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         "can_write": Scope.TOOLS_WRITE in actor.scopes,
     }
     part = "#rows" if request.htmx.target == "tool-rows" else ""
+    if not part and context["can_write"]:
+        drafts = list_unfinished_drafts(actor)[:3]
+        context["drafts"] = [(draft, step_url(draft, "basics")) for draft in drafts]
     return render(request, f"tools/list.html{part}", context)
 
 
@@ -71,7 +76,9 @@ def duplicate(request: ActorRequest, tool_id: str) -> HttpResponse:
 def remove(request: ActorRequest, tool_id: str) -> HttpResponse:
     delete_tool(request.actor, tool_id=tool_id)
     toast(request, "Tool deleted. You can restore it from Deleted tools")
-    return go(request, "/tools")
+    # The list keeps its search and its page.
+    here = request.htmx.current_url_abs_path or ""
+    return go(request, here if here.startswith("/tools?") else "/tools")
 
 
 def _match(search: str) -> Q:

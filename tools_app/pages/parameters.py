@@ -30,6 +30,7 @@ _TYPES: dict[str, tuple[str, JsonObject]] = {
     "numbers": ("List of numbers", {"type": "array", "items": {"type": "number"}}),
     "custom": ("Other (see JSON)", {}),
 }
+_ENUM = frozenset({"enum"})
 _TEMPLATES = ("path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
@@ -124,6 +125,8 @@ def _show_rules(rules: Json) -> Row:
     rules = rules if isinstance(rules, dict) else {}
     shape = {key: rules[key] for key in ("type", "format", "items") if key in rules}
     allowed = rules.get("enum")
+    if isinstance(items := rules.get("items"), dict):
+        shape["items"], allowed = without(items, _ENUM), items.get("enum")
     return {
         "type": next((name for name, (_, each) in _TYPES.items() if each == shape), "custom"),
         "description": as_text(rules.get("description", "")),
@@ -157,17 +160,17 @@ def _read_rules(row: Row) -> JsonObject:
     if row["description"] != shown["description"]:
         rules["description"] = row["description"]
     if is_retyped or row["choices"] != shown["choices"]:
-        rules = without(rules, frozenset({"enum"}))
-        if allowed := split_list(row["choices"]):
-            if rules.get("type") == "array":
-                rules["items"] = _allow(rules.get("items"), allowed)
-            else:
-                rules = _allow(rules, allowed)
+        allowed = split_list(row["choices"])
+        if isinstance(rules.get("items"), dict):
+            rules["items"] = _allow(rules["items"], allowed)
+        else:
+            rules = _allow(rules, allowed)
     return rules
 
 
-def _allow(rules: Json, allowed: list[str]) -> JsonObject:
-    rules = rules if isinstance(rules, dict) else {}
+def _allow(rules: JsonObject, allowed: list[str]) -> JsonObject:
+    if not allowed:
+        return without(rules, _ENUM)
     if rules.get("type") not in ("number", "integer", "boolean"):
         return {**rules, "enum": allowed}
     try:

@@ -19,6 +19,7 @@ from oktivo.core.results import CallFailure
 from oktivo.core.shape import without
 from oktivo.core.spec import ToolSpec
 from tools_app.drafts import ToolDraft
+from tools_app.pages.checking import reword
 from tools_app.pages.credentials import public_auth
 from tools_app.pages.parameters import list_undeclared, parameters_of
 from tools_app.pages.trial_form import put, read_argument
@@ -41,16 +42,17 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
     try:
         spec = parse_tool(so_far).model_copy(update={"strict": fields["strict"]})
     except Invalid as refusal:
-        return {"problem": next(iter(refusal.errors.values()), [refusal.message])[0]}
+        return {"problem": reword(next(iter(refusal.errors.values()), [refusal.message])[0])}
     connection = list_connections(actor).filter(id=fields["connectionId"]).first()
     auth = connection.public_auth if connection else public_auth(replace(draft, fields=fields))
+    warnings = [*provider_warnings(spec), *list_warnings(spec, auth.get("secretNames", ()))]
     preview = {
         "definition": {
             "name": spec.tool_name,
             "description": spec.tool_description,
             "parameters": spec.parameter_schema,
         },
-        "warnings": [*provider_warnings(spec), *list_warnings(spec, auth.get("secretNames", ()))],
+        "warnings": [reword(each) for each in warnings],
     }
     if spec.base_url and spec.sends:
         with suppress(CallFailure):

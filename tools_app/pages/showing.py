@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 from urllib.parse import urlencode
 
 from django.http import HttpResponse
@@ -86,7 +87,7 @@ def show_step(visit: Visit) -> HttpResponse:
         "template": f"tools/steps/{step.name}.html",
         "url": step_url(draft, step.name),
         "exit_url": exit_url(draft),
-        "turn": draft.turns.get(step.name, 0),
+        "page_id": token_hex(8),
         "family": family_of(draft.fields["kind"]),
         "stored": stored,
         "chosen_agents": (chosen := list_chosen_agents(actor, draft)),

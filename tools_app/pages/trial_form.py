@@ -28,7 +28,7 @@ class TrialForm(Form):
         # An agent that is no longer on offer must not be tested as.
         ids = [agent.id for agent in agents]
         agent_id = entered.get("agent") if entered.get("agent") in ids else next(iter(ids), "")
-        self.entered = {**entered, "agent": agent_id or ""}
+        self.entered = {**_list_examples(spec), **entered, "agent": agent_id or ""}
         shown = {self.add_prefix(k): v for k, v in self.entered.items() if k != _SECRET}
         super().__init__(shown, use_required_attribute=False)
         self.spec = spec
@@ -64,6 +64,12 @@ class TrialForm(Form):
             if value is not None:
                 put(trial, (_IN_A_TRIAL[source], *path), value)
         return None if self.errors else Trial.parse(trial)
+
+
+def require_warning(spec: ToolSpec, data: QueryDict) -> None:
+    """A page that was drawn while the tool only read has a button that doesn't ask first."""
+    if data.get("do") == "test:unwarned" and spec.sends and spec.effect != "read":
+        raise Invalid("Nothing was sent: this tool now changes something. Test again to go ahead")
 
 
 def read_test_values(data: QueryDict) -> dict[str, str]:
@@ -105,6 +111,17 @@ def put(holder: Any, path: Sequence[str], value: Json) -> None:
             holder[step] = {}
         holder = holder[step]
     holder.setdefault(last, value)
+
+
+def _list_examples(spec: ToolSpec) -> dict[str, str]:
+    """For each required parameter whose schema has an example or a default."""
+    examples = {}
+    for name in spec.parameter_schema.get("required", ()):
+        rules = spec.parameters.get(name, {})
+        offered = [*rules.get("examples", ()), rules.get("default")]
+        if offered[0] is not None:
+            examples[f"argument.{name}"] = as_text(offered[0])
+    return examples
 
 
 def _type_of(rules: Json) -> str:

@@ -10,7 +10,7 @@ from oktivo.web.pages import FORM, ActorRequest, page
 from tools_app.actions.trials import try_saved_tool
 from tools_app.pages.families import edit_url
 from tools_app.pages.replies import present_result
-from tools_app.pages.trial_form import TrialForm, read_test_values
+from tools_app.pages.trial_form import TrialForm, read_test_values, require_warning
 from tools_app.selectors import can_change, get_tool
 
 
@@ -28,6 +28,7 @@ def try_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     }
     if request.method == "POST":
         with errors_onto(form):
+            require_warning(tool.spec, request.POST)
             if trial := form.to_trial():
                 result = try_saved_tool(actor, tool=tool, trial=trial)
                 context |= {"result": present_result(result), "for_model": result["result"]}

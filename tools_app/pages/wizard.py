@@ -1,7 +1,6 @@
 """The wizard's two doors. Whatever is posted goes into the draft before anything is checked."""
 
 from django.http import HttpResponse
-from django_htmx.http import reswap
 
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
@@ -9,24 +8,13 @@ from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.importers import CurlImport, import_curl
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
 from tools_app.actions.drafts import find_test
-from tools_app.drafts import (
-    ToolDraft,
-    change_draft,
-    draft_from,
-    get_draft,
-    keep_draft,
-)
+from tools_app.drafts import ToolDraft, change_draft, draft_from, get_draft, keep_draft
 from tools_app.pages import parameters
 from tools_app.pages.buttons import press
 from tools_app.pages.credentials import take_auth
 from tools_app.pages.families import FAMILIES, edit_url, family_of
 from tools_app.pages.inputs import take_inputs
-from tools_app.pages.showing import (
-    Visit,
-    show_preview,
-    show_step,
-    step_url,
-)
+from tools_app.pages.showing import Visit, show_preview, show_step, step_url
 from tools_app.pages.steps import Step, list_steps
 from tools_app.pages.trial_form import read_test_values
 from tools_app.selectors import can_change, get_tool, require_tools
@@ -83,24 +71,22 @@ def _resume(request: ActorRequest) -> HttpResponse:
 
 
 def _autosave(visit: Visit) -> HttpResponse:
-    request = visit.request
     with change_draft(visit.actor, visit.draft.id) as visit.draft:
-        if request.POST.get("turn") != str(visit.draft.turns.get(visit.step.name, 0)):
-            toast(request, "This step was changed in another tab. Reload to see it", "warning")
-            return reswap(HttpResponse(), "none")
+        if visit.request.POST.get("page") in visit.draft.submitted_pages:
+            return HttpResponse(status=204)
         _take(visit)
     return show_preview(visit)
 
 
 def _submit(visit: Visit) -> HttpResponse:
-    request, step = visit.request, visit.step
+    request = visit.request
     name, _, argument = request.POST.get("do", "").partition(":")
     if name == "import" or (name == "next" and request.POST.get("curl", "").strip()):
         # Before the lock: on SQLite, live calls' logs would wait for a long paste.
         name, visit.pasted = "import", _read_curl(request.POST.get("curl", ""))
     with change_draft(visit.actor, visit.draft.id) as visit.draft:
         draft = visit.draft
-        draft.turns[step.name] = draft.turns.get(step.name, 0) + 1
+        draft.submitted_pages = [*draft.submitted_pages[-9:], request.POST.get("page", "")]
         _take(visit)
         # These two wait for a button, since half a key or half a name must not be acted on.
         _hide_credentials(visit)
@@ -116,17 +102,26 @@ def _find_step(draft: ToolDraft, name: str) -> Step:
 
 def _take(visit: Visit) -> None:
     draft, data = visit.draft, visit.request.POST
-    take_inputs(draft, visit.step.list_inputs(visit.actor, draft), data)
+
+    def is_edited(name: str) -> bool:
+        """The rest of the page may be older than what another tab has put in the draft."""
+        return "edited" not in data or name in data.get("edited", "").split()
+
+    if visit.step.name == "body" and is_edited("parameterSchema"):
+        draft.edits_raw_schema = "parameterSchema" in data
+    inputs = visit.step.list_inputs(visit.actor, draft)
+    take_inputs(draft, [each for each in inputs if is_edited(each.name)], data)
     if visit.step.name == "endpoint":
         # Once seen, it no longer follows the effect.
         draft.fields["method"] = draft.values["method"]
-    if visit.step.name == "agents":
+    if visit.step.name == "agents" and is_edited("agents"):
         ticked = [each for each in data.getlist("agents") if "\0" not in each]
         if draft.agent_ids and not ticked:
             # Choosing none takes a warning, which only this step's own button gives.
             draft.finished_steps = [name for name in draft.finished_steps if name != "agents"]
         draft.agent_ids = ticked
-    take_auth(draft, data)
+    if is_edited("auth"):
+        take_auth(draft, data)
     draft.test_values |= read_test_values(data)
 
 
