@@ -20,6 +20,9 @@ from tools_app.history import Change, changed_names, compare_revisions, list_cha
 from tools_app.models import Revision, Tool, Version
 from tools_app.selectors import is_organization_wide, resolve_tools
 
+# In place of a version's number: the agent as it now is, whatever is pinned.
+LIVE = 0
+
 # The rest stays live: an agent's name and description, and where its model and callback are.
 _FROZEN = (
     *("instructions", "variables", "timeZone", "language", "voice"),
@@ -119,9 +122,9 @@ def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
 
 
 def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
-    """That version or, given none, the pinned one or else the live agent."""
+    """That version or `LIVE`. Given neither, the pinned one or else the live agent."""
     number = agent.live_version if number is None else number
-    if number is None:
+    if number is None or number == LIVE:
         return Lineup(None, agent.spec, resolve_tools(agent))
     version = get_version(agent, number)
     live = {

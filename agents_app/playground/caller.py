@@ -1,12 +1,15 @@
-"""Who the playground pretends is calling, and in which conversation."""
+"""Who the playground pretends is calling, in which conversation, and which version answers."""
 
 from django import forms
 from django.http import QueryDict
 
 from agents_app.pages.rows import VariablesField
+from oktivo.accounts.access import Scope
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject, parse_json
 from oktivo.web.forms import Form, SecretField
+from oktivo.web.pages import ActorRequest
+from tools_app.versions import LIVE
 
 SOURCE = "playground"
 
@@ -48,3 +51,15 @@ def read_caller(sent: QueryDict) -> JsonObject:
         "user": {name: fields[name] for name in _USER_FIELDS if fields[name]},
         "variables": fields["variables"],
     }
+
+
+def read_version(request: ActorRequest) -> int | None:
+    """`?version=` is a number, or `live`. Without it, the playground runs what calls run."""
+    if not (asked := request.GET.get("version")):
+        return None
+    request.actor.require(Scope.AGENTS_WRITE)
+    if asked == "live":
+        return LIVE
+    if not asked.isdecimal() or len(asked) > 9:
+        raise Invalid.about("version", "Give a version's number, or live")
+    return int(asked)

@@ -8,8 +8,8 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from agents_app.gateway.rest import Decision, Invocation
-from agents_app.playground.caller import SOURCE, CallerForm, read_caller
-from agents_app.selectors import list_agents
+from agents_app.playground.caller import SOURCE, CallerForm, read_caller, read_version
+from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import NotFound
 from oktivo.core.ids import new_id
@@ -22,6 +22,9 @@ from tools_app.runtime.resuming import decide
 from tools_app.runtime.run import Call
 from tools_app.runtime.services import run_sync
 from tools_app.runtime.toolbox import Toolbox
+from tools_app.versions import list_versions
+
+_VERSIONS_OFFERED = 20
 
 
 @page(Scope.INVOKE)
@@ -30,16 +33,17 @@ def show_playground(request: ActorRequest) -> HttpResponse:
     agents = list(list_agents(actor).order_by(Lower("name"), "id").values_list("id", "name"))
     if not (agent_id := request.GET.get("agent") or (agents[0][0] if agents else "")):
         return render(request, "playground/playground.html")
-    toolbox = _open_toolbox(actor, agent_id)
+    toolbox = _open_toolbox(actor, agent_id, read_version(request))
     conversation_id = new_id("cnv")
     context = {
         "agents": agents,
         "agent_id": agent_id,
         "toolbox": toolbox,
+        **_offer_versions(actor, toolbox),
         "tools": sorted(toolbox.tools.items()),
         "conversation_id": conversation_id,
         "caller": CallerForm(initial={"conversation_id": conversation_id}),
-        "mode": "chat" if toolbox.agent.model else "call",
+        "mode": "chat" if toolbox.agent.model and request.GET.get("mode") != "call" else "call",
         **(_offer_tool(toolbox, min(toolbox.tools), {}) if toolbox.tools else {}),
     }
     return render(request, "playground/playground.html", context)
@@ -48,7 +52,8 @@ def show_playground(request: ActorRequest) -> HttpResponse:
 @page(Scope.INVOKE, methods=FORM)
 def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
     """The form for one tool and, when that is sent, the card of its call."""
-    toolbox = _open_toolbox(request.actor, agent_id)
+    version = read_version(request)
+    toolbox = _open_toolbox(request.actor, agent_id, version)
     name = (request.POST or request.GET).get("tool", "")
     if name not in toolbox.tools:
         raise NotFound("This agent no longer has that tool. Reload the page")
@@ -59,6 +64,7 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
             name, trial.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
         )
         call.user, call.variables = sent.user_fields, sent.variables or {}
+        call.version = version
         result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
         context |= _describe_call(toolbox, name, result, json_text(trial.arguments, indent=2))
     return render(request, "playground/call_form.html#arguments", context)
@@ -66,7 +72,8 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
 
 @page(Scope.INVOKE, methods=POST)
 def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpResponse:
-    actor, toolbox = request.actor, _open_toolbox(request.actor, agent_id)
+    actor = request.actor
+    toolbox = _open_toolbox(actor, agent_id, read_version(request))
     approve = Decision.parse({"decision": request.POST.get("decision")}).decision == "approve"
     result = run_sync(
         lambda runtime: decide(runtime, actor, agent_id, confirmation_id, approve=approve)
@@ -76,8 +83,15 @@ def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpRe
     return render(request, "playground/card.html", card)
 
 
-def _open_toolbox(actor: Actor, agent_id: str) -> Toolbox:
-    return run_sync(lambda runtime: runtime.catalog.toolbox(actor, agent_id))
+def _open_toolbox(actor: Actor, agent_id: str, version: int | None) -> Toolbox:
+    return run_sync(lambda runtime: runtime.catalog.toolbox(actor, agent_id, version))
+
+
+def _offer_versions(actor: Actor, toolbox: Toolbox) -> JsonObject:
+    pinned = get_agent(actor, toolbox.agent_id).live_version
+    published = list_versions(actor, toolbox.agent_id).values_list("number", flat=True)
+    numbers = filter(None, {*published[:_VERSIONS_OFFERED], pinned, toolbox.version})
+    return {"pinned": pinned, "versions": sorted(numbers, reverse=True)}
 
 
 def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:

@@ -7,11 +7,11 @@
   // The turn that is running, to stop it with.
   let turn = null;
 
-  on("change", "[data-submits]", (select) => select.form.requestSubmit());
+  on("change", "[data-submits]", (select) => select.form.submit());
   on("submit", "#caller, #mode", (_, event) => event.preventDefault());
-  on("change", "#mode", (_, { target }) => {
+  on("change", "[name=mode]", (radio) => {
     for (const part of document.querySelectorAll("[data-mode]")) {
-      part.hidden = part.dataset.mode !== target.value;
+      part.hidden = part.dataset.mode !== radio.value;
     }
   });
   on("keydown", "#composer textarea", (_, event) => {

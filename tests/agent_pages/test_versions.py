@@ -42,3 +42,29 @@ def test_publishing_without_pinning_leaves_calls_live(site, api, agent):
     assert [v["isLive"] for v in data(api.get(f"/agents/{agent}/versions"))] == [False]
     assert site.get(f"/agents/{agent}/versions?compare=2").status_code == 404
     assert site.post(f"/agents/{agent}/versions/{10**30}/pin").status_code == 400
+
+
+def test_the_playground_tries_edits_that_callers_dont_get_yet(page, api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, path="/published")["toolId"]
+    data(api.post(f"/agents/{agent}/versions"))
+    data(api.patch(f"/agents/{agent}", json={"liveVersion": 1}))
+    edits = {"path": "/edited", "requiresConfirmation": True}
+    data(api.patch(f"/shared-tools/{tool}", json=edits))
+    page.goto(f"/agents/{agent}")
+    page.get_by_role("link", name="Try in playground").click()
+    page.get_by_role("button", name="Call tool").click()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".call")).to_contain_text("Succeeded")
+    with page.expect_navigation():
+        page.get_by_label("Version").select_option("Version 1 (pinned)")
+    page.get_by_role("button", name="Call tool").click()
+    expect(page.locator(".call")).to_contain_text("Succeeded")
+    api.invoke(agent)
+    assert [sent.target for sent in endpoint.requests] == ["/edited", "/published", "/published"]
+
+
+def test_the_playground_explains_a_version_that_isnt_there(site, agent):
+    asked = {"live": 200, "1": 404, "newest": 400, "9" * 30: 400}
+    assert {
+        v: site.get(f"/playground?agent={agent}&version={v}").status_code for v in asked
+    } == asked
