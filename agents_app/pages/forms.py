@@ -16,10 +16,10 @@ from agents_app.pages.rows import (
     transfer_rows,
     variable_rows,
 )
+from agents_app.pages.widgets import ManyCheckboxes, TimeZoneSelect
 from oktivo.accounts.access import Actor
 from oktivo.connections.sealing import digest
 from oktivo.connections.selectors import list_connections
-from oktivo.core.agent import time_zones
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json, parse_object
 from oktivo.core.transfers import TRANSFER_TOOL
@@ -184,7 +184,7 @@ class VoiceForm(StepForm):
         widget=forms.Textarea({"rows": 1, "class": "grows"}),
     )
     language = forms.CharField(required=False, help_text="Such as en-GB.")
-    time_zone = forms.ChoiceField(help_text="Tools get {{now}} in this zone.")
+    time_zone = forms.CharField(help_text="Tools get {{now}} in this zone.", widget=TimeZoneSelect)
     allow_tool_use = forms.BooleanField(
         label="Allow tool use",
         required=False,
@@ -202,7 +202,7 @@ class VoiceForm(StepForm):
     available_tools = forms.MultipleChoiceField(
         label="Tools to offer",
         required=False,
-        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+        widget=ManyCheckboxes({"class": "checks"}),
     )
     tool_callback_url = forms.CharField(
         label="Callback URL for local tools",
@@ -218,10 +218,8 @@ class VoiceForm(StepForm):
             *tools_of(self.agent).order_by("name").values_list("name", flat=True),
             *([TRANSFER_TOOL] if spec.transfers else []),
         ]
-        zones = sorted({"UTC", *time_zones().values()})
-        for name, choices in (("available_tools", names), ("time_zone", zones)):
-            pairs = [(choice, choice) for choice in dict.fromkeys(choices)]
-            self.fields[name].choices = pairs  # type: ignore[attr-defined]
+        choices = [(name, name) for name in dict.fromkeys(names)]
+        self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]
         return {
             "voice": spec.voice if isinstance(spec.voice, str) else json_text(spec.voice, indent=2),
             "narrowing": "all" if spec.available_tools is None else "some",

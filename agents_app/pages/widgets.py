@@ -1,0 +1,27 @@
+"""Widgets for hundreds of choices. Django's own render two templates for each, which is slow."""
+
+from functools import lru_cache
+from typing import Any
+
+from django import forms
+from django.utils.html import format_html_join
+
+from oktivo.core.agent import time_zones
+
+
+class ManyCheckboxes(forms.CheckboxSelectMultiple):
+    template_name = "agents/many_checkboxes.html"
+
+
+class TimeZoneSelect(forms.Widget):
+    template_name = "agents/time_zones.html"
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        return super().get_context(name, value, attrs) | {"options": _write_options(value)}
+
+
+@lru_cache(maxsize=32)
+def _write_options(chosen: str) -> str:
+    zones = sorted({"UTC", *time_zones().values()})
+    options = ((" selected" if zone == chosen else "", zone) for zone in zones)
+    return format_html_join("", "<option{}>{}</option>", options)
