@@ -2,6 +2,7 @@ import subprocess
 
 from playwright.sync_api import expect
 
+from oktivo.accounts.models import ApiKey
 from tests.browser import expect_toast
 from tests.tenants import Api, schema
 
@@ -29,3 +30,9 @@ def test_a_key_is_shown_once_and_its_snippet_works(page, server, api, agent, end
     page.get_by_role("button", name="Revoke key").click()
     expect_toast(page, "Key revoked")
     assert keyed.get(f"/agents/{agent}/tools").status_code == 401
+
+
+def test_an_agents_page_revokes_only_that_agents_keys(site, api, agent, tenant):
+    [key] = ApiKey.unscoped.filter(organization=tenant.organization)
+    assert site.post(f"/agents/{agent}/connect/{key.id}/revoke").status_code == 404
+    assert api.get("/agents").status_code == 200
