@@ -78,12 +78,15 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
         if log := logs.get(claim.id):
             hold = describe_hold(claim)
             arguments = _shown_arguments(log, tools.get(log.tool_id), hold["input"])
+            is_cut = arguments.keys() >= {"truncated", "leftOut", "result"}
+            arguments = arguments["result"] if is_cut else arguments
             rows.append(
                 {
                     "log": log,
                     "title": hold["displayName"],
                     "expires_at": hold["expiresAt"] if claim.state == "held" else None,
                     "cause": word_error(log.error),
+                    "is_cut": is_cut,
                     "arguments": [(name, as_text(value)) for name, value in arguments.items()],
                 }
             )

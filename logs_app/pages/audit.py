@@ -11,6 +11,7 @@ from logs_app.pages.tabs import present_tabs
 from oktivo.accounts.access import Scope
 from oktivo.accounts.models import AuditEntry
 from oktivo.accounts.selectors import list_audit_entries
+from oktivo.console.pages.presenting import FEATURES
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.web.pages import ActorRequest, page
 
@@ -90,6 +91,8 @@ def _present_entry(entry: AuditEntry) -> dict[str, Any]:
 
 
 def _word_details(details: JsonObject, *, is_update: bool) -> list[str]:
+    if "features" in details:
+        details = details | {"features": [FEATURES.get(key, key) for key in details["features"]]}
     notes = [f"{word}: {_list(details[name])}" for name, word in _NOTED.items() if name in details]
     if is_update and (changed := details.get("changed")):
         names = [_FIELDS.get(name) or to_snake(name).replace("_", " ") for name in changed]

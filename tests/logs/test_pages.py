@@ -105,6 +105,14 @@ def test_a_hold_shows_its_masked_input_even_with_no_bodies_logged(site, api, age
     assert not endpoint.requests
 
 
+def test_a_hold_too_long_for_the_log_still_shows_each_argument(site, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, parameterSchema=NAME, requiresConfirmation=True)
+    api.invoke(agent, {"name": "Ada " * 20_000, "pin": "4821"})
+    shown = words(site.get("/logs/attention"))
+    assert re.search("nameAda Ada .*pin4821 The arguments are too long", shown)
+    assert "The reply" not in shown
+
+
 def test_the_audit_trail_reads_as_sentences_and_holds_no_secret(site, api, agent, endpoint):
     tool = api.add_tool(endpoint.url, agent)["toolId"]
     changes = {"toolDescription": "New", "auth": {"type": "bearer", "token": "a-secret-token"}}
@@ -114,6 +122,7 @@ def test_the_audit_trail_reads_as_sentences_and_holds_no_secret(site, api, agent
     assert "published version 1 of Front desk" in trail
     assert "updated the tool book Changed: tool description, credential" in trail
     assert "linked the tool book to Front desk" in trail
+    assert "Features: Dynamic tools, IVR & call transfer" in trail
     assert "a-secret-token" not in trail
     assert "published" not in words(site.get("/logs/audit?about=tool"))
     assert "published" not in words(site.get("/logs/audit?q=BOOK"))
@@ -135,11 +144,11 @@ def test_no_pages_queries_grow_with_its_rows(tenant, api, agent, endpoint, path)
     endpoint.reply(status=502)
 
     def add_row(number):
-        other = api.add_agent()
-        api.post(f"/agents/{other}/linked-tools", json={"toolId": shared})
-        api.invoke(other)
-        if number < 3:
-            api.add_tool(endpoint.url, agent, toolName=f"tool_{number}")
-            api.invoke(agent, toolName=f"tool_{number}")
+        if path == "/logs/attention":
+            api.invoke(agent, conversationId=f"c{number}")
+        elif path in ("/logs/audit", "/tools/{tool}"):
+            api.post(f"/agents/{api.add_agent()}/linked-tools", json={"toolId": shared})
+        for tool_id in (shared, f"stl_{agent}{number}"):
+            add_logs(tenant, agent, tool_id=tool_id, outcome="failed", error="timeout")
 
     assert_queries_dont_grow(tenant.admin, path.format(agent=agent, tool=shared), add_row)
