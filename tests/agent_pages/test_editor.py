@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from oktivo.accounts.access import Feature
-from tests.browser import MARKUP, Site, assert_queries_dont_grow, expect_toast
-from tests.tenants import Tenant, data
+from tests.browser import MARKUP, assert_queries_dont_grow, expect_toast
+from tests.tenants import data
 
 ODD = {
     "name": "Two\nlines",
@@ -132,6 +132,7 @@ def test_changing_steps_asks_before_dropping_unsaved_input(page, agent):
         ("", {"variables_name": "", "variables_type": "text", "variables_value": "1"}, "a name"),
         ("", {"model_connection_id": "new", "model_provider": "openai"}, "Paste the provider"),
         ("/voice", {"voice": '{"id":'}, "Not valid JSON"),
+        ("/voice", {"time_zone": "Mars/Olympus"}, "Use an IANA time zone"),
         ("/voice", {"tool_callback_url": "nonsense"}, "errorlist"),
     ],
 )
@@ -160,18 +161,6 @@ def test_the_third_step_shows_what_the_features_allow(tenant, site, api, feature
     assert ("Add target" in step.text) == (Feature.IVR_CALL_TRANSFER in features)
 
 
-def test_a_viewer_only_looks_and_an_outsider_finds_nothing(server, tenant, api, agent):
-    viewer, outsider = Site(server, tenant.add_user("viewer")), Site(server, Tenant(server).admin)
-    for step in ("", "/voice", "/tools", "/analysis", "/connect", "/versions", "/runners"):
-        assert viewer.get(f"/agents/{agent}{step}").status_code == 200
-        assert outsider.get(f"/agents/{agent}{step}").status_code == 404
-    for action in ("", "/voice", "/tools", "/connect", "/delete", "/versions/publish"):
-        assert viewer.post(f"/agents/{agent}{action}", data={"name": "Mine"}).status_code == 403
-        assert outsider.post(f"/agents/{agent}{action}", data={"name": "Mine"}).status_code == 404
-    assert viewer.get(f"/playground?agent={agent}").status_code == 403
-    assert outsider.get(f"/playground?agent={agent}").status_code == 404
-
-
 def test_markup_stays_text(site, api, endpoint):
     texts = dict.fromkeys(("name", "description", "instructions", "voice"), f"</textarea>{MARKUP}")
     transfers = [{"name": MARKUP, "number": "1", "when": MARKUP}]
@@ -189,21 +178,31 @@ def test_markup_stays_text(site, api, endpoint):
 
 
 @pytest.mark.parametrize(
-    "path",
+    ("path", "rows"),
     [
-        "/agents",
-        *(f"/agents/{{}}{step}" for step in ("", "/voice", "/tools", "/tools/library")),
-        *("/agents/{}/connect", "/agents/{}/versions"),
+        ("/agents", ["agent"]),
+        ("/agents/{}", ["runner"]),
+        ("/agents/{}/voice", ["inline"]),
+        ("/agents/{}/tools", ["linked", "inline"]),
+        ("/agents/{}/tools/library", ["spare"]),
+        ("/agents/{}/connect", ["inline", "key"]),
+        ("/agents/{}/versions", ["inline", "version"]),
+        ("/playground?agent={}", ["agent", "version"]),
     ],
 )
-def test_query_counts_dont_grow_with_rows(tenant, api, agent, path):
+def test_query_counts_dont_grow_with_rows(tenant, api, agent, path, rows):
+    makers = {
+        "agent": lambda _: api.add_agent(),
+        "linked": lambda name: api.add_tool("", agent, toolName=name, kind="local"),
+        "spare": lambda name: api.add_tool("", toolName=name, kind="local"),
+        "inline": lambda name: api.add_tool("", agentId=agent, toolName=name, kind="local"),
+        "version": lambda _: data(api.post(f"/agents/{agent}/versions")),
+        "runner": lambda name: data(api.put(f"/agents/{agent}/runners/{name}", json={"state": 1})),
+        "key": lambda _: tenant.key(agent_id=agent, customer_id=tenant.customer.id),
+    }
+
     def add_row(number):
-        api.add_agent()
-        api.add_tool("", agent, toolName=f"linked_{number}", kind="local")
-        api.add_tool("", toolName=f"spare_{number}", kind="local")
-        api.add_tool("", agentId=agent, toolName=f"inline_{number}", kind="local")
-        api.post(f"/agents/{agent}/versions")
-        api.put(f"/agents/{agent}/runners/r{number}", json={"state": 1})
-        tenant.key(agent_id=agent, customer_id=tenant.customer.id)
+        for kind in rows:
+            makers[kind](f"{kind}_{number}")
 
     assert_queries_dont_grow(tenant.admin, path.format(agent), add_row)

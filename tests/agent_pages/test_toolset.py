@@ -34,14 +34,15 @@ def test_an_inline_tool_wins_a_clash_until_the_shared_one_is_chosen(page, api, a
     api.add_tool(endpoint.url, agentId=agent, path="/inline")
 
     def call(name):
-        page.goto(f"/playground?agent={agent}")
         page.get_by_label("Tool", exact=True).select_option(name)
         expect(page.locator("#arguments")).to_contain_text(name.capitalize()[:4])
         page.get_by_role("button", name="Call tool").click()
-        expect(page.locator(".call")).to_contain_text("Succeeded")
-        log_id = page.get_by_role("link", name="View log").get_attribute("href").split("=")[1]
+        card = page.locator(".call", has_text=name[:4])
+        expect(card).to_contain_text("Succeeded")
+        log_id = card.get_by_role("link", name="View log").get_attribute("href").split("=")[1]
         return data(api.get(f"/dynamic-tool-logs/{log_id}"))["request"]["url"]
 
+    page.goto(f"/playground?agent={agent}")
     assert call("look_up") == f"{endpoint.url}/look"
     assert call("book") == f"{endpoint.url}/inline"
     page.goto(f"/agents/{agent}/tools")
@@ -50,7 +51,7 @@ def test_an_inline_tool_wins_a_clash_until_the_shared_one_is_chosen(page, api, a
     page.get_by_role("button", name="Use the shared tool").click()
     page.get_by_role("button", name="Delete the inline tool").click()
     expect(page.get_by_text("No inline tools")).to_be_visible()
-    assert call("book") == f"{endpoint.url}/shared"
+    assert api.log(api.invoke(agent))["request"]["url"] == f"{endpoint.url}/shared"
 
 
 def test_a_shared_tool_cant_be_deleted_as_if_it_were_inline(site, api, agent, endpoint):
@@ -96,8 +97,7 @@ def test_the_wizard_and_the_editor_undo_each_others_links(page, api, agent, endp
     confirm(page)
     press(page, "Save changes")
     page.wait_for_url("**/tools")
-    page.goto(f"/agents/{agent}/tools")
-    expect(page.get_by_text("No shared tools are linked yet")).to_be_visible()
+    assert "No shared tools are linked yet" in page.request.get(f"/agents/{agent}/tools").text()
 
 
 def test_an_inline_tool_is_added_and_edited_in_the_wizard_and_deleted(page, api, agent, endpoint):
@@ -127,24 +127,23 @@ def test_withdrawing_the_feature_removes_cards_wizard_and_calls(open_page, tenan
     tenant.api.add_tool(endpoint.url, agent)
     tenant.organization.name = tenant.organization.id
     tenant.organization.save(update_fields=["name"])
-    page = open_page(tenant.add_user("admin", is_superadmin=True), refusals=[403])
+    page = open_page(tenant.add_user("admin", is_superadmin=True))
 
     def survey():
-        page.goto("/tools")
-        cards = page.locator(".action-card").count()
         offers = [
-            words in page.goto(path).text()
+            words in page.request.get(path).text()
             for path, words in [
+                ("/tools", "action-card"),
                 (f"/agents/{agent}/tools", "Link from Library"),
                 (f"/playground?agent={agent}", "Call tool"),
             ]
         ]
-        wizard = page.goto("/tools/new/client").status
-        return cards > 0, offers, wizard, tenant.api.invoke(agent)["error"]
+        wizard = page.request.get("/tools/new/client").status
+        return offers, wizard, tenant.api.invoke(agent)["error"]
 
-    assert survey() == (True, [True, True], 200, None)
+    assert survey() == ([True] * 3, 200, None)
     page.goto(f"/superadmin?q={tenant.organization.id}")
     page.get_by_role("switch", name="Dynamic tools").click()
     expect_toast(page, "Dynamic tools is off")
-    assert survey() == (False, [False, False], 403, "tool_not_found")
+    assert survey() == ([False] * 3, 403, "tool_not_found")
     assert len(endpoint.requests) == 1

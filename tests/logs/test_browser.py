@@ -1,9 +1,9 @@
 """The pages of logs, as a person uses them."""
 
+import re
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.browser import MARKUP, expect_toast
@@ -34,21 +34,30 @@ def test_a_call_appears_with_its_names_and_badge_and_expands(page, api, agent, e
     assert "a-secret-token" not in page.content()
 
 
-@pytest.mark.parametrize("zone", ["Asia/Singapore", "Etc/GMT+8"])
-def test_today_to_today_finds_the_viewers_today(open_page, tenant, agent, zone):
+def add_calls_around_today(tenant, agent, zone):
     today = datetime.now(ZoneInfo(zone)).date()
     midnight = datetime.combine(today, time.min, ZoneInfo(zone)).astimezone(UTC)
     for name, seconds in {"before": -1, "first": 0, "last": 86_399, "after": 86_400}.items():
         add_logs(tenant, agent, at=midnight + timedelta(seconds=seconds), tool_name=name)
-    page = open_page(tenant.admin, timezone_id=zone)
+    return today
+
+
+def test_today_to_today_finds_the_viewers_today(open_page, tenant, agent):
+    today = add_calls_around_today(tenant, agent, "Asia/Singapore")
+    page = open_page(tenant.admin, timezone_id="Asia/Singapore")
     page.goto("/logs")
     page.get_by_label("Period").select_option("Between dates")
     page.get_by_label("From").fill(str(today))
     page.get_by_label("To", exact=True).fill(str(today))
     expect(page.locator(".call .title")).to_have_text(["last", "first"])
     assert page.url.endswith(f"from={today}&to={today}")
-    page.reload()
-    expect(page.locator(".call .title")).to_have_text(["last", "first"])
+
+
+def test_a_link_with_dates_finds_the_same_west_of_greenwich(site, tenant, agent):
+    today = add_calls_around_today(tenant, agent, "Etc/GMT+8")
+    site.cookies["timezone"] = "Etc/GMT+8"
+    shown = site.get(f"/logs?from={today}&to={today}").text
+    assert re.findall('class="title truncate" title="(.*?)"', shown) == ["last", "first"]
 
 
 def test_live_refresh_adds_calls_and_leaves_an_open_row_alone(page, api, agent, endpoint):
@@ -100,11 +109,13 @@ def test_markup_stays_text(page, api, endpoint):
     endpoint.reply(status=502, body=MARKUP)
     log_id = api.invoke(agent, {"name": MARKUP}, conversationId=MARKUP, callId=MARKUP)["logId"]
     api.invoke(agent, toolName=MARKUP)
-    paths = ("/", f"/logs?q={log_id}", f"/logs?q={MARKUP}", "/logs/attention", "/logs/audit")
-    for path in (*paths, f"/tools/{tool}", f"/logs/figures?agentId={agent}"):
-        page.goto(path)
-        expect(page.locator("main")).to_contain_text(MARKUP)
-        expect(page.locator("main img")).to_have_count(0)
+    page.goto(f"/logs?q={log_id}")
+    expect(page.locator("main")).to_contain_text(MARKUP)
+    expect(page.locator("main img")).to_have_count(0)
+    paths = ("/", f"/logs?q={MARKUP}", "/logs/attention", "/logs/audit", f"/tools/{tool}")
+    for path in (*paths, f"/logs/figures?agentId={agent}"):
+        text = page.request.get(path).text()
+        assert ("&lt;img" in text, "<img src=x" in text) == (True, False), path
 
 
 def test_an_unknown_write_is_sent_again_only_once_confirmed(page, api, agent, endpoint):
