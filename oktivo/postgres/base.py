@@ -1,10 +1,11 @@
 """Django's backend, made to give up on a database that hangs and to outlive one that restarts."""
 
+from collections.abc import Generator
+from time import monotonic
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
-from psycopg.errors import _WaitTimeout
 from psycopg_pool import ConnectionPool
 
 _SILENCE = "PostgreSQL didn't answer in time"
@@ -12,15 +13,18 @@ _SILENCE = "PostgreSQL didn't answer in time"
 _MARGIN_SECONDS = 2
 
 
+Steps = Generator[Any, Any, Any]
+
+
 class Connection(psycopg.Connection[Any]):
     """A frozen server enforces no `statement_timeout`, so the client keeps time too."""
 
     patience: float | None = 5
 
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+    def wait(self, gen: Steps, *args: Any, **kwargs: Any) -> Any:
         try:
-            return super().wait(gen, interval, timeout or self.patience)
-        except _WaitTimeout:
+            return super().wait(_within(self.patience, gen), *args, **kwargs)
+        except _Overdue:
             self.pgconn.finish()
             raise psycopg.OperationalError(_SILENCE) from None
 
@@ -28,11 +32,28 @@ class Connection(psycopg.Connection[Any]):
 class AsyncConnection(psycopg.AsyncConnection[Any]):
     """Under `asyncio.timeout`, psycopg would spend ten more seconds trying to cancel."""
 
-    async def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+    async def wait(self, gen: Steps, *args: Any, **kwargs: Any) -> Any:
         try:
-            return await super().wait(gen, interval, timeout or 3)
-        except _WaitTimeout:
+            return await super().wait(_within(3, gen), *args, **kwargs)
+        except _Overdue:
             raise psycopg.OperationalError(_SILENCE) from None
+
+
+class _Overdue(Exception):
+    pass
+
+
+def _within(seconds: float | None, steps: Steps) -> Steps:
+    """While the socket is silent, psycopg still resumes an operation ten times a second."""
+    started, ready = monotonic(), None
+    try:
+        while True:
+            wanted = steps.send(ready)
+            ready = yield wanted
+            if not ready and seconds and monotonic() - started > seconds:
+                raise _Overdue
+    except StopIteration as end:
+        return end.value
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
