@@ -5,6 +5,7 @@ the tool stands and as edited, with the same stand-in for each: `~user.id~`, `~s
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
@@ -19,7 +20,9 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.picking import Picker
 from oktivo.core.placeholders import Placeholder, Values
-from oktivo.core.redaction import MASK, mask_keys, sensitive_redactor
+from oktivo.core.redaction import MASK, Redactor, mask_keys, sensitive_redactor
+from oktivo.core.remote.results import read_result
+from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
@@ -166,17 +169,25 @@ class _Replay:
             if log.outcome == "succeeded":
                 yield _because("unjudged", "It has no reply from the endpoint to pick fields from")
             return
-        body = response["body"]
-        if _is_cut(body):
+        if _is_cut(response["body"]):
             yield _because("unjudged", "Its reply was too long to be logged whole")
             return
-        if self.new.spec.kind == "function" and isinstance(body, dict):
-            body = body.get("result")
+        with suppress(CallFailure):  # An MCP server's refusal never reaches the tool's rules.
+            yield from self._judge_content(log, _unwrap(self.new.spec, response))
+
+    def _judge_content(self, log: CallLog, content: Content) -> Findings:
+        spec, body = self.new.spec, content.value
+        if spec.response_fields and not (content.is_json or content.is_empty):
+            if log.outcome == "succeeded":
+                yield "missingFields", {"fields": list(spec.response_fields), "fails": True}
+            return
         masked = set(_list_masked_keys(body))
         if any(key in self._fail_when for key in masked):
             yield _because("unjudged", "The log masks a part of its reply that failWhen reads")
-        elif self._fail_when and log.outcome == "succeeded" and Picker(self._fail_when).pick(body):
-            yield _because("refused", "Its reply would match failWhen")
+        elif spec.fail_when and Picker(spec.fail_when).pick(body):
+            if self._fail_when and log.outcome == "succeeded":
+                yield _because("refused", "Its reply would match failWhen")
+            return
         missing = {}
         for name, expression, is_required in self._picks:
             if Picker(expression).pick(body) is not None:
@@ -209,6 +220,15 @@ class _Replay:
 
 def _because(verdict: Verdict, reason: str) -> tuple[Verdict, JsonObject]:
     return verdict, {"reason": reason}
+
+
+def _unwrap(spec: ToolSpec, response: JsonObject) -> Content:
+    """The part of a logged reply that the tool's rules read. Raises `CallFailure`."""
+    body = response["body"]
+    if spec.kind == "function" and isinstance(body, dict):
+        return Content(body.get("result"), True)
+    content = Content(body, not isinstance(body, str))
+    return read_result(response["status"], content, Redactor(())) if spec.mcp else content
 
 
 def _make_stand_ins(placeholders: Collection[Placeholder]) -> Values:

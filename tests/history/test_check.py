@@ -66,6 +66,19 @@ def test_picked_fields_that_would_be_missing_are_named(api, agent, endpoint):
     assert not check(api, tool, failWhen="order.status == 'lost'")["refused"]
 
 
+def test_fields_are_judged_as_a_call_would_judge_them(api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, failWhen="error")
+    endpoint.reply({"error": "Fully booked"})
+    assert api.invoke(agent)["error"] == "declared_failure"
+    endpoint.reply(body="Booked", headers={"Content-Type": "text/plain"})
+    text = api.invoke(agent)
+
+    [missing] = check(api, tool, responseFields={"id": "id"})["missingFields"]
+    assert (missing["logId"], missing["fails"]) == (text["logId"], True)
+    api.patch(route(tool), json={"responseFields": {"id": "id"}})
+    assert api.invoke(agent)["error"] == "invalid_json_response"
+
+
 def test_a_masked_value_is_judged_only_while_its_rules_stay(api, agent, endpoint):
     endpoint.reply({"card": {"last": "4242"}})
     parameters = schema("pin", pin="integer")
