@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tests.servers import OKTIVO, ROOT, wait_for
+from tests.commands.forks import FORKS, finish, start_command
+from tests.servers import ROOT, shared_database_url, wait_for
 
 
 @dataclass
 class Serving:
-    process: subprocess.Popen
+    process: FORKS.Process
     path: Path
 
     @property
@@ -29,14 +30,15 @@ class Serving:
         """The pattern's group, once it has been printed."""
 
         def search():
-            assert self.process.poll() is None, self.output
+            assert self.process.is_alive(), self.output
             return re.search(pattern, self.output, re.MULTILINE)
 
         return wait_for(search, seconds=120)[1]
 
     def stop(self, how=signal.SIGTERM):
-        self.process.send_signal(how)
-        return self.process.wait(60)
+        if self.process.is_alive():
+            os.kill(self.process.pid, how)
+        return finish(self.process)
 
 
 class Install(ExitStack):
@@ -47,15 +49,25 @@ class Install(ExitStack):
         self.env = {**inherited, "OKTIVO_DATA_DIR": str(self.data), "PYTHONPATH": str(ROOT)}
         self._starts = count()
 
+    def join_tests(self, **env):
+        """Gives it the database, keys and settings of the tests' shared server, but for `env`."""
+        self.env = {**os.environ, "OKTIVO_DATABASE_URL": shared_database_url(), **env}
+        return self
+
     def run(self, *arguments):
-        command = [*OKTIVO, *arguments]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=120)
+        paths = self._new_output(), self._new_output()
+        code = finish(start_command(arguments, self.env, *paths))
+        return subprocess.CompletedProcess(arguments, code, *(path.read_text() for path in paths))
+
+    def start(self, *arguments):
+        """A command that runs until it is stopped, or this installation is closed."""
+        path = self._new_output()
+        running = Serving(start_command(arguments, self.env, path, path), path)
+        self.callback(running.stop)
+        return running
 
     def serve(self, *arguments):
-        path = self.folder / f"output-{next(self._starts)}"
-        with path.open("w") as output:
-            command = [*OKTIVO, "serve", "--port", "0", *arguments]
-            process = subprocess.Popen(command, env=self.env, stdout=output, stderr=output)
-        serving = Serving(process, path)
-        self.callback(serving.stop)
-        return serving
+        return self.start("serve", "--port", "0", *arguments)
+
+    def _new_output(self):
+        return self.folder / f"output-{next(self._starts)}"

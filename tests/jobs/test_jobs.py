@@ -2,18 +2,13 @@
 
 import base64
 import json
-import multiprocessing
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 import redis
@@ -22,12 +17,13 @@ from oktivo.core.errors import Conflict, NotFound
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.schedule import MAX_ATTEMPTS, purge_jobs
 from oktivo.jobs.selectors import get_job, latest_job, wait_for_job
+from tests.commands.forks import FORKS, finish, start_command
 from tests.endpoint import Answer, Endpoint
 from tests.jobs.sample import process as inside
 from tests.redis_server import free_port, running_redis
+from tests.servers import wait_for
 
 SETTINGS = "tests.jobs.sample.settings"
-MANAGE = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 LONG_AGO = datetime.now(UTC) - timedelta(days=8)
 
 
@@ -42,8 +38,7 @@ def environment(folder, redis_url=""):
 @contextmanager
 def new_process(folder, redis_url=""):
     """Yields `run(function, *arguments)`, which calls the function in that process."""
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, inside.set_up, [environment(folder, redis_url)]) as pool:
+    with ProcessPoolExecutor(1, FORKS, inside.set_up, [environment(folder, redis_url)]) as pool:
 
         def run(function, *args, **kwargs):
             return pool.submit(function, *args, **kwargs).result()
@@ -55,18 +50,15 @@ def new_process(folder, redis_url=""):
             os.kill(pid, signal.SIGKILL)
 
 
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return value
+def start(folder, *arguments, redis_url=""):
+    output = folder / "output"
+    return start_command(arguments, environment(folder, redis_url), output, output)
 
 
 @pytest.fixture(scope="module")
 def empty_installation(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
-    subprocess.run([*MANAGE, "migrate", "jobs", "-v0"], env=environment(folder), check=True)
+    assert finish(start(folder, "migrate", "jobs", "--skip-checks")) == 0
     return folder
 
 
@@ -124,7 +116,7 @@ def test_a_failed_job_holds_only_a_message_that_is_safe_to_show(run, how, error)
 
 def test_slow_jobs_hold_up_no_other_and_run_once_each(run, stalled):
     slow = [run(enqueue, "fetch", stalled.url) for _ in range(20)]
-    until(lambda: len(stalled.requests) == 20)
+    wait_for(lambda: len(stalled.requests) == 20)
     assert run(wait_for_job, run(enqueue, "echo", None), 30).state == "succeeded"
     assert run(wait_for_job, slow[0], 0.05).state == "running"
     stalled.release.set()
@@ -144,7 +136,7 @@ def test_one_exclusive_job_of_a_kind_runs_at_a_time(servers, run, stalled):
 
 
 def test_a_periodic_job_runs_at_start_up_and_once_for_all_processes(run):
-    until(lambda: run(inside.find_jobs, kind="yearly", state="succeeded"))
+    wait_for(lambda: run(inside.find_jobs, kind="yearly", state="succeeded"))
     assert [job.attempts for job in run(inside.find_jobs, kind="yearly")] == [1]
 
 
@@ -157,9 +149,9 @@ def test_a_job_of_an_unknown_kind_waits_until_it_is_withdrawn(run):
 
 def test_a_running_job_shows_that_it_lives_and_cannot_be_withdrawn(run, stalled):
     job = run(enqueue, "fetch", stalled.url)
-    until(lambda: stalled.requests)
+    wait_for(lambda: stalled.requests)
     assert not run(withdraw_job, job)
-    until(lambda: (now := run(get_job, job.id, "")).heartbeat_at > now.started_at)
+    wait_for(lambda: (now := run(get_job, job.id, "")).heartbeat_at > now.started_at)
     stalled.release.set()
     assert run(wait_for_job, job, 30).result == 200
 
@@ -180,7 +172,7 @@ def test_after_a_crash_only_jobs_that_may_run_twice_do(folder, stalled):
         safe = run(enqueue, "fetch", f"{stalled.url}/safe")
         once = run(enqueue, "fetch_once", f"{stalled.url}/once")
         deadly = run(enqueue, "fetch", f"{stalled.url}/deadly")
-        until(lambda: len(stalled.requests) == 3)
+        wait_for(lambda: len(stalled.requests) == 3)
     stalled.release.set()
     with new_process(folder) as run:
         run(inside.change_job, deadly, attempts=MAX_ATTEMPTS)
@@ -206,21 +198,19 @@ def test_with_redis_the_worker_command_runs_jobs_even_those_from_an_outage(folde
 
         stack.enter_context(running_redis(port, tmp_path))
         broker = stack.enter_context(redis.Redis.from_url(url))
-        until(lambda: run(enqueue, "echo", "a private payload") and broker.llen("oktivo"))
+        wait_for(lambda: run(enqueue, "echo", "a private payload") and broker.llen("oktivo"))
         message = json.loads(broker.lindex("oktivo", 0))
         assert "private" not in f"{message} {base64.b64decode(message['body'])}"
 
-        command = [*MANAGE, "worker", "--settings", SETTINGS]
-        worker = stack.enter_context(subprocess.Popen(command, env=environment(folder, url)))
+        worker = start(folder, "worker", "--settings", SETTINGS, redis_url=url)
         stack.callback(worker.kill)
         assert run(wait_for_job, during_outage, 30).result["pid"] == worker.pid
         assert run(wait_for_job, run(enqueue, "echo", None), 30).result["pid"] == worker.pid
-        until(lambda: run(inside.find_jobs, kind="yearly", state="succeeded"))
+        wait_for(lambda: run(inside.find_jobs, kind="yearly", state="succeeded"))
         worker.terminate()
-        assert worker.wait(30) == 0
+        assert finish(worker) == 0
 
 
 def test_the_worker_command_without_redis_names_the_setting(folder):
-    ended = subprocess.run([*MANAGE, "worker"], env=environment(folder), capture_output=True)
-    assert ended.returncode == 1
-    assert b"Set OKTIVO_REDIS_URL" in ended.stderr
+    assert finish(start(folder, "worker")) == 1
+    assert "Set OKTIVO_REDIS_URL" in (folder / "output").read_text()

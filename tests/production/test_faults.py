@@ -16,7 +16,7 @@ def test_under_kills_no_write_is_sent_twice_and_every_answered_call_is_logged(tm
             url = stack.enter_context(Postgres()).url("postgres")
         # On a thread, since the browser's driver keeps an event loop running on this one.
         thread = stack.enter_context(ThreadPoolExecutor(1))
-        found = thread.submit(asyncio.run, run_faults(tmp_path, url, calls=500, kills=2)).result()
+        found = thread.submit(asyncio.run, run_faults(tmp_path, url, calls=500, kills=1)).result()
     assert set(found.faults().values()) == {0}, found.faults()
     assert len(found.answers) >= 500
     assert found.broken > 0

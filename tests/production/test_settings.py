@@ -7,17 +7,10 @@ import sys
 import httpx
 import pytest
 
-from tests.servers import Server
+from tests.servers import free_port
 from tests.tenants import PASSWORD
 
 PUBLIC = {"OKTIVO_PUBLIC_URL": "https://Tools.example.com/"}
-
-
-def load_settings(site, before="", show="None", **env):
-    """Only the settings, which takes a fraction of a whole command's time."""
-    program = f"{before}\nfrom oktivo.settings import *\nprint({show})"
-    command = [sys.executable, "-c", program]
-    return subprocess.run(command, env=site.env | env, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -34,24 +27,23 @@ def load_settings(site, before="", show="None", **env):
     ],
 )
 def test_a_bad_setting_is_named_in_one_line_without_its_password(site, name, value, cause):
-    ended = load_settings(site, **{f"OKTIVO_{name}": value})
-    [line] = ended.stderr.splitlines()
-    assert (ended.returncode, line.split()[0]) == (1, f"OKTIVO_{name}")
+    site.env[f"OKTIVO_{name}"] = value
+    [line] = site.fail("serve").splitlines()
+    assert line.split()[0] == f"OKTIVO_{name}"
     assert cause in line
     assert "hunter2" not in line
 
 
 def test_postgres_without_its_driver_names_the_extra(site):
-    absent = "import sys; sys.modules['psycopg'] = None"
-    ended = load_settings(site, absent, OKTIVO_DATABASE_URL="postgres://db/oktivo")
+    program = "import sys; sys.modules['psycopg'] = None; import oktivo.settings"
+    env = site.env | {"OKTIVO_DATABASE_URL": "postgres://db/oktivo"}
+    ended = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert "Install oktivo[postgres]" in ended.stderr
 
 
 def test_the_sender_of_mail_can_be_set(site):
-    sender = "Harbour Clinic <tools@example.com>"
-    assert load_settings(site, "", "DEFAULT_FROM_EMAIL", OKTIVO_EMAIL_FROM=sender).stdout == (
-        f"{sender}\n"
-    )
+    site.env["OKTIVO_EMAIL_FROM"] = sender = "Harbour Clinic <tools@example.com>"
+    assert f"DEFAULT_FROM_EMAIL = {sender!r}" in site.succeed("diffsettings")
 
 
 def test_the_deployment_check_is_clean_with_an_https_url(site):
@@ -59,8 +51,11 @@ def test_the_deployment_check_is_clean_with_an_https_url(site):
     assert "no issues" in site.succeed("check", "--deploy", "--fail-level=WARNING")
 
 
-def test_behind_an_https_proxy_people_sign_in_and_no_header_is_believed(tenant):
-    with Server(**PUBLIC) as server, httpx.Client(base_url=server.url) as proxy:
+def test_behind_an_https_proxy_people_sign_in_and_no_header_is_believed(tenant, site):
+    port = free_port()
+    serving = site.join_tests(**PUBLIC).serve("--port", str(port))
+    assert serving.url == "https://tools.example.com"
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}") as proxy:
         host = {"Host": "tools.example.com"}
         page = proxy.get("/login", headers=host)
         assert page.status_code == 200

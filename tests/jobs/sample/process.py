@@ -1,6 +1,5 @@
 """What a test runs inside a process of the sample installation."""
 
-import os
 import signal
 import threading
 from contextlib import ExitStack
@@ -9,12 +8,13 @@ from datetime import timedelta
 import django
 from django.apps import apps
 
+from tests.commands.forks import adopt
+
 _worker = ExitStack()
 
 
 def set_up(environment):
-    os.environ.clear()
-    os.environ.update(environment)
+    adopt(environment)
     django.setup()
 
 

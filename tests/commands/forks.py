@@ -1,0 +1,60 @@
+"""Processes that start quickly: each is forked from one that has already imported the libraries.
+
+Settings, models and apps are still loaded afresh, from the environment that the process is given.
+"""
+
+import multiprocessing
+import os
+import sys
+
+FORKS = multiprocessing.get_context("forkserver")
+# Nothing here may read Django's settings.
+FORKS.set_forkserver_preload(
+    [
+        *("django_stubs_ext", "django.contrib.admin", "django.core.management", "django.test"),
+        *("django.contrib.postgres.fields", "django.db.migrations.executor", "environ"),
+        *("celery.app.task", "celery.apps.worker", "celery.worker.consumer", "redis"),
+        *("uvicorn", "uvloop", "starlette.applications", "sse_starlette", "httpx", "requests"),
+        *("cryptography.fernet", "jwt", "pygments.formatters.html", "pytest", "yaml"),
+        *("oktivo.core.agent", "oktivo.core.checks", "oktivo.core.formats"),
+        *("oktivo.core.importers", "oktivo.outbound.mcp", "oktivo.outbound.transport"),
+    ]
+)
+
+
+def start_command(arguments, env, stdout, stderr):
+    """`oktivo` with these arguments, adding its output to the files at these paths."""
+    for path in (stdout, stderr):
+        path.touch()
+    process = FORKS.Process(target=_run_command, args=[arguments, env, stdout, stderr])
+    process.start()
+    return process
+
+
+def finish(process, seconds=120):
+    """Its exit code."""
+    process.join(seconds)
+    if process.is_alive():
+        process.kill()
+        raise TimeoutError("The command didn't end")
+    return process.exitcode
+
+
+def adopt(env):
+    from django.conf import settings
+
+    assert not settings.configured, "A preloaded module has read the settings"
+    os.environ.clear()
+    os.environ.update(env)
+
+
+def _run_command(arguments, env, stdout, stderr):
+    from oktivo.cli import main
+
+    for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), stream.fileno())
+    # multiprocessing leaves one that uvicorn can't pass on to its workers.
+    sys.stdin = None
+    adopt(env)
+    sys.argv = ["oktivo", *arguments]
+    main()
