@@ -94,6 +94,15 @@ def test_a_saved_connection_is_chosen_and_errors_sit_by_their_fields(site, api, 
     assert (sent["Authorization"], sent["X-Team"]) == ("Bearer saved-secret", "a:b")
 
 
+def test_saving_the_connection_keeps_a_header_that_is_switched_off(site, api, remote):
+    off = {"key": "X-Debug", "value": "1", "enabled": False}
+    server_id = add_server(api, remote.url, headers=[off])["serverId"]
+    form = {"url": remote.url, "headers": "X-Team: a", "auth-type": "none"}
+    assert site.post(f"/tools/edit/mcp/connection?id={server_id}", data=form).status_code == 302
+    on = {"key": "X-Team", "value": "a", "enabled": True}
+    assert data(api.get(f"/mcp-servers/{server_id}"))["headers"] == [on, off]
+
+
 def test_a_picked_tool_is_listed_tested_and_logged_like_any_other(site, api, agent, remote):
     [tool_id] = add_server(api, remote.url, agent)["offers"][0]["toolIds"]
     assert f"/tools/edit/mcp?id={tool_id}" in site.get("/tools?type=mcp").text

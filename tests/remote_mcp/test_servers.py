@@ -2,9 +2,10 @@
 
 import pytest
 
+from tests.commands.install import Install
 from tests.endpoint import Answer
-from tests.remote_mcp.scripted import TEXT, Scripted, add_server, answer, offer, tool_path
-from tests.servers import Server
+from tests.history.steps import add_connection
+from tests.remote_mcp.scripted import TEXT, Scripted, add_server, answer, offer, says, tool_path
 from tests.tenants import Api, data
 
 KEY = {"type": "bearer", "token": "first-secret"}
@@ -101,11 +102,11 @@ def test_an_address_that_breaks_a_rule_is_never_asked(api, remote, endpoint):
     assert remote.requests == []
 
 
-def test_the_guard_stands_before_a_test_a_sync_and_a_call(api, agent, remote):
+def test_the_guard_stands_before_a_test_a_sync_and_a_call(api, agent, remote, tmp_path):
     server = add_server(api, remote.url, agent)
     remote.requests.clear()
-    with Server(OKTIVO_ALLOWED_TARGETS="") as strict:
-        guarded = Api(strict, api.token)
+    with Install(tmp_path).join_tests(OKTIVO_ALLOWED_TARGETS="") as strict:
+        guarded = Api(strict.serve(), api.token)
         for refusal in (
             guarded.post("/mcp-servers", json={"url": remote.url}),
             sync(guarded, server),
@@ -144,6 +145,27 @@ def test_tools_follow_their_servers_address_and_credential(api, agent, remote):
         data(api.post(f"{tool_path(server)}/restore", json={"revision": 1}))
         api.invoke(agent)
         assert moved.got("tools/call")[0].headers["Authorization"] == "Bearer first-secret"
+
+
+def test_an_edit_can_be_undone_after_the_servers_old_connection_is_deleted(api, agent, remote):
+    old = add_connection(api, remote.url)
+    server = add_server(api, remote.url, agent, connectionId=old)
+    with Scripted() as moved:
+        data(api.patch(f"/mcp-servers/{server['serverId']}", json={"url": moved.url, "auth": KEY}))
+        data(api.delete(f"/connections/{old}"))
+        data(api.post(f"{tool_path(server)}/restore", json={"revision": 1}))
+        assert api.invoke(agent)["success"]
+        assert moved.got("tools/call")[0].headers["Authorization"] == "Bearer first-secret"
+
+
+def test_a_check_picks_fields_from_the_result_and_not_its_envelope(api, agent, remote):
+    path = tool_path(add_server(api, remote.url, agent))
+    for result in (says('{"id": 7}'), {"structuredContent": {"id": 8}}, says("No", isError=True)):
+        remote.give(result)
+        api.invoke(agent)
+    changes = {"responseFields": {"id": "id", "room": "room"}}
+    report = data(api.post(f"{path}/check", json={"changes": changes}))
+    assert [each["fields"] for each in report["missingFields"]] == [["room"], ["room"]]
 
 
 def test_a_sync_changes_nothing_until_accepted_and_then_only_what_it_showed(api, agent, remote):

@@ -76,7 +76,8 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
         kept = Connection.unscoped.filter(id=revision.connection_id).first()
         connection = revision.choose_connection((kept, tool.connection), revision.customer_id)
     plan = plan_with_connection(actor, fields, tool, connection)
-    if connection or not revision.connection_id:
+    # An MCP tool has its server's connection, whichever it had then.
+    if connection or plan.server or not revision.connection_id:
         return plan, warnings
     problem = f"The connection that {tool.name} used has been deleted, or no longer fits it"
     if not tool.deleted_at:

@@ -70,7 +70,10 @@ def edit_connection(request: ActorRequest) -> HttpResponse:
     form, auth = _build_forms(request, server)
     if form.is_valid() and auth.is_valid():
         with errors_onto(form, auth):
-            reconnect_server(request.actor, server_id=server.id, changes=_to_fields(form, auth))
+            changes = _to_fields(form, auth)
+            # The form has no place for a header that is switched off.
+            changes["headers"] += [row for row in server.headers if not row["enabled"]]
+            reconnect_server(request.actor, server_id=server.id, changes=changes)
             toast(request, "The server answered, and its connection is saved")
             return go(request, server_url(server))
     return render(request, "mcp/connect.html", {"form": form, "auth": auth, "server": server})
