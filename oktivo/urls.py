@@ -1,5 +1,7 @@
 from django.urls import include, path
 
+handler500 = "oktivo.console.failures.explain_failure"
+
 urlpatterns = [
     path("api/v1/", include("oktivo.api_urls")),
     path("", include("oktivo.console.pages.urls")),

@@ -23,7 +23,7 @@ from tests.production.sites import (
     verify,
 )
 from tests.redis_server import running_redis
-from tests.servers import OKTIVO, free_port, wait_for
+from tests.servers import free_port, wait_for
 from tests.tenants import Api
 
 KEY, NEW_KEY = Fernet.generate_key().decode(), Fernet.generate_key().decode()
@@ -46,9 +46,7 @@ def cluster(tmp_path_factory):
         }
         # All at once, on an empty database.
         servers = [site.serve(), site.serve("--workers=2")]
-        worker = subprocess.Popen([*OKTIVO, "worker"], env=site.env)
-        site.callback(worker.wait, 60)
-        site.callback(worker.terminate)
+        site.start("worker")
         site.set_up()
         yield SimpleNamespace(
             site=site,
@@ -137,6 +135,9 @@ def test_everything_recovers_by_itself_after_postgres_restarts(cluster, api, age
         assert [health(each) for each in cluster.apis] == [503, 503]
         assert metric(api, "oktivo_database_up") == 0
         assert try_call(api, agent).status_code == 503
+        # Here it is the session that can't be read, before any view is reached.
+        page = api.get(api.base_url.join("/tools"), headers={"Cookie": f"sessionid={'a' * 32}"})
+        assert (page.status_code, "use its database" in page.text) == (503, True)
     finally:
         cluster.postgres.start()
     assert len(endpoint.requests) == 1

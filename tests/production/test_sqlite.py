@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from cryptography.fernet import Fernet
 
@@ -53,13 +54,23 @@ def is_logged(api, result):
     return log.is_success and log.json()["data"]["outcome"] == result["outcome"]
 
 
+def sign_in(serving):
+    """With a wrong password, which the page has to write down."""
+    with httpx.Client(base_url=serving.url, timeout=60) as browser:
+        token = browser.get("/login").cookies["csrftoken"]
+        form = {"email": "a@example.com", "password": "wrong", "csrfmiddlewaretoken": token}
+        return browser.post("/login", data=form)
+
+
 def test_a_locked_database_refuses_writes_unsent_until_it_is_free(running, api, agent, endpoint):
     assert api.invoke(agent, toolName="look")["success"]
     with connect(running.site) as database, ThreadPoolExecutor() as threads:
         database.execute("BEGIN IMMEDIATE")
         edit = threads.submit(api.post, "/agents", json={"name": "Never saved"})
+        page = threads.submit(sign_in, running.serving)
         refused = try_call(api, agent, callId="one")
-        assert (refused.status_code, edit.result().status_code) == (503, 503)
+        assert [r.status_code for r in (refused, edit.result(), page.result())] == [503] * 3
+    assert "use its database just now" in page.result().text
     assert "nothing was sent" in refused.json()["message"]
     assert "database is locked" in running.serving.output
     assert [request.method for request in endpoint.requests] == ["GET"]
