@@ -104,6 +104,8 @@ REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None}
 # Django
 
 INSTALLED_APPS = [
+    # First, so that its commands replace those of django.contrib.auth.
+    "oktivo.console",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -118,7 +120,6 @@ INSTALLED_APPS = [
     "oktivo.accounts",
     "oktivo.connections",
     "oktivo.web",
-    "oktivo.console",
     "logs_app",
     "agents_app",
     "tools_app",

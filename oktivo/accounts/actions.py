@@ -93,9 +93,8 @@ def create_user(
     """The user, and a generated password that is never shown again."""
     actor.require_org_admin()
     user = User(id=new_id("usr"), organization_id=actor.organization_id, email=clean_email(email))
-    password = secrets.token_urlsafe(15)
     # Hashing is slow by design, so it stays outside the transaction.
-    user.set_password(password)
+    password = _generate_password(user)
     return _add_user(actor, user, role, customer_id), password
 
 
@@ -118,6 +117,13 @@ def save_password(user: User) -> None:
     user.save(update_fields=["password"])
     actor = replace(system_actor(user.organization_id, user.email), id=user.id)
     record(actor, "user.password_changed", user.id, user.email)
+
+
+def reset_password(user: User) -> str:
+    """Gives a generated password that is never shown again."""
+    password = _generate_password(user)
+    save_password(user)
+    return password
 
 
 @action
@@ -168,6 +174,12 @@ def clean_email(email: str, field: str = "email") -> str:
     except ValidationError:
         raise Invalid.about(field, "Enter a valid email address") from None
     return email
+
+
+def _generate_password(user: User) -> str:
+    password = secrets.token_urlsafe(15)
+    user.set_password(password)
+    return password
 
 
 def _require_key_manager(actor: Actor, agent_id: str | None) -> None:

@@ -40,6 +40,11 @@ def list_users(actor: Actor) -> QuerySet[User]:
     return actor.owned(User.unscoped.all())
 
 
+def find_user(email: str) -> User | None:
+    """For the command line, where nobody is signed in."""
+    return User.unscoped.filter(email=email.strip().lower()).first()
+
+
 def find_active_user(**match: str) -> User | None:
     """For resetting a password, when nobody is signed in."""
     return User.unscoped.filter(is_active=True, **match).first()

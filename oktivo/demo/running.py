@@ -13,19 +13,13 @@ from secrets import token_urlsafe
 
 from django.conf import settings
 
+from oktivo.accounts.selectors import find_user
 from oktivo.connections.targets import address_policy
 from oktivo.core.jsonvalue import json_text
 from oktivo.datadir import read_or_generate
 from oktivo.demo.clinic import serve_clinic
 from oktivo.demo.diary import Diary
-from oktivo.demo.seeding import (
-    EMAIL,
-    Credentials,
-    find_admin,
-    follow_clinic,
-    renew_credentials,
-    seed,
-)
+from oktivo.demo.seeding import EMAIL, Credentials, follow_clinic, renew_credentials, seed
 from oktivo.demo.tour import take_tour
 
 logger = logging.getLogger(__name__)
@@ -65,7 +59,7 @@ def run_demo() -> Iterator[Demo]:
         port = listener.getsockname()[1]
         origin = f"http://{_LOOPBACK}:{port}"
         _allow(f"{_LOOPBACK}:{port}")
-        admin = find_admin()
+        admin = find_user(EMAIL)
         if admin and port != old_port:
             follow_clinic(admin, old=f"http://{_LOOPBACK}:{old_port}", new=origin, clinic_key=key)
         port_file.write_text(str(port))

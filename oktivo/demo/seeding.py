@@ -1,7 +1,6 @@
 """Makes the sample organization, through the same actions as the pages and the API."""
 
 import logging
-import secrets
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -9,7 +8,7 @@ from django.db import transaction
 from agents_app.actions import create_agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope, system_actor
-from oktivo.accounts.actions import create_key, found_organization, save_password
+from oktivo.accounts.actions import create_key, found_organization, reset_password
 from oktivo.accounts.authentication import actor_for
 from oktivo.accounts.models import User
 from oktivo.connections.actions import create_connection, update_connection
@@ -33,10 +32,6 @@ class Credentials:
     key: str = field(repr=False)
 
 
-def find_admin() -> User | None:
-    return User._default_manager.filter(email=EMAIL).first()
-
-
 @transaction.atomic
 def seed(origin: str, clinic_key: str) -> Credentials:
     made = found_organization(name="Sample Clinic", email=EMAIL, superadmin=True)
@@ -51,10 +46,7 @@ def seed(origin: str, clinic_key: str) -> Credentials:
 
 
 def renew_credentials(admin: User) -> Credentials:
-    password = secrets.token_urlsafe(15)
-    admin.set_password(password)
-    save_password(admin)
-    return _grant(actor_for(admin), password)
+    return _grant(actor_for(admin), reset_password(admin))
 
 
 @transaction.atomic

@@ -35,9 +35,9 @@ class Visitor:
         return self.api.post("/auth/token", json={"email": self.email, "password": password})
 
 
-def count_users(install):
+def count_rows(install, rows):
     with closing(sqlite3.connect(install.data / "oktivo.sqlite3")) as database:
-        return database.execute("SELECT count(*) FROM accounts_user").fetchone()[0]
+        return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(i
         assert install.run("serve", "--demo", "--port", str(taken.getsockname()[1])).returncode
     interrupted = install.serve("--demo")
     wait_for((install.data / "demo/credentials.unshown").exists, seconds=120)
-    wait_for(lambda: count_users(install) == 1)
+    wait_for(lambda: count_rows(install, "accounts_user") == 1)
     interrupted.stop(signal.SIGKILL)
 
     port = str(free_port())
@@ -117,7 +117,9 @@ def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(i
         reset = again.read(r"^(OKTIVO_DATA_DIR=.* changepassword .*)\n")
         assert visitor.call("a", "find_patient", name="Alex Sample")["result"] == before["result"]
     assert visitor.api.log(before)["outcome"] == "succeeded"
-    assert visitor.sign_in(visitor.password).status_code == 200
+    signed_in = Api(again, data(visitor.sign_in(visitor.password))["access"])
+    invoke = {"url": f"/agents/{visitor.agent}/invoke", "json": {"toolName": "list_slots"}}
+    assert signed_in.post(**invoke).status_code == 200
 
     # In a session with no terminal, the prompt reads what is piped to it.
     password = "a new long password"
@@ -129,6 +131,8 @@ def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(i
         start_new_session=True,
         check=True,
     )
+    assert signed_in.post(**invoke).status_code == 401
+    assert count_rows(install, "accounts_auditentry WHERE action = 'user.password_changed'") == 2
     assert visitor.sign_in(password).status_code == 200
     assert again.stop() == 0
     assert "Password:" not in again.output

@@ -36,10 +36,16 @@ def test_a_port_in_use_is_named_and_nothing_claims_to_be_ready(install):
 
 
 @pytest.mark.parametrize(
-    ("option", "cause"), [("--port=70000", "port must be 0-65535"), ("--workers=0", "1 or more")]
+    ("command", "cause"),
+    [
+        ("serve --port=70000", "port must be 0-65535"),
+        ("serve --workers=0", "1 or more"),
+        ("createsuperuser --noinput --email=a@b.co", "oktivo setup --org NAME"),
+        ("changepassword nobody@b.co", "No user has the address nobody@b.co"),
+    ],
 )
-def test_a_bad_option_is_refused_with_its_cause(install, option, cause):
-    failed = install.run("serve", option)
+def test_a_command_that_cannot_be_done_is_refused_with_its_cause(install, command, cause):
+    failed = install.run(*command.split())
     assert failed.returncode == 1
     assert cause in failed.stderr
     assert "Traceback" not in failed.stderr
