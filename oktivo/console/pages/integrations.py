@@ -1,10 +1,12 @@
 """Connections, and where each is used. A member sees only the uses that are theirs to see."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
@@ -15,7 +17,16 @@ from oktivo.core.errors import Forbidden
 from oktivo.web.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
+from tools_app.mcp_servers.pages.presenting import server_url
+from tools_app.mcp_servers.selectors import list_servers
 from tools_app.selectors import list_tools
+
+
+class Use(NamedTuple):
+    name: str
+    # Empty for a tool.
+    kind: str
+    url: str
 
 
 class ConnectionForm(Form):
@@ -92,12 +103,15 @@ def remove(request: ActorRequest, connection_id: str) -> HttpResponse:
     return finish(request, "connections", "Connection deleted")
 
 
-def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str, list[str]]:
-    tools = list_tools(actor).filter(connection__in=connection_ids)
-    agents = list_agents(actor).filter(model_connection__in=connection_ids)
+def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str, list[Use]]:
+    servers = list_servers(actor).filter(connection__in=connection_ids).order_by("name")
+    agents = list_agents(actor).filter(model_connection__in=connection_ids).order_by("name")
+    tools = list_tools(actor).filter(connection__in=connection_ids).order_by("name")
     uses = defaultdict(list)
-    for connection_id, name in tools.order_by("name").values_list("connection", "name"):
-        uses[connection_id].append(name)
-    for connection_id, name in agents.order_by("name").values_list("model_connection", "name"):
-        uses[connection_id].append(f"{name} (model)")
+    for server in servers.select_related(None).only("name", "connection"):
+        uses[server.connection_id or ""].append(Use(server.name, "MCP server", server_url(server)))
+    for held, agent_id, name in agents.values_list("model_connection", "id", "name"):
+        uses[held].append(Use(name, "model", reverse("agents:setup", args=[agent_id])))
+    for held, tool_id, name in tools.values_list("connection", "id", "name"):
+        uses[held].append(Use(name, "", f"/tools/{tool_id}"))
     return uses
