@@ -218,12 +218,14 @@ class VoiceForm(StepForm):
             *tools_of(self.agent).order_by("name").values_list("name", flat=True),
             *([TRANSFER_TOOL] if spec.transfers else []),
         ]
-        choices = [(name, name) for name in dict.fromkeys(names)]
+        offered = list(dict.fromkeys(names))
+        choices = [(name, name) for name in offered]
         self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]
         return {
             "voice": spec.voice if isinstance(spec.voice, str) else json_text(spec.voice, indent=2),
             "narrowing": "all" if spec.available_tools is None else "some",
-            "available_tools": chosen,
+            # All start ticked, so that "Only some" by itself takes nothing from live calls.
+            "available_tools": offered if spec.available_tools is None else chosen,
         }
 
     def clean_voice(self) -> Json:

@@ -113,6 +113,16 @@ def test_a_save_keeps_what_changed_meanwhile_and_asks_before_replacing_it(page, 
     assert (saved["description"], saved["instructions"]) == ("Theirs", "Mine")
 
 
+def test_only_the_tools_that_are_unticked_stop_being_offered(page, api, agent):
+    for name in ("book", "cancel"):
+        api.add_tool("", agent, toolName=name, kind="local")
+    page.goto(f"/agents/{agent}/voice")
+    page.get_by_label("Only some").check()
+    page.get_by_label("cancel", exact=True).uncheck()
+    save(page)
+    assert stored(api, agent)["availableTools"] == ["book"]
+
+
 def test_changing_steps_asks_before_dropping_unsaved_input(page, agent):
     page.goto(f"/agents/{agent}")
     page.get_by_role("link", name="Voice & Settings").click()
