@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
 from agents_app.gateway.rest import Decision, Invocation
+from agents_app.pages.presenting import name_agents
 from agents_app.playground.caller import SOURCE, CallerForm, read_caller, read_version
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Scope
@@ -30,8 +30,8 @@ _VERSIONS_OFFERED = 20
 @page(Scope.INVOKE)
 def show_playground(request: ActorRequest) -> HttpResponse:
     actor = request.actor
-    agents = list(list_agents(actor).order_by(Lower("name"), "id").values_list("id", "name"))
-    if not (agent_id := request.GET.get("agent") or (agents[0][0] if agents else "")):
+    agents = name_agents(list_agents(actor))
+    if not (agent_id := request.GET.get("agent") or next(iter(agents), "")):
         return render(request, "playground/playground.html")
     toolbox = _open_toolbox(actor, agent_id, read_version(request))
     conversation_id = new_id("cnv")

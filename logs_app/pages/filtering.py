@@ -1,11 +1,14 @@
 """The filters of the list of calls: read from the URL in the viewer's zone, and offered again."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple, get_args
 
 from django.db.models import QuerySet
+from django.db.models.functions import Lower
 from django.utils import timezone
 
+from agents_app.pages.presenting import name_agents
 from agents_app.selectors import list_agents
 from logs_app.figures import split_period
 from logs_app.filters import TYPES, LogFilter
@@ -14,7 +17,10 @@ from logs_app.pages.wording import SOURCES, word_error
 from oktivo.core.http import Method
 from oktivo.core.results import Outcome
 from oktivo.web.pages import ActorRequest
+from tools_app.models import Tool
 from tools_app.selectors import list_tools
+
+Namer = Callable[[QuerySet[Any]], dict[str, str]]
 
 _NAMES = [field.alias or name for name, field in LogFilter.model_fields.items()]
 _PERIODS = {
@@ -71,18 +77,15 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
             options = {chosen: unlisted or chosen, **options}
         return Choice(name, label.capitalize(), f"Any {label}", options, chosen)
 
-    def offer_rows(name: str, label: str, rows: QuerySet[Any], *columns: str) -> Choice:
-        names = rows.values_list("id", *columns)
-        if len(listed := list(names[: _MOST_CHOICES + 1])) > _MOST_CHOICES:
-            listed = list(names.filter(id=request.GET.get(name, "")))
-        options = {row[0]: " · ".join(filter(None, row[1:])) for row in listed}
-        in_order = dict(sorted(options.items(), key=lambda option: option[1].casefold()))
-        return offer(name, label, in_order, f"Deleted {label}")
+    def offer_rows(name: str, label: str, rows: QuerySet[Any], word: Namer) -> Choice:
+        if rows[_MOST_CHOICES:].exists():
+            rows = rows.filter(id=request.GET.get(name, ""))
+        return offer(name, label, word(rows), f"Deleted {label}")
 
     choices = [
         offer("outcome", "outcome", {name: name.capitalize() for name in get_args(Outcome)}),
-        offer_rows("toolId", "tool", list_tools(request.actor), "name", "agent__name"),
-        offer_rows("agentId", "agent", list_agents(request.actor), "name"),
+        offer_rows("toolId", "tool", list_tools(request.actor), _name_tools),
+        offer_rows("agentId", "agent", list_agents(request.actor), name_agents),
         offer("source", "source", SOURCES),
         offer("method", "method", {name: name for name in get_args(Method)}),
         offer("status", "status", {name: name for name in _STATUSES}),
@@ -90,6 +93,11 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
         offer("conversationId", "conversation", {}),
     ]
     return [choice for choice in choices if choice.options]
+
+
+def _name_tools(tools: QuerySet[Tool]) -> dict[str, str]:
+    rows = tools.order_by(Lower("name"), "id").values_list("id", "name", "agent__name")
+    return {tool_id: f"{name} · {agent}" if agent else name for tool_id, name, agent in rows}
 
 
 def _read_period(request: ActorRequest) -> str:

@@ -5,8 +5,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from agents_app.actions import create_agent_key
+from agents_app.pages.presenting import name_agents
 from agents_app.selectors import list_agents
-from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import create_key, revoke_key
 from oktivo.accounts.selectors import list_keys
 from oktivo.console.pages.presenting import customer_choices, finish, show_form
@@ -37,7 +38,7 @@ class KeyForm(Form):
 def show_keys(request: ActorRequest) -> HttpResponse:
     live = list_keys(request.actor).filter(revoked_at=None)
     keys = paginate(request, live.select_related("customer").order_by("-id"))
-    agents = _name_agents(request.actor)
+    agents = name_agents(list_agents(request.actor))
     rows = [(key, agents.get(key.agent_id or "", "A deleted agent")) for key in keys]
     return render(request, "console/keys.html", {"page": keys, "rows": rows})
 
@@ -45,7 +46,7 @@ def show_keys(request: ActorRequest) -> HttpResponse:
 @page(methods=FORM, role="admin")
 def add_key(request: ActorRequest) -> HttpResponse:
     actor, form = request.actor, KeyForm(posted(request))
-    agents = _name_agents(actor)
+    agents = name_agents(list_agents(actor))
     groups = [("One customer", customer_choices(actor)), ("One agent", list(agents.items()))]
     form.fields["limit"] = forms.ChoiceField(
         label="Works for", required=False, choices=[("", "The whole organization"), *groups]
@@ -65,7 +66,3 @@ def add_key(request: ActorRequest) -> HttpResponse:
 def revoke(request: ActorRequest, key_id: str) -> HttpResponse:
     revoke_key(request.actor, key_id=key_id)
     return finish(request, "keys", "Key revoked")
-
-
-def _name_agents(actor: Actor) -> dict[str, str]:
-    return dict(list_agents(actor).order_by("name").values_list("id", "name"))
