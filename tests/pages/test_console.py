@@ -7,6 +7,7 @@ from oktivo.accounts.selectors import list_customers
 from oktivo.connections.selectors import list_connections
 from tests.browser import MARKUP, Site, assert_queries_dont_grow, expect_toast
 from tests.tenants import Api, data
+from tests.wizard.steps import press
 
 ORIGIN = "http://127.0.0.1:9"
 
@@ -16,15 +17,12 @@ def add_connection(api, name="CRM"):
     return data(api.post("/connections", json=fields))["connectionId"]
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def test_a_connection_is_added_changed_and_deleted(page, tenant):
+def test_a_connection_is_added_changed_and_deleted_once_unused(open_page, tenant, api):
     def stored():
         auth = list_connections(tenant.actor).get().open().auth
         return auth.token, auth.secrets
 
+    page = open_page(tenant.admin, refusals=[409])
     page.goto("/integrations/new")
     page.get_by_label("Name", exact=True).fill(MARKUP)
     page.get_by_label("Send it only to").fill("nonsense")
@@ -49,21 +47,17 @@ def test_a_connection_is_added_changed_and_deleted(page, tenant):
     expect_toast(page, "Connection saved")
     assert stored() == ("second-secret", {"pin": "named-secret"})
 
+    tool = api.add_tool(ORIGIN, connectionId=list_connections(tenant.actor).get().id)
+    page.get_by_label("Actions for").click()
+    press(page, "Delete")
+    press(page, "Delete connection")
+    expect_toast(page, "This connection is used by book")
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"connectionId": None}))
     page.get_by_label("Actions for").click()
     press(page, "Delete")
     expect(page.locator("dialog")).to_contain_text(MARKUP)
     press(page, "Delete connection")
     expect(page.get_by_text("No connections yet")).to_be_visible()
-
-
-def test_a_refused_action_says_why_in_a_toast(open_page, tenant, api):
-    api.add_tool(ORIGIN, connectionId=add_connection(api))
-    page = open_page(tenant.admin, refusals=[409])
-    page.goto("/integrations")
-    page.get_by_label("Actions for").click()
-    press(page, "Delete")
-    press(page, "Delete connection")
-    expect_toast(page, "This connection is used by book")
 
 
 def test_members_dont_see_other_customers_tools(server, tenant, api, site):

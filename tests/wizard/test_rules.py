@@ -326,3 +326,19 @@ def test_deleting_a_tool_keeps_the_lists_search(server, site, api, endpoint):
     headers = {"HX-Request": "true", "HX-Current-URL": f"{server.url}/tools?q=b"}
     deleted = site.post(f"/tools/{api.add_tool(endpoint.url)['toolId']}/delete", headers=headers)
     assert deleted.headers["HX-Redirect"] == "/tools?q=b"
+
+
+def test_a_change_to_the_request_makes_a_passed_test_stale(site, endpoint):
+    def pass_test():
+        wizard.post("verify", do="test")
+        wait_for(lambda: "The test passed" in wizard.get("verify").text)
+
+    wizard = Wizard(site)
+    wizard.post("basics", BASICS)
+    wizard.post("endpoint", {"url": endpoint.url})
+    pass_test()
+    wizard.post("endpoint", {"url": f"{endpoint.url}/second"})
+    assert "The request has changed since" in wizard.get("verify").text
+    assert not wizard.save()
+    pass_test()
+    assert wizard.save()

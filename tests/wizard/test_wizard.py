@@ -74,7 +74,7 @@ def test_a_client_tool_is_created_tested_saved_reopened_edited_and_deleted(
     expect(page.get_by_text("No tools yet")).to_be_visible()
 
 
-def test_a_webhook_says_why_its_test_failed_keeps_the_input_and_goes_stale(page, api, endpoint):
+def test_a_webhook_says_why_its_test_failed_and_keeps_the_input(page, api, endpoint):
     endpoint.reply({"message": f"taken {MARKUP}"}, status=409)
     page.goto("/tools/new/webhook")
     fill_basics(page, MARKUP + "é", "it changes something")
@@ -111,17 +111,9 @@ def test_a_webhook_says_why_its_test_failed_keeps_the_input_and_goes_stale(page,
     expect(page.get_by_label("seats")).to_have_value("4")
 
     endpoint.reply()
-    for path in ("/second", None):
-        press(page, "Test Endpoint")
-        confirm(page)
-        expect(page.locator("#result")).to_contain_text("The test passed")
-        if path:
-            jump(page, "Endpoint")
-            page.get_by_label("URL").fill(endpoint.url + path)
-            jump(page, "Verify & Create")
-            expect(page.get_by_text("The request has changed since")).to_be_visible()
-            press(page, "Save tool")
-            expect_toast(page, "Please verify the endpoint before saving")
+    press(page, "Test Endpoint")
+    confirm(page)
+    expect(page.locator("#result")).to_contain_text("The test passed")
     press(page, "Save tool")
     expect(page.get_by_role("row", name="book")).to_contain_text("No agents")
     assert endpoint.requests[-1].json()["input"] == {"seats": 4}
