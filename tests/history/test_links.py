@@ -1,6 +1,8 @@
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from oktivo.core.errors import Invalid
 from tests.history.steps import linked, route
 from tools_app.actions.agents import save_agent
 from tools_app.actions.links import set_assignments
@@ -38,7 +40,7 @@ def test_one_bad_id_leaves_the_links_as_they_were(api, agent):
     assert (linked(api, agent), linked(api, other)) == ([tool["toolId"]], [])
 
 
-def test_local_tools_are_replaced_as_a_set_and_held_to_the_limit(api, agent):
+def test_local_tools_are_replaced_as_a_set_and_held_to_the_limit(tenant, api, agent, monkeypatch):
     def put(*names):
         details = [{"name": name} for name in names]
         return api.patch(f"/agents/{agent}", json={"availableToolDetails": details})
@@ -47,4 +49,8 @@ def test_local_tools_are_replaced_as_a_set_and_held_to_the_limit(api, agent):
     details = put("two", "three").json()["data"]["availableToolDetails"]
     assert [each["name"] for each in details] == ["two", "three"]
     api.add_tool("", agent, mock=True)
-    assert "the most that an agent can" in put(*(f"t{n}" for n in range(512))).json()["message"]
+    monkeypatch.setattr("tools_app.actions.links.MAX_TOOLS_PER_AGENT", 3)
+    fields = {"availableToolDetails": [{"name": name} for name in "abc"]}
+    with pytest.raises(Invalid, match="the most that an agent can"):
+        save_agent(tenant.actor, fields=fields, agent_id=agent)
+    assert api.get(f"/agents/{agent}").json()["data"]["availableToolDetails"] == details
