@@ -26,7 +26,7 @@ def describe_comparison(results: Results, products: Sequence[str]) -> str:
             cells = [_number(value[p]) + " (!)" * (p in flawed) for p in products]
             ratios = [f"{value['oktivo'] / value[p]:.2f}x" if value[p] else "–" for p in peers]
             lines.append([f"{WORK[row].label} ({_UNITS[figure]})", *cells, *ratios])
-    return _table(head, lines)
+    return table(head, lines)
 
 
 def describe_soak(reads: Sequence[Run], writes: Sequence[Run], seconds: int) -> str:
@@ -37,10 +37,10 @@ def describe_soak(reads: Sequence[Run], writes: Sequence[Run], seconds: int) -> 
     ]
     head = ["After", "Slow reads/s, 500 at once", "Writes/s, 32 at once", "Peak MB"]
     growth = peaks[-1] - peaks[(len(peaks) - 1) // 2]
-    return f"{_table(head, lines)}\n\nMemory changed by {growth:+.1f} MB over the second half."
+    return f"{table(head, lines)}\n\nMemory changed by {growth:+.1f} MB over the second half."
 
 
-def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     rule = ["---", *["--:"] * (len(head) - 1)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *lines))
 

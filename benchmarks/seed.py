@@ -57,6 +57,8 @@ _ENDINGS = {
 
 def seed(logs: int, tools: int, agents: int) -> JsonObject:
     prepare_database()
+    # Lifts PostgreSQL's time limits, as for a migration.
+    connection.prepare_database()
     made = found_organization(name="Large", email="admin@example.com", superadmin=True)
     actor = actor_for(made.admin)
     with transaction.atomic():

@@ -1,0 +1,1 @@
+"""Times every page, management route, importer, job and command, against the targets."""

@@ -1,0 +1,139 @@
+"""Importers, jobs and commands, and how live calls fare while the heavy ones run."""
+
+import asyncio
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from statistics import median, quantiles
+
+from aiohttp import ClientSession
+
+from benchmarks.wide.install import OKTIVO
+from benchmarks.wide.timing import LIVE_MS, Row, time_once
+from benchmarks.wide.world import World
+from benchmarks.work import ARGUMENTS, READ, WRITE
+from oktivo.core.errors import Conflict
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import dump_json
+from oktivo.jobs.actions import enqueue
+from oktivo.jobs.models import UNFINISHED, Job, State
+from oktivo.jobs.registry import known_kinds
+
+_CALLS_A_SECOND = 100
+_LIVE_SECONDS = 5
+_OPENAPI = "/shared-tools/import/openapi"
+
+
+def wait_for_jobs() -> None:
+    while Job.unscoped.filter(state__in=UNFINISHED).exists():
+        time.sleep(0.05)
+
+
+def time_jobs() -> Iterator[Row]:
+    """The scheduled ones, as the server ran them when it started."""
+    wait_for_jobs()
+    for kind in (name for name, kind in known_kinds().items() if kind.every):
+        yield _describe_job(f"Job `{kind}`", kind)
+
+
+def time_importers(world: World) -> Iterator[Row]:
+    for count in (500, 5000):
+        body = dump_json({"document": world.document(count)})
+        yield Row(f"OpenAPI, {count:,} operations", time_once(partial(_import, world, body)))
+    for count in (50_000, 500_000):
+        curl = {"curl": f"curl {world.endpoint} -d note={'a' * count}"}
+        ms = time_once(partial(world.api.post, "/dynamic-tools/import/curl", json=curl))
+        yield Row(f"cURL, {count // 1000} kB", ms)
+
+
+def time_commands(folder: Path) -> Iterator[Row]:
+    setup = ["setup", "--org", "Another", "--email", "another@example.com"]
+    for command in (["migrate"], setup, ["rotate-keys"], ["backup", str(folder)]):
+        run = partial(subprocess.run, [*OKTIVO, *command], check=True, stdout=subprocess.DEVNULL)
+        yield Row(f"`oktivo {command[0]}`", time_once(run))
+
+
+def time_live_calls(world: World) -> Iterator[Row]:
+    document = dump_json({"document": world.document(5000)})
+    yield _call_during("nothing else", world, partial(time.sleep, _LIVE_SECONDS))
+    yield _call_during("an import", world, partial(_import, world, document))
+    yield _call_during("saving 200 imported tools", world, partial(_save, world, world.add_draft()))
+    yield _call_during("an export", world, partial(_export, world))
+    yield _call_during("a migration", world, partial(_migrate, world))
+    yield _describe_job("Job `tools.migrate`", "tools.migrate")
+
+
+def time_purge(world: World) -> Iterator[Row]:
+    """On a server that keeps a day less than was seeded."""
+    yield _call_during("a purge", world, _purge)
+    yield _describe_job("Job `logs.purge`, a day's logs", "logs.purge")
+
+
+def _describe_job(label: str, kind: str) -> Row:
+    job = Job.unscoped.filter(kind=kind).latest("id")
+    if job.state != State.SUCCEEDED or not (job.started_at and job.finished_at):
+        return Row(label, None, note=f"not timed: {job.state}. {job.error}")
+    return Row(label, (job.finished_at - job.started_at).total_seconds() * 1000)
+
+
+def _import(world: World, body: bytes) -> None:
+    world.api.post(_OPENAPI, content=body).raise_for_status()
+
+
+def _save(world: World, draft_id: str) -> None:
+    picked = {"pick": list(range(200)), "connection": "none", "auth-type": "none"}
+    if not world.site.post(f"/tools/import/openapi/{draft_id}", data=picked).is_redirect:
+        raise RuntimeError("The imported tools weren't saved")
+
+
+def _export(world: World) -> None:
+    deadline = time.monotonic() + _LIVE_SECONDS
+    with world.site.stream("GET", "/logs/export?type=all&period=30d") as response:
+        for _ in response.raise_for_status().iter_raw():
+            if time.monotonic() > deadline:
+                return
+
+
+def _migrate(world: World) -> None:
+    world.ask("POST", "/internal/scripts/migrate-shared-tools", {})
+    wait_for_jobs()
+
+
+def _purge() -> None:
+    with suppress(Conflict):
+        enqueue("logs.purge", None, exclusive=True)
+    wait_for_jobs()
+
+
+def _call_during(label: str, world: World, work: Callable[[], object]) -> Row:
+    for name in (READ, WRITE):
+        world.call(name)
+    times = asyncio.run(_call_steadily(world, work))
+    note = f"median {median(times):.1f}, worst {max(times):,.0f}, {len(times):,} calls"
+    p99 = quantiles(times, n=100, method="inclusive")[-1]
+    return Row(f"Live calls' p99 during {label}", p99, LIVE_MS, note=note)
+
+
+async def _call_steadily(world: World, work: Callable[[], object]) -> list[float]:
+    """Each call starts on time whether or not the last has ended, so a stall counts in full."""
+    url = f"{world.api.base_url}agents/{world.agent_id}/invoke"
+
+    async def call(name: str) -> float:
+        body = {"toolName": name, "arguments": ARGUMENTS, "conversationId": new_id("call")}
+        started = time.perf_counter()
+        async with http.post(url, json=body) as response:
+            if not (answer := await response.json())["success"]:
+                raise RuntimeError(f"A live call failed: {answer}")
+        return (time.perf_counter() - started) * 1000
+
+    async with ClientSession(headers={"Authorization": world.api.headers["Authorization"]}) as http:
+        working, calls = asyncio.create_task(asyncio.to_thread(work)), []
+        while not working.done():
+            for name in (READ, READ, READ, WRITE):
+                calls.append(asyncio.create_task(call(name)))
+                await asyncio.sleep(1 / _CALLS_A_SECOND)
+        await working
+        return await asyncio.gather(*calls)

@@ -1,0 +1,230 @@
+"""Every page and management route that the URLconf has. One that can't be timed says so."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import httpx
+from django.contrib.auth.tokens import default_token_generator
+from django.urls import URLPattern, URLResolver, get_resolver
+
+from agents_app.gateway.router import DOORS
+from benchmarks.wide.timing import PAGE_MS, SEARCH_MS, Row, time_request
+from benchmarks.wide.world import World, names_in
+from benchmarks.work import ARGUMENTS
+from oktivo.accounts.models import User
+from oktivo.console.api.reference import list_routes
+from oktivo.core.jsonvalue import JsonObject
+
+Ids = dict[str, str]
+
+_SEARCHES = (
+    *("q=Caller+7", "q=nowhere+to+be+found", "outcome=unknown", "status=5xx", "method=PUT"),
+    *("agentId={agent_id}", "toolId={tool_id}&outcome=failed", "conversationId=conversation_7"),
+    *("agentId={agent_id}&error=circuit_open", "type=mcp", "source=chat"),
+)
+# What a page or route is asked with, where its bare address isn't the whole story.
+_QUERIES = {
+    "/": ("", "period=30d"),
+    "/agents": ("", "q=desk+9"),
+    "/dynamic-tool-logs": ("", *_SEARCHES),
+    "/dynamic-tools": ("", "agentId={agent_id}"),
+    "/logs": ("", "type=all&period=30d", *_SEARCHES),
+    "/logs/export": ("conversationId=conversation_7",),
+    "/logs/figures": ("agentId={agent_id}", "agentId={agent_id}&period=30d"),
+    "/playground": ("", "agent={agent_id}"),
+    "/playground/{agent_id}/call": ("tool=find_caller",),
+    "/tools": ("", "q=refund", "type=webhook", "page=1000"),
+    "/tools/{tool_id}": ("", "period=30d"),
+    "/tools/edit/client": ("id={tool_id}",),
+    "/tools/edit/webhook": ("id={tool_id}",),
+    "/tools/edit/mcp": ("id={server_id}",),
+    "/tools/edit/mcp/connection": ("id={server_id}",),
+    "/tools/edit/mcp/sync": ("id={server_id}",),
+    "/tools/edit/mcp/delete": ("id={server_id}",),
+}
+_CHARTS = {"/", "/logs/figures", "/tools/{tool_id}"}
+# The first waits on a password hash, which is slow on purpose, and the rest on other processes.
+_NO_TARGET = re.compile(r"/auth/token|.*/import/openapi$|/mcp-servers|.*/mcp/sync")
+# These end the run's own session, wait on a model, or start work that `background` times.
+_LEFT_OUT = {"/logout", "/playground/{agent_id}/chat", "/internal/scripts/migrate-shared-tools"}
+# Every field that some button needs.
+_FORM = {
+    **{"seen": "2", "feature": "dynamic_tools", "on": "on", "decision": "approve"},
+    **{"name": "calendar", "command": "pause"},
+}
+_WIZARD_STEPS = ("basics", "endpoint", "parameters", "settings", "agents", "verify")
+
+
+def time_pages(world: World) -> Iterator[Row]:
+    ids = _find_ids(world)
+    for path, methods in _pages_in(get_resolver().url_patterns):
+        if "GET" in methods:
+            yield from _time_reading(world, world.site, world.member_site, path, ids)
+        elif path not in _LEFT_OUT:
+            yield _time("POST", path, world.site, partial(_press, world, path, ids))
+    draft = world.site.get(f"/tools/edit/client?id={ids['tool_id']}").headers["location"]
+    for step in _WIZARD_STEPS:
+        request = partial(world.site.build_request, "GET", re.sub(r"\w+$", step, draft))
+        yield _time("GET", f"/tools/edit/client ({step})", world.site, request)
+
+
+def time_routes(world: World) -> Iterator[Row]:
+    ids = _find_ids(world)
+    for method, path, _ in list_routes()[len(DOORS) :]:
+        known = ids | {"tool_id": world.seeded["inlineToolId"]} if "/dynamic-" in path else ids
+        if method == "GET":
+            yield from _time_reading(world, world.api, world.member_api, path, known)
+        # PATCH is PUT under another name.
+        elif method != "PATCH" and path not in _LEFT_OUT:
+            yield _time(method, path, world.api, partial(_change, world, method, path, known))
+
+
+def _pages_in(
+    patterns: Sequence[URLPattern | URLResolver], prefix: str = "/"
+) -> Iterator[tuple[str, Sequence[str]]]:
+    for entry in patterns:
+        path = prefix + re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", str(entry.pattern))
+        if isinstance(entry, URLResolver):
+            yield from _pages_in(entry.url_patterns, path)
+        elif rules := getattr(entry.callback, "rules", None):
+            yield path, rules.methods
+
+
+def _find_ids(world: World) -> Ids:
+    """The busiest agent and tool, and one of everything else."""
+    member = User.unscoped.get(email=world.seeded["memberEmail"])
+    return {
+        "agent_id": world.seeded["agentId"],
+        "tool_id": world.seeded["sharedToolId"],
+        "organization_id": member.organization_id,
+        "customer_id": world.customer_id,
+        "user_id": member.id,
+        "connection_id": world.add_connection(),
+        "server_id": world.add_server(),
+        "draft_id": world.add_draft(),
+        "log_id": world.call()["logId"],
+        "name": "calendar",
+        "number": "1",
+        "token": default_token_generator.make_token(member),
+    }
+
+
+def _time_reading(
+    world: World, admin: httpx.Client, member: httpx.Client, path: str, ids: Ids
+) -> Iterator[Row]:
+    for query in _QUERIES.get(path, ("",)):
+        address = f"{path}?{query}" if query else path
+        is_search = path in _CHARTS or ("log" in path and bool(query))
+        row = _time("GET", address, admin, partial(_read, admin, address, ids), is_search)
+        own = ids | {"agent_id": world.seeded["memberAgentId"]}
+        with suppress(httpx.HTTPStatusError, KeyError):
+            member_ms = time_request(member, partial(_read, member, address, own))
+            row = Row(row.label, row.ms, row.target, member_ms, row.note)
+        yield row
+
+
+def _time(
+    method: str,
+    address: str,
+    client: httpx.Client,
+    prepare: Callable[[], httpx.Request],
+    is_search: bool = False,
+) -> Row:
+    label = f"`{method} {address}`"
+    has_target = method == "GET" or not _NO_TARGET.match(address)
+    try:
+        ms = time_request(client, prepare)
+    except httpx.HTTPStatusError as error:
+        return Row(label, None, note=f"not timed: answered {error.response.status_code}")
+    except KeyError as error:
+        return Row(label, None, note=f"not timed: needs a {error.args[0]}")
+    return Row(label, ms, (SEARCH_MS if is_search else PAGE_MS) if has_target else None)
+
+
+def _read(client: httpx.Client, address: str, ids: Ids) -> httpx.Request:
+    return client.build_request("GET", address.format_map(ids))
+
+
+def _press(world: World, path: str, ids: Ids) -> httpx.Request:
+    """A button, on things made for it."""
+    address = "?".join([path, *_QUERIES.get(path, ())])
+    ids = ids | _make_things(world, address)
+    if "/deleted/" in path or path.endswith("/restore"):
+        world.ask("DELETE", f"/shared-tools/{ids['tool_id']}")
+    if "/versions/" in path:
+        world.ask("POST", f"/agents/{ids['agent_id']}/versions")
+    if "/runners/" in path:
+        world.ask("PUT", f"/agents/{ids['agent_id']}/runners/{_FORM['name']}", {"state": {}})
+    if path.endswith(("/settle", "{confirmation_id}")):
+        ids |= world.hold_call()
+    if "{key_id}" in path:
+        ids["key_id"] = world.add_key(ids["agent_id"])
+    return world.site.build_request("POST", address.format_map(ids), data=_FORM)
+
+
+def _change(world: World, method: str, path: str, ids: Ids) -> httpx.Request:
+    """On the busiest things, unless it would use them up or send them a request."""
+    if method == "DELETE" or path.endswith(("/test", "/restore")):
+        ids = ids | _make_things(world, path)
+    address = path.format_map(ids)
+    if path.endswith("/restore"):
+        world.ask("DELETE", address.removesuffix("/restore"))
+    if method == "DELETE" and "/credentials/" in path:
+        world.ask("PUT", address, _write_body(world, "PUT", path, ids))
+    return world.api.build_request(method, address, json=_write_body(world, method, path, ids))
+
+
+def _make_things(world: World, path: str) -> Ids:
+    makers = {
+        "agent_id": world.add_agent,
+        "connection_id": world.add_connection,
+        "server_id": world.add_server,
+    }
+    made = {name: makers[name]() for name in names_in(path) if name in makers}
+    if "{tool_id}" not in path:
+        return made
+    if path.startswith("/dynamic-tools") or path.endswith("/tools/{tool_id}/delete"):
+        return made | {"tool_id": world.add_tool(agentId=made.get("agent_id", world.agent_id))}
+    made["tool_id"] = world.add_tool()
+    if "agent_id" in made:
+        world.ask("POST", f"/agents/{made['agent_id']}/linked-tools", {"toolId": made["tool_id"]})
+    return made
+
+
+def _write_body(world: World, method: str, path: str, ids: Ids) -> JsonObject:
+    signing_in = {"email": world.seeded["email"], "password": world.seeded["password"]}
+    edit = {"toolDescription": world.new_name()}
+    bodies: dict[str, Callable[[], Any]] = {
+        "POST /auth/token": lambda: signing_in,
+        "POST /auth/refresh": lambda: {
+            "refresh": world.ask("POST", "/auth/token", signing_in)["refresh"]
+        },
+        "POST /agents": world.agent_fields,
+        "POST /connections": world.connection_fields,
+        "POST /mcp-servers": world.server_fields,
+        "POST /shared-tools": world.tool_fields,
+        "POST /dynamic-tools": lambda: world.tool_fields(agentId=ids["agent_id"]),
+        "POST .*/verify": lambda: world.tool_fields(arguments=ARGUMENTS),
+        "POST .*/test": lambda: {"arguments": ARGUMENTS},
+        "POST .*/check": lambda: {"changes": {"path": "/v2/records"}},
+        "POST .*/linked-tools": lambda: {"toolId": world.add_tool()},
+        "POST .*/curl": lambda: {"curl": f"curl {world.endpoint}/fast -d name=Ada -u ada:secret"},
+        "POST .*/openapi": lambda: {"document": world.document(20)},
+        "POST .*/dynamic-tool-logs": lambda: {
+            "toolId": world.seeded["sharedToolId"],
+            "agentId": ids["agent_id"],
+            "success": True,
+        },
+        "PUT .*/credentials/.*": lambda: {"value": "a-token", "origins": [world.endpoint]},
+        "PUT .*/assignments": lambda: {
+            "agentIds": [*world.ask("GET", path.format_map(ids))["agentIds"], world.add_agent()]
+        },
+        "PUT .*-tools/.*": lambda: edit,
+        "PUT /(agents|connections|mcp-servers)/.*": lambda: {"name": world.new_name()},
+    }
+    fitting = (write for route, write in bodies.items() if re.fullmatch(route, f"{method} {path}"))
+    body: JsonObject = next(fitting, dict)()
+    return body
