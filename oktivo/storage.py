@@ -1,6 +1,8 @@
 """Database plumbing that every app shares."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from operator import attrgetter
 from typing import Any, ParamSpec, TypeVar
@@ -14,7 +16,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _ROWS_PER_STATEMENT = 200
-_ROWS_PER_PURGE = 500
+_ROWS_PER_PURGE = 200
+# SQLite's longest sleep between tries is 0.1 s.
+_LONGEST_PAUSE_SECONDS = 0.2
 _STATEMENT_SECONDS_FOR_CALLS = 5
 
 
@@ -96,10 +100,24 @@ def _upsert_plan(model: type[models.Model]) -> tuple[Sequence[Any], Any, str, st
     )
 
 
+@contextmanager
+def leaving_room() -> Iterator[None]:
+    """Around one of a long run of transactions, so that live calls get the lock between them.
+
+    SQLite keeps no queue. A writer that finds it locked sleeps, for longer each time, and tries
+    again, so it would miss every short gap.
+    """
+    started = time.monotonic()
+    yield
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        time.sleep(min(2 * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS))
+
+
 def purge(rows: models.QuerySet[Any]) -> int:
     """Deletes in small transactions, so that live calls never wait long for the write lock."""
     total = 0
     while ids := list(rows.values_list("pk", flat=True)[:_ROWS_PER_PURGE]):
-        rows.filter(pk__in=ids).delete()
+        with leaving_room():
+            rows.filter(pk__in=ids).delete()
         total += len(ids)
     return total
