@@ -11,8 +11,13 @@ def live_agents() -> QuerySet[Agent]:
 
 
 def list_agents(actor: Actor) -> QuerySet[Agent]:
-    return actor.owned(live_agents(), agent_field="id")
+    # A join would build each agent's customer and organization anew, which doubles a list's cost.
+    return _visible_to(actor).select_related(None).prefetch_related("customer__organization")
 
 
 def get_agent(actor: Actor, agent_id: str) -> Agent:
-    return found(list_agents(actor), agent_id, "Agent")
+    return found(_visible_to(actor), agent_id, "Agent")
+
+
+def _visible_to(actor: Actor) -> QuerySet[Agent]:
+    return actor.owned(live_agents(), agent_field="id")
