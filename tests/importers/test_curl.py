@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -18,6 +19,9 @@ CAUSES = {
     "unbalanced_quote": "Unbalanced quote",
     "command_substitution": "Command substitution",
 }
+needs_curl = pytest.mark.skipif(
+    not (shutil.which("curl") and shutil.which("bash")), reason="needs curl and bash"
+)
 
 
 def recorded(name):
@@ -49,7 +53,7 @@ def server():
         yield endpoint
 
 
-@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("bash")), reason="needs curl, bash")
+@needs_curl
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -87,13 +91,38 @@ def server():
         "URL/a -d 'items[0][price]'=p_1 -d \"expand[]\"=customer  # a comment's end",
         'URL/a --json @- <<\'EOF\'\n{"a": "$b"}\nEOF',
         "URL/a -d @- <<EOF\na=1\n&b=2\nEOF",
+        'URL/a --json @- <<EOF\n{"a": "\\$5 \\\\n",\n"EOF": 1}\nEOF',
+        "URL/a -d @- << EOF \\\n -H 'X-A: 1'\na=1\nEOF",
+        "URL/a --data-binary @- -H 'Content-Type: text/plain' <<-EOF\n\ta\n\tEOF2\n\tEOF",
+        """URL/a --json @- <<< '{"a": 1}'""",
+        "URL/a --service-name x --create-file-mode 0644",
         "URL/a -s 2>&1 > /dev/null -H 'X-After: 1'; echo done",
         'URL/a\\\n/b -H "X-Long: a\\\nb" -H X-Space:\\ a\\ b',
         "URL/a -d a=1\\\n  -d b=2",
     ],
 )
 def test_a_tool_sends_what_the_real_curl_sends(server, arguments):
-    command = "curl -q --noproxy '*' " + arguments.replace("URL", server.url)
+    assert_sends_what_curl_sends(server, f"curl {arguments}")
+
+
+@needs_curl
+@pytest.mark.parametrize(
+    "script",
+    [
+        """echo '{"a": 1}' | curl URL/a --json @-""",
+        "echo -n 'a b' \\\n | curl URL/a --data-binary @- -H 'Content-Type: text/plain'",
+        'cat <<EOF | curl URL/a --json @-\n{"a": 1}\nEOF',
+        'A=1;B=2 && curl "URL/$A/$B"',
+        'export BASE=URL  # ours\nAPI="$BASE/v1"\ncurl "$API/a"',
+        """DATA='{\n "a": 1\n}'\ncurl URL/a --json "$DATA" """,
+    ],
+)
+def test_the_lines_around_a_command_give_it_what_a_shell_would(server, script):
+    assert_sends_what_curl_sends(server, script)
+
+
+def assert_sends_what_curl_sends(server, script):
+    command = script.replace("curl ", "curl -q --noproxy '*' ", 1).replace("URL", server.url)
     subprocess.run(["bash", "-c", command], check=True, capture_output=True, timeout=20)
     got = server.requests.pop()
     headers = [h for h in got.headers.items() if h[1] != "*/*" and not h[1].startswith("curl/")]
@@ -119,6 +148,9 @@ def test_a_tool_sends_what_the_real_curl_sends(server, arguments):
         """C:\\Users\\ann>curl URL -H "X-A: b c" --json "{\\"a\\": \\"b&c\\"}" """,
         """curl "URL" -H "X-A: b c" --json "{""a"": ""b&c""}" """,
         """curl.exe ^"URL^" -H ^"X-A: b c^" --json ^"^{^\\^"a^\\^": ^\\^"b^&c^\\^"^}^" """,
+        """curl "URL" ^\n -H "X-A: b c" ^\n --json "^{^\\^"a^\\^": ^\\^"b&c^\\^"^}" """,
+        """curl "URL" -H "X-A: b c" --json "^{^\\^"a^\\^": ^\\^"b&c^\\^"^}" """,
+        """curl -H 'X-A: b c'\n  URL\n  --json\n  '{"a": "b&c"}'\nhttps://example.com/reply""",
         """curl URL ^\n -H 'X-A: b c' ^\n --json '{"a": "b&c"}'""",
         """curl.exe URL `\n  -H 'X-A: b c' `\n  --json "{`"a`": `"b&c`"}" """,
         """PS C:\\> curl.exe URL -H "X-A: b c" --json '{\\"a\\": \\"b&c\\"}'""",
@@ -140,6 +172,27 @@ def test_a_json_body_keeps_its_text_and_types():
 
 def test_an_unquoted_url_keeps_its_whole_query():
     assert build(import_curl(f"curl {URL}?a=1&b=2 -v").tool).url == f"{URL}?a=1&b=2"
+
+
+@pytest.mark.parametrize("line_end", ["\n", " \\\n"])
+def test_a_url_laid_out_over_several_lines_is_one_url(line_end):
+    command = f'curl "{URL}{line_end}   ?a=1{line_end}   &b=2"'
+    assert build(import_curl(command).tool).url == f"{URL}?a=1&b=2"
+
+
+@pytest.mark.parametrize("quote", ['^"', '"'])
+def test_a_browsers_command_for_cmd_sends_what_the_page_sent(quote):
+    sent = json.dumps({"query": 'a {\n b(c: "C:\\d\\") 50%25 é', "path": "e\\"})
+    escaped = sent.replace("\\", "\\\\").replace('"', '\\"')
+    escaped = re.sub(r'[\\"{}%]', r"^\g<0>", escaped).replace("%", "%^")
+    tool = import_curl(f"curl {quote}{URL}{quote} ^\n  --json {quote}{escaped}{quote}").tool
+    assert build(tool).body.decode() == sent
+
+
+def test_a_variable_made_of_an_unknown_one_is_a_warning():
+    script = f'T=$(login)\nA="Bearer $T"\nUNUSED=$X\ncurl {URL} -H "X-A: $A"'
+    [warning] = import_curl(script).warnings
+    assert warning.startswith("$T is a shell variable")
 
 
 def test_an_emoji_that_a_browser_escaped_in_halves_is_whole_again():
@@ -197,6 +250,7 @@ def test_a_variable_that_stands_for_a_credential_is_never_the_models_to_fill(opt
     [
         ('-H "Authorization: Bearer $TOKEN"', "$TOKEN is a shell variable"),
         ('^\n -H "X-Key: %API_KEY%"', "%API_KEY% is a shell variable"),
+        ("-H 'Authorization: ••••••'", "copied masked"),
         ("-L", "redirects are never followed"),
         ("-sv -o out.json", "Ignored -s, -v, -o"),
         ("-H 'Content-Length: 5'", "Content-Length"),
@@ -208,6 +262,11 @@ def test_a_variable_that_stands_for_a_credential_is_never_the_models_to_fill(opt
 def test_what_is_left_out_or_doubtful_is_a_warning(options, warning):
     assert import_curl(f"curl {URL}").warnings == []
     assert warning in " ".join(import_curl(f"curl {URL} {options}").warnings)
+
+
+@pytest.mark.parametrize("segment", ["<note_id>", ":note_id", "{note_id}"])
+def test_a_stand_in_in_the_url_is_a_warning(segment):
+    assert "stand-ins (note_id)" in import_curl(f"curl {URL}/{segment}").warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -222,6 +281,7 @@ def test_what_is_left_out_or_doubtful_is_a_warning(options, warning):
         ("curl ftp://example.com/a", "ftp://"),
         ("curl 'https://example.com/[1-9]'", "multiple URLs"),
         (f"curl {URL} -H", "-H needs a value"),
+        (f"curl {URL} --request-target /b", "--request-target"),
         (f"curl -I {URL}", "HEAD"),
         (f"curl -X OPTIONS {URL}", "OPTIONS"),
         (f"curl --digest -u a:b {URL}", "--digest"),

@@ -1,7 +1,6 @@
 import re
 import shlex
 from contextlib import suppress
-from subprocess import list2cmdline
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -24,8 +23,8 @@ def quote_ansi(word):
 
 
 def quote_cmd(word):
-    quoted = list2cmdline([word + " "])[:-2]
-    quoted = re.sub(r"\\+$", r"\g<0>\g<0>", quoted) + '"'
+    """As browsers do."""
+    quoted = '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
     return re.sub(r"[^\w ]", r"^\g<0>", quoted).replace("\n", "\n\n")
 
 

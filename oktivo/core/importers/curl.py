@@ -74,9 +74,11 @@ def _convert(command: Command) -> CurlImport:
 
     variables = Variables()
     auth = _read_auth(options, url_user, headers, variables, warnings)
+    name = name_request(method, target)
     tool = {
-        "toolName": name_request(method, target),
-        "toolDescription": "",
+        "toolName": name,
+        # The path is left out: the model reads this, and a webhook's path is often its secret.
+        "toolDescription": name.replace("_", " ").capitalize() + ".",
         "method": method,
         "baseUrl": origin,
         "headers": [{"key": k, "value": variables.in_header(k, v)} for k, v in headers],
@@ -90,8 +92,6 @@ def _convert(command: Command) -> CurlImport:
         },
         "auth": {**auth, "secrets": variables.secrets} if variables.secrets else auth,
     }
-    # The path is left out: the model reads this, and a webhook's path is often its secret.
-    tool["toolDescription"] = str(tool["toolName"]).replace("_", " ").capitalize() + "."
     tool, moved = move_credentials(tool)
     if moved := moved + _move_body_credentials(tool):
         warnings.append(f"Moved to auth, where it is encrypted: {', '.join(dict.fromkeys(moved))}")
@@ -147,6 +147,8 @@ def _read_headers(options: Options, warnings: list[str]) -> list[Header]:
     ]
     if dropped := [name for name, _ in headers if name.lower() in _DROPPED_HEADERS]:
         warnings.append(f"Dropped headers that describe the connection: {', '.join(dropped)}")
+    if masked := [name for name, value in headers if "•••" in value]:
+        warnings.append(f"The value of {', '.join(masked)} was copied masked: enter the real one")
     if "idempotency-key" in named:
         warnings.append("Remove the Idempotency-Key header: Oktivo makes a new one for each write")
     return [(name, value) for name, value in headers if name.lower() not in _DROPPED_HEADERS]

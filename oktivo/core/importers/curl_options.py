@@ -23,16 +23,19 @@ _VALUES = (
 # Known only so that their values aren't taken for URLs.
 _IGNORED_VALUES = (
     "abstract-unix-socket", "alt-svc", "cacert", "capath", "cert", "cert-type", "ciphers",
-    "connect-timeout", "connect-to", "continue-at", "cookie-jar", "crlfile", "curves",
-    "dns-servers", "doh-url", "dump-header", "etag-compare", "etag-save", "expect100-timeout",
-    "ftp-port", "happy-eyeballs-timeout-ms", "hsts", "interface", "keepalive-time", "key",
-    "key-type", "libcurl", "limit-rate", "local-port", "max-filesize", "max-redirs", "max-time",
-    "netrc-file", "noproxy", "output", "output-dir", "parallel-max", "pass", "pinnedpubkey",
-    "preproxy", "proto", "proto-default", "proto-redir", "proxy", "proxy-cacert", "proxy-cert",
-    "proxy-header", "proxy-key", "proxy-user", "quote", "rate", "request-target", "resolve",
-    "retry", "retry-delay", "retry-max-time", "socks4", "socks4a", "socks5", "socks5-hostname",
-    "speed-limit", "speed-time", "stderr", "telnet-option", "time-cond", "tls-max",
-    "tls13-ciphers", "trace", "trace-ascii", "unix-socket", "write-out",
+    "connect-timeout", "connect-to", "continue-at", "cookie-jar", "create-file-mode", "crlfile",
+    "curves", "delegation", "dns-interface", "dns-ipv4-addr", "dns-ipv6-addr", "dns-servers",
+    "doh-url", "dump-header", "ech", "engine", "etag-compare", "etag-save", "expect100-timeout",
+    "ftp-port", "happy-eyeballs-timeout-ms", "hsts", "interface", "ip-tos", "keepalive-cnt",
+    "keepalive-time", "key", "key-type", "libcurl", "limit-rate", "local-port", "login-options",
+    "max-filesize", "max-redirs", "max-time", "netrc-file", "noproxy", "output", "output-dir",
+    "parallel-max", "pass", "pinnedpubkey", "preproxy", "proto", "proto-default", "proto-redir",
+    "proxy", "proxy-cacert", "proxy-capath", "proxy-cert", "proxy-cert-type", "proxy-ciphers",
+    "proxy-header", "proxy-key", "proxy-key-type", "proxy-pass", "proxy-service-name", "proxy-user",
+    "quote", "rate", "resolve", "retry", "retry-delay", "retry-max-time", "service-name", "socks4",
+    "socks4a", "socks5", "socks5-hostname", "speed-limit", "speed-time", "stderr", "telnet-option",
+    "time-cond", "tls-max", "tls13-ciphers", "tlsauthtype", "tlspassword", "tlsuser", "trace",
+    "trace-ascii", "trace-config", "unix-socket", "write-out",
 )  # fmt: skip
 _NO_SUCH_AUTH = "is a kind of authentication that tools lack: use a bearer token, key or basic"
 _REFUSED = {
@@ -40,6 +43,7 @@ _REFUSED = {
     "config": "reads options from a file: paste them into the command instead",
     "head": "sends HEAD, and a tool's method is GET, POST, PUT, PATCH or DELETE",
     "next": "sends multiple requests: paste one URL at a time",
+    "request-target": "replaces the URL's path: write it into the URL instead",
     "variable": "defines a curl variable: write its value into the command instead",
     **dict.fromkeys(("digest", "ntlm", "negotiate", "aws-sigv4"), _NO_SUCH_AUTH),
 }

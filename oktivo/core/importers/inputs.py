@@ -1,16 +1,14 @@
 """What one OpenAPI operation takes, in one shape for versions 2 and 3."""
 
-import re
 from dataclasses import dataclass, field
 
 from oktivo.core.bodies import FORM_TYPE, JSON_TYPE
 from oktivo.core.importers.document import Unimportable, list_of, object_of, resolve, text_of
 from oktivo.core.importers.keywords import read_types
 from oktivo.core.importers.merging import BROKEN, Merger
+from oktivo.core.importers.paths import PATH_VARIABLE, tidy_path
 from oktivo.core.importers.schemas import list_fields
-from oktivo.core.jsonvalue import Json, JsonObject
-
-PATH_VARIABLE = re.compile(r"\{+([^{}/]++)\}+")
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
 
 _MULTIPART = "multipart/form-data"
 _SWAGGER_STYLES = {"csv": "comma", "ssv": "space", "pipes": "pipe", "tsv": "tab"}
@@ -29,6 +27,7 @@ class Input:
 
 @dataclass(slots=True)
 class Inputs:
+    path: str
     items: list[Input] = field(default_factory=list)
     body_type: str = "none"
     media_type: str = ""
@@ -42,8 +41,8 @@ def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
         for written in (*list_of(item.get("parameters")), *list_of(operation.get("parameters")))
         if (parameter := resolve(document, written))
     }
-    inputs = Inputs()
-    for name in dict.fromkeys(PATH_VARIABLE.findall(path)):
+    inputs = Inputs(tidy_path(path, declared))
+    for name in dict.fromkeys(PATH_VARIABLE.findall(inputs.path)):
         parameter = {**declared.get(("path", name), {}), "required": True}
         inputs.items += _read_parameter(merger, "path", name, parameter)
     for (location, name), parameter in declared.items():
@@ -65,12 +64,20 @@ def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
     return inputs
 
 
+def describe_json_text(merger: Merger, merged: JsonObject) -> JsonObject:
+    """The schema of a value that travels as JSON inside a query or a form."""
+    names = ", ".join(name for name, _, _ in list_fields(merger, merged))
+    what = f"JSON, as text, with the fields {names}" if names else "JSON, as text"
+    return {"type": "string", "description": f"{what}. {text_of(merged.get('description'))}"}
+
+
 def _read_parameter(merger: Merger, location: str, name: str, parameter: JsonObject) -> list[Input]:
     is_required = parameter.get("required") in (True, "true")
     own = {"description": parameter["description"]} if parameter.get("description") else {}
     if "content" in parameter:
-        description = f"JSON, as text. {text_of(own.get('description'))}"
-        return [Input(location, name, {"type": "string", "description": description}, is_required)]
+        schema = object_of(next(iter(object_of(parameter["content"]).values()), None)).get("schema")
+        text = describe_json_text(merger, {**merger.merge(schema), **own})
+        return [Input(location, name, text, is_required)]
     if "schema" in parameter:
         schema = {**merger.merge(parameter["schema"]), **own}
         style = _read_style(parameter)
@@ -106,6 +113,9 @@ def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObj
     merged = merger.merge(media.get("schema"))
     if BROKEN in merged:
         raise Unimportable(merged[BROKEN])
+    # ReadMe's documents wrap a body that is no object in a field of this name.
+    if object_of(merged.get("properties")).keys() == {"RAW_BODY"}:
+        merged = merger.merge(merged["properties"]["RAW_BODY"])
     folded = merger.fold(merged) if inputs.body_type != "raw" else None
     if folded and (fields := list_fields(merger, folded)):
         encoding = object_of(media.get("encoding"))
@@ -114,23 +124,34 @@ def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObj
             for name, child, is_required in fields
         ]
         return
-    is_required = body.get("required") is True
+    is_required, example = body.get("required") is True, _find_example(media, merged)
     if inputs.body_type == "raw":
         merged = {"type": "string"}
     elif not merged or (folded and merged.get("additionalProperties") is False):
-        if not is_required or merged:
+        if merged or not (is_required or example):
+            # An API may still want its `{}`, but an empty form is no body at all.
+            inputs.body_type = "json" if inputs.body_type == "json" else "none"
             return
         merged = {"type": "object"}
     elif inputs.body_type != "json" and not folded:
         raise Unimportable("Its form has no named fields")
-    schema = {"description": body.get("description") or "The request's body", **merged}
+    about = text_of(merged.get("description") or body.get("description")) or "The request's body"
+    if example:
+        about = f"{about.rstrip('. ')}, such as {json_text(example)}"
+    schema = {**merged, "description": about}
     inputs.items.append(Input("body", "body", schema, is_required or not folded))
+
+
+def _find_example(media: JsonObject, merged: JsonObject) -> JsonObject:
+    """Documents made from Postman collections have nothing else to say what a body holds."""
+    named = object_of(next(iter(object_of(media.get("examples")).values()), None))
+    return object_of(media.get("example") or named.get("value") or merged.get("example"))
 
 
 def _classify(media_type: str) -> tuple[int, str]:
     """How much a media type is preferred, lowest first, and the `bodyType` that sends it."""
     media = media_type.partition(";")[0].strip().lower()
     if media.endswith(("/json", "+json")):
-        return 0, "json"
-    known = {FORM_TYPE: (1, "form"), "*/*": (2, "json"), _MULTIPART: (3, "multipart")}
-    return {**known, "text/plain": (4, "raw")}.get(media, (5, ""))
+        return 0 if media == JSON_TYPE else 1, "json"
+    known = {FORM_TYPE: (2, "form"), "*/*": (3, "json"), _MULTIPART: (4, "multipart")}
+    return {**known, "text/plain": (5, "raw")}.get(media, (6, ""))

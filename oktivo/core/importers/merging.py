@@ -1,13 +1,18 @@
 """One level of an OpenAPI schema, with its `$ref` and `allOf` merged in. Each is merged once."""
 
+from itertools import islice, product
+
 from oktivo.core.importers.document import explain_ref, list_of, object_of, text_of
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.schema import follow_ref
+from oktivo.core.shape import without
 
 # In a merged schema: why a reference of its couldn't be followed.
 BROKEN = "x-oktivo-broken"
 
 _MOST_VARIANTS = 200
+_COMBINERS = frozenset({"$ref", "allOf"})
+_CHOOSERS = frozenset({"oneOf", "anyOf"})
 
 
 class Merger:
@@ -20,7 +25,9 @@ class Merger:
 
     def merge(self, schema: Json) -> JsonObject:
         self.steps += 1
-        if not isinstance(schema, dict) or not ("$ref" in schema or "allOf" in schema):
+        if not isinstance(schema, dict) or not (
+            "$ref" in schema or "allOf" in schema or _find_optional(schema)
+        ):
             return object_of(schema)
         if id(schema) not in self._merged:
             self._merged[id(schema)] = schema, {}  # what a loop of references finds
@@ -45,7 +52,7 @@ class Merger:
         properties = {name: {"anyOf": s} if s[1:] else s[0] for name, s in choices.items()}
         shared = set.intersection(*(set(required_of(each)) for each in variants))
         return {
-            **{key: value for key, value in merged.items() if key not in ("oneOf", "anyOf")},
+            **without(merged, _CHOOSERS),
             "type": "object",
             "properties": {**properties, **object_of(merged.get("properties"))},
             "required": [*required_of(merged), *shared],
@@ -68,8 +75,16 @@ class Merger:
         if ref := text_of(schema.get("$ref")):
             target = follow_ref(self._document, ref)
             parts.insert(0, {BROKEN: explain_ref(ref)} if target is None else self.merge(target))
-        parts.append({key: value for key, value in schema.items() if key not in ("$ref", "allOf")})
+        own = without(schema, _COMBINERS)
+        if optional := _find_optional(schema):
+            parts.append(self.merge(optional))
+            own = {**without(own, _CHOOSERS), "nullable": True}
+        parts.append(own)
         merged = {key: value for part in parts for key, value in part.items()}
+        if len(choices := {id(v): v for part in parts if (v := variants_of(part))}) > 1:
+            ways = islice(product(*choices.values()), _MOST_VARIANTS)
+            merged["oneOf"] = [{"allOf": list(way)} for way in ways]
+            self.steps += len(merged["oneOf"]) * len(choices)
         merged["required"] = list({name: None for part in parts for name in required_of(part)})
         owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
         # With one owner its own object is kept, by which a cycle is recognised.
@@ -90,6 +105,15 @@ def variants_of(merged: JsonObject) -> list[Json]:
 
 def required_of(merged: JsonObject) -> list[str]:
     return [text_of(name) for name in list_of(merged.get("required"))]
+
+
+def _find_optional(schema: JsonObject) -> Json:
+    """The X of "X or null", which is how version 3.1 spells a nullable X."""
+    variants = variants_of(schema)
+    if len(variants) != 2:
+        return None
+    others = [each for each in variants if object_of(each).get("type") != "null"]
+    return others[0] if len(others) == 1 else None
 
 
 def _merge_properties(owners: list[JsonObject]) -> JsonObject:

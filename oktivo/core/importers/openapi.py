@@ -162,20 +162,19 @@ def _convert(
     if route.method not in get_args(Method):
         raise Unimportable("A tool's method is GET, POST, PUT, PATCH or DELETE")
     operation, _, root = route.levels
-    # Some documents tell operations on one path apart by a fragment, which is never sent.
-    path = "/" + route.path.partition("#")[0].strip().removeprefix("/")
-    inputs = read_inputs(merger, path, route.levels)
-    companions = security.list_companions(list_requirements(root, operation))
+    inputs = read_inputs(merger, route.path, route.levels)
+    requirements = list_requirements(root, operation)
+    companions = security.list_companions(requirements)
     inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
     inputs.items += [Input(location, name, {}, True) for location, name in companions]
-    fields, warnings = place_inputs(merger, security, path, inputs)
+    fields, warnings = place_inputs(merger, security, inputs)
+    warnings += security.list_warnings(requirements)
     if base_url != route.base_url:
         warnings.insert(0, "The document's server is plain http, so the tool uses https instead")
     if operation.get("deprecated") is True:
         warnings.insert(0, "The API marks this operation as deprecated")
-    name = snake_case(text_of(operation.get("operationId")), "call")
     tool = {
-        "toolName": names.claim(snake_case(route.label, "call") if name == "call" else name),
+        "toolName": names.claim(_name(route)),
         "toolDescription": _describe(route),
         "displayName": prose_of(operation.get("summary"), 80).removesuffix("."),
         "method": route.method,
@@ -200,6 +199,13 @@ def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
     if shape not in checked:
         checked[shape] = len(dump_json(parse_tool(tool).parameter_schema))
     return checked[shape]
+
+
+def _name(route: _Route) -> str:
+    # FastAPI adds the path and the method to a function's name.
+    suffix = re.sub(r"\W", "_", f"{route.path}_{route.method.lower()}")
+    name = snake_case(text_of(route.levels[0].get("operationId")).removesuffix(suffix), "call")
+    return snake_case(route.label, "call") if name == "call" else name
 
 
 def _describe(route: _Route) -> str:

@@ -1,25 +1,28 @@
 """An operation's inputs as a tool's parameters: a safe name for the model, its own on the wire."""
 
+import re
 from dataclasses import replace
 
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.importers import keywords
 from oktivo.core.importers.document import Unimportable, prose_of, text_of
-from oktivo.core.importers.inputs import PATH_VARIABLE, Input, Inputs
-from oktivo.core.importers.merging import Merger
+from oktivo.core.importers.inputs import Input, Inputs, describe_json_text
+from oktivo.core.importers.merging import Merger, variants_of
 from oktivo.core.importers.naming import Names, name_parameter, snake_case
+from oktivo.core.importers.paths import PATH_VARIABLE
 from oktivo.core.importers.schemas import convert_schemas
 from oktivo.core.importers.security import Security
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.core.request import CONNECTION_HEADERS
 from oktivo.core.schema import types_of
 
-_OUR_HEADERS = CONNECTION_HEADERS | {"accept", "accept-encoding", "content-type", "idempotency-key"}
+_OUR_HEADERS = CONNECTION_HEADERS | {"content-type", "idempotency-key"}
+_VERSION = re.compile(r"header .*version|query api[-_]?version", re.I)
 _SEPARATORS = {"comma": "commas", "space": "spaces", "pipe": "|", "tab": "tabs"}
 
 
 def place_inputs(
-    merger: Merger, security: Security, path: str, inputs: Inputs
+    merger: Merger, security: Security, inputs: Inputs
 ) -> tuple[JsonObject, list[str]]:
     """The fields of a tool that say what it takes and where that goes, and their warnings."""
     warnings: list[str] = []
@@ -34,7 +37,7 @@ def place_inputs(
                 where = "body" if each.location == "field" else each.location
                 name = name_parameter(f"{where}_{name}")
             name = names.claim(name)
-            parameters[name] = each = _fit_to_wire(merger, each, inputs.body_type)
+            parameters[name] = each = _fit_to_wire(merger, each, inputs.body_type, warnings)
             value = "{{" + name + "}}"
         if value:
             placed.append((each, value))
@@ -42,10 +45,14 @@ def place_inputs(
         raise Unimportable("It uploads a file (multipart/form-data), and a tool can't send files")
 
     schemas, cuts = convert_schemas(merger, {name: i.schema for name, i in parameters.items()})
+    for name, each in parameters.items():
+        # Little or nothing of a name in another script is left in its safe spelling.
+        if not each.name.isascii():
+            schemas[name].setdefault("description", prose_of(each.name, 200))
     required = [name for name, each in parameters.items() if each.is_required]
     fields = {
         "parameterSchema": {"type": "object", "properties": schemas, "required": required},
-        "path": _write_path(path, placed),
+        "path": _write_path(inputs.path, placed),
         "query": [_write_row(each, value) for each, value in placed if each.location == "query"],
         "headers": _write_headers(placed, inputs),
         "bodyType": inputs.body_type,
@@ -80,29 +87,49 @@ def _choose_fixed_value(
         secret = snake_case(each.name, "secret")
         warnings.append(f"{each.name} is a credential: add the secret {secret} to the connection")
         return "{{secrets." + secret + "}}"
-    # The document describes one version of the API, so the model has no version to choose.
-    if each.location == "header" and each.name.lower().endswith("version") and "default" in merged:
-        return text_of(merged["default"])
     choices = keywords.list_choices(merged)
+    if each.location == "header" and each.name.lower() == "accept":
+        return text_of(merged.get("default", choices[0] if len(choices) == 1 else ""))
+    # The document describes one version of the API, so the model has no version to choose.
+    if "default" in merged and _VERSION.fullmatch(f"{each.location} {each.name}"):
+        return text_of(merged["default"])
     if each.location in ("header", "query") and each.is_required and len(choices) == 1:
         return text_of(choices[0]) or None
     return None
 
 
-def _fit_to_wire(merger: Merger, each: Input, body_type: str) -> Input:
+def _fit_to_wire(merger: Merger, each: Input, body_type: str, warnings: list[str]) -> Input:
     merged = merger.merge(each.schema)
-    if keywords.read_types(merged) != ["array"] or (
-        body_type == "json" and each.location == "field"
-    ):
+    if each.location == "body" or (each.location == "field" and body_type == "json"):
+        return each
+    if keywords.read_types(merged) == ["object"] and each.style == "repeat":
+        if each.location == "field" and body_type == "multipart":
+            return replace(each, schema=describe_json_text(merger, merged))
+        if each.location == "query":
+            warnings.append(
+                f"{each.name} has no named fields, so it is sent as {each.name}[key]=value. "
+                "If the API wants key=value, make each key a parameter"
+            )
+    if each.location == "field" and each.style == "brackets":
+        # A form's field has one name, so of "a list, or empty text" it can send only the list.
+        variants = [merger.merge(variant) for variant in variants_of(merged)]
+        lists = [variant for variant in variants if keywords.read_types(variant) == ["array"]]
+        if len(lists) == 1 and not _holds_objects(merger, lists[0]):
+            merged = {"description": merged.get("description"), **lists[0]}
+            each = replace(each, schema=merged)
+    if keywords.read_types(merged) != ["array"]:
         return each
     # A query row can join a list by itself, and a form's field can't.
     if each.style == "tab" or (each.location == "field" and each.style in _SEPARATORS):
         about = f"Separate with {_SEPARATORS[each.style]}. {text_of(merged.get('description'))}"
         return replace(each, schema={"type": "string", "description": about}, style="repeat")
-    is_flat = "object" not in keywords.read_types(merger.merge(merged.get("items")))
-    if each.style == "brackets" and is_flat:
+    if each.style == "brackets" and not _holds_objects(merger, merged):
         return replace(each, name=each.name.removesuffix("[]") + "[]", style="repeat")
     return each
+
+
+def _holds_objects(merger: Merger, array: JsonObject) -> bool:
+    return "object" in keywords.read_types(merger.merge(array.get("items")))
 
 
 def _write_path(path: str, placed: list[tuple[Input, str]]) -> str:

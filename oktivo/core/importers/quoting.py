@@ -11,6 +11,8 @@ Expand = Callable[[str], str]
 
 VARIABLE = re.compile(r"\$(?:env:)?[A-Za-z_]\w*+|\$\{[A-Za-z_][^{}\s]{0,200}\}", re.ASCII)
 
+_BROWSER_CARETS = re.compile(r'\^\\\^["\\]|\^%\^|"\^[{\[]|=\^\$')
+_CARET = r"\^[ \t]*+\n(\n?)|\^(.)"
 _CMD_VARIABLE = re.compile(r"%(?![0-9A-Fa-f]{2}(?![A-Z_]{2}))[A-Za-z_]\w{2,}+%", re.ASCII)
 _CONTROLS = dict(zip("abefnrtv", "\a\b\x1b\f\n\r\t\v", strict=True))
 _ANSI_ESCAPE = re.compile(
@@ -59,7 +61,29 @@ def remove_carets(text: str) -> str:
         # Of two line breaks, the second is kept.
         return found[1] or found[2] or ""
 
-    return re.sub(r'"(?:[^"\\]|\\.)*+"?|\^[ \t]*+\n(\n?)|\^(.)', remove, text, flags=re.S)
+    if not _BROWSER_CARETS.search(text):
+        return re.sub(rf'"(?:[^"\\]|\\.)*+"?|{_CARET}', remove, text, flags=re.S)
+    # Browsers escape inside quotes too, and double every backslash, not only those before a
+    # quote. Read as cmd would, their JSON is no longer what the page sent.
+    text = re.sub(r'((?:\^\\)++)(\^")?', _halve_backslashes, text)
+    return re.sub(_CARET, remove, text, flags=re.S)
+
+
+def expand_text(text: str, expand: Expand, *, escapable: str) -> str:
+    """What bash makes of text in double quotes, or in a here-document."""
+
+    def replace(found: re.Match[str]) -> str:
+        if found[0] in ("$(", "`"):
+            raise _refuse_substitution()
+        return found[1].strip("\n") if found[1] else expand(found[0])
+
+    special = rf"\\([{re.escape(escapable)}])|\$\(|`|{VARIABLE.pattern}"
+    return re.sub(special, replace, text, flags=re.ASCII)
+
+
+def _halve_backslashes(found: re.Match[str]) -> str:
+    count = len(found[1]) // 2
+    return found[0] if found[2] or count % 2 else found[1][:count]
 
 
 def _refuse_substitution() -> Invalid:
@@ -69,19 +93,13 @@ def _refuse_substitution() -> Invalid:
 
 
 def _unquote_bash(kind: str, text: str, expand: Expand) -> str:
-    def replace(found: re.Match[str]) -> str:
-        if found[0] in ("$(", "`"):
-            raise _refuse_substitution()
-        return found[1].strip("\n") if found[1] else expand(found[0])
-
     match kind:
         case "single":
             return text[1:-1]
         case "ansi":
             return _decode_ansi(text[2:-1])
         case "double":
-            inner = text.removeprefix("$")[1:-1]
-            return re.sub(rf'\\([$`"\\\n])|\$\(|`|{VARIABLE.pattern}', replace, inner, flags=re.A)
+            return expand_text(text.removeprefix("$")[1:-1], expand, escapable='$`"\\\n')
         case "escaped":
             return text[1:].strip("\n")
         case "variable":

@@ -19,7 +19,9 @@ _ALWAYS_A_CREDENTIAL = (
     "apisecret",
     "clientsecret",
 )
-_SAYS_AUTH = re.compile(r"(?i)\b(auth(entication|orization)?|access|api|bearer) token")
+_SAYS_AUTH = re.compile(
+    r"(?i)\b(auth(entication|orization)?|access|api|bearer) token|\byour (\w+ )?api key"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class Security:
             return names_a_credential(name)
         word = re.sub(r"[^a-z]", "", name.lower())
         return word in _ALWAYS_A_CREDENTIAL or (
-            word == "token" and bool(_SAYS_AUTH.search(description))
+            word in ("token", "key", "appid") and bool(_SAYS_AUTH.search(description))
         )
 
     def supplies(self, location: str, name: str) -> bool:
@@ -53,6 +55,16 @@ class Security:
         together = min((r for r in requirements if self.chosen in r), key=len, default={})
         return [self.keys[name] for name in together if name != self.chosen and name in self.keys]
 
+    def list_warnings(self, requirements: list[JsonObject]) -> list[str]:
+        """What an operation needs that the proposed connection doesn't give by itself."""
+        if requirements and all(each and self.chosen not in each for each in requirements):
+            scheme = next(iter(requirements[0]))[:100]
+            return [f"It needs the security scheme {scheme}, which the proposed connection isn't"]
+        location, name = self.keys.get(self.chosen, ("", ""))
+        if location == "cookie":
+            return [f"Its key is a cookie: enter the connection's secret as {name[:100]}=value"]
+        return []
+
     def _is_key(self, location: str, name: str, *schemes: str) -> bool:
         keys = (self.keys[scheme] for scheme in schemes)
         return any(location == where and name.lower() == key.lower() for where, key in keys)
@@ -66,10 +78,8 @@ def list_requirements(document: JsonObject, operation: JsonObject) -> list[JsonO
 def read_security(document: JsonObject, operations: list[JsonObject], base_url: str) -> Security:
     """Chooses the usable scheme that most operations accept."""
     written = object_of(document.get("components")).get("securitySchemes")
-    schemes = {}
-    for name, scheme in list(object_of(written or document.get("securityDefinitions")).items())[
-        :50
-    ]:
+    declared, schemes = object_of(written or document.get("securityDefinitions")), {}
+    for name, scheme in list(declared.items())[:50]:
         try:
             schemes[name] = resolve(document, scheme)
         except Unimportable:

@@ -1,12 +1,16 @@
 """A pasted command's words, as bash, cmd or PowerShell would split them. Nothing is ever run."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from oktivo.core.errors import Invalid
-from oktivo.core.importers.quoting import BASH, CMD, POWERSHELL, VARIABLE, Dialect, remove_carets
-from oktivo.core.limits import MAX_REQUEST_BYTES
+from oktivo.core.importers.quoting import BASH, CMD, POWERSHELL, Dialect, remove_carets
+from oktivo.core.importers.script import (
+    find_piped_document,
+    read_echo,
+    read_here_document,
+    read_variables,
+)
 
 _CURL = r"curl(?:\.exe)?(?=[\s\\^]|$)"
 _PROMPT = r"(?:[^#\s][^\n]{0,200}?)?[$%>#❯➜][ \t]*+"
@@ -24,25 +28,22 @@ _DIALECT_SIGN = re.compile(
     r"""|(?P<powershell>\s`[ \t]*+\n)|(?P<bash>\\[ \t]*+\n)""",
     re.S,
 )
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*+(?:export |set |\$ ?)?(\w++) ?= ?(?:'([^'\n]*)'|"([^"$`\n]*)"|([^\s"'$`;]+))"""
-    r"[ \t;]*+$",
-    re.M,
-)
+_CMD_HABIT = re.compile(r' "[{\[]++""\w| "\^[{\[]|\^%\^|%[A-Z_]{3,}+%')
 # Between words. A line that starts with an option continues, even if its backslash was lost.
 _GAP = re.compile(
     r"(?:[^\S\n]|[\u200b\ufeff]|#[^\n]*+|[\\`][ \t]*+(?:\n\s*+|$)|\\[ \t]|\\(?=--?[A-Za-z])"
     r"|\n\s*+(?=--?[A-Za-z]|#)|[0-9&]?>>?(?:&[0-9]|[ \t]*+[^\s|;&]++)|--%)++"
 )
 _END = re.compile(r"[\n|;&)]|`+\s*+$|$")
-_HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*+(['"]?)(\w++)\1([^\n]*+)\n""")
+_NEXT_LINE = re.compile(r"""\n\s*+(?=(['"]?https?://)|['"])""")
+_HERE_STRING = re.compile(r"<<<[ \t]*+(?=\S)")
 _DASHES = re.compile(r"^(?:[–—−]-?|-[–—−])(?=[A-Za-z])")
 
 
 @dataclass(slots=True)
 class Command:
     words: list[str] = field(default_factory=list)
-    # The text of a here-document.
+    # What a here-document, a here-string or an echo gives it.
     stdin: str | None = None
     # Shell variables that the paste gives no value, and that stay in the words as written.
     variables: dict[str, None] = field(default_factory=dict)
@@ -64,20 +65,24 @@ def split_command(pasted: str) -> Command:
     if dialect is CMD:
         text = remove_carets(text)
     command = Command()
-    expand = _make_expander(before, command)
-    position = 0
+    expand = read_variables(before, dialect, command.variables.setdefault)
+    command.stdin = read_echo(before, expand)
+    text, position = find_piped_document(before) + text, 0
     while True:
         if gap := _GAP.match(text, position):
             position = gap.end()
+        if (line := _NEXT_LINE.match(text, position)) and _awaits(command.words, bool(line[1])):
+            position = line.end()
         if _END.match(text, position):
             break
-        if command.stdin is None and (here := _HERE_DOCUMENT.match(text, position)):
-            body, _, _ = text[here.end() :].partition(f"\n{here[2]}")
-            command.stdin = (body if here[1] else VARIABLE.sub(lambda m: expand(m[0]), body)) + "\n"
-            text, position = here[3], 0
-            continue
-        word, position = dialect.read_word(text, position, expand)
-        command.words.append(word)
+        if here_string := _HERE_STRING.match(text, position):
+            word, position = dialect.read_word(text, here_string.end(), expand)
+            command.stdin = word + "\n"
+        elif command.stdin is None and (here := read_here_document(text, position, expand)):
+            (command.stdin, text), position = here, 0
+        else:
+            word, position = dialect.read_word(text, position, expand)
+            command.words.append(word)
     command.is_one_of_several = bool(_ANOTHER.search(text, position))
     return command
 
@@ -97,22 +102,12 @@ def _detect_dialect(before: str, text: str) -> Dialect:
     prompt = before.rpartition("\n")[2].lstrip()
     if prompt.startswith("PS ") or (prompt.endswith(".exe") and '`"' in text):
         return POWERSHELL
-    looks_like_cmd = "'" not in text and re.search(r' "[{\[]++""\w|%[A-Z_]{3,}+%', text)
+    looks_like_cmd = "'" not in text and _CMD_HABIT.search(text)
     return CMD if prompt[1:3] == ":\\" or looks_like_cmd else BASH
 
 
-def _make_expander(before: str, command: Command) -> Callable[[str], str]:
-    known = {name: "".join(value) for name, *value in _ASSIGNMENT.findall(before)}
-    room = MAX_REQUEST_BYTES
-
-    def expand(written: str) -> str:
-        nonlocal room
-        value = known.get(written.strip("${}%"))
-        if value is None:
-            command.variables[written] = None
-            return written
-        if (room := room - len(value)) < 0:
-            raise Invalid("With its variables filled in, the command is over 1 MB")
-        return value
-
-    return expand
+def _awaits(words: list[str], is_url: bool) -> bool:
+    """Whether a line that lost its backslash goes on, with its URL or with an option's value."""
+    if words and words[-1].startswith("-") and not is_url:
+        return True
+    return is_url and not any(word.startswith("http") for word in words)
