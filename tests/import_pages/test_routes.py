@@ -9,6 +9,8 @@ from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from tests.import_pages.documents import document
 from tests.importers.sending import DATA, comparable, needs_data
 from tests.tenants import data
+from tools_app.actions.imports import import_tools
+from tools_app.selectors import list_shared_tools
 
 CURL, OPENAPI = "/dynamic-tools/import/curl", "/shared-tools/import/openapi"
 # What the sender adds where a request doesn't name its own.
@@ -25,13 +27,14 @@ def test_every_recorded_command_when_posted_and_invoked_sends_what_curl_sent(api
     def aim(url):
         return re.sub(r"^\w+://[^/?]+", endpoint.url, url)
 
-    for number, line in enumerate((DATA / "curl.jsonl").read_text().splitlines()):
-        case, name = json.loads(line), f"command_{number}"
+    cases = [json.loads(line) for line in (DATA / "curl.jsonl").read_text().splitlines()]
+    # All are saved before any is run, so that the agent's tools are loaded once.
+    for number, case in enumerate(cases):
         tool = data(api.post(CURL, json={"curl": case["command"]}))["tool"]
-        tool |= {"toolName": name, "baseUrl": aim(tool["baseUrl"]), "agentId": agent}
-        made = data(api.post("/dynamic-tools", json=tool))
-        assert api.invoke(agent, toolName=name)["success"], case["id"]
-        data(api.delete(f"/dynamic-tools/{made['toolId']}"))
+        tool |= {"toolName": f"command_{number}", "baseUrl": aim(tool["baseUrl"]), "agentId": agent}
+        data(api.post("/dynamic-tools", json=tool))
+    for number, case in enumerate(cases):
+        assert api.invoke(agent, toolName=f"command_{number}")["success"], case["id"]
         got, wanted = endpoint.requests[number], case["expect"]
         unnamed = {*OURS} - {header.lower() for header, _ in wanted["headers"]}
         headers = [
@@ -46,14 +49,30 @@ def test_every_recorded_command_when_posted_and_invoked_sends_what_curl_sent(api
 
 @needs_data
 def test_every_importable_operation_of_the_recorded_documents_can_be_posted(tenant, api):
+    saved = 0
     for number, entry in enumerate(json.loads((DATA / "openapi/index.json").read_text())):
         text = (DATA / "openapi" / entry["file"]).read_text()
         body = {"document": text, "baseUrl": "https://api.example.com"}
         tools = data(api.post(OPENAPI, json=body))["tools"]
         assert len(tools) >= entry["importable_operations"], entry["file"]
-        for tool in tools:
-            name = f"d{number}_{tool['toolName']}"[:64]
-            data(api.post("/shared-tools", json={**tool, "toolName": name}), 201)
+        named = [{**tool, "toolName": f"d{number}_{n}"} for n, tool in enumerate(tools)]
+        *others, largest = sorted(named, key=lambda tool: len(str(tool)))
+        data(api.post("/shared-tools", json=largest), 201)
+        # The rest pass the checks of a post, and are saved together.
+        import_tools(tenant.actor, title="Recorded", tools=dict(enumerate(others)))
+        saved += len(tools)
+    assert list_shared_tools(tenant.actor).count() == saved
+
+
+def test_a_tool_saved_by_an_import_is_like_one_that_was_posted(tenant, api, endpoint):
+    tool = data(api.post(OPENAPI, json={"document": document(endpoint.url)}))["tools"][2]
+    connection = {"name": "Shop", "auth": {"type": "bearer", "token": "t0ken"}}
+    [saved] = import_tools(tenant.actor, title="Shop", tools={"0": tool}, connection=connection)
+    imported = data(api.get(f"/shared-tools/{saved.id}"))
+    data(api.delete(f"/shared-tools/{saved.id}"))
+    posted = data(api.post("/shared-tools", json={**tool, "connectionId": saved.connection_id}))
+    differing = {name for name in posted if posted[name] != imported[name]}
+    assert differing <= {"toolId", "userId", "createdAt", "updatedAt"}
 
 
 def test_a_document_is_the_same_as_text_as_an_object_or_by_url_and_saves_nothing(api, endpoint):

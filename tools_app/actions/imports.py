@@ -12,7 +12,6 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.connections.actions import create_connection
 from oktivo.connections.selectors import check_fits, get_attachable
-from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
@@ -20,8 +19,8 @@ from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
 from oktivo.storage import upsert
 from tools_app.actions.links import count_tools
-from tools_app.actions.tools import NAME_TAKEN, next_revision
-from tools_app.models import Link, Revision, Tool
+from tools_app.actions.tools import NAME_TAKEN, apply_plan, next_revision, start_tool
+from tools_app.models import Link, Tool
 from tools_app.planning import plan_tool
 from tools_app.selectors import require_tools
 
@@ -52,58 +51,36 @@ def import_tools(
     built, problems = {}, {}
     for key, fields in tools.items():
         try:
-            built[key] = _build(actor, {**fields, "customerUID": customer_id}, secret_names)
+            plan = plan_tool(actor, {**fields, "customerUID": customer_id})
         except Invalid as error:
             problems[f"tools.{key}"] = error.errors.get("toolName") or [error.message]
+        else:
+            built[key] = start_tool(actor, plan)
+            apply_plan(built[key], plan, secret_names)
         time.sleep(_PAUSE_FOR_LIVE_CALLS)
     if problems:
         raise Invalid("Some of the tools can't be saved", problems)
-    rows = {key: (tool, next_revision(actor, tool, "created")) for key, tool in built.items()}
-    base_urls = {tool.spec.base_url for tool in built.values()}
     links = [
         Link(id=new_id("lnk"), tool_id=tool.id, agent_id=agent_id)
         for agent_id in dict.fromkeys(agent_ids)
         for tool in built.values()
     ]
-    _insert(actor, title, rows, links, connection, sorted(set(map(origin_of, base_urls))))
+    origins = sorted(set(map(origin_of, {tool.spec.base_url for tool in built.values()})))
+    _insert(actor, title, built, links, connection, origins)
     return list(built.values())
-
-
-def list_taken_names(actor: Actor) -> set[str]:
-    """Shared tools' names are unique across an organization's customers."""
-    shared = Tool.unscoped.filter(
-        organization_id=actor.organization_id, agent=None, deleted_at=None
-    )
-    return set(shared.values_list("name", flat=True))
-
-
-def _build(actor: Actor, fields: JsonObject, secret_names: Collection[str]) -> Tool:
-    plan = plan_tool(actor, fields)
-    tool = Tool(
-        id=new_id("stl"),
-        organization_id=actor.organization_id,
-        customer_id=plan.customer_id,
-        user_id=actor.user_id,
-        fields=plan.spec.to_json(),
-        name=plan.spec.tool_name,
-        kind=plan.spec.kind,
-        warnings=list_warnings(plan.spec, secret_names),
-    )
-    tool.spec = plan.spec
-    return tool
 
 
 @action
 def _insert(
     actor: Actor,
     title: str,
-    rows: Mapping[str, tuple[Tool, Revision]],
+    built: Mapping[str, Tool],
     links: Sequence[Link],
     connection: JsonObject | str | None,
     origins: Sequence[str],
 ) -> None:
-    _check_names(actor, {key: tool.name for key, (tool, _) in rows.items()})
-    tools = [tool for tool, _ in rows.values()]
+    _check_names(actor, built)
+    tools = list(built.values())
     customer_id = tools[0].customer_id
     agent_ids = list(dict.fromkeys(link.agent_id for link in links))
     _check_agents(actor, agent_ids, customer_id, len(tools))
@@ -115,11 +92,11 @@ def _insert(
         )
         for origin in origins:
             check_fits(attached, customer_id=customer_id, origin=origin)
-        for tool, revision in rows.values():
-            tool.connection_id = revision.connection_id = attached.id
-            revision.auth = {"connectionId": attached.id}
+        for tool in tools:
+            tool.connection = attached
+    revisions = [next_revision(actor, tool, "created") for tool in tools]
     upsert(tools)
-    upsert([revision for _, revision in rows.values()])
+    upsert(revisions)
     upsert(links)
     more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
     record(
@@ -133,12 +110,16 @@ def _insert(
     )
 
 
-def _check_names(actor: Actor, names: Mapping[str, str]) -> None:
-    taken, problems = list_taken_names(actor), {}
-    for key, name in names.items():
-        if name in taken:
+def _check_names(actor: Actor, tools: Mapping[str, Tool]) -> None:
+    """Shared tools' names are unique across an organization's customers."""
+    shared = Tool.unscoped.filter(
+        organization_id=actor.organization_id, agent=None, deleted_at=None
+    )
+    taken, problems = set(shared.values_list("name", flat=True)), {}
+    for key, tool in tools.items():
+        if tool.name in taken:
             problems[f"tools.{key}"] = [NAME_TAKEN]
-        taken.add(name)
+        taken.add(tool.name)
     if problems:
         raise Conflict(NAME_TAKEN, problems)
 

@@ -114,14 +114,30 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
 
 
 def save_new_tool(actor: Actor, plan: ToolPlan) -> Tool:
-    tool = Tool(
+    tool = start_tool(actor, plan)
+    save_plan(actor, tool, plan, "created")
+    return tool
+
+
+def start_tool(actor: Actor, plan: ToolPlan) -> Tool:
+    """An unsaved row that has only its id and its owners."""
+    return Tool(
         id=new_id("dtl" if plan.agent else "stl"),
         organization_id=actor.organization_id,
         agent=plan.agent,
         user_id=actor.user_id,
     )
-    save_plan(actor, tool, plan, "created")
-    return tool
+
+
+def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> None:
+    """Sets all that a plan decides but the connection, which may still have to be made."""
+    spec = plan.spec
+    tool.fields, tool.spec, tool.customer_id = spec.to_json(), spec, plan.customer_id
+    tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
+    tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
+    tool.warnings = list_warnings(spec, secret_names)
+    if plan.agent:
+        tool.warnings += link_warnings(tool, plan.agent)
 
 
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
@@ -138,12 +154,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
         tool.connection = plan.connection
     else:
         tool.connection = keep_private(actor, tool.connection, plan.credential)
-    tool.fields, tool.spec, tool.customer_id = spec.to_json(), spec, plan.customer_id
-    tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
-    tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
-    tool.warnings = list_warnings(spec, plan.credential.auth.secrets if plan.credential else ())
-    if plan.agent:
-        tool.warnings += link_warnings(tool, plan.agent)
+    apply_plan(tool, plan, plan.credential.auth.secrets if plan.credential else ())
 
     after = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
     changed = changed_names(before, after)

@@ -2,12 +2,15 @@ from django.urls import include, path
 
 from tools_app.history_pages import deleted, revisions
 
-app_name = "history"
-urlpatterns = [
-    path("", include("tools_app.importing.pages.urls")),
+_HISTORY = [
     path("tools/deleted", deleted.show_deleted, name="deleted"),
     path("tools/deleted/<tool_id>/restore", deleted.undelete, name="undelete"),
     path("tools/deleted/<tool_id>/switch", deleted.switch, name="switch"),
     path("tools/<tool_id>/history", revisions.show_history, name="revisions"),
     path("tools/<tool_id>/history/restore", revisions.restore, name="restore"),
+]
+
+urlpatterns = [
+    path("", include("tools_app.importing.pages.urls")),
+    path("", include((_HISTORY, "history"))),
 ]

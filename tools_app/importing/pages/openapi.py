@@ -29,7 +29,7 @@ def read_source(request: ActorRequest) -> HttpResponse:
     if form.is_valid():
         with errors_onto(form):
             draft_id = hold_import(request.actor, _read(form.cleaned_data))
-            return go(request, reverse("history:pick", args=[draft_id], query=request.GET))
+            return go(request, reverse("imports:pick", args=[draft_id], query=request.GET))
     return render(request, "imports/source.html", {"form": form})
 
 
