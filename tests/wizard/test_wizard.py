@@ -93,6 +93,8 @@ def test_a_webhook_says_why_its_test_failed_and_keeps_the_input(page, api, endpo
     page.reload()
     expect(page.get_by_label("Parameter Description")).to_have_value(MARKUP)
     go_on(page, "Auth & Settings")
+    page.get_by_label("Bearer token").check()
+    page.get_by_label("Token or key").fill(KEY)
     page.get_by_text("Timeout, retries and limits").click()
     with page.expect_response(re.compile("step=settings")):
         page.get_by_label("Retry when it fails").check()
@@ -117,6 +119,7 @@ def test_a_webhook_says_why_its_test_failed_and_keeps_the_input(page, api, endpo
     press(page, "Save tool")
     expect(page.get_by_role("row", name="book")).to_contain_text("No agents")
     assert endpoint.requests[-1].json()["input"] == {"seats": 4}
+    assert endpoint.requests[-1].headers["Authorization"] == f"Bearer {KEY}"
     [saved] = data(api.get("/shared-tools"))
     settings = [saved[name] for name in ("kind", "maxRetries", "requiresConfirmation")]
     assert settings == ["webhook", 2, True]
