@@ -97,11 +97,12 @@ async def open_turn(
     fields: JsonObject,
     *,
     source: str = "chat",
+    version: int | None = None,
     can_confirm: bool = True,
 ) -> AsyncGenerator[Event, None]:
     """Starts a turn and gives its events. Raises a `Refusal` if it can't start."""
     actor.require(Scope.INVOKE)
-    toolbox = await runtime.catalog.toolbox(actor, agent_id)
+    toolbox = await runtime.catalog.toolbox(actor, agent_id, version)
     sent = ChatRequest.parse(fields)
     said = Said(sent.message or "", {each.id: each.output for each in sent.tool_outputs or ()})
     if not (said.message or said.outputs):
@@ -125,6 +126,7 @@ async def open_turn(
             user=sent.user_fields,
             variables=sent.variables or {},
             source=source,
+            version=version,
             can_confirm=can_confirm,
             hands_back=True,
         )

@@ -81,7 +81,8 @@ class ChatTools:
 
     async def run(self, steps: Sequence[Step], follow: Follow) -> None:
         # Read afresh: a tool that was switched off while the model thought must not run.
-        toolbox = self.choose(await self.runtime.catalog.toolbox(self.actor, self.agent_id))
+        fresh = await self.runtime.catalog.toolbox(self.actor, self.agent_id, self.context.version)
+        toolbox = self.choose(fresh)
         chooses = (self.choice.allow_tool_use, self.choice.available_tools) != (None, None)
         context = replace(self.context, offered_by_request=chooses)
         calls = [

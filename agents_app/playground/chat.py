@@ -13,7 +13,7 @@ from django.template.loader import render_to_string
 
 from agents_app.chat.events import Event
 from agents_app.gateway.chat import open_turn
-from agents_app.playground.caller import SOURCE, read_caller
+from agents_app.playground.caller import SOURCE, read_caller, read_version
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
 from oktivo.core.errors import Invalid
@@ -26,8 +26,11 @@ from tools_app.runtime.services import run_sync
 def take_turn(request: ActorRequest, agent_id: str) -> StreamingHttpResponse:
     actor, agent = request.actor, get_agent(request.actor, agent_id)
     fields = {**read_caller(request.POST), **_read_said(request.POST), "stream": True}
+    version = read_version(request)
     connections.close_all()
-    events = run_sync(lambda runtime: open_turn(runtime, actor, agent.id, fields, source=SOURCE))
+    events = run_sync(
+        lambda runtime: open_turn(runtime, actor, agent.id, fields, source=SOURCE, version=version)
+    )
     # Without this header, nginx would keep the lines until the turn ends.
     headers = {"X-Accel-Buffering": "no"}
     return StreamingHttpResponse(_draw(events), "application/x-ndjson", headers=headers)

@@ -83,6 +83,18 @@ def test_words_show_as_they_come_and_an_error_leaves_the_chat_usable(page, talke
     assert [message["content"] for message in model.last["messages"]] == ["Afresh"]
 
 
+def test_chat_tries_edits_that_callers_dont_get_yet(page, api, talker, model, endpoint):
+    data(api.post(f"/agents/{talker}/versions"))
+    data(api.patch(f"/agents/{talker}", json={"liveVersion": 1, "instructions": "Edited"}))
+    api.add_tool(endpoint.url, talker, requiresConfirmation=True)
+    model.will(call("book"), "Booked.")
+    page.goto(f"/playground?agent={talker}&version=live")
+    say(page, "Book it")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_text("Booked.")).to_be_visible()
+    assert (model.last["messages"][0]["content"], len(endpoint.requests)) == ("Edited", 1)
+
+
 def test_a_refused_turn_keeps_the_message(open_page, tenant, api):
     page = open_page(tenant.admin, refusals=[400])
     page.goto(f"/playground?agent={api.add_agent(model={'name': 'gpt-4o'})}")
