@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.http import HttpRequest
 
-from agents_app.snippets import Snippet, list_snippets
+from agents_app.gateway.snippets import Snippet, list_snippets
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.spec import ToolSpec

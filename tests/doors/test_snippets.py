@@ -6,7 +6,7 @@ from functools import partialmethod
 
 import pytest
 
-from agents_app.snippets import list_snippets
+from agents_app.gateway.snippets import list_snippets
 from tests.doors.test_voice import NO_VAPI
 from tests.endpoint import Answer, Endpoint
 from tests.tenants import schema
