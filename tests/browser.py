@@ -13,7 +13,17 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect, sync_playwright
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+# Each of these starts or keeps a process that no test uses.
+_UNUSED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,"
+    "SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding"
+)
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    f"--disable-features={_UNUSED}",
+]
 MARKUP = '<img src=x onerror="alert(1)">'
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.literals import is_literal_credential, refuse_literal_credentials
+from oktivo.core.literals import credentials_in_body, refuse_literal_credentials
 from oktivo.core.placeholders import PLACEHOLDER, Placeholder
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
@@ -45,9 +45,8 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         if placeholder.source == "secrets" and placeholder.path[0] not in secret_names
     ]
     warnings += [
-        f"The fixed parameter {name} looks like a credential: as a secret, it would be encrypted"
-        for name, value in spec.fixed_params.items()
-        if isinstance(value, str) and is_literal_credential(name, value)
+        f"{name} looks like a credential: as a named secret in auth, it would be encrypted"
+        for name, _ in credentials_in_body(spec)
     ]
     if spec.base_url:
         warnings += [

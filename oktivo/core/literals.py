@@ -22,6 +22,7 @@ _NOT_A_CREDENTIAL = re.compile(
 # Ordinary words too, so they count only with a value that looks like a key.
 _MAYBE_A_CREDENTIAL = ("key", "sig", "signature", "code", "appid")
 _LOOKS_LIKE_A_KEY = re.compile(r"(?=[A-Za-z_+/%.-]{0,200}[0-9])[A-Za-z0-9_+/%.-]{16}")
+_JSON_PAIR = re.compile(r'"([\w-]{1,64})"\s*:\s*"([^"\\]*+)"')
 _USER_INFO = re.compile(r"(?i)^(\s*https?://)([^/?#]*)@")
 
 
@@ -52,6 +53,18 @@ def refuse_literal_credentials(spec: ToolSpec) -> None:
             if is_literal_credential(name, value):
                 problem = f"{name} holds a credential. Put it in auth, where it is encrypted"
                 raise Invalid.about(field, problem)
+
+
+def credentials_in_body(spec: ToolSpec) -> list[tuple[str, str]]:
+    """Names and values that look like one. A body has too many other uses to refuse them."""
+    text = spec.body_template
+    pairs = [*_JSON_PAIR.findall(text), *map(_split_pair, text.split("&"))]
+    pairs += [(name, value) for name, value in spec.fixed_params.items() if isinstance(value, str)]
+    return [
+        (name, value)
+        for name, value in pairs
+        if len(name) <= 64 and "{{" not in value and is_literal_credential(name, value)
+    ]
 
 
 def move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:

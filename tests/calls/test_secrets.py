@@ -234,3 +234,20 @@ def test_a_cut_leaves_no_part_of_a_sensitive_value(api, agent, endpoint):
     )
     endpoint.reply(body=f"{'x' * 290} 4111222233334444", status=500)
     assert "41112222" not in str(api.log(api.invoke(agent, {"card": "4111222233334444"})))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"fixedParams": {"api_key": f"k-{CORE}"}},
+        {"bodyTemplate": f'{{"auth": {{"client_secret": "k-{CORE}"}}}}'},
+        {"bodyType": "form", "bodyTemplate": f"a=1&token=k-{CORE}"},
+    ],
+)
+def test_a_key_typed_into_a_body_is_warned_of_and_masked(api, agent, endpoint, fields):
+    endpoint.handler = echo(200)
+    [warning] = api.add_tool(endpoint.url, agent, **fields)["warnings"]
+    result = api.invoke(agent)
+    assert "looks like a credential" in warning
+    assert CORE in endpoint.requests[0].body.decode()
+    assert CORE not in str([result, api.log(result)])

@@ -10,6 +10,7 @@ from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.checks import placeholders_of
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.literals import credentials_in_body
 from oktivo.core.placeholders import Placeholder
 from oktivo.core.redaction import Redactor
 from oktivo.core.remote.messages import CallTemplate
@@ -68,7 +69,8 @@ class CompiledTool:
     def redactor(self) -> Redactor:
         auth = self.auth
         encoded = [client_credentials(auth)] if auth.type == "oauth2" else []
-        return Redactor([*auth.secret_values(), *encoded])
+        typed = [value for _, value in credentials_in_body(self.spec)]
+        return Redactor([*auth.secret_values(), *encoded, *typed])
 
     @cached_property
     def placeholders(self) -> tuple[Placeholder, ...]:
