@@ -2,12 +2,14 @@
 
 import pytest
 
+from oktivo.core.importers import import_openapi
 from tests.importers.sending import build, pairs
 from tests.importers.test_openapi import (
     FORM,
     LIST,
     TEXT,
     body,
+    document,
     fields,
     only,
     parameter,
@@ -75,6 +77,10 @@ def test_a_path_is_read_however_its_framework_writes_variables(path):
     assert build(operation.tool, {"id": 7, "q": "x"}).url == "https://example.com/v1/a/7?q=x"
 
 
+def test_an_endless_path_is_skipped_before_it_is_read():
+    assert "over 1,000" in import_openapi(document({}, "{" * 100_000)).skipped[0]["reason"]
+
+
 def test_a_resource_name_keeps_its_slashes():
     tool = only({"parameters": [parameter("name", "path")]}, "/{name=shelves/*/books/*}:lend").tool
     url = build(tool, {"shelves_id": "1", "books_id": "2"}).url
@@ -109,6 +115,7 @@ def test_a_body_known_only_by_its_example_can_still_be_sent():
     operation = only(body(None, example={"seats": 2}))
     assert '{"seats":2}' in properties_of(operation)["body"]["description"]
     assert sent_json(operation, {"body": {"seats": 3}}) == {"seats": 3}
+    assert sent_json(operation, {}) == {}
 
 
 def test_a_raw_body_field_is_the_whole_body():

@@ -132,7 +132,7 @@ def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObj
             # An API may still want its `{}`, but an empty form is no body at all.
             inputs.body_type = "json" if inputs.body_type == "json" else "none"
             return
-        merged = {"type": "object"}
+        merged = folded = {"type": "object"}
     elif inputs.body_type != "json" and not folded:
         raise Unimportable("Its form has no named fields")
     about = text_of(merged.get("description") or body.get("description")) or "The request's body"

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Collection
 
+from oktivo.core.importers.document import Unimportable
+
 PATH_VARIABLE = re.compile(r"\{+([^{}/]++)\}+")
 
+_LONGEST = 1000
 _QUERY_EXPANSION = re.compile(r"\{[?&][^{}]*+\}")
 _RESOURCE_NAME = re.compile(r"\{([\w.]++)=([^{}]*+)\}")
 _CONSTRAINED = re.compile(r"\{[+*]*+([\w.-]++)(?:[?*+]|:(?:[^{}]|\{[^{}]*+\})*+)?\}")
@@ -13,6 +16,8 @@ _AFTER_COLON = re.compile(r"(?<=/):(\w++)")
 
 def tidy_path(written: str, declared: Collection[tuple[str, str]]) -> str:
     """`declared` holds the location and name of each of the operation's parameters."""
+    if len(written) > _LONGEST:
+        raise Unimportable(f"Its path is over {_LONGEST:,} characters long")
     in_path = {name.lower(): name for location, name in declared if location == "path"}
 
     def name_variable(found: re.Match[str]) -> str:
