@@ -111,6 +111,11 @@ def test_two_choices_joined_by_all_of_keep_the_fields_of_both():
     assert sent_json(only(body(fields(inner=both))), {"inner": value}) == {"inner": value}
 
 
+def test_choices_joined_in_a_cycle_still_give_a_small_tool():
+    schemas = {"S": {"allOf": [{"oneOf": [ref("S"), fields(**{n: TEXT})]} for n in "ab"]}}
+    assert only(body(fields(top=ref("S"))), schemas=schemas).tokens < 10_000
+
+
 def test_a_body_known_only_by_its_example_can_still_be_sent():
     operation = only(body(None, example={"seats": 2}))
     assert '{"seats":2}' in properties_of(operation)["body"]["description"]

@@ -10,6 +10,8 @@ from oktivo.core.shape import without
 # In a merged schema: why a reference of its couldn't be followed.
 BROKEN = "x-oktivo-broken"
 
+# Marks a pairing of variants. It is never paired further, or a cycle would multiply without end.
+_PAIRED = "x-oktivo-paired"
 _MOST_VARIANTS = 200
 _COMBINERS = frozenset({"$ref", "allOf"})
 _CHOOSERS = frozenset({"oneOf", "anyOf"})
@@ -81,9 +83,10 @@ class Merger:
             own = {**without(own, _CHOOSERS), "nullable": True}
         parts.append(own)
         merged = {key: value for part in parts for key, value in part.items()}
-        if len(choices := {id(v): v for part in parts if (v := variants_of(part))}) > 1:
+        choices = {id(variants): variants for part in parts if (variants := variants_of(part))}
+        if len(choices) > 1 and _PAIRED not in schema:
             ways = islice(product(*choices.values()), _MOST_VARIANTS)
-            merged["oneOf"] = [{"allOf": list(way)} for way in ways]
+            merged["oneOf"] = [{"allOf": list(way), _PAIRED: True} for way in ways]
             self.steps += len(merged["oneOf"]) * len(choices)
         merged["required"] = list({name: None for part in parts for name in required_of(part)})
         owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
