@@ -15,6 +15,7 @@ import django
 
 from benchmarks.endpoint import run_endpoint
 from benchmarks.wide.install import open_install, serve
+from benchmarks.wide.remote import run_mcp_server
 from benchmarks.wide.timing import READY_MS, Row, describe
 
 _PARTS = ("pages", "routes", "importers", "live", "commands")
@@ -47,13 +48,12 @@ def _time_parts(
     # These need Django, which needs the install.
     from benchmarks.wide import background, routes
     from benchmarks.wide.world import World
-    from tests.remote_mcp.scripted import Scripted
 
-    with run_endpoint(folder) as endpoint, Scripted() as mcp:  # type: ignore[no-untyped-call]
+    with run_endpoint(folder) as endpoint, run_mcp_server() as mcp:
         with serve(folder) as server:
             ready = Row("`oktivo serve`, until ready", server.ready_ms, READY_MS)
             yield "Starting", [ready, *background.time_jobs()]
-            world = World(server.url, seeded, endpoint, mcp.url)
+            world = World(server.url, seeded, endpoint, mcp)
             timers = {
                 "pages": routes.time_pages,
                 "routes": routes.time_routes,
@@ -63,7 +63,7 @@ def _time_parts(
             yield from ((p.capitalize(), timer(world)) for p, timer in timers.items() if p in parts)
         if "live" in parts:
             with serve(folder, OKTIVO_LOG_RETENTION_DAYS="28") as server:
-                yield "Purge", background.time_purge(World(server.url, seeded, endpoint, mcp.url))
+                yield "Purge", background.time_purge(World(server.url, seeded, endpoint, mcp))
     if "commands" in parts:
         yield "Commands", background.time_commands(folder)
 
