@@ -102,14 +102,14 @@ def _upsert_plan(model: type[models.Model]) -> tuple[Sequence[Any], Any, str, st
 
 @contextmanager
 def leaving_room() -> Iterator[None]:
-    """Around one of a long run of transactions, so that live calls get the lock between them.
+    """Around one of a long run of transactions, so that live calls get their turn between them.
 
-    SQLite keeps no queue. A writer that finds it locked sleeps, for longer each time, and tries
-    again, so it would miss every short gap.
+    They share the interpreter and, on SQLite, a lock that keeps no queue. A writer that finds
+    it taken sleeps, for longer each time, and tries again, so it would miss every short gap.
     """
     started = time.monotonic()
     yield
-    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+    if not connection.in_atomic_block:
         time.sleep(min(2 * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS))
 
 

@@ -46,8 +46,8 @@ def set_assignments(actor: Actor, *, tool_id: str, agent_ids: Collection[str]) -
     """Replaces a tool's agents, among those that the actor can see."""
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     tool = get_tool(actor, tool_id, shared=True)
-    links = list_links(actor).filter(tool=tool).select_related("tool", "agent")
-    linked, wanted = {link.agent_id: link for link in links}, dict.fromkeys(agent_ids)
+    linked = dict(list_links(actor).filter(tool=tool).values_list("agent_id", "id"))
+    wanted = dict.fromkeys(agent_ids)
     new = [agent_id for agent_id in wanted if agent_id not in linked]
     agents = list_agents(actor).in_bulk(new)
     for agent_id in new:
@@ -57,7 +57,8 @@ def set_assignments(actor: Actor, *, tool_id: str, agent_ids: Collection[str]) -
         if tool.customer_id not in (None, agent.customer_id):
             problem = f"{agent.name} belongs to another customer than this tool"
             raise Invalid.about("agentIds", problem)
-    _remove_links(actor, [link for agent_id, link in linked.items() if agent_id not in wanted])
+    dropped = [link_id for agent_id, link_id in linked.items() if agent_id not in wanted]
+    _remove_links(actor, list(tool.links.filter(id__in=dropped).select_related("agent")))
     return add_links(actor, [(tool, agents[agent_id]) for agent_id in new])
 
 
