@@ -16,7 +16,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _ROWS_PER_STATEMENT = 200
-_ROWS_PER_PURGE = 200
+# On SQLite, live calls wait for each batch, and for several times as long as it takes.
+_ROWS_PER_PURGE = {"sqlite": 50, "postgresql": 500}
 # SQLite's longest sleep between tries is 0.1 s.
 _LONGEST_PAUSE_SECONDS = 0.2
 _STATEMENT_SECONDS_FOR_CALLS = 5
@@ -115,8 +116,8 @@ def leaving_room() -> Iterator[None]:
 
 def purge(rows: models.QuerySet[Any]) -> int:
     """Deletes in small transactions, so that live calls never wait long for the write lock."""
-    total = 0
-    while ids := list(rows.values_list("pk", flat=True)[:_ROWS_PER_PURGE]):
+    total, size = 0, _ROWS_PER_PURGE[connection.vendor]
+    while ids := list(rows.values_list("pk", flat=True)[:size]):
         with leaving_room():
             rows.filter(pk__in=ids).delete()
         total += len(ids)
