@@ -29,6 +29,7 @@ from oktivo.core.shape import Shape
 from oktivo.jobs.actions import enqueue, report_progress
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.selectors import latest_job
+from oktivo.storage import leaving_room
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import NAME_TAKEN, next_revision
 from tools_app.models import Link, Revision, Tool
@@ -36,7 +37,7 @@ from tools_app.models import Link, Revision, Tool
 MIGRATION_JOB = "tools.migrate"
 
 # On SQLite, live calls wait to be logged for as long as a batch is being written.
-_TOOLS_PER_BATCH = 50
+_TOOLS_PER_BATCH = 8
 _STATES = {State.SUCCEEDED.value: "completed", State.FAILED.value: "failed"}
 
 logger = logging.getLogger(__name__)
@@ -85,7 +86,8 @@ def run_migration(job: Job) -> JsonObject:
     for organization_id, groups in organizations.items():
         migration = _Migration(organization_id, job.payload["dryRun"], tally)
         for batch in _batch(groups):
-            migration.migrate(batch)
+            with leaving_room():
+                migration.migrate(batch)
             tally.counts["done"] += sum(len(group.tool_ids) for group in batch)
             report_progress(job, dict(tally.counts))
     return {**tally.counts, "skippedGroups": tally.skipped, "errors": tally.errors}
