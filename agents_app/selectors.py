@@ -15,6 +15,11 @@ def list_agents(actor: Actor) -> QuerySet[Agent]:
     return _visible_to(actor).select_related(None).prefetch_related("customer__organization")
 
 
+def list_agent_names(actor: Actor) -> QuerySet[Agent]:
+    """In order, with nothing else of them loaded."""
+    return _visible_to(actor).select_related(None).only("name").order_by("name")
+
+
 def get_agent(actor: Actor, agent_id: str) -> Agent:
     return found(_visible_to(actor), agent_id, "Agent")
 

@@ -1,6 +1,8 @@
 """Reading logs. A row past retention never shows, whether or not it has been purged yet."""
 
-from django.db.models import BooleanField, Case, Q, QuerySet, When
+from typing import Any
+
+from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, When
 
 from logs_app.entries import oldest_kept_id
 from logs_app.models import IN_CONVERSATION, CallLog, Incident
@@ -15,6 +17,14 @@ def list_logs(actor: Actor) -> QuerySet[CallLog]:
 
 def get_log(actor: Actor, log_id: str) -> CallLog:
     return found(list_logs(actor), log_id, "Log")
+
+
+def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:
+    """By tool id, without their details. Each is found by walking down its tool's own index."""
+    own = CallLog.unscoped.filter(tool_id=OuterRef("id"), id__gte=oldest_kept_id())
+    newest = own.filter(unindexed(visible_to(actor))).order_by("-id").values("id")[:1]
+    ids = [log_id for log_id in tools.values_list(Subquery(newest), flat=True) if log_id]
+    return {log.tool_id: log for log in CallLog.unscoped.filter(id__in=ids).defer("detail")}
 
 
 def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:

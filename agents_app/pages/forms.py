@@ -16,7 +16,7 @@ from agents_app.pages.rows import (
     transfer_rows,
     variable_rows,
 )
-from agents_app.pages.widgets import ManyCheckboxes, TimeZoneSelect
+from agents_app.pages.widgets import TimeZoneSelect
 from oktivo.accounts.access import Actor
 from oktivo.connections.sealing import digest
 from oktivo.connections.selectors import list_connections
@@ -202,7 +202,7 @@ class VoiceForm(StepForm):
     available_tools = forms.MultipleChoiceField(
         label="Tools to offer",
         required=False,
-        widget=ManyCheckboxes({"class": "checks"}),
+        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
     )
     tool_callback_url = forms.CharField(
         label="Callback URL for local tools",

@@ -1,4 +1,4 @@
-"""Widgets for hundreds of choices. Django's own render two templates for each, which is slow."""
+"""The list of time zones, written once: its hundreds of options are slow to render."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,10 +7,6 @@ from django import forms
 from django.utils.html import format_html_join
 
 from oktivo.core.agent import time_zones
-
-
-class ManyCheckboxes(forms.CheckboxSelectMultiple):
-    template_name = "agents/many_checkboxes.html"
 
 
 class TimeZoneSelect(forms.Widget):

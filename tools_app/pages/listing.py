@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from re import escape
 
-from django.db.models import F, OuterRef, Q, Subquery
+from django.db.models import F, Q
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.vary import vary_on_headers
 
-from logs_app.selectors import list_logs
+from logs_app.selectors import find_last_logs
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
@@ -34,10 +34,13 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         tools = tools.filter(kind__in=FAMILIES[family])
     if search:
         tools = tools.filter(_match(search))
-    shown = paginate(request, tools.prefetch_related("agent"))
+    # Sorted without their definitions, which are most of their size.
+    shown = paginate(request, tools.only("id"))
+    whole = list_tools(actor).select_related(None).select_related("agent")
+    rows = whole.filter(id__in=[tool.id for tool in shown]).order_by("name", "id")
     context = {
         "page": shown,
-        "rows": _describe(actor, list(shown)),
+        "rows": _describe(actor, list(rows)),
         "search": search,
         "family": family,
         "families": LABELS,
@@ -87,7 +90,9 @@ def _match(search: str) -> Q:
     for word in search[:200].split()[:8]:
         # Within these values only, since every tool's JSON has words such as "query" and "path".
         in_text = rf'"(toolDescription|displayName|baseUrl|path)": ?"([^"\\]|\\.)*{escape(word)}'
-        match &= Q(name__icontains=word) | Q(id=word) | Q(fields__iregex=in_text)
+        # LIKE rules most rows out far sooner, but SQLite's ignores the case of ASCII alone.
+        likely = Q(fields__icontains=word) if word.isascii() else Q()
+        match &= Q(name__icontains=word) | Q(id=word) | (likely & Q(fields__iregex=in_text))
     return match
 
 
@@ -104,7 +109,7 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
         agent__links__tool__in=ids, agent__links__tool__name=F("name")
     ).values_list("name", "agent__name"):
         overriding[name].append(agent_name)
-    last = _find_last_logs(actor, ids)
+    last = find_last_logs(actor, list_tools(actor).filter(id__in=ids))
     return [
         {
             "tool": tool,
@@ -118,15 +123,3 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
         }
         for tool in tools
     ]
-
-
-def _find_last_logs(actor: Actor, tool_ids: list[str]) -> dict[str, JsonObject]:
-    """A step down the tool's own index. Fetched by id, SQLite would scan the organization's."""
-    newest = list_logs(actor).filter(tool_id=OuterRef("id")).order_by("-id")[:1]
-    columns = ("id", "outcome", "created_at")
-    rows = (
-        list_tools(actor)
-        .filter(id__in=tool_ids)
-        .values_list("id", *(Subquery(newest.values(column)) for column in columns))
-    )
-    return {tool_id: dict(zip(columns, log, strict=True)) for tool_id, *log in rows if log[0]}

@@ -77,6 +77,8 @@ def show_step(visit: Visit) -> HttpResponse:
     plan, problems = check_draft(actor, draft)
     place = steps.index(step)
     unsettled = {problem.step for problem in problems}
+    # A shared tool may have a thousand, and only its last step shows them.
+    chosen = list_chosen_agents(actor, draft) if draft.is_inline or step.name == "verify" else []
     context = {
         **_describe_draft(visit),
         **_build_forms(visit, [problem for problem in problems if problem.step == step]),
@@ -90,7 +92,7 @@ def show_step(visit: Visit) -> HttpResponse:
         "page_id": token_hex(8),
         "family": family_of(draft.fields["kind"]),
         "stored": stored,
-        "chosen_agents": (chosen := list_chosen_agents(actor, draft)),
+        "chosen_agents": chosen,
         "overtaken": stored and _describe_overtaking(draft, stored),
         "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
     }
@@ -167,6 +169,7 @@ def _describe_verification(
 ) -> JsonObject:
     actor, draft, spec = visit.actor, visit.draft, plan.spec
     is_passed = has_passed(actor, draft, plan)
+    needed = missing_variables(spec, ())
     context: JsonObject = {
         "spec": spec,
         "effect": EFFECTS[spec.effect][0],
@@ -176,7 +179,7 @@ def _describe_verification(
         "lacking": [
             (agent, names)
             for agent in agents
-            if (names := missing_variables(spec, agent.spec.variables))
+            if (names := [name for name in needed if name not in agent.fields["variables"]])
         ],
     }
     if stored:

@@ -3,7 +3,7 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from agents_app.selectors import list_agents
+from agents_app.selectors import list_agent_names
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.forms import errors_onto
 from oktivo.web.pages import FORM, ActorRequest, page
@@ -18,7 +18,7 @@ from tools_app.selectors import can_change, get_tool
 def try_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     actor = request.actor
     tool = get_tool(actor, tool_id)
-    agents = list_agents(actor).filter(links__tool=tool).order_by("name")
+    agents = list_agent_names(actor).filter(links__tool=tool)
     form = TrialForm(tool.spec, read_test_values(request.POST), list(agents))
     context = {
         "tool": tool,
