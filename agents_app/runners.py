@@ -1,6 +1,6 @@
 """Runners report in, and are handed their memory and each command once."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -32,7 +32,7 @@ class Report(Shape):
     summary: str = ""
     status: Literal["running", "paused", "stopped", "finished"] = "running"
     display_name: Line = ""
-    commands: Annotated[ToolNames, Field(max_length=50)] = None
+    commands: ToolNames = None
     poll_interval: float = Field(default=0, ge=0, le=86_400)
 
 

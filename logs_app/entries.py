@@ -20,6 +20,10 @@ from oktivo.storage import purge, upsert
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
+_ENDING_COLUMNS = (
+    *("outcome", "error", "tag", "was_sent", "status"),
+    *("duration_ms", "running_until", "detail"),
+)
 
 
 @dataclass(slots=True)
@@ -56,7 +60,7 @@ class Scrubber:
 
 def save_logs(logs: Sequence[CallLog]) -> None:
     """Adds the rows, or replaces those that were written before their call ended."""
-    upsert(logs)
+    upsert(logs, _ENDING_COLUMNS)
     track_incidents(logs)
 
 

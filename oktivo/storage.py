@@ -8,12 +8,14 @@ from operator import attrgetter
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import close_old_connections, connection, connections, models
+from django.db.models.base import ModelState
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
 
 P = ParamSpec("P")
 T = TypeVar("T")
+M = TypeVar("M", bound=models.Model)
 
 _ROWS_PER_STATEMENT = 200
 # On SQLite, live calls wait for each batch, and for several times as long as it takes.
@@ -59,12 +61,23 @@ def leave_pool() -> None:
         )
 
 
-def upsert(rows: Sequence[models.Model]) -> None:
-    """`bulk_create(update_conflicts=True)` for the call path, at a fraction of its cost."""
+def new_row(model: type[M], **columns: Any) -> M:
+    """`model(**columns)` for the call path, at a fraction of its cost. Name every column."""
+    row = object.__new__(model)
+    row.__dict__ = columns
+    row._state = ModelState()
+    return row
+
+
+def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None:
+    """`bulk_create(update_conflicts=True)` for the call path, at a fraction of its cost.
+
+    Given `changing`, a row that exists has only those columns replaced, which spares its indexes.
+    """
     if not rows:
         return
     database = connections["default"]
-    fields, read, head, tail = _upsert_plan(type(rows[0]))
+    fields, read, head, tail = _upsert_plan(type(rows[0]), changing)
     adapters = {
         "DateTimeField": database.ops.adapt_datetimefield_value,
         "JsonTextField": json_text,
@@ -89,10 +102,13 @@ def upsert(rows: Sequence[models.Model]) -> None:
 
 
 @cache
-def _upsert_plan(model: type[models.Model]) -> tuple[Sequence[Any], Any, str, str]:
+def _upsert_plan(
+    model: type[models.Model], changing: tuple[str, ...]
+) -> tuple[Sequence[Any], Any, str, str]:
     fields = model._meta.concrete_fields
     columns = [f'"{field.column}"' for field in fields]
-    updates = ",".join(f'"{f.column}"=excluded."{f.column}"' for f in fields if not f.primary_key)
+    replaced = changing or [field.column for field in fields if not field.primary_key]
+    updates = ",".join(f'"{column}"=excluded."{column}"' for column in replaced)
     return (
         fields,
         attrgetter(*(field.attname for field in fields)),

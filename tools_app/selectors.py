@@ -1,9 +1,11 @@
+from collections.abc import Collection
+
 from django.db.models import Q, QuerySet
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Feature, require_feature
-from oktivo.accounts.selectors import found
+from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
 from tools_app.models import Link, Tool
@@ -44,6 +46,13 @@ def is_organization_wide(connection: Connection | None) -> bool:
 
 def require_tools(agent: Agent) -> None:
     require_feature(agent.customer.active_features, Feature.DYNAMIC_TOOLS)
+
+
+def list_tool_takers(actor: Actor, *, also: Collection[str] = ()) -> QuerySet[Agent]:
+    """The agents that may be given tools, and those in `also`: only their names and customers."""
+    customers = [c.id for c in list_customers(actor) if Feature.DYNAMIC_TOOLS in c.active_features]
+    agents = list_agents(actor).filter(Q(customer_id__in=customers) | Q(id__in=also))
+    return agents.only("name", "customer").order_by("name", "id")
 
 
 def tools_of(agent: Agent) -> QuerySet[Tool]:

@@ -103,6 +103,7 @@ DOORS = [
             body=Message,
             reply=JsonObject,
             is_wrapped=False,
+            takes_notifications=True,
         ),
     ),
     Door(
@@ -110,7 +111,11 @@ DOORS = [
         "/mcp",
         author,
         Operation(
-            "Set up agents and tools over MCP", body=Message, reply=JsonObject, is_wrapped=False
+            "Set up agents and tools over MCP",
+            body=Message,
+            reply=JsonObject,
+            is_wrapped=False,
+            takes_notifications=True,
         ),
     ),
 ]

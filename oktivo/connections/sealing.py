@@ -17,6 +17,7 @@ from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.datadir import read_or_generate
 
 _ROWS_CHECKED = 20
+_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 _last_read: tuple[object, tuple[str, ...]] | None = None
 
@@ -35,7 +36,7 @@ def unseal(sealed: str) -> Json:
 
 def digest(*parts: Json) -> str:
     """Tells equal values apart from others. Keyed, so that a short value can't be guessed back."""
-    canonical = json.dumps(parts, sort_keys=True).encode()
+    canonical = _CANONICAL.encode(parts).encode()
     return hashlib.blake2b(canonical, key=_digest_key(), digest_size=16).hexdigest()
 
 

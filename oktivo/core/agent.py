@@ -48,7 +48,9 @@ def _check_number(number: str) -> str:
 
 TimeZone = Annotated[Line, AfterValidator(_check_time_zone)]
 # None leaves an agent all its tools, and an empty list leaves it none.
-ToolNames = Annotated[tuple[Name, ...] | None, BeforeValidator(_split_names)]
+ToolNames = Annotated[
+    Annotated[tuple[Name, ...], Field(max_length=1024)] | None, BeforeValidator(_split_names)
+]
 Instructions = Annotated[str, StringConstraints(max_length=200_000)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 

@@ -33,6 +33,8 @@ class _Slot:
         self._schemas = list(found.values())
         self.required = {name for schema in self._schemas for name in schema.get("required", ())}
         self.types = {name for schema in self._schemas for name in _allowed_types(schema)}
+        # Values of these types are never changed, and most arguments are such.
+        self.plain_types = {bool, int, str} if "string" in self.types else {bool, int}
 
     # Lazy, because a schema may refer to itself.
     @cached_property
@@ -125,6 +127,9 @@ def _tidy(value: Json, slot: _Slot, name: str) -> Json:
         tidied = {}
         for key, item in value.items():
             declared = slot.properties.get(key)
+            if declared and type(item) in declared.plain_types:
+                tidied[key] = item
+                continue
             # Models fill the options that they don't want with null.
             is_meant = key in slot.required and declared and "null" in declared.types
             if item is not None or is_meant or (name and not slot.properties):

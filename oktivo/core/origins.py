@@ -1,6 +1,7 @@
 """Origins (`https://host[:port]`), spelled one way so that they can be compared."""
 
 import re
+from functools import lru_cache
 
 from yarl import URL
 
@@ -13,7 +14,15 @@ def split_url(url: str) -> tuple[str, str]:
     match = _ORIGIN_AND_REST.fullmatch(url.strip())
     if not match:
         raise ValueError("Enter a full URL, such as https://api.example.com")
-    written, rest = match.groups()
+    return _spell(match[1]), match[2]
+
+
+def origin_of(url: str) -> str:
+    return split_url(url)[0]
+
+
+@lru_cache(maxsize=4096)
+def _spell(written: str) -> str:
     if "{{" in written:
         raise ValueError("Placeholders can't be used in the scheme or host")
     if "@" in written:
@@ -21,11 +30,7 @@ def split_url(url: str) -> tuple[str, str]:
     try:
         parsed = URL(written)
         if _HOST.fullmatch(parsed.raw_host or "") and parsed.explicit_port != 0:
-            return str(parsed.origin()), rest
+            return str(parsed.origin())
     except ValueError:
         pass
     raise ValueError("The URL's host or port isn't valid")
-
-
-def origin_of(url: str) -> str:
-    return split_url(url)[0]

@@ -65,6 +65,10 @@ def _describe(method: str, path: str, operation: Operation, components: JsonObje
             {"name": name, "in": "query", "schema": schema}
             for name, schema in _schema(shape, components)["properties"].items()
         ]
+    responses = {
+        str(operation.status): _json("Success", _reply(operation, components)),
+        "default": _json("A refusal, with its reason", _schema(Failure, components)),
+    }
     described = {
         "operationId": to_camel(re.sub(r"\W+", "_", f"{method.lower()}{path}").strip("_")),
         "summary": operation.summary,
@@ -72,11 +76,10 @@ def _describe(method: str, path: str, operation: Operation, components: JsonObje
         "tags": ["calls" if operation.scope == "invoke" else path.split("/")[1]],
         "security": _SECURITY[operation.caller],
         "parameters": parameters,
-        "responses": {
-            str(operation.status): _json("Success", _reply(operation, components)),
-            "default": _json("A refusal, with its reason", _schema(Failure, components)),
-        },
+        "responses": responses,
     }
+    if operation.takes_notifications:
+        responses["202"] = {"description": "A notification was taken"}
     if operation.body:
         body = _schema(operation.body, components)
         if operation.is_partial:

@@ -26,3 +26,5 @@ class Operation:
     is_wrapped: bool = True
     is_paged: bool = False
     status: int = 200
+    # Whether it answers a notification with an empty 202, as MCP does.
+    takes_notifications: bool = False

@@ -102,7 +102,7 @@ class World:
             "/mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
             "/chat": {"message": "Hello"},
             "/confirmations/.*": {"decision": "approve"},
-            "/runners/{name}": {"state": {}},
+            "/runners/{name}": {"state": {}, "commands": None},
             "/command": {"command": "pause"},
             "/connections": {"name": name, "origins": [], "auth": {"type": "bearer", "token": "t"}},
             "/credentials/.*": {"value": "v", "origins": []},
@@ -150,8 +150,8 @@ def try_operation(operation, world, session):
         statuses[response.status_code] += 1
         try:
             assert response.status_code != 500, response.text
-            # The document has only the 200 of MCP's doors: their other answers are the protocol's.
-            if response.status_code == 200 or not case.path.endswith("/mcp"):
+            # MCP's refusals are in the protocol's own shape, which the document leaves to it.
+            if response.status_code < 300 or not case.path.endswith("/mcp"):
                 case.validate_response(response, checks=CHECKS)
         except (AssertionError, FailureGroup) as fault:
             causes = getattr(fault, "exceptions", [fault])

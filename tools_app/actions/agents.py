@@ -29,7 +29,7 @@ class Toolset(Shape):
     available_tool_details: tuple[LocalTool, ...] | None = Field(
         default=None, max_length=MAX_TOOLS_PER_AGENT
     )
-    live_version: int | None = Field(default=None, ge=1, le=1_000_000)
+    live_version: int | None = Field(default=None, strict=True, ge=1, le=1_000_000)
 
 
 @action

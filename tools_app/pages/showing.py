@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
-from oktivo.accounts.access import Actor, Feature
+from oktivo.accounts.access import Actor
 from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.importers import CurlImport
@@ -31,6 +31,7 @@ from tools_app.pages.steps import EFFECTS, Step, list_steps
 from tools_app.pages.trial_form import TrialForm
 from tools_app.planning import ToolPlan
 from tools_app.replay import check_edit
+from tools_app.selectors import list_tool_takers
 from tools_app.versions import list_pinned_agents
 
 
@@ -97,12 +98,7 @@ def show_step(visit: Visit) -> HttpResponse:
         "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
     }
     if step.name == "agents":
-        agents = list_agents(actor).order_by("name", "id")
-        usable = [
-            each
-            for each in agents
-            if each.id in draft.agent_ids or Feature.DYNAMIC_TOOLS in each.customer.active_features
-        ]
+        usable = list(list_tool_takers(actor, also=draft.agent_ids))
         context |= {"agents": usable, "names_customers": len({a.customer_id for a in usable}) > 1}
     if step.name == "verify":
         context["problems"] = [problem for problem in problems if problem.step != step]

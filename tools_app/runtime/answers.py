@@ -1,12 +1,12 @@
 """What a claim keeps, encrypted, in order to run its call later or to answer a repeat."""
 
-from copy import copy
-from dataclasses import fields, replace
+from dataclasses import fields
 from datetime import UTC, datetime
 
 from oktivo.connections.sealing import seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, failed
+from oktivo.storage import new_row
 from tools_app.models import Claim
 from tools_app.runtime.recording import INTERRUPTED
 from tools_app.runtime.run import Call, Run
@@ -24,17 +24,17 @@ _ERASED = "The conversation has been erased, and this call's result with it."
 def seal_call(run: Run) -> str:
     """The call with every value that it uses fixed, so that it runs later as it would now."""
     used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
-    frozen = replace(
-        run.call,
-        call_id=run.call_id,
-        arguments=run.arguments,
-        user={name: value for name, value in run.user.items() if name != "creds"},
-        variables={k: v for k, v in run.values["variable"].items() if ("variable", k) in used},
-        saved={k: v for k, v in run.values["saved"].items() if ("saved", k) in used},
-    )
+    frozen = {
+        **{name: getattr(run.call, name) for name in _CALL_FIELDS},
+        "call_id": run.call_id,
+        "arguments": run.arguments,
+        "user": {name: value for name, value in run.user.items() if name != "creds"},
+        "variables": {k: v for k, v in run.values["variable"].items() if ("variable", k) in used},
+        "saved": {k: v for k, v in run.values["saved"].items() if ("saved", k) in used},
+    }
     return seal(
         {
-            "call": {name: getattr(frozen, name) for name in _CALL_FIELDS},
+            "call": frozen,
             "displayName": run.tool.spec.title,
             "fingerprint": run.tool.fingerprint,
         }
@@ -60,7 +60,7 @@ def describe_hold(claim: Claim) -> JsonObject:
 
 def settled(claim: Claim, ending: Ending, saved: JsonObject | None = None) -> Claim:
     """A copy of the claim as it stands once its call has ended so."""
-    claim = copy(claim)
+    claim = new_row(Claim, **vars(claim))
     claim.state, claim.ends_at = ending.outcome, datetime.now(UTC)
     claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved or {}])
     if ending.outcome != "unknown":

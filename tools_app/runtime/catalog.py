@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from oktivo.accounts.access import Actor
 from oktivo.accounts.authentication import authenticate
 from oktivo.core.errors import NotFound
-from tools_app.runtime.freshness import open_revisions
+from tools_app.runtime.freshness import Revisions
 from tools_app.runtime.toolbox import Toolbox, load_toolbox
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class _Cache(Generic[T]):
 class Catalog:
     def __init__(self, query: Query) -> None:
         self._query = query
-        self.revisions = open_revisions()
+        self.revisions = Revisions()
         self._organizations: dict[str, str] = {}
         self._actors = _Cache(query, authenticate)
         self._toolboxes = _Cache(query, load_toolbox)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from logs_app.entries import save_logs
@@ -17,6 +17,8 @@ from oktivo.storage import upsert
 from tools_app.models import CallCount, Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.answers import open_call
+
+_TABLE = Claim._meta.db_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,9 +102,11 @@ class _Ledger:
         self._new: list[Claim] = []
         self._logs: list[CallLog] = []
         self._closed: list[str] = []
-        calls = Q(call_key__in=[bid.claim.call_key for bid in bids])
-        intents = Q(intent__in=[bid.claim.intent for bid in bids if bid.claim.intent])
-        for claim in Claim.unscoped.filter(calls | intents):
+        # Raw, because building this queryset would cost more than running it.
+        marks = ",".join(["%s"] * len(bids))
+        query = f"SELECT * FROM {_TABLE} WHERE call_key IN ({marks}) OR intent IN ({marks})"
+        keys = [bid.claim.call_key for bid in bids] + [bid.claim.intent for bid in bids]
+        for claim in Claim.unscoped.raw(query, keys):
             if claim.created_at > self._now - CLAIM_LIFETIME:
                 self._remember(claim)
             else:

@@ -20,6 +20,8 @@ from tools_app.runtime.services import Write
 # Longer than any call runs, its late answer and its retried record included.
 ERASURE_LIFETIME = timedelta(minutes=5)
 
+_SETTLED_COLUMNS = ("state", "intent", "ends_at", "sealed_call", "sealed_answer")
+
 
 @dataclass(frozen=True, slots=True)
 class _Closing:
@@ -68,7 +70,7 @@ def _commit(closings: Sequence[_Closing]) -> None:
             kept.append(closing)
         elif closing.claim:
             closing.claim.sealed_call = closing.claim.sealed_answer = ""
-    upsert([closing.claim for closing in closings if closing.claim])
+    upsert([closing.claim for closing in closings if closing.claim], _SETTLED_COLUMNS)
     save_logs([closing.log for closing in kept])
     apply_changes([closing.saving for closing in kept if closing.saving])
 

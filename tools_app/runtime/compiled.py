@@ -104,5 +104,9 @@ class CompiledTool:
         return self.is_write and self.spec.kind != "local"
 
     @cached_property
+    def origin_key(self) -> str:
+        return digest(self.template.origin if self.template and self.runs_once else "")
+
+    @cached_property
     def fingerprint(self) -> str:
         return digest(self.id, self.wire_spec.to_json(), self.auth.whole())

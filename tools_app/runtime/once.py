@@ -11,6 +11,7 @@ from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import Json, comparable
 from oktivo.core.request import public_user
 from oktivo.core.results import CallResult, Ending, mark_already_done
+from oktivo.storage import new_row
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import Bid, Verdict, judge_bids, reload_claim
@@ -100,8 +101,8 @@ def _draft_claim(run: Run) -> Claim:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     arguments = call.arguments if run.arguments is None else run.arguments
     user_id = run.user.get("id")
-    origin = tool.template.origin if tool.template and tool.runs_once else ""
-    return Claim(
+    return new_row(
+        Claim,
         id=run.log_id,
         created_at=run.created_at,
         organization_id=toolbox.organization_id,
@@ -113,11 +114,15 @@ def _draft_claim(run: Run) -> Claim:
         user_key=digest(user_id) if user_id else "",
         conversation_key=run.conversation_key or None,
         state="running",
-        origin_key=digest(origin),
+        origin_key=tool.origin_key,
         request_id=call.request_id or run.log_id,
         window_ms=tool.spec.repeat_window_ms if tool.runs_once else 0,
         started_at=run.created_at,
         ends_at=ends_at(run),
+        intent=None,
+        repeat_of=None,
+        sealed_call="",
+        sealed_answer="",
     )
 
 

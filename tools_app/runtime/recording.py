@@ -10,6 +10,7 @@ from oktivo.core.auth import authorize
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.redaction import MASK, sensitive_redactor
 from oktivo.core.results import CallFailure, Ending, unknown
+from oktivo.storage import new_row
 from tools_app.runtime.preparing import masked_values
 from tools_app.runtime.run import Run
 
@@ -36,7 +37,8 @@ def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
         detail["repeatOf"] = repeat_of
     if toolbox.version is not None:
         detail["version"] = toolbox.version
-    return CallLog(
+    return new_row(
+        CallLog,
         id=run.log_id,
         created_at=run.created_at,
         organization_id=toolbox.organization_id,
@@ -64,14 +66,15 @@ def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
 
 def describe(run: Run, ending: Ending) -> JsonObject:
     """The call from its arguments to its result, fit to be shown."""
-    arguments = _shown_arguments(run)
     scrub = scrubber_for(run)
+    response = shown_response(run, scrub)
+    is_whole_reply = run.content and ending.result is run.content.value
     return {
-        "arguments": scrub.value(arguments),
+        "arguments": scrub.value(_shown_arguments(run)),
         "request": _shown_request(run, scrub),
-        "response": shown_response(run, scrub),
-        "result": scrub.value(ending.result),
-        "reason": scrub.line(ending.detail),
+        "response": response,
+        "result": response["body"] if response and is_whole_reply else scrub.value(ending.result),
+        "reason": ending.detail and scrub.line(ending.detail),
     }
 
 

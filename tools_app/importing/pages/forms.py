@@ -4,13 +4,13 @@ from django import forms
 from django.http import QueryDict
 from pydantic.alias_generators import to_snake
 
-from agents_app.selectors import list_agents
-from oktivo.accounts.access import Actor, Feature
+from oktivo.accounts.access import Actor
 from oktivo.connections.selectors import list_connections
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.web.auth_form import AuthForm
 from oktivo.web.forms import Form, described
+from tools_app.selectors import list_tool_takers
 
 _MISSING = {"file": "Choose a file", "text": "Paste the document", "url": "Enter its address"}
 
@@ -77,11 +77,7 @@ class SaveForm(Form):
         usual = fitting[0][0] if fitting else "new" if held["auth"] else "none"
         initial = {"connection": usual, "name": held["title"], "agent_ids": [agent_id]}
         super().__init__(data, initial=initial)
-        agents = [
-            agent
-            for agent in list_agents(actor).order_by("name")
-            if Feature.DYNAMIC_TOOLS in agent.customer.active_features
-        ]
+        agents = list(list_tool_takers(actor))
         has_several = len({agent.customer_id for agent in agents}) > 1
         fields: dict[str, Any] = self.fields
         fields["connection"].choices = [*fitting, ("new", "New connection"), ("none", "None")]

@@ -3,10 +3,10 @@
 from django import forms
 from django.urls import reverse
 
-from agents_app.selectors import list_agents
-from oktivo.accounts.access import Actor, Feature
+from oktivo.accounts.access import Actor
 from oktivo.web.forms import described
 from tools_app.models import McpServer
+from tools_app.selectors import list_tool_takers
 
 
 def server_url(server: McpServer) -> str:
@@ -15,12 +15,7 @@ def server_url(server: McpServer) -> str:
 
 def agents_field(actor: Actor, server: McpServer, label: str) -> forms.MultipleChoiceField:
     """The agents that can have this server's tools."""
-    agents = [
-        agent
-        for agent in list_agents(actor).order_by("name", "id")
-        if server.customer_id in (None, agent.customer_id)
-        and Feature.DYNAMIC_TOOLS in agent.customer.active_features
-    ]
+    agents = [a for a in list_tool_takers(actor) if server.customer_id in (None, a.customer_id)]
     names_customers = len({agent.customer_id for agent in agents}) > 1
     return forms.MultipleChoiceField(
         label=label,
