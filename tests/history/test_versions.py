@@ -176,6 +176,20 @@ def test_a_version_freezes_variables_and_transfers_but_no_credential(tenant, api
     assert resolved(api, agent) == []
 
 
+@pytest.mark.parametrize(
+    "place", [{"path": "/?api_key={{pass}}"}, {"query": [{"key": "api_key", "value": "{{pass}}"}]}]
+)
+def test_a_variable_sent_as_a_key_in_the_query_stays_live(tenant, api, agent, endpoint, place):
+    api.add_tool(endpoint.url, agent, **place)
+    change(api, agent, variables={"pass": TOKEN})
+    freeze(api, agent)
+    change(api, agent, variables={"pass": NEW_TOKEN})
+
+    api.invoke(agent)
+    assert f"api_key={NEW_TOKEN}" in endpoint.requests[0].target
+    assert TOKEN not in str(get_version(get_agent(tenant.actor, agent), 1).fields)
+
+
 def test_what_differs_from_a_version_and_whom_an_edit_misses(tenant, api, agent, endpoint):
     unpinned = api.add_agent()
     tool = api.add_tool(endpoint.url, agent, unpinned)
