@@ -16,8 +16,9 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.literals import move_credentials
 from oktivo.core.spec import ToolSpec, implied_defaults
+from tools_app.credentials import credential_of
 from tools_app.models import Draft, Tool
-from tools_app.planning import ToolPlan, own_auth, plan_tool
+from tools_app.planning import ToolPlan, plan_tool
 from tools_app.selectors import get_tool, list_links, list_tools
 
 LIFETIME = timedelta(hours=24)
@@ -96,11 +97,9 @@ class ToolDraft:
 
 
 def draft_from(actor: Actor, tool: Tool) -> ToolDraft:
-    attached = tool.connection if tool.connection and not tool.connection.is_private else None
     fields = {
         **tool.spec.changed({}),
-        "auth": own_auth(tool),
-        "connectionId": attached and attached.id,
+        **credential_of(tool),
         **({"customerUID": tool.customer_id} if tool.is_shared else {"agentId": tool.agent_id}),
     }
     agent_ids = list(list_links(actor).filter(tool=tool).values_list("agent_id", flat=True))

@@ -8,14 +8,15 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.selectors import owner_for
 from oktivo.connections.models import Connection
 from oktivo.connections.sealing import digest
-from oktivo.connections.selectors import check_fits, get_attachable
+from oktivo.connections.selectors import check_fits
 from oktivo.connections.targets import check_target
-from oktivo.core.auth import NO_AUTH, Credential
+from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Name, Shape, without
 from oktivo.core.spec import ToolSpec
+from tools_app.credentials import choose_connection, credential_of, own_credential
 from tools_app.mcp_servers.selectors import get_changeable_server
 from tools_app.models import McpServer, Tool
 from tools_app.selectors import can_change, get_tool, require_tools
@@ -74,18 +75,6 @@ def plan_with_connection(
     return _reconnect(actor, plan, origin, stored, connection)
 
 
-def _reconnect(
-    actor: Actor, plan: ToolPlan, origin: str, stored: Tool | None, connection: Connection | None
-) -> ToolPlan:
-    if plan.server:
-        connection = plan.server.connection
-    if connection and not connection.is_private:
-        connection = choose_connection(
-            actor, {"connectionId": connection.id}, stored, _is_same(plan, stored)
-        )
-    return _connect(plan, connection, origin) if connection else plan
-
-
 def require_revision(tool: Tool, expected: int | None) -> None:
     if expected not in (None, tool.revision):
         raise Conflict(f"Someone else has changed this tool: it is now at revision {tool.revision}")
@@ -102,17 +91,6 @@ def address_of(server: McpServer) -> JsonObject:
     """The fields that a server's tools take from it."""
     request = {"method": "POST", "path": "", "query": [], "bodyType": "json"}
     return {**request, "baseUrl": server.url, "headers": server.headers}
-
-
-def credential_of(server: McpServer) -> JsonObject:
-    is_attached = server.connection and not server.connection.is_private
-    return {"auth": own_auth(server), "connectionId": server.connection_id if is_attached else None}
-
-
-def own_auth(tool: Tool | McpServer | None) -> JsonObject:
-    """What may be shown of a tool's own credential."""
-    connection = tool.connection if tool else None
-    return connection.public_auth if connection and connection.is_private else {"type": "none"}
 
 
 def _plan_without_credential(
@@ -153,6 +131,18 @@ def _refuse_own_address(fields: JsonObject, server: McpServer) -> None:
             raise Invalid.about(name, f"This comes from the MCP server {server}: change it there")
 
 
+def _reconnect(
+    actor: Actor, plan: ToolPlan, origin: str, stored: Tool | None, connection: Connection | None
+) -> ToolPlan:
+    if plan.server:
+        connection = plan.server.connection
+    if connection and not connection.is_private:
+        connection = choose_connection(
+            actor, {"connectionId": connection.id}, stored, _is_same(plan, stored)
+        )
+    return _connect(plan, connection, origin) if connection else plan
+
+
 def _connect(plan: ToolPlan, connection: Connection, origin: str) -> ToolPlan:
     check_fits(connection, customer_id=plan.customer_id, origin=origin)
     return replace(plan, connection=connection, credential=connection.open())
@@ -188,35 +178,3 @@ def _check_parent(actor: Actor, parent_id: str, stored: Tool | None) -> None:
 
 def _is_same(plan: ToolPlan, stored: Tool | None) -> bool:
     return stored is not None and plan.spec.sends_the_same_as(stored.spec)
-
-
-def choose_connection(
-    actor: Actor, fields: JsonObject, stored: Tool | McpServer | None, sends_the_same: bool
-) -> Connection | None:
-    attached = stored.connection if stored else None
-    attached = None if attached and attached.is_private else attached
-    wanted = fields.get("connectionId", attached.id if attached and "auth" not in fields else None)
-    if not wanted:
-        return None
-    if fields.get("auth") not in (None, {}, {"type": "none"}, own_auth(stored)):
-        raise Invalid.about("connectionId", "Use a connection or auth, not both")
-    # A member may keep a connection that an admin attached, but not aim it at anything new.
-    if attached and attached.id == wanted and sends_the_same:
-        return attached
-    return get_attachable(actor, wanted.strip())
-
-
-def own_credential(
-    fields: JsonObject, origin: str, stored: Tool | McpServer | None
-) -> Credential | None:
-    private = stored.connection if stored else None
-    before = private.open() if private and private.is_private else None
-    origins = frozenset([origin] if origin else [])
-    sent = fields.get("auth", {})
-    auth = (before.auth if before else NO_AUTH).updated(
-        {"type": "none"} if sent is None else sent,
-        new_origin=before is not None and not origins <= before.origins,
-    )
-    if auth.token_url:
-        check_target(auth.token_url, "auth.tokenUrl")
-    return None if auth.is_empty else Credential(auth, origins)

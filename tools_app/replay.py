@@ -26,6 +26,7 @@ from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
+from tools_app.credentials import open_credential
 from tools_app.history import looks_secret
 from tools_app.models import Tool
 from tools_app.planning import ToolPlan
@@ -77,7 +78,7 @@ def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
     logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:CALLS_CHECKED])
     agents = list_agents(actor).filter(id__in={log.agent_id for log in logs})
     variables = {agent.id: agent.spec.variables for agent in agents}
-    old = CompiledTool(tool.spec, credential=tool.connection.open() if tool.connection else None)
+    old = CompiledTool(tool.spec, credential=open_credential(tool))
     replay = _Replay(old, CompiledTool(plan.spec, credential=plan.credential))
     found: dict[str, list[JsonObject]] = {}
     unaffected = 0

@@ -15,6 +15,7 @@ from oktivo.jobs.selectors import get_job
 from tools_app.actions.links import set_assignments
 from tools_app.actions.tools import create_tool, mark_verified, update_tool
 from tools_app.actions.trials import start_verification, verification_result
+from tools_app.credentials import open_credential
 from tools_app.drafts import ToolDraft, discard_draft, get_edited_tool, plan_draft
 from tools_app.models import Tool
 from tools_app.planning import ToolPlan, require_revision
@@ -63,8 +64,7 @@ def has_passed(actor: Actor, draft: ToolDraft, plan: ToolPlan) -> bool:
 
 def needs_test(plan: ToolPlan, stored: Tool | None) -> bool:
     if stored and stored.spec.sends and plan.spec.sends_the_same_as(stored.spec):
-        credential = stored.connection.open() if stored.connection else None
-        return plan.spec.sends and plan.credential != credential
+        return plan.spec.sends and plan.credential != open_credential(stored)
     return plan.spec.sends
 
 

@@ -14,9 +14,10 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.shape import Shape
 from tools_app.actions.links import check_room, set_assignments
+from tools_app.credentials import attached_connection, open_credential, own_auth
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Revision, Tool
-from tools_app.planning import ToolPlan, own_auth, plan_tool, require_changeable, require_revision
+from tools_app.planning import ToolPlan, plan_tool, require_changeable, require_revision
 from tools_app.selectors import (
     can_change,
     get_tool,
@@ -143,7 +144,7 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     spec = plan.spec
     _check_conflicts(tool, plan)
-    credential_before = tool.connection.open() if tool.connection else None
+    credential_before = open_credential(tool)
     before = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
     if plan.credential != credential_before or not (
         tool.fields and spec.sends_the_same_as(tool.spec) and spec.mock == tool.spec.mock
@@ -169,7 +170,6 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
     tool.revision += 1
     tool.updated_at = timezone.now()
     connection, base_url = tool.connection, tool.fields["baseUrl"]
-    is_attached = connection and not connection.is_private
     return Revision(
         id=new_id("rev"),
         tool=tool,
@@ -179,7 +179,7 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
         fields=tool.fields,
         customer_id=tool.customer_id,
         connection_id=tool.connection_id,
-        auth={"connectionId": tool.connection_id} if is_attached else own_auth(tool),
+        auth={"connectionId": tool.connection_id} if attached_connection(tool) else own_auth(tool),
         origin=split_url(base_url)[0] if base_url else "",
         is_approved=not actor.customer_id or is_organization_wide(connection),
         changed=list(changed),

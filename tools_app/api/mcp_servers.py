@@ -14,6 +14,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Name, Shape
 from oktivo.web.api import ApiView
 from tools_app.api.tools import reading, writing
+from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import (
     accept_sync,
     delete_server,
@@ -25,7 +26,6 @@ from tools_app.mcp_servers.changes import Offer, Sync, list_offers
 from tools_app.mcp_servers.planning import ServerFields, settings_of
 from tools_app.mcp_servers.selectors import get_server, list_servers
 from tools_app.models import McpServer, Tool
-from tools_app.planning import credential_of
 from tools_app.selectors import list_tools
 
 

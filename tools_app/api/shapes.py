@@ -8,8 +8,9 @@ from agents_app.gateway.rest import CallReply
 from oktivo.core.auth import NO_AUTH, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
+from tools_app.credentials import credential_of
 from tools_app.models import Tool
-from tools_app.planning import Placement, own_auth
+from tools_app.planning import Placement
 from tools_app.runtime.trial import Trial
 
 
@@ -42,12 +43,10 @@ class TrialReply(CallReply):
 
 
 def present_tool(tool: Tool) -> JsonObject:
-    connection = tool.connection
     return {
         "toolId": tool.id,
         **tool.fields,
-        "auth": own_auth(tool),
-        "connectionId": connection.id if connection and not connection.is_private else None,
+        **credential_of(tool),
         "orgUID": tool.organization_id,
         "userId": tool.user_id,
         "customerUID": tool.customer_id,

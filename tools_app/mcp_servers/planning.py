@@ -16,8 +16,8 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
 from oktivo.core.shape import Line, Name, Shape, Url, without
 from oktivo.core.spec import HeaderRow, ToolSpec
+from tools_app.credentials import choose_connection, own_credential
 from tools_app.models import McpServer
-from tools_app.planning import choose_connection, own_credential
 
 # Ignored when sent, so that what GET returns can be sent back.
 _READ_ONLY = frozenset(

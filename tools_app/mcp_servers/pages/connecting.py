@@ -12,11 +12,11 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.auth_form import AuthForm
 from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
+from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import reconnect_server, register_server
 from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
 from tools_app.models import McpServer
-from tools_app.planning import credential_of
 
 
 class ServerForm(Form):

@@ -13,6 +13,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.web.auth_form import AUTH_TYPES
 from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, go, page, toast
+from tools_app.credentials import own_auth
 from tools_app.history import Change
 from tools_app.mcp_servers.actions import accept_sync, delete_server, pick_tools, sync_server
 from tools_app.mcp_servers.changes import OfferChange, describe_sync, list_offers
@@ -20,7 +21,6 @@ from tools_app.mcp_servers.pages.presenting import agents_field, server_url
 from tools_app.mcp_servers.pages.tool import edit_tool
 from tools_app.mcp_servers.selectors import get_server, picked_tools
 from tools_app.models import McpServer
-from tools_app.planning import own_auth
 from tools_app.selectors import list_links
 
 _FIELD_LABELS = {

@@ -1,0 +1,62 @@
+"""The credential of a tool or an MCP server: its own `auth`, or a connection that many may use."""
+
+from oktivo.accounts.access import Actor
+from oktivo.connections.models import Connection
+from oktivo.connections.selectors import get_attachable
+from oktivo.connections.targets import check_target
+from oktivo.core.auth import NO_AUTH, Credential
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject
+from tools_app.models import McpServer, Tool
+
+
+def credential_of(owner: Tool | McpServer) -> JsonObject:
+    """The API's two fields for it, without secrets."""
+    attached = attached_connection(owner)
+    return {"auth": own_auth(owner), "connectionId": attached.id if attached else None}
+
+
+def attached_connection(owner: Tool | McpServer | None) -> Connection | None:
+    connection = owner.connection if owner else None
+    return connection if connection and not connection.is_private else None
+
+
+def own_auth(owner: Tool | McpServer | None) -> JsonObject:
+    """What may be shown of a credential that is its own."""
+    connection = owner.connection if owner else None
+    return connection.public_auth if connection and connection.is_private else {"type": "none"}
+
+
+def open_credential(tool: Tool) -> Credential | None:
+    return tool.connection.open() if tool.connection else None
+
+
+def choose_connection(
+    actor: Actor, fields: JsonObject, stored: Tool | McpServer | None, sends_the_same: bool
+) -> Connection | None:
+    attached = attached_connection(stored)
+    wanted = fields.get("connectionId", attached.id if attached and "auth" not in fields else None)
+    if not wanted:
+        return None
+    if fields.get("auth") not in (None, {}, {"type": "none"}, own_auth(stored)):
+        raise Invalid.about("connectionId", "Use a connection or auth, not both")
+    # A member may keep a connection that an admin attached, but not aim it at anything new.
+    if attached and attached.id == wanted and sends_the_same:
+        return attached
+    return get_attachable(actor, wanted.strip())
+
+
+def own_credential(
+    fields: JsonObject, origin: str, stored: Tool | McpServer | None
+) -> Credential | None:
+    private = stored.connection if stored else None
+    before = private.open() if private and private.is_private else None
+    origins = frozenset([origin] if origin else [])
+    sent = fields.get("auth", {})
+    auth = (before.auth if before else NO_AUTH).updated(
+        {"type": "none"} if sent is None else sent,
+        new_origin=before is not None and not origins <= before.origins,
+    )
+    if auth.token_url:
+        check_target(auth.token_url, "auth.tokenUrl")
+    return None if auth.is_empty else Credential(auth, origins)
