@@ -4,7 +4,7 @@ from django.db.models import Q, QuerySet
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
-from oktivo.accounts.access import Actor, Feature, require_feature
+from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
@@ -23,6 +23,12 @@ def list_shared_tools(actor: Actor) -> QuerySet[Tool]:
     return list_tools(actor).filter(agent=None)
 
 
+def list_shared_names(organization_id: str) -> QuerySet[Tool, str]:
+    """They are unique across an organization's customers, whoever can see them."""
+    shared = Tool.unscoped.filter(organization_id=organization_id, agent=None, deleted_at=None)
+    return shared.values_list("name", flat=True)
+
+
 def get_tool(
     actor: Actor, tool_id: str, *, shared: bool | None = None, deleted_too: bool = False
 ) -> Tool:
@@ -38,6 +44,10 @@ def get_tool(
 def can_change(actor: Actor, tool: Tool) -> bool:
     """Of a tool that the actor can see, and scopes aside."""
     return not tool.is_shared or actor.can_change(tool.customer_id)
+
+
+def may_change(actor: Actor, tool: Tool) -> bool:
+    return Scope.TOOLS_WRITE in actor.scopes and can_change(actor, tool)
 
 
 def is_organization_wide(connection: Connection | None) -> bool:

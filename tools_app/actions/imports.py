@@ -22,7 +22,7 @@ from tools_app.actions.links import count_tools
 from tools_app.actions.tools import NAME_TAKEN, apply_plan, next_revision, start_tool
 from tools_app.models import Link, Tool
 from tools_app.planning import plan_tool
-from tools_app.selectors import require_tools
+from tools_app.selectors import list_shared_names, require_tools
 
 _PAUSE_FOR_LIVE_CALLS = 0.001
 
@@ -111,11 +111,7 @@ def _insert(
 
 
 def _check_names(actor: Actor, tools: Mapping[str, Tool]) -> None:
-    """Shared tools' names are unique across an organization's customers."""
-    shared = Tool.unscoped.filter(
-        organization_id=actor.organization_id, agent=None, deleted_at=None
-    )
-    taken, problems = set(shared.values_list("name", flat=True)), {}
+    taken, problems = set(list_shared_names(actor.organization_id)), {}
     for key, tool in tools.items():
         if tool.name in taken:
             problems[f"tools.{key}"] = [NAME_TAKEN]

@@ -33,6 +33,7 @@ from oktivo.storage import leaving_room
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import NAME_TAKEN, next_revision
 from tools_app.models import Link, Revision, Tool
+from tools_app.selectors import list_shared_names
 
 MIGRATION_JOB = "tools.migrate"
 
@@ -116,7 +117,7 @@ class _Migration:
     def __init__(self, organization_id: str, dry_run: bool, tally: _Tally) -> None:
         self._actor = system_actor(organization_id, "Migration")
         self._dry_run, self._tally = dry_run, tally
-        self._taken = set(_shared_names(organization_id))
+        self._taken = set(list_shared_names(organization_id))
         self._tool_counts: Counter[str] = Counter()
 
     def migrate(self, groups: list[_Group]) -> None:
@@ -175,11 +176,6 @@ def _describe(job: Job) -> MigrationStatus:
 
 def _active_inline_tools() -> QuerySet[Tool]:
     return Tool.unscoped.filter(agent__isnull=False, is_active=True, deleted_at=None)
-
-
-def _shared_names(organization_id: str) -> QuerySet[Tool, str]:
-    shared = Tool.unscoped.filter(organization_id=organization_id, agent=None, deleted_at=None)
-    return shared.values_list("name", flat=True)
 
 
 def _list_groups() -> dict[str, list[_Group]]:

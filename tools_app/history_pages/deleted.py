@@ -8,7 +8,8 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
 from tools_app.actions.tools import switch_tool
 from tools_app.deleted import find_deleters, find_holders, list_deleted_tools
-from tools_app.history_pages.revisions import may_change, restore_as_seen
+from tools_app.history_pages.revisions import restore_as_seen
+from tools_app.selectors import may_change
 
 
 @page(Scope.TOOLS_READ, Feature.DYNAMIC_TOOLS)

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.access import Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.web.forms import Form
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
@@ -13,8 +13,7 @@ from tools_app.actions.restoring import restore_tool
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.history import describe_revisions, list_revisions
 from tools_app.history_pages.diffs import diff_change
-from tools_app.models import Tool
-from tools_app.selectors import can_change, get_tool
+from tools_app.selectors import get_tool, may_change
 from tools_app.versions import list_pinned_agents
 
 
@@ -46,10 +45,6 @@ def show_history(request: ActorRequest, tool_id: str) -> HttpResponse:
 def restore(request: ActorRequest, tool_id: str) -> HttpResponse:
     restore_as_seen(request, tool_id)
     return go(request, reverse("history:revisions", args=[tool_id]))
-
-
-def may_change(actor: Actor, tool: Tool) -> bool:
-    return Scope.TOOLS_WRITE in actor.scopes and can_change(actor, tool)
 
 
 def restore_as_seen(request: ActorRequest, tool_id: str) -> None:

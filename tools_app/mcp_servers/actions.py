@@ -23,7 +23,7 @@ from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.models import McpServer, Tool
 from tools_app.planning import address_of, plan_tool
-from tools_app.selectors import list_links
+from tools_app.selectors import list_links, list_shared_names
 
 
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
@@ -65,8 +65,7 @@ def pick_tools(
     """Makes a shared tool of each that isn't one yet, linked to these agents."""
     server = get_changeable_server(actor, server_id)
     picked = {tool.spec.remote.name for tool in picked_tools(server)}
-    shared = Tool.unscoped.filter(organization_id=actor.organization_id, agent=None)
-    taken = Names(shared.filter(deleted_at=None).values_list("name", flat=True))
+    taken = Names(list_shared_names(actor.organization_id))
     drafts = [_draft(server, name, taken) for name in dict.fromkeys(names) if name not in picked]
     if not drafts:
         return []

@@ -19,7 +19,7 @@ from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
 from tools_app.pages.families import FAMILIES, LABELS, edit_url, family_of
 from tools_app.pages.showing import step_url
-from tools_app.selectors import can_change, get_tool, list_links, list_tools
+from tools_app.selectors import get_tool, list_links, list_tools, may_change
 
 
 @page(Scope.TOOLS_READ)
@@ -119,7 +119,7 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
             "overridden_for": overriding[tool.name] if tool.is_shared else [],
             "last": last.get(tool.id),
             "edit_url": edit_url(tool),
-            "can_change": Scope.TOOLS_WRITE in actor.scopes and can_change(actor, tool),
+            "can_change": may_change(actor, tool),
         }
         for tool in tools
     ]
