@@ -9,7 +9,7 @@ from oktivo.accounts.access import Actor
 from oktivo.core.errors import Forbidden, Invalid, NotFound
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.drafts import ToolDraft, plan_draft
-from tools_app.pages.inputs import Input
+from tools_app.pages.inputs import Input, explain_unread
 from tools_app.pages.steps import Step, list_steps
 from tools_app.planning import ToolPlan
 from tools_app.selectors import list_tools
@@ -66,13 +66,8 @@ def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[P
 def _list_own_errors(
     actor: Actor, draft: ToolDraft, inputs: Sequence[Input]
 ) -> dict[str, list[str]]:
-    errors, values = {}, draft.values
-    for each in inputs:
-        if each.name in draft.unread:
-            try:
-                each.read(draft.unread[each.name], values)
-            except Invalid as refusal:
-                errors[each.name] = [refusal.message]
+    errors = {name: [problem] for name, problem in explain_unread(draft, inputs).items()}
+    values = draft.values
     if not draft.tool_id and "effect" not in draft.fields:
         errors["effect"] = ["Say whether it changes anything, so that no change is made twice"]
     name = values["toolName"].replace("\0", "")

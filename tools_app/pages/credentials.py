@@ -3,6 +3,8 @@
 from django.http import QueryDict
 from pydantic.alias_generators import to_camel
 
+from oktivo.accounts.access import Actor
+from oktivo.connections.selectors import list_connections
 from oktivo.core.auth import Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import without
@@ -46,15 +48,6 @@ def take_auth(draft: ToolDraft, data: QueryDict) -> None:
     draft.fields["auth"] = _opened(draft) if is_untouched else auth
 
 
-def _filled(auth: JsonObject) -> JsonObject:
-    return {name: value for name, value in auth.items() if value}
-
-
-def _opened(draft: ToolDraft) -> JsonObject:
-    opened: JsonObject = draft.opened_fields.get("auth", {})
-    return opened
-
-
 def public_auth(draft: ToolDraft) -> JsonObject:
     auth, opened = draft.values["auth"], _opened(draft)
     hidden = {*_SECRET, "secrets"}
@@ -62,3 +55,20 @@ def public_auth(draft: ToolDraft) -> JsonObject:
         hidden.update(Auth.model_construct(**auth).secret_fields)
     named = {**dict.fromkeys(opened.get("secretNames", ()), True), **auth.get("secrets", {})}
     return {**without(auth, frozenset(hidden)), "secretNames": list(_filled(named))}
+
+
+def connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str, str]]:
+    return [
+        (each.id, f"{each.name} ({', '.join(each.origins)})")
+        for each in list_connections(actor).order_by("name")
+        if each.id == attached_id or actor.can_change(each.customer_id)
+    ]
+
+
+def _filled(auth: JsonObject) -> JsonObject:
+    return {name: value for name, value in auth.items() if value}
+
+
+def _opened(draft: ToolDraft) -> JsonObject:
+    opened: JsonObject = draft.opened_fields.get("auth", {})
+    return opened

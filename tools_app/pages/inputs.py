@@ -58,6 +58,18 @@ def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> N
                 draft.unread[each.name] = entered
 
 
+def explain_unread(draft: ToolDraft, inputs: Sequence[Input]) -> dict[str, str]:
+    """By input, why what was entered in it can't be taken."""
+    problems = {}
+    for each in inputs:
+        if each.name in draft.unread:
+            try:
+                each.read(draft.unread[each.name], draft.values)
+            except Invalid as refusal:
+                problems[each.name] = refusal.message
+    return problems
+
+
 def _undo(draft: ToolDraft, changed: Input, entered: Json) -> JsonObject:
     """An input that is put back as it was gives back the stored value, to the byte."""
     opened = draft.opened_fields

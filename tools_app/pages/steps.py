@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import list_customers
-from oktivo.connections.selectors import list_connections
 from oktivo.core.importers.naming import snake_case
 from oktivo.web.forms import described
 from tools_app.drafts import ToolDraft
 from tools_app.pages import inputs as ask
 from tools_app.pages import parameters
+from tools_app.pages.credentials import connection_choices
 from tools_app.pages.families import FAMILIES, family_of
 from tools_app.pages.inputs import Column, Input
 
@@ -177,8 +177,10 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
 
 def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     is_local = draft.fields["kind"] == "local"
-    if not is_local and len(connections := _list_connections(actor, draft)) > 1:
-        yield Section([ask.choice("connectionId", "Credential", connections)])
+    attached_id = draft.opened_fields.get("connectionId")
+    if not is_local and (connections := connection_choices(actor, attached_id)):
+        choices = {"": "Enter one below, or choose a saved connection", **dict(connections)}
+        yield Section([ask.choice("connectionId", "Credential", choices)])
     yield Section(
         [
             ask.flag(
@@ -230,16 +232,6 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
         ],
         "Status and parent",
     )
-
-
-def _list_connections(actor: Actor, draft: ToolDraft) -> dict[str, str]:
-    attached = draft.opened_fields.get("connectionId")
-    usable = {
-        each.id: f"{each.name} ({', '.join(each.origins)})"
-        for each in list_connections(actor).order_by("name")
-        if each.id == attached or actor.can_change(each.customer_id)
-    }
-    return {"": "Enter one below, or choose a saved connection", **usable}
 
 
 def _ask_owner(actor: Actor, draft: ToolDraft) -> Iterator[Section]:

@@ -5,8 +5,7 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from oktivo.accounts.access import Actor, Feature, Scope
-from oktivo.connections.selectors import list_connections
+from oktivo.accounts.access import Feature, Scope
 from oktivo.console.pages.presenting import customer_choices
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.auth_form import AuthForm
@@ -17,6 +16,7 @@ from tools_app.mcp_servers.actions import reconnect_server, register_server
 from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
 from tools_app.models import McpServer
+from tools_app.pages.credentials import connection_choices
 
 
 class ServerForm(Form):
@@ -91,7 +91,7 @@ def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[Serve
             "connection": credential["connectionId"],
             "customer": server.customer_id,
         }
-    if connections := _connection_choices(actor, credential.get("connectionId")):
+    if connections := connection_choices(actor, credential.get("connectionId")):
         choices = [("", "Enter one for this server"), *connections]
         form.fields["connection"] = forms.ChoiceField(
             label="Credential", choices=choices, required=False
@@ -103,14 +103,6 @@ def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[Serve
             label="Available to", choices=choices, required=False
         )
     return form, AuthForm(posted(request), stored=credential.get("auth"))
-
-
-def _connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str, str]]:
-    return [
-        (each.id, f"{each.name} ({', '.join(each.origins)})")
-        for each in list_connections(actor).order_by("name")
-        if each.id == attached_id or actor.can_change(each.customer_id)
-    ]
 
 
 def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:

@@ -20,7 +20,7 @@ from tools_app.mcp_servers.pages.presenting import agents_field, server_url
 from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import Tool
 from tools_app.pages import inputs as ask
-from tools_app.pages.inputs import Input, take_inputs
+from tools_app.pages.inputs import Input, explain_unread, take_inputs
 from tools_app.pages.steps import Section, list_steps
 from tools_app.planning import require_changeable
 from tools_app.selectors import get_tool, list_links
@@ -121,10 +121,6 @@ def _read_json(text: str, types: set[str]) -> object:
 
 def _read_changes(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> JsonObject:
     take_inputs(draft, inputs, data)
-    for each in inputs:
-        if each.name in draft.unread:
-            try:
-                each.read(draft.unread[each.name], draft.values)
-            except Invalid as refusal:
-                raise Invalid.about(each.name, refusal.message) from None
+    if problems := explain_unread(draft, inputs):
+        raise Invalid.about(*next(iter(problems.items())))
     return {**list_own_changes(draft), "revision": data.get("revision")}
