@@ -8,12 +8,11 @@ from itertools import islice
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, depth_of, json_text, parse_json
 from oktivo.core.results import invalid_arguments
-from oktivo.core.schema import branches_of, compile_schema, types_of
+from oktivo.core.schema import branches_of, compile_schema, listed_types, types_of
 from oktivo.core.spec import ToolSpec
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 _BOOLEANS = {"true": True, "false": False}
-_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _FORMAT_EXAMPLES = {"date": "2030-01-31", "time": "14:30:00Z", "date-time": "2030-01-31T14:30:00Z"}
 _PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
@@ -32,7 +31,9 @@ class _Slot:
                 schemas += branches_of(schema, root)
         self._schemas = list(found.values())
         self.required = {name for schema in self._schemas for name in schema.get("required", ())}
-        self.types = {name for schema in self._schemas for name in _allowed_types(schema)}
+        self.types = {
+            name for schema in self._schemas for name in types_of(schema) or listed_types(schema)
+        }
         # Values of these types are never changed, and most arguments are such.
         self.plain_types = {bool, int, str} if "string" in self.types else {bool, int}
 
@@ -113,11 +114,6 @@ def read_arguments(sent: Json) -> JsonObject:
     if not isinstance(sent, dict):
         raise invalid_arguments({"arguments": "must be a JSON object"})
     return sent
-
-
-def _allowed_types(schema: JsonObject) -> list[str]:
-    listed = [schema["const"]] if "const" in schema else schema.get("enum", ())
-    return types_of(schema) or [_TYPE_NAMES.get(type(value), "") for value in listed]
 
 
 def _tidy(value: Json, slot: _Slot, name: str) -> Json:

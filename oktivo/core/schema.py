@@ -13,8 +13,10 @@ from oktivo.core.jsonvalue import Json, JsonObject
 
 PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 BRANCHES = ("anyOf", "oneOf", "allOf")
+SAYS_ITS_TYPE = ("type", "enum", "const", "$ref", *BRANCHES)
+SCALAR_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
-_SAYS_ITS_TYPE = ("type", "enum", "const", "$ref", *BRANCHES)
+_TYPES = {**SCALAR_TYPES, list: "array", dict: "object", type(None): "null"}
 _CONDITIONS = ("not", "if", "then", "else")
 _SINGLE = ("items", "additionalProperties", "unevaluatedProperties", "contains", "propertyNames")
 _NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
@@ -39,6 +41,14 @@ def compile_schema(schema: JsonObject) -> jsonschema_rs.Draft202012Validator:
         mask="the value",
         pattern_options=jsonschema_rs.RegexOptions(),
     )
+
+
+def can_run_pattern(pattern: Json) -> bool:
+    try:
+        compile_schema({"pattern": pattern})
+    except (jsonschema_rs.ValidationError, ValueError):
+        return False
+    return True
 
 
 def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
@@ -101,6 +111,12 @@ def branches_of(schema: JsonObject, root: JsonObject) -> list[JsonObject]:
 def types_of(schema: JsonObject) -> list[str]:
     declared = schema.get("type", [])
     return [declared] if isinstance(declared, str) else list(declared)
+
+
+def listed_types(schema: JsonObject) -> list[str]:
+    """Those of the values in its `const` or `enum`."""
+    listed = [schema["const"]] if "const" in schema else schema.get("enum", ())
+    return list(dict.fromkeys(_TYPES[type(value)] for value in listed))
 
 
 def _walk(place: _Place) -> Iterator[_Place]:
@@ -166,7 +182,7 @@ def _check(place: _Place, root: JsonObject, strict: bool) -> None:
     if place.is_property:
         if len(path) == 2 and not PARAMETER_NAME.fullmatch(path[1]):
             raise _refuse(path, "Use up to 64 letters, digits and underscores, and no digit first")
-        if not isinstance(schema, dict) or not any(key in schema for key in _SAYS_ITS_TYPE):
+        if not isinstance(schema, dict) or not any(key in schema for key in SAYS_ITS_TYPE):
             raise _refuse(path, 'Give this property a "type"')
     if not isinstance(schema, dict):
         return

@@ -10,6 +10,7 @@ from agents_app.models import Agent
 from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
+from oktivo.core.schema import types_of
 from oktivo.core.spec import ToolSpec
 from oktivo.web.forms import Form, SecretField
 from tools_app.runtime.trial import Trial
@@ -125,8 +126,7 @@ def _list_examples(spec: ToolSpec) -> dict[str, str]:
 
 
 def _type_of(rules: Json) -> str:
-    declared = rules.get("type", []) if isinstance(rules, dict) else []
-    types = declared if isinstance(declared, list) else [declared]
+    types = types_of(rules) if isinstance(rules, dict) else []
     return next((each for each in types if each != "null"), "")
 
 

@@ -3,21 +3,12 @@
 from collections.abc import Callable, Collection
 
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
-from oktivo.core.schema import BRANCHES, follow_ref, types_of
+from oktivo.core.schema import BRANCHES, follow_ref, listed_types, types_of
 
 COMMON_FORMATS = frozenset(
     {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 )
 
-_TYPE_NAMES = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
 # A model can follow these in prose, where a provider has no keyword for them.
 _WORTH_SAYING = frozenset(
     {"enum", "const", "default", "format", "examples", "minLength", "maxLength", "multipleOf"}
@@ -33,9 +24,7 @@ _MAX_INLINED_DEPTH = 40
 
 def declared_types(schema: JsonObject) -> list[str]:
     """Its `type`, or else the one that its other keywords imply."""
-    listed = [schema["const"]] if "const" in schema else schema.get("enum", ())
-    implied = ["object"] if "properties" in schema else [_TYPE_NAMES[type(v)] for v in listed]
-    return types_of(schema) or list(dict.fromkeys(implied))
+    return types_of(schema) or (["object"] if "properties" in schema else listed_types(schema))
 
 
 def keep_keywords(

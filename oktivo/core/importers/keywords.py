@@ -2,16 +2,13 @@
 
 from functools import lru_cache
 
-import jsonschema_rs
-
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.document import list_of, text_of
 from oktivo.core.importers.merging import is_object
 from oktivo.core.jsonvalue import Json, JsonObject, parse_json
-from oktivo.core.schema import compile_schema
+from oktivo.core.schema import SCALAR_TYPES, can_run_pattern
 
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
-_TYPE_NAMES = (*_TYPES.values(), "array", "object")
+_TYPE_NAMES = (*SCALAR_TYPES.values(), "array", "object")
 _ALIASES = {"int": "integer", "long": "integer", "float": "number", "bool": "boolean"}
 _FORMATS = ("date", "date-time", "time", "duration", "email", "uri", "uuid", "ipv4", "ipv6")
 _COUNTS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
@@ -28,7 +25,7 @@ def read_types(merged: JsonObject) -> list[str]:
         return types
     if is_object(merged) or "items" in merged:
         return ["array" if "items" in merged else "object"]
-    listed = {_TYPES.get(type(value)) for value in list_choices(merged)}
+    listed = {SCALAR_TYPES.get(type(value)) for value in list_choices(merged)}
     is_text = "pattern" in merged or merged.get("format") in _FORMATS
     return ["string"] if is_text else [name for name in _TYPE_NAMES if name in listed]
 
@@ -51,7 +48,7 @@ def fit_values(values: list[Json], types: list[str]) -> list[Json]:
     """The values that are of these types, or can be spelled as one. YAML often drops quotes."""
     fitted = []
     for value in values:
-        if len(text_of(value)) > _LONGEST_VALUE or type(value) not in _TYPES:
+        if len(text_of(value)) > _LONGEST_VALUE or type(value) not in SCALAR_TYPES:
             continue
         if not _is_of(value, types):
             value = text_of(value) if "string" in types else _read_json(value)
@@ -80,16 +77,12 @@ def read_limits(merged: JsonObject, types: list[str]) -> JsonObject:
 
 @lru_cache(maxsize=1024)
 def can_check(pattern: str) -> bool:
-    try:
-        compile_schema({"pattern": pattern})
-    except jsonschema_rs.ValidationError:
-        return False
     # `/…/i` is JavaScript's notation, and as a pattern would refuse every value.
-    return not pattern.startswith("/^")
+    return can_run_pattern(pattern) and not pattern.startswith("/^")
 
 
 def _is_of(value: Json, types: list[str]) -> bool:
-    return _TYPES.get(type(value)) in types or (type(value) is int and "number" in types)
+    return SCALAR_TYPES.get(type(value)) in types or (type(value) is int and "number" in types)
 
 
 def _read_json(value: Json) -> Json:

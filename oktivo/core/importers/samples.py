@@ -10,10 +10,9 @@ from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.literals import names_a_credential
 from oktivo.core.placeholders import PLACEHOLDER
-from oktivo.core.schema import compile_schema
+from oktivo.core.schema import SCALAR_TYPES, compile_schema
 from oktivo.core.spec import implied_defaults
 
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number"}
 _FORMATS = {name: compile_schema({"format": name}) for name in ("date", "date-time")}
 # Only what goes back on the wire as it was written: not 007, nor 1.50.
 _TYPED_TEXT = re.compile(r"true|false|0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,5})\.[0-9]{0,8}[1-9]")
@@ -114,9 +113,9 @@ def _describe(sample: Sample) -> JsonObject:
     example = json_text(value)
     schema = {"description": f"{words}, such as {example}" if 2 < len(example) <= 60 else words}
     if isinstance(value, list):
-        types = sorted({_TYPES.get(type(item), "null") for item in value}) or ["string"]
+        types = sorted({SCALAR_TYPES.get(type(item), "null") for item in value}) or ["string"]
         return {"type": "array", "items": {"type": types if types[1:] else types[0]}, **schema}
     for name, validator in _FORMATS.items():
         if isinstance(value, str) and validator.is_valid(value):
             schema["format"] = name
-    return {"type": _TYPES[type(value)], **schema}
+    return {"type": SCALAR_TYPES[type(value)], **schema}

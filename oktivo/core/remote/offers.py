@@ -1,20 +1,17 @@
 """A tool as an MCP server lists it, turned into a tool's fields or the reason that it can't be."""
 
-import jsonschema_rs
-
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.naming import Names, name_parameter, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject, depth_of
 from oktivo.core.limits import MAX_JSON_DEPTH
-from oktivo.core.schema import BRANCHES, branches_of, compile_schema, types_of
+from oktivo.core.schema import BRANCHES, SAYS_ITS_TYPE, branches_of, can_run_pattern, types_of
 from oktivo.core.spec import Effect, ToolSpec
 
 # A tool's name on its server, and the parts of its definition that we use.
 Listing = dict[str, JsonObject]
 
 _ANY_TYPE = ["string", "number", "boolean", "object", "array", "null"]
-_SAYS_ITS_TYPE = {"type", "enum", "const", "$ref", *BRANCHES}
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _NESTED = ("items", "additionalProperties", "propertyNames", "prefixItems", *BRANCHES)
 _IN_HEADER = "x-mcp-header"
@@ -85,7 +82,7 @@ def _mend(schema: Json) -> Json:
     schema = {key: value for key, value in schema.items() if key != _IN_HEADER}
     if isinstance(schema.get("items"), list):  # a tuple, before draft 2020-12
         schema["prefixItems"], schema["items"] = schema["items"], schema.pop("additionalItems", {})
-    if "pattern" in schema and not _can_run(schema["pattern"]):
+    if "pattern" in schema and not can_run_pattern(schema["pattern"]):
         del schema["pattern"]  # The server still checks it.
     properties, required = schema.get("properties"), schema.get("required")
     if isinstance(properties, dict):
@@ -107,18 +104,10 @@ def _mend(schema: Json) -> Json:
 
 def _typed(schema: Json) -> Json:
     schema = {} if schema is True else schema
-    if not isinstance(schema, dict) or schema.keys() & _SAYS_ITS_TYPE:
+    if not isinstance(schema, dict) or schema.keys() & SAYS_ITS_TYPE:
         return schema
     implied = "object" if "properties" in schema else "array" if "items" in schema else _ANY_TYPE
     return {**schema, "type": implied}
-
-
-def _can_run(pattern: Json) -> bool:
-    try:
-        compile_schema({"pattern": pattern})
-    except (jsonschema_rs.ValidationError, ValueError):
-        return False
-    return True
 
 
 def _rename_parameters(schema: JsonObject) -> tuple[JsonObject, dict[str, str]]:
