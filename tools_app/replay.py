@@ -16,8 +16,9 @@ from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
+from oktivo.core.cutting import is_cut
 from oktivo.core.http import PreparedRequest
-from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
 from oktivo.core.picking import Picker
 from oktivo.core.placeholders import Placeholder, Values
 from oktivo.core.redaction import MASK, Redactor, mask_keys, sensitive_redactor
@@ -123,7 +124,7 @@ class _Replay:
 
     def _judge_request(self, log: CallLog, variables: Collection[str]) -> Findings:
         arguments, was_refused = log.detail.get("arguments"), log.error == "invalid_arguments"
-        if _is_cut(arguments):
+        if is_cut(arguments):
             yield _because("unjudged", "Its arguments were too long to be logged whole")
             return
         if not isinstance(arguments, dict):
@@ -170,7 +171,7 @@ class _Replay:
             if log.outcome == "succeeded":
                 yield _because("unjudged", "It has no reply from the endpoint to pick fields from")
             return
-        if _is_cut(response["body"]):
+        if is_cut(response["body"]):
             yield _because("unjudged", "Its reply was too long to be logged whole")
             return
         with suppress(CallFailure):  # An MCP server's refusal never reaches the tool's rules.
@@ -229,19 +230,14 @@ def _unwrap(spec: ToolSpec, response: JsonObject) -> Content:
     if spec.kind == "function" and isinstance(body, dict):
         return Content(body.get("result"), True)
     content = Content(body, not isinstance(body, str))
-    return read_result(response["status"], content, Redactor(())) if spec.mcp else content
+    return read_result(response["status"], content, Redactor()) if spec.mcp else content
 
 
 def _make_stand_ins(placeholders: Collection[Placeholder]) -> Values:
     values: Values = {}
-    # Longest first, so that `{{user.data}}` leaves room for `{{user.data.plan}}`.
-    for each in sorted(placeholders, key=lambda each: (-len(each.path), each.name)):
+    for each in sorted(placeholders, key=lambda each: each.name):
         if each.source not in ("argument", "fixed"):
-            *steps, last = (each.source, *each.path)
-            holder: Json = values
-            for step in steps:
-                holder = holder.setdefault(step, {})
-            holder.setdefault(last, f"~{each.name}~")
+            put_at(values, (each.source, *each.path), f"~{each.name}~")
     return values
 
 
@@ -272,12 +268,6 @@ def _list_masked_keys(value: Json) -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
             yield from _list_masked_keys(item)
-
-
-def _is_cut(value: Json) -> bool:
-    if isinstance(value, str):
-        return "… [truncated: " in value[-60:]
-    return isinstance(value, dict) and value.get("truncated") is True and "leftOut" in value
 
 
 def _show(request: PreparedRequest | None, scrub: Scrubber) -> JsonObject | None:

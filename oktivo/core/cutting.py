@@ -24,6 +24,13 @@ def cut_text(text: str, limit: int = MAX_LOGGED_BODY_BYTES) -> str:
     return f"{data[:limit].decode(errors='ignore')}… [truncated: {len(data) - limit} more bytes]"
 
 
+def is_cut(value: Json) -> bool:
+    """Whether it is what `cut_result` or `cut_text` made of something longer."""
+    if isinstance(value, str):
+        return "… [truncated: " in value[-60:]
+    return isinstance(value, dict) and value.keys() == {"truncated", "message", "leftOut", "result"}
+
+
 def _size(value: Json) -> int:
     return len(dump_json(value))
 

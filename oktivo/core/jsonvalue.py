@@ -1,5 +1,6 @@
 """JSON in and out, keeping long integers and the order of keys."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -55,6 +56,16 @@ def comparable(value: Json) -> Json:
     if isinstance(value, list):
         return [comparable(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def put_at(holder: Json, path: Sequence[str], value: Json) -> None:
+    """Sets a value deep inside. A longer path wins over one that ends on its way."""
+    *steps, last = path
+    for step in steps:
+        if not isinstance(holder.get(step), dict):
+            holder[step] = {}
+        holder = holder[step]
+    holder.setdefault(last, value)
 
 
 def depth_of(value: Json) -> int:

@@ -11,7 +11,7 @@ from oktivo.core.checks import list_warnings, parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.formats import provider_warnings
 from oktivo.core.importers import Sample, sample_values
-from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, put_at
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import MASK
 from oktivo.core.request import RequestTemplate
@@ -22,7 +22,7 @@ from tools_app.drafts import ToolDraft
 from tools_app.pages.checking import reword
 from tools_app.pages.credentials import public_auth
 from tools_app.pages.parameters import list_undeclared, parameters_of
-from tools_app.pages.trial_form import put, read_argument
+from tools_app.pages.trial_form import read_argument
 
 _NOT_OF_THE_SPEC = frozenset({"auth", "connectionId", "agentId", "customerUID"})
 _SERVER_VALUES = ("user.id", "user.name", "user.email", "conversation.id", "now")
@@ -107,7 +107,7 @@ def _build_request(spec: ToolSpec, auth: JsonObject, entered: dict[str, str]) ->
         values["argument"][name] = _make_example(name, rules) if value is None else value
     for each in template.placeholders:
         if each.source != "fixed" and (each.source != "argument" or each.path[1:]):
-            put(values, (each.source, *each.path), MASK if each.is_secret else f"~{each.name}~")
+            put_at(values, (each.source, *each.path), MASK if each.is_secret else f"~{each.name}~")
     where = {name: auth[name] for name in ("type", "headerName", "queryName") if auth.get(name)}
     if where.get("type") == "api_key" and "queryName" not in where:
         where.setdefault("headerName", "X-API-Key")

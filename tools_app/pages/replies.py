@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from oktivo.core.cutting import cut_result
+from oktivo.core.cutting import cut_result, is_cut
 from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text
 from oktivo.core.picking import Picker
@@ -43,7 +43,7 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     if not result["success"] or not result["response"]:
         return {"for_model": result["result"]}
     reply = result["response"]["body"]
-    if isinstance(reply, dict) and reply.keys() == {"truncated", "message", "leftOut", "result"}:
+    if isinstance(reply, dict) and is_cut(reply):
         # Paths lead into the reply as it arrives, and not as the log wraps a long one.
         reply = reply["result"]
     if spec.kind == "function" and isinstance(reply, dict):

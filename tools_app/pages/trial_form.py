@@ -1,7 +1,6 @@
 """A test's form, made from a tool's parameters and the server values that its request uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from django import forms
 from django.http import QueryDict
@@ -9,7 +8,7 @@ from django.http import QueryDict
 from agents_app.models import Agent
 from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json, put_at
 from oktivo.core.schema import types_of
 from oktivo.core.spec import ToolSpec
 from oktivo.web.forms import Form, SecretField
@@ -63,7 +62,7 @@ class TrialForm(Form):
             except Invalid as refusal:
                 self.add_error(key, refusal.message)
             if value is not None:
-                put(trial, (_IN_A_TRIAL[source], *path), value)
+                put_at(trial, (_IN_A_TRIAL[source], *path), value)
         return None if self.errors else Trial.parse(trial)
 
 
@@ -102,16 +101,6 @@ def read_argument(rules: Json, entered: str) -> Json:
         if kind in ("array", "object"):
             raise
         return entered
-
-
-def put(holder: Any, path: Sequence[str], value: Json) -> None:
-    """Sets a value deep inside. A longer path wins over one that ends on its way."""
-    *steps, last = path
-    for step in steps:
-        if not isinstance(holder.get(step), dict):
-            holder[step] = {}
-        holder = holder[step]
-    holder.setdefault(last, value)
 
 
 def _list_examples(spec: ToolSpec) -> dict[str, str]:
