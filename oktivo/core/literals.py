@@ -1,7 +1,6 @@
 """Credentials typed straight into a header or a URL, where they would be stored unencrypted."""
 
 import base64
-import binascii
 import re
 from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
@@ -137,7 +136,7 @@ def _header_as_auth(name: str, value: str) -> JsonObject:
     if name.lower() == "authorization" and scheme.lower() == "basic":
         try:
             username, colon, password = base64.b64decode(token).decode().partition(":")
-        except (binascii.Error, ValueError):
+        except ValueError:
             colon = ""
         if colon:
             return {"type": "basic", "username": username, "password": password}

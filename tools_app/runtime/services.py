@@ -65,12 +65,11 @@ class Runtime:
             report_outage(error)
             raise Unavailable(DATABASE_DOWN) from None
 
-    async def record(self, *writes: Write) -> None:
+    async def record(self, write: Write) -> None:
         """Commits what has happened. If the database is down, the caller still gets its result."""
-        for write in writes:
-            if log := write.log:
-                count_call(log)
-        if refused := await self._commit(writes):
+        if log := write.log:
+            count_call(log)
+        if refused := await self._commit([write]):
             if len(self._backlog) >= _LARGEST_BACKLOG:
                 _report_lost(refused)
                 return

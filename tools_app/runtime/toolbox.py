@@ -90,9 +90,9 @@ def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
     return compiled
 
 
-def transfer_tool(agent: Agent, spec: AgentSpec | None = None) -> CompiledTool | None:
-    """`spec` is the agent as a version has it."""
-    transfers = (spec or agent.spec).transfers
+def transfer_tool(agent: Agent, spec: AgentSpec) -> CompiledTool | None:
+    """`spec` is the agent as its calls run it, live or from a version."""
+    transfers = spec.transfers
     if not transfers or Feature.IVR_CALL_TRANSFER not in agent.customer.active_features:
         return None
     answer = partial(answer_transfer, transfers)

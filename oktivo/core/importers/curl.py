@@ -27,8 +27,7 @@ from oktivo.core.literals import is_literal_credential, move_credentials, names_
 from oktivo.core.request import CONNECTION_HEADERS
 from oktivo.core.shape import without
 
-# The sender asks only for the encodings that it can read.
-_DROPPED_HEADERS = CONNECTION_HEADERS | {"accept-encoding", "proxy-authorization", "alt-used"}
+_DROPPED_HEADERS = CONNECTION_HEADERS | {"proxy-authorization", "alt-used"}
 
 
 @dataclass(frozen=True, slots=True)
