@@ -21,7 +21,7 @@ from tools_app.models import Draft, Tool
 from tools_app.planning import ToolPlan, plan_tool
 from tools_app.selectors import get_tool, list_links, list_tools
 
-LIFETIME = timedelta(hours=24)
+_LIFETIME = timedelta(hours=24)
 
 _PREFIX = "wiz"
 _BLANK = {
@@ -194,4 +194,4 @@ def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
 
 
 def _columns(draft: ToolDraft) -> JsonObject:
-    return {"sealed_state": seal(asdict(draft)), "expires_at": timezone.now() + LIFETIME}
+    return {"sealed_state": seal(asdict(draft)), "expires_at": timezone.now() + _LIFETIME}

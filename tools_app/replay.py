@@ -33,7 +33,7 @@ from tools_app.models import Tool
 from tools_app.planning import ToolPlan
 from tools_app.runtime.compiled import CompiledTool
 
-CALLS_CHECKED = 100
+_CALLS_CHECKED = 100
 
 Verdict = Literal["refused", "changed", "missingFields", "unjudged"]
 Findings = Iterator[tuple[Verdict, JsonObject]]
@@ -76,7 +76,7 @@ class EditReport(Shape):
 
 def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
     """Judges `plan` by the tool's last calls, of those that the actor can see."""
-    logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:CALLS_CHECKED])
+    logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:_CALLS_CHECKED])
     agents = list_agents(actor).filter(id__in={log.agent_id for log in logs})
     variables = {agent.id: agent.spec.variables for agent in agents}
     old = CompiledTool(tool.spec, credential=open_credential(tool))

@@ -1,4 +1,4 @@
-"""Every size and count that Oktivo refuses to go past."""
+"""The sizes and counts that bound every request and call, whichever door it comes through."""
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_DOCUMENT_BYTES = 20 * 1024 * 1024

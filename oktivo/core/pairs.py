@@ -20,17 +20,17 @@ def keep_as_written(text: str) -> str:
     return quote(text, safe="!$%&'()*+,-./:;=?@[\\]^_`{|}~\"<>")
 
 
-def flatten(key: str, value: Json, style: QueryStyle = "repeat") -> Iterator[tuple[str, str]]:
+def _flatten(key: str, value: Json, style: QueryStyle = "repeat") -> Iterator[tuple[str, str]]:
     """Objects, and arrays of them, are written with brackets: `items[0][sku]`."""
     if isinstance(value, dict):
         for name, item in value.items():
             if item is not None:
                 # Servers that read brackets keep only the last value of a repeated key.
-                yield from flatten(f"{key}[{name}]", item, "brackets")
+                yield from _flatten(f"{key}[{name}]", item, "brackets")
     elif isinstance(value, list):
         for index, item in enumerate(value):
             if isinstance(item, dict | list):
-                yield from flatten(f"{key}[{index}]", item, style)
+                yield from _flatten(f"{key}[{index}]", item, style)
             elif item is not None:
                 yield (f"{key}[]" if style == "brackets" else key), as_text(item)
     elif value is not ABSENT:
@@ -42,7 +42,7 @@ def encode_pairs(key: str, value: Json, style: QueryStyle = "repeat") -> list[st
         items = value if isinstance(value, list) else [x for pair in value.items() for x in pair]
         joined = _SEPARATORS[style].join(escape(as_text(x)) for x in items if x is not None)
         return [f"{escape(key)}={joined}"]
-    return [f"{escape(name)}={escape(text)}" for name, text in flatten(key, value, style)]
+    return [f"{escape(name)}={escape(text)}" for name, text in _flatten(key, value, style)]
 
 
 def encode_all(pairs: Iterable[tuple[str, Json]]) -> list[str]:

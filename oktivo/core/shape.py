@@ -31,17 +31,17 @@ def _number_as_text(value: object) -> object:
 
 
 # Text that is stored in or compared with a column, where PostgreSQL can't hold a NUL.
-NO_NUL = AfterValidator(_refuse_nul)
+_NO_NUL = AfterValidator(_refuse_nul)
 NUMBERS_AS_TEXT = BeforeValidator(_number_as_text)
 
-Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200), NO_NUL]
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200), _NO_NUL]
 Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), NO_NUL
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), _NO_NUL
 ]
-Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000), NO_NUL]
-Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=8000), NO_NUL]
+Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000), _NO_NUL]
+Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=8000), _NO_NUL]
 # An id of the caller's own making, such as a call's or a conversation's.
-ForeignId = Annotated[str, StringConstraints(max_length=200), NO_NUL, NUMBERS_AS_TEXT]
+ForeignId = Annotated[str, StringConstraints(max_length=200), _NO_NUL, NUMBERS_AS_TEXT]
 
 
 class Shape(BaseModel):

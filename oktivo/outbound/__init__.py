@@ -1,0 +1,1 @@
+"""Requests to the outside, each through the address guard. No Django."""

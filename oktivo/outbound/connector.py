@@ -26,9 +26,9 @@ from aiohttp.tracing import Trace
 
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
 
-KEEPALIVE_SECONDS = 15
+_KEEPALIVE_SECONDS = 15
 # How long one connection is watched, once per endpoint, to learn whether it closes after replying.
-PROBATION_SECONDS = 0.05
+_PROBATION_SECONDS = 0.05
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class GuardedConnector(TCPConnector):
         super().__init__(
             # Any limit would let one slow endpoint take every connection.
             limit=0,
-            keepalive_timeout=KEEPALIVE_SECONDS,
+            keepalive_timeout=_KEEPALIVE_SECONDS,
             resolver=_GuardedResolver(policy, resolver),
             socket_factory=partial(_open_socket, policy),
             ssl=ssl or True,
@@ -108,21 +108,21 @@ class GuardedConnector(TCPConnector):
         if exchange.sent:
             return False  # The one resend gets a new connection.
         habits = self._habits_of(exchange.target)
-        watched_until = since + PROBATION_SECONDS
-        has_time = watched_until + PROBATION_SECONDS < exchange.send_by
+        watched_until = since + _PROBATION_SECONDS
+        has_time = watched_until + _PROBATION_SECONDS < exchange.send_by
         on_probation = monotonic() < watched_until and habits.patience is None
         if on_probation and has_time and not exchange.resendable:
             await asyncio.sleep(watched_until - monotonic())
             habits.patience = habits.patience or 0
         idle, patience = monotonic() - since, habits.patience or 0
-        if exchange.resendable and idle <= max(patience, PROBATION_SECONDS):
+        if exchange.resendable and idle <= max(patience, _PROBATION_SECONDS):
             return True
         if not _is_open(connection):
             if idle <= patience:
                 self.distrust(exchange.target)
             return False
         # A close that follows the reply can be a few milliseconds late, which proves nothing.
-        if idle > max(patience, PROBATION_SECONDS * 0.9):
+        if idle > max(patience, _PROBATION_SECONDS * 0.9):
             habits.patience = idle
         return exchange.resendable or idle <= patience / 2
 

@@ -4,13 +4,13 @@ import random
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-FIRST_DELAY_SECONDS = 0.1
-MAX_DOUBLINGS = 4
+_FIRST_DELAY_SECONDS = 0.1
+_MAX_DOUBLINGS = 4
 
 
 def retry_delay(attempt: int, retry_after: str, now: datetime) -> float:
     """Seconds to wait after `attempt` (from 1) failed. Never less than the endpoint asked for."""
-    backoff = FIRST_DELAY_SECONDS * 2.0 ** min(attempt - 1, MAX_DOUBLINGS)
+    backoff = _FIRST_DELAY_SECONDS * 2.0 ** min(attempt - 1, _MAX_DOUBLINGS)
     return max(backoff * random.uniform(0.75, 1.25), _asked_for(retry_after.strip(), now))
 
 

@@ -22,7 +22,7 @@ from tools_app.planning import ToolPlan, require_revision
 from tools_app.runtime.trial import Trial
 from tools_app.selectors import list_links
 
-UNVERIFIED = "Please verify the endpoint before saving"
+_UNVERIFIED = "Please verify the endpoint before saving"
 
 _LONGEST_QUEUED = timedelta(seconds=20)
 
@@ -77,7 +77,7 @@ def save_draft(actor: Actor, *, draft: ToolDraft, untested: bool = False) -> Too
     is_passed = has_passed(actor, draft, plan)
     skips_test = needs_test(plan, stored) and not is_passed
     if skips_test and (not untested or plan.spec.effect == "read"):
-        raise Invalid(UNVERIFIED)
+        raise Invalid(_UNVERIFIED)
 
     agent_ids = _choose_agents(actor, draft)
     if stored:

@@ -14,7 +14,7 @@ from oktivo.core.spec import ToolSpec
 from oktivo.web.forms import Form, SecretField
 from tools_app.runtime.trial import Trial
 
-PREFIX = "test"
+_PREFIX = "test"
 
 _IN_A_TRIAL = {"argument": "arguments", "variable": "variables", "user": "user", "saved": "saved"}
 _SECRET = "user.auth_token"
@@ -22,7 +22,7 @@ _HINTS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "a
 
 
 class TrialForm(Form):
-    prefix = PREFIX
+    prefix = _PREFIX
 
     def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
         # An agent that is no longer on offer must not be tested as.
@@ -74,10 +74,10 @@ def require_warning(spec: ToolSpec, data: QueryDict) -> None:
 
 def read_test_values(data: QueryDict) -> dict[str, str]:
     return {
-        name.removeprefix(f"{PREFIX}-"): value.replace("\r\n", "\n")
+        name.removeprefix(f"{_PREFIX}-"): value.replace("\r\n", "\n")
         for name, value in data.dict().items()
-        if name.startswith(f"{PREFIX}-") and isinstance(value, str)
-        if value or name != f"{PREFIX}-{_SECRET}"
+        if name.startswith(f"{_PREFIX}-") and isinstance(value, str)
+        if value or name != f"{_PREFIX}-{_SECRET}"
     }
 
 

@@ -20,7 +20,7 @@ from tools_app.runtime.recording import scrubber_for
 from tools_app.runtime.remote import Send, call_remote
 from tools_app.runtime.run import Run
 
-LATE_ANSWER_SECONDS = 60
+_LATE_ANSWER_SECONDS = 60
 
 # The sender gives up on an unsent request at the deadline; this is its time to say so.
 _GRACE_SECONDS = 0.03
@@ -126,7 +126,7 @@ async def _deliver(run: Run, send: Send) -> Reply:
     if not run.tool.is_write:
         return await send(send_by=deadline, answer_by=deadline, resendable=True)
     listening = run.runtime.spawn(
-        send(send_by=deadline, answer_by=deadline + LATE_ANSWER_SECONDS, resendable=False)
+        send(send_by=deadline, answer_by=deadline + _LATE_ANSWER_SECONDS, resendable=False)
     )
     await asyncio.wait([listening], timeout=deadline + _GRACE_SECONDS - time.monotonic())
     if listening.done():

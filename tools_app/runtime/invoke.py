@@ -26,7 +26,7 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
 
 
 def start_run(runtime: Runtime, toolbox: Toolbox, call: Call) -> Run:
-    tool = toolbox.tools.get(call.tool_name) or absent_tool(call.tool_name)
+    tool = toolbox.tools.get(call.tool_name) or _absent_tool(call.tool_name)
     return begin(Run(runtime, toolbox, tool, call))
 
 
@@ -39,7 +39,7 @@ async def invoke_run(run: Run) -> CallResult:
     return await _counted(run)
 
 
-def absent_tool(name: str) -> CompiledTool:
+def _absent_tool(name: str) -> CompiledTool:
     """A stand-in. Nothing says which of its arguments are sensitive, so none is logged."""
     name = name[:200].replace("\0", "")
     spec = ToolSpec.model_construct(

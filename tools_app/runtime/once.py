@@ -19,15 +19,11 @@ from tools_app.runtime.closing import close_call
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import limit_for, over_limit
-from tools_app.runtime.recording import (
-    ends_at,
-    write_up,
-    write_up_running,
-)
+from tools_app.runtime.recording import ends_at, write_up, write_up_running
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Runtime
 
-HOLD_LIFETIME = timedelta(minutes=15)
+_HOLD_LIFETIME = timedelta(minutes=15)
 
 
 async def run_once(run: Run) -> CallResult:
@@ -35,7 +31,7 @@ async def run_once(run: Run) -> CallResult:
     spec, claim = run.tool.spec, _draft_claim(run)
     claim.intent, claim.sealed_call = _intent(run, claim.arguments_key), seal_call(run)
     if spec.requires_confirmation:
-        claim.state, claim.ends_at = "held", run.created_at + HOLD_LIFETIME
+        claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = write_up(run, HELD) if spec.requires_confirmation else write_up_running(run)
     # Commit the claim first: if we crash mid-call, a retry must not book the table twice.
     bid = Bid(claim, log, limit_for(run), spec.repeat_window_ms > 0, run.tool.fingerprint)

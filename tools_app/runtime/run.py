@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from oktivo.core.http import PreparedRequest, Reply
+from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
@@ -64,7 +64,7 @@ class Run:
     redactor: Redactor = field(default_factory=Redactor)
     request: PreparedRequest | None = None
     # Headers of ours, such as the idempotency key, as the last attempt sent them.
-    added_headers: tuple[tuple[str, str], ...] = ()
+    added_headers: tuple[Header, ...] = ()
     attempts: list[JsonObject] = field(default_factory=list)
     status: int | None = None
     content: Content | None = None
@@ -75,6 +75,7 @@ class Run:
     is_endpoint_at_fault: bool = False
     # A write's reply that hadn't come by the deadline, and is still being listened for.
     late_reply: asyncio.Task[Reply] | None = None
+    # `may_have_landed`, as it stood before the last attempt.
     was_in_doubt_before: bool = False
 
     @property

@@ -9,7 +9,7 @@ from oktivo.core.errors import Invalid
 # Given a shell variable as it is written: the text to put in its place.
 Expand = Callable[[str], str]
 
-VARIABLE = re.compile(r"\$(?:env:)?[A-Za-z_]\w*+|\$\{[A-Za-z_][^{}\s]{0,200}\}", re.ASCII)
+_VARIABLE = re.compile(r"\$(?:env:)?[A-Za-z_]\w*+|\$\{[A-Za-z_][^{}\s]{0,200}\}", re.ASCII)
 
 _BROWSER_CARETS = re.compile(r'\^\\\^["\\]|\^%\^|"\^[{\[]|=\^\$')
 _CARET = r"\^[ \t]*+\n(\n?)|\^(.)"
@@ -77,7 +77,7 @@ def expand_text(text: str, expand: Expand, *, escapable: str) -> str:
             raise _refuse_substitution()
         return found[1].strip("\n") if found[1] else expand(found[0])
 
-    special = rf"\\([{re.escape(escapable)}])|\$\(|`|{VARIABLE.pattern}"
+    special = rf"\\([{re.escape(escapable)}])|\$\(|`|{_VARIABLE.pattern}"
     return re.sub(special, replace, text, flags=re.ASCII)
 
 
@@ -157,7 +157,7 @@ def _unquote_powershell(kind: str, text: str, expand: Expand) -> str:
         case "single":
             return text[1:-1].replace("''", "'")
         case "double":
-            return re.sub(rf'\\?`"|`.|""|\\"|\$\(|{VARIABLE.pattern}', replace, text[1:-1])
+            return re.sub(rf'\\?`"|`.|""|\\"|\$\(|{_VARIABLE.pattern}', replace, text[1:-1])
         case "variable":
             return expand(text)
     return text
@@ -173,7 +173,7 @@ BASH = Dialect(
         r"(?P<ansi>\$'(?:[^'\\]|\\.)*+')",
         r'(?P<double>\$?"(?:[^"\\]|\\.)*+")',
         r"(?P<escaped>\\(?![ \t]++\n|\n--?[A-Za-z]).)",
-        rf"(?P<variable>(?a:{VARIABLE.pattern}))",
+        rf"(?P<variable>(?a:{_VARIABLE.pattern}))",
         r"(?<!\w)" + _TYPOGRAPHIC,
         _SUBSTITUTION,
         _OPEN,
@@ -198,7 +198,7 @@ POWERSHELL = Dialect(
         r"""(?P<open_here>@['"]\n)""",
         r"(?P<single>'(?:[^']|'')*+')",
         r'(?P<double>"(?:[^"`\\]|`.|""|\\"?)*+")',
-        rf"(?P<variable>(?a:{VARIABLE.pattern}))",
+        rf"(?P<variable>(?a:{_VARIABLE.pattern}))",
         r"(?P<substitution>\$\()",
         _TYPOGRAPHIC,
         _OPEN,
