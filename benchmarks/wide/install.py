@@ -27,7 +27,6 @@ _SMALL = ["--logs", "1000", "--tools", "50", "--agents", "10"]
 @dataclass(frozen=True)
 class Server:
     url: str
-    pid: int
     ready_ms: float
 
 
@@ -59,9 +58,9 @@ def open_install(
 def serve(folder: Path, **env: str) -> Iterator[Server]:
     port, started = free_port(), time.perf_counter()
     url, command = f"http://127.0.0.1:{port}", [*OKTIVO, "serve", "--port", str(port)]
-    with run_server(command, port, folder / "oktivo.log", {**os.environ, **env}) as pid:
+    with run_server(command, port, folder / "oktivo.log", {**os.environ, **env}):
         httpx.get(f"{url}/healthz", trust_env=False, verify=False, timeout=120).raise_for_status()
-        yield Server(url, pid, (time.perf_counter() - started) * 1000)
+        yield Server(url, (time.perf_counter() - started) * 1000)
 
 
 @contextmanager

@@ -167,12 +167,12 @@ def revoke_key(actor: Actor, *, key_id: str) -> None:
     record(actor, "key.revoked", key.id, key.name, customer_id=key.customer_id)
 
 
-def clean_email(email: str, field: str = "email") -> str:
+def clean_email(email: str) -> str:
     email = email.strip().lower()
     try:
         validate_email(email if len(email) <= 254 else "")
     except ValidationError:
-        raise Invalid.about(field, "Enter a valid email address") from None
+        raise Invalid.about("email", "Enter a valid email address") from None
     return email
 
 

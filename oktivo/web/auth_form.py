@@ -1,7 +1,5 @@
 """A credential's fields, for any page that takes one. No secret is written back into a page."""
 
-from typing import Any
-
 from django import forms
 from django.http import QueryDict
 from pydantic.alias_generators import to_camel, to_snake
@@ -51,11 +49,9 @@ class AuthForm(Form):
         choices=[("basic", "In a Basic header"), ("body", "In the request body")],
     )
 
-    def __init__(
-        self, data: QueryDict | None = None, *, stored: JsonObject | None = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, data: QueryDict | None = None, *, stored: JsonObject | None = None) -> None:
         self.stored, self.sent = stored or {}, data
-        super().__init__(data, initial={to_snake(k): v for k, v in self.stored.items()}, **kwargs)
+        super().__init__(data, initial={to_snake(k): v for k, v in self.stored.items()})
         kind = self.stored.get("type", "")
         if kind == "basic" and "username" not in self.stored:
             # The API takes its key as the user name.
