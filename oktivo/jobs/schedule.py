@@ -19,7 +19,7 @@ from oktivo.jobs.app import THREADS, announce
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.registry import known_kinds
 from oktivo.jobs.running import beat, count_running_here, this_attempt
-from oktivo.storage import with_connection
+from oktivo.storage import purge, with_connection
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +49,7 @@ def purge_jobs() -> int:
     """Delete old jobs. The latest of each kind stays: it shows that its period has had its run."""
     latest = Job.unscoped.values("kind").annotate(latest=Max("id")).values_list("latest", flat=True)
     old = Job.unscoped.filter(finished_at__lt=timezone.now() - RETENTION)
-    old = old.exclude(id__in=list(latest))
-    purged = 0
-    while job_ids := list(old.values_list("id", flat=True)[:BATCH]):
-        purged += Job.unscoped.filter(id__in=job_ids).delete()[0]
-    return purged
+    return purge(old.exclude(id__in=list(latest)))
 
 
 def _tick_until(stop: threading.Event) -> None:

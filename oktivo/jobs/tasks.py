@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from oktivo.core.jsonvalue import Json
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from oktivo.jobs.schedule import purge_jobs
 
 
-@job("purge_jobs", every=timedelta(hours=1))
-def purge_old_jobs(_: Job) -> Json:
-    return {"purged": purge_jobs()}
+@job("jobs.purge", every=timedelta(hours=1))
+def purge_old_jobs(_: Job) -> int:
+    return purge_jobs()
