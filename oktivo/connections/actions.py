@@ -9,7 +9,7 @@ from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import owner_for
 from oktivo.connections.models import Connection
 from oktivo.connections.sealing import seal
-from oktivo.connections.selectors import get_connection
+from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_target, clean_origins
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.errors import Conflict, Forbidden, Invalid
@@ -36,7 +36,7 @@ def create_connection(actor: Actor, *, fields: JsonObject) -> Connection:
 
 @action
 def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) -> Connection:
-    connection = _get_changeable(actor, connection_id)
+    connection = get_changeable(actor, connection_id)
     stored = {
         "name": connection.name,
         "origins": connection.origins,
@@ -50,7 +50,7 @@ def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) 
 
 @action
 def delete_connection(actor: Actor, *, connection_id: str) -> None:
-    connection = _get_changeable(actor, connection_id)
+    connection = get_changeable(actor, connection_id)
     if users := list_users_of(connection):
         raise Conflict(f"This connection is used by {_names(users)}")
     record(
@@ -85,14 +85,6 @@ def keep_private(actor: Actor, stored: Connection | None, credential: Credential
         return stored
     _store(stored, credential.auth)
     return stored
-
-
-def _get_changeable(actor: Actor, connection_id: str) -> Connection:
-    actor.require(Scope.TOOLS_WRITE)
-    connection = get_connection(actor, connection_id)
-    if not actor.can_change(connection.customer_id):
-        raise Forbidden("Only an org admin can change an organization-wide connection")
-    return connection
 
 
 def _save(

@@ -1,6 +1,6 @@
 from django.db.models import QuerySet
 
-from oktivo.accounts.access import Actor
+from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.selectors import found
 from oktivo.connections.models import Connection
 from oktivo.core.errors import Forbidden, Invalid
@@ -13,6 +13,14 @@ def list_connections(actor: Actor) -> QuerySet[Connection]:
 
 def get_connection(actor: Actor, connection_id: str) -> Connection:
     return found(list_connections(actor), connection_id, "Connection")
+
+
+def get_changeable(actor: Actor, connection_id: str) -> Connection:
+    actor.require(Scope.TOOLS_WRITE)
+    connection = get_connection(actor, connection_id)
+    if not actor.can_change(connection.customer_id):
+        raise Forbidden("Only an org admin can change an organization-wide connection")
+    return connection
 
 
 def get_attachable(actor: Actor, connection_id: str) -> Connection:

@@ -11,9 +11,8 @@ from django.urls import reverse
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.connections.actions import create_connection, delete_connection, update_connection
-from oktivo.connections.selectors import get_connection, list_connections
+from oktivo.connections.selectors import get_changeable, list_connections
 from oktivo.console.pages.presenting import customer_choices, finish, show_form
-from oktivo.core.errors import Forbidden
 from oktivo.web.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
@@ -66,9 +65,7 @@ def show_connections(request: ActorRequest) -> HttpResponse:
 @page(Scope.TOOLS_WRITE, methods=FORM)
 def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpResponse:
     actor = request.actor
-    stored = get_connection(actor, connection_id) if connection_id else None
-    if stored and not actor.can_change(stored.customer_id):
-        raise Forbidden("Only an org admin can change an organization-wide connection")
+    stored = get_changeable(actor, connection_id) if connection_id else None
     form = ConnectionForm(posted(request))
     auth = AuthForm(posted(request), stored=stored.public_auth if stored else None)
     auth.fields["type"].initial = "bearer"
