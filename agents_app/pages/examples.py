@@ -1,12 +1,12 @@
 """Snippets for a page: at this server's address, and calling a real tool with made-up arguments."""
 
-from django.conf import settings
 from django.http import HttpRequest
 
 from agents_app.gateway.snippets import Snippet, list_snippets
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.spec import ToolSpec
+from oktivo.web.pages import site_url
 
 _FORMATS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "ana@example.com"}
 
@@ -17,8 +17,7 @@ def write_snippets(
     call: JsonObject = {}
     if tool:
         call = {"tool_name": tool.tool_name, "arguments": _make_up(tool.parameter_schema)}
-    base_url = settings.PUBLIC_URL or request.build_absolute_uri("/")
-    return list_snippets(agent_id, base_url, key or KEY_PLACEHOLDER, **call)
+    return list_snippets(agent_id, site_url(request), key or KEY_PLACEHOLDER, **call)
 
 
 def _make_up(rules: Json) -> Json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Literal, TypeVar, cast
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
@@ -19,6 +20,7 @@ from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.web.envelope import failure_headers
 
 View = TypeVar("View", bound=Callable[..., HttpResponseBase])
+Audience = Literal["anyone", "user", "admin", "superadmin"]
 Level = Literal["success", "info", "warning", "error"]
 
 FORM = ("GET", "POST")
@@ -36,7 +38,7 @@ class PageRules:
     scope: Scope | None
     feature: Feature | None
     methods: Sequence[str]
-    role: Literal["anyone", "user", "admin", "superadmin"]
+    role: Audience
 
     def check(self, request: ActorRequest) -> None:
         if ("GET" if request.method == "HEAD" else request.method) not in self.methods:
@@ -54,7 +56,7 @@ def page(
     feature: Feature | None = None,
     *,
     methods: Sequence[str] = ("GET",),
-    role: Literal["anyone", "user", "admin", "superadmin"] = "user",
+    role: Audience = "user",
 ) -> Callable[[View], View]:
     """Declares a view's `PageRules`, which it keeps as `rules`."""
     rules = PageRules(scope, feature, methods, role)
@@ -84,6 +86,11 @@ def toast(request: HttpRequest, text: str, level: Level = "success") -> None:
 def go(request: ActorRequest, url: str) -> HttpResponse:
     """Loads another page whole, also when htmx asked."""
     return HttpResponseClientRedirect(url) if request.htmx else HttpResponseRedirect(url)
+
+
+def site_url(request: HttpRequest) -> str:
+    """Where others reach this server."""
+    return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
 
 
 def paginate(request: HttpRequest, rows: QuerySet[M], size: int = 50) -> Page[M]:

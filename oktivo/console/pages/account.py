@@ -17,7 +17,7 @@ from oktivo.accounts.selectors import find_active_user
 from oktivo.core.errors import NotFound
 from oktivo.jobs.actions import enqueue
 from oktivo.web.forms import Form, posted
-from oktivo.web.pages import FORM, POST, ActorRequest, go, page, toast
+from oktivo.web.pages import FORM, POST, ActorRequest, go, page, site_url, toast
 
 _SECONDS_BETWEEN_MAILS = 60
 
@@ -76,9 +76,8 @@ def ask_for_reset(request: ActorRequest) -> HttpResponse:
     if not form.is_valid():
         return render(request, "account/forgot.html", {"form": form})
     email = form.cleaned_data["email"]
-    site = settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
     if cache.add(f"reset:{email}", True, _SECONDS_BETWEEN_MAILS):
-        enqueue("password.reset", {"email": email, "site": site})
+        enqueue("password.reset", {"email": email, "site": site_url(request)})
     return render(request, "account/reset_sent.html")
 
 

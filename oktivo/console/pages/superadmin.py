@@ -14,10 +14,6 @@ from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate, toast
 
 
-class SearchForm(Form):
-    q = forms.CharField(required=False)
-
-
 class OrganizationForm(Form):
     name = forms.CharField(max_length=200)
     email = forms.EmailField(label="Its first admin's email address")
@@ -32,8 +28,7 @@ class OrganizationForm(Form):
 
 @page(role="superadmin")
 def show_organizations(request: ActorRequest) -> HttpResponse:
-    search = SearchForm(request.GET)
-    q = search.cleaned_data["q"] if search.is_valid() else ""
+    q = request.GET.get("q", "").strip()
     matching = list_organizations(request.actor).filter(name__icontains=q).order_by("name", "id")
     context = {"page": paginate(request, matching), "features": FEATURES, "q": q}
     return render(
