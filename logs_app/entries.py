@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from logs_app.incidents import track_incidents
-from logs_app.models import CallLog, Incident
+from logs_app.models import IN_CONVERSATION, CallLog, Incident
 from oktivo.core.cutting import cut_result, cut_text
 from oktivo.core.http import Header
 from oktivo.core.ids import first_id_at
@@ -80,7 +80,7 @@ def amend_log(
 
 
 def erase_logs(agent_id: str, conversation_id: str) -> None:
-    logs = CallLog.unscoped.filter(conversation_id__gt="", conversation_id=conversation_id)
+    logs = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=conversation_id)
     logs.filter(agent_id=agent_id).delete()
 
 
