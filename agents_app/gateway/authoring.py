@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 from starlette.types import ASGIApp
 
-from agents_app.gateway.chat import ToolOutput, TurnFailed, talk
+from agents_app.gateway.chat_turns import ToolOutput, TurnFailed, talk
 from agents_app.gateway.doors import Visit
 from agents_app.gateway.mcp_exchange import Offer, ToolRequest, exchange
 from agents_app.selectors import get_agent

@@ -12,7 +12,7 @@ from django.http import QueryDict, StreamingHttpResponse
 from django.template.loader import render_to_string
 
 from agents_app.chat.events import Event
-from agents_app.gateway.chat import open_turn
+from agents_app.gateway.chat_turns import open_turn
 from agents_app.playground.caller import SOURCE, read_caller, read_version
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
