@@ -8,7 +8,8 @@ from django.shortcuts import render
 
 from logs_app.entries import Scrubber
 from logs_app.models import CallLog
-from logs_app.pages.tabs import list_waiting, present_tabs
+from logs_app.pages.tabs import present_tabs
+from logs_app.pages.waiting import list_waiting
 from logs_app.pages.wording import word_error
 from logs_app.selectors import get_log, list_logs
 from oktivo.accounts.access import Actor, Scope

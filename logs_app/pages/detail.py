@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from logs_app.models import CallLog
-from logs_app.pages.tabs import list_waiting
+from logs_app.pages.waiting import list_waiting
 from logs_app.pages.wording import SOURCES, word_error
 from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Actor, Feature, Scope

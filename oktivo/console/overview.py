@@ -7,7 +7,7 @@ from django.urls import path
 from agents_app.selectors import list_agents
 from logs_app.filters import LogFilter
 from logs_app.pages.figures import present_figures
-from logs_app.pages.tabs import list_waiting
+from logs_app.pages.waiting import list_waiting
 from logs_app.pages.wording import word_error
 from logs_app.search import search_logs
 from logs_app.selectors import list_open_incidents
