@@ -6,27 +6,23 @@ It fails if a write is sent twice or unrecorded, or if an answered call has no t
 """
 
 import asyncio
-import json
-import os
 import random
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import psycopg
 from aiohttp import ClientError, ClientSession, ClientTimeout, web
 
+from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
 from benchmarks.processes import free_port, run_postgres
 
-_OKTIVO = [sys.executable, "-m", "oktivo"]
 _AT_ONCE = 32
 # How many calls go out between both servers being up and one being killed.
 _RUN_UP = 3 * _AT_ONCE
@@ -93,7 +89,7 @@ class _Server:
             self._process.wait()
 
     def _launch(self) -> subprocess.Popen[bytes]:
-        command = [*_OKTIVO, "serve", "--port", str(self._port)]
+        command = [*OKTIVO, "serve", "--port", str(self._port)]
         with self._log.open("a") as output:
             self._process = subprocess.Popen(command, env=self._env, stdout=output, stderr=output)
         return self._process
@@ -205,13 +201,9 @@ async def run_faults(
 ) -> Findings:
     port = free_port()
     endpoint = f"http://127.0.0.1:{port}"
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OKTIVO_")} | {
-        "OKTIVO_DATA_DIR": str(folder),
-        "OKTIVO_DATABASE_URL": database_url,
-        "OKTIVO_ALLOWED_TARGETS": f"127.0.0.1:{port}",
-    }
+    env = make_environment(folder, database_url, endpoint)
     servers = [_Server(env, folder / f"server-{number}.log") for number in (1, 2)]
-    headers = {"Authorization": f"Bearer {_make_key(env)}"}
+    headers = {"Authorization": f"Bearer {make_key(env)}"}
     async with ClientSession(headers=headers, timeout=ClientTimeout(60)) as http:
         storm = _Storm(http, servers, seed)
         flaky = web.ServerRunner(web.Server(storm.answer), shutdown_timeout=0.1)
@@ -226,19 +218,9 @@ async def run_faults(
             for server in servers:
                 server.kill()
             await flaky.cleanup()
-    storm.findings.logs = _read_logs(database_url, folder / "oktivo.sqlite3")
+    rows = read_logs(env, "id, conversation_id, outcome")
+    storm.findings.logs = {log_id: (ref, outcome) for log_id, ref, outcome in rows}
     return storm.findings
-
-
-def _make_key(env: dict[str, str]) -> str:
-    setup = [*_OKTIVO, "setup", "--org", "Faults", "--email", "faults@example.com", "--json"]
-    return str(json.loads(subprocess.check_output(setup, env=env))["apiKey"])
-
-
-def _read_logs(url: str, file: Path) -> dict[str, tuple[str, str]]:
-    with closing(psycopg.connect(url) if url else sqlite3.connect(file)) as database:
-        rows = database.execute("SELECT id, conversation_id, outcome FROM logs_app_calllog")
-        return {log_id: (ref, outcome) for log_id, ref, outcome in rows}
 
 
 def main() -> None:

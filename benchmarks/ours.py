@@ -1,42 +1,29 @@
 """Oktivo with its defaults, set up as a user would: key check, validation, guard, committed log."""
 
 import json
-import os
-import sqlite3
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import httpx
-import psycopg
 
+from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
 from benchmarks.load import Product, Request
 from benchmarks.mcp_calls import mcp_request
 from benchmarks.processes import PRODUCT_CORE, free_port, pinned, run_server
 from benchmarks.work import ARGUMENTS, CALL, CONVERSATION, DESCRIPTION, SCHEMA, TOOLS, WRITE, Work
 
-_OKTIVO = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
-
 
 @contextmanager
 def run_oktivo(folder: Path, endpoint: str, database_url: str = "") -> Iterator[Product]:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OKTIVO_")}
-    env |= {
-        "OKTIVO_DATA_DIR": str(folder / "oktivo"),
-        "OKTIVO_DATABASE_URL": database_url,
-        "OKTIVO_ALLOWED_TARGETS": endpoint.removeprefix("http://"),
-    }
-    setup = [*_OKTIVO, "setup", "--org", "Benchmark", "--email", "admin@example.com", "--json"]
-    authorization = f"Bearer {json.loads(subprocess.check_output(setup, env=env))['apiKey']}"
+    env = make_environment(folder / "oktivo", database_url, endpoint)
+    authorization = f"Bearer {make_key(env)}"
     port = free_port()
-    command = pinned(PRODUCT_CORE, *_OKTIVO, "serve", "--port", port)
+    command = pinned(PRODUCT_CORE, *OKTIVO, "serve", "--port", port)
     with run_server(command, port, folder / "oktivo.log", env) as pid:
         agent = _add_agent(f"http://127.0.0.1:{port}/api/v1", authorization, endpoint)
-        count_logs = partial(_count_logs, database_url, folder / "oktivo/oktivo.sqlite3")
-        yield Product(pid, partial(_request, agent, authorization), count_logs)
+        yield Product(pid, partial(_request, agent, authorization), partial(_count_logs, env))
 
 
 def _add_agent(url: str, authorization: str, endpoint: str) -> str:
@@ -70,8 +57,6 @@ def _request(agent: str, authorization: str, work: Work) -> Request:
     return Request(f"{agent}/invoke", headers, json.dumps(call))
 
 
-def _count_logs(database_url: str, sqlite_file: Path) -> int:
-    database = psycopg.connect(database_url) if database_url else sqlite3.connect(sqlite_file)
-    with closing(database):
-        [(count,)] = database.execute("SELECT count(*) FROM logs_app_calllog").fetchall()
+def _count_logs(env: dict[str, str]) -> int:
+    [(count,)] = read_logs(env, "count(*)")
     return int(count)

@@ -11,7 +11,7 @@ from statistics import median, quantiles
 
 from aiohttp import ClientSession
 
-from benchmarks.wide.install import OKTIVO
+from benchmarks.instance import OKTIVO
 from benchmarks.wide.timing import LIVE_MS, Row, time_once
 from benchmarks.wide.world import World
 from benchmarks.work import ARGUMENTS, READ, WRITE

@@ -15,10 +15,9 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
+from benchmarks.instance import OKTIVO, ROOT
 from benchmarks.processes import free_port, run_postgres, run_server
 
-ROOT = Path(__file__).parents[2]
-OKTIVO = [sys.executable, str(ROOT / "manage.py")]
 INTERNAL_SECRET = "internal-secret-for-the-benchmark"
 
 _SMALL = ["--logs", "1000", "--tools", "50", "--agents", "10"]
