@@ -50,7 +50,7 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *filter(None, [_public.hostn
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _public.scheme == "https" else 0
-DATA_UPLOAD_MAX_MEMORY_SIZE = None  # `oktivo.asgi` has refused what is too large by then
+DATA_UPLOAD_MAX_MEMORY_SIZE = None  # `oktivo.server` has refused what is too large by then
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],

@@ -39,7 +39,7 @@ class JsonTextField(models.Field[Any, Any]):
 
 
 def with_connection(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Use the ORM on a thread of our own, where no request cycle tidies up after us."""
+    """Uses the ORM on a thread of our own, where no request cycle tidies up after us."""
     try:
         return work(*args, **kwargs)
     finally:

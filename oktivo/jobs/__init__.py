@@ -1,0 +1,1 @@
+"""Background jobs and their schedule, kept in the database and run by Celery."""

@@ -24,7 +24,7 @@ _kinds: dict[str, Kind] = {}
 
 
 def job(kind: str, every: timedelta | None = None, rerun: bool = True) -> Callable[[Work], Work]:
-    """Declare a kind of job. What the function returns is the job's result.
+    """Declares a kind of job. What the function returns is the job's result.
 
     With `every`, it runs once in each such period, however many processes there are. If its process
     dies it starts again, so pass `rerun=False` for work that must not happen twice.

@@ -38,7 +38,7 @@ def count_running_here() -> int:
 
 
 def beat() -> None:
-    """Show that the jobs in this process are alive."""
+    """Shows that the jobs in this process are alive."""
     if job_ids := [job_id for job_id, _ in _running_here.copy()]:
         Job.unscoped.filter(id__in=job_ids, state=State.RUNNING).update(heartbeat_at=timezone.now())
 

@@ -24,7 +24,7 @@ from oktivo.storage import purge, with_connection
 logger = logging.getLogger(__name__)
 
 TICK = timedelta(seconds=2)
-# Well past the 10 s that a heartbeat may wait for SQLite's write lock.
+# Well past the 5 s that a heartbeat may wait for SQLite's write lock.
 SILENCE_OF_THE_DEAD = timedelta(seconds=30)
 # A job that keeps killing its process must not do so for ever.
 MAX_ATTEMPTS = 3
@@ -46,7 +46,7 @@ def running_schedule() -> Iterator[None]:
 
 
 def purge_jobs() -> int:
-    """Delete old jobs. The latest of each kind stays: it shows that its period has had its run."""
+    """The latest of each kind stays: it shows that its period has had its run."""
     latest = Job.unscoped.values("kind").annotate(latest=Max("id")).values_list("latest", flat=True)
     old = Job.unscoped.filter(finished_at__lt=timezone.now() - RETENTION)
     return purge(old.exclude(id__in=list(latest)))

@@ -18,7 +18,7 @@ _ALONE = {"without_gossip": True, "without_heartbeat": True, "without_mingle": T
 
 @contextmanager
 def embedded_worker() -> Iterator[None]:
-    """Run jobs on threads of this process, unless Redis and `oktivo worker` do that."""
+    """Runs jobs on threads of this process, unless Redis and `oktivo worker` do that."""
     if settings.REDIS_URL:
         yield
         return
@@ -38,7 +38,7 @@ def embedded_worker() -> Iterator[None]:
 
 
 def run_worker() -> int:
-    """Run jobs from Redis until a signal says stop. Returns the exit code."""
+    """Runs jobs from Redis until a signal says stop. Gives the exit code."""
     known_kinds()
     worker = app.Worker(quiet=True, **_ALONE)
     with running_schedule():

@@ -1,1 +1,1 @@
-"""What the doors share: the envelope, error mapping, paging and page helpers."""
+"""What the doors share: the envelope, error mapping, paging, pages and forms."""

@@ -1,5 +1,3 @@
-"""`oktivo worker`"""
-
 from typing import Any
 
 from django.conf import settings
@@ -10,7 +8,7 @@ from oktivo.jobs.worker import run_worker
 
 
 class Command(BaseCommand):
-    help = "Run background jobs and the schedule from Redis."
+    help = "Migrates the database, then runs jobs and the schedule from Redis."
     requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
