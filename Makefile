@@ -12,7 +12,8 @@ run: $(VENV)/.runtime
 	@exec $(BIN)/oktivo serve --demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -p tests.no_skips --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -p tests.no_skips --numprocesses 4 --dist loadfile \
+		--no-loadscope-reorder $(ARGS)
 
 # Django's checks load the settings, which would otherwise make a data directory here.
 lint: export OKTIVO_DATA_DIR := $(VENV)/lint-data

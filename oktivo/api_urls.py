@@ -4,8 +4,6 @@ from oktivo.console.api import reference
 
 urlpatterns = [
     path("", include("oktivo.console.api.urls")),
-    path("", include("tools_app.api.imports")),
-    path("", include("tools_app.api.mcp_servers")),
     path("", include("tools_app.api.urls")),
     path("", include("agents_app.api.urls")),
     path("", include("logs_app.api")),

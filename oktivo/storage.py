@@ -17,7 +17,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 M = TypeVar("M", bound=models.Model)
 
-_ROWS_PER_STATEMENT = 200
+# The driver caches a statement for each size, with the rows that it last held.
+_ROWS_PER_STATEMENT = 32
 # On SQLite, live calls wait for each batch, and for several times as long as it takes.
 _ROWS_PER_PURGE = {"sqlite": 50, "postgresql": 500}
 # SQLite's longest sleep between tries is 0.1 s.

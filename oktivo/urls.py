@@ -8,6 +8,7 @@ urlpatterns = [
     path("", include("oktivo.console.overview")),
     path("", include("tools_app.mcp_servers.pages.urls")),
     path("", include("tools_app.pages.urls")),
+    path("", include("tools_app.importing.pages.urls")),
     path("", include("tools_app.history_pages.urls")),
     path("", include("agents_app.pages.urls")),
     path("", include("agents_app.playground.urls")),

@@ -8,6 +8,13 @@ from tests.tenants import Api, Tenant
 
 pytest_plugins = ["tests.browser", "tests.redis_server"]
 
+QUICK = ("api", "client", "core", "history", "importers", "outbound")
+
+
+def pytest_collection_modifyitems(items):
+    """Quick tests go last, so that no worker is left alone with a long one at the end."""
+    items.sort(key=lambda item: item.path.parent.name in QUICK)
+
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker, django_db_modify_db_settings):

@@ -109,7 +109,6 @@ def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
         placeholder.path[0]
         for tool in tools
         if agent.spec.variables and tool.spec.base_url
-        if tool.spec.headers or tool.spec.query or "?" in tool.spec.full_url
         for placeholder in RequestTemplate(tool.spec).sent_as_credentials
         if placeholder.source == "variable"
     }

@@ -43,6 +43,16 @@ class FixedParams:
                 fixed[name] = value
         return values
 
+    def trace(self, placeholders: list[Placeholder], names: set[str]) -> list[Placeholder]:
+        """The placeholders, with all that feed them, or these names, through fixed parameters."""
+        traced = list(placeholders)
+        reached = names | {p.path[0] for p in traced if p.source == "fixed"}
+        for name, found in reversed(self.placeholders.items()):
+            if name in reached:
+                traced += found
+                reached |= {p.path[0] for p in found if p.source == "fixed"}
+        return traced
+
     def _is_sent(self, name: str, value: object) -> bool:
         return value is not ABSENT and (value is not None or name in self._send_null)
 
@@ -76,12 +86,14 @@ class RequestTemplate:
             self._leftovers_in_url = self.method == "GET"
         self._keep_user_secrets_out_of(in_url)
         # A variable or saved value that is sent as a credential is as secret as one.
-        self.sent_as_credentials = tuple(
+        named = [
             placeholder
             for name, template in self._headers + self._url.query_templates
             if names_a_credential(name)
             for placeholder in template.placeholders
-        )
+        ]
+        fixed_keys = set(filter(names_a_credential, spec.fixed_params))
+        self.sent_as_credentials = self.fixed.trace(named, fixed_keys)
 
     @property
     def unsent_parameters(self) -> list[str]:
@@ -128,14 +140,8 @@ class RequestTemplate:
 
     def _keep_user_secrets_out_of(self, in_url: list[Placeholder]) -> None:
         """URLs end up in access logs and proxies."""
-        reaching = {p.path[0] for p in in_url if p.source == "fixed"}
-        if self._leftovers_in_url:
-            reaching |= self._spec.fixed_params.keys() - self._used
-        for name, found in reversed(self.fixed.placeholders.items()):
-            if name in reaching:
-                in_url += found
-                reaching |= {p.path[0] for p in found if p.source == "fixed"}
-        for placeholder in in_url:
+        leftovers = self._spec.fixed_params.keys() - self._used if self._leftovers_in_url else set()
+        for placeholder in self.fixed.trace(in_url, leftovers):
             if placeholder.is_user_secret:
                 fields = {"query": self._spec.query, "fixedParams": self._spec.fixed_params}
                 field = next((k for k, v in fields.items() if placeholder.name in str(v)), "path")

@@ -221,9 +221,12 @@ def test_a_key_in_a_user_name_is_not_revealed_by_a_new_password(api, endpoint):
     assert (response.status_code, CORE in response.text) == (400, False)
 
 
-def test_a_variable_that_is_sent_as_a_credential_is_masked(api, agent, endpoint):
+@pytest.mark.parametrize(
+    "fields", [{"path": "/?api_key={{key}}"}, {"fixedParams": {"api_key": "{{key}}"}}]
+)
+def test_a_variable_that_is_sent_as_a_credential_is_masked(api, agent, endpoint, fields):
     endpoint.handler = echo(200)
-    api.add_tool(endpoint.url, agent, path="/?api_key={{key}}")
+    api.add_tool(endpoint.url, agent, **fields)
     result = api.invoke(agent, variables={"key": KEY})
     assert CORE not in str([result, api.log(result)])
 

@@ -1,7 +1,6 @@
 """Tools from a cURL command or an OpenAPI document. Nothing is saved."""
 
 from django.conf import settings
-from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -74,9 +73,3 @@ class OpenApiView(ApiView):
         response = Response(headers={"Content-Type": "application/json"})
         response.content = b'{"success":true,"data":%b}' % data
         return response
-
-
-urlpatterns = [
-    path("dynamic-tools/import/curl", CurlView.as_view()),
-    path("shared-tools/import/openapi", OpenApiView.as_view()),
-]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from django.urls import path
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -105,10 +104,3 @@ def _present(actor: Actor, servers: Sequence[McpServer]) -> list[JsonObject]:
         }
         for server in servers
     ]
-
-
-urlpatterns = [
-    path("mcp-servers", ServersView.as_view()),
-    path("mcp-servers/<server_id>", ServerView.as_view()),
-    path("mcp-servers/<server_id>/sync", SyncView.as_view()),
-]

@@ -1,16 +1,12 @@
-from django.urls import include, path
+from django.urls import path
 
 from tools_app.history_pages import deleted, revisions
 
-_HISTORY = [
+app_name = "history"
+urlpatterns = [
     path("tools/deleted", deleted.show_deleted, name="deleted"),
     path("tools/deleted/<tool_id>/restore", deleted.undelete, name="undelete"),
     path("tools/deleted/<tool_id>/switch", deleted.switch, name="switch"),
     path("tools/<tool_id>/history", revisions.show_history, name="revisions"),
     path("tools/<tool_id>/history/restore", revisions.restore, name="restore"),
-]
-
-urlpatterns = [
-    path("", include("tools_app.importing.pages.urls")),
-    path("", include((_HISTORY, "history"))),
 ]

@@ -7,7 +7,7 @@ from oktivo.connections.sealing import SealedField
 
 CLAIM_LIFETIME = timedelta(hours=24)
 # The time that a write's own process has, after the deadline, to record how it ended.
-_SETTLING_TIME = timedelta(seconds=1)
+SETTLING_TIME = timedelta(seconds=1)
 
 
 class Claim(Row):
@@ -54,7 +54,7 @@ class Claim(Row):
 
     def state_at(self, now: datetime) -> str:
         """Time alone moves a claim on, so a crash needs no recovery step."""
-        if self.state == "running" and now > self.ends_at + _SETTLING_TIME:
+        if self.state == "running" and now > self.ends_at + SETTLING_TIME:
             return "unknown"
         return "expired" if self.state == "held" and now > self.ends_at else self.state
 

@@ -69,9 +69,10 @@ def describe(run: Run, ending: Ending) -> JsonObject:
     scrub = scrubber_for(run)
     response = shown_response(run, scrub)
     is_whole_reply = run.content and ending.result is run.content.value
+    arguments, request = _shown_input(run, scrub)
     return {
-        "arguments": scrub.value(_shown_arguments(run)),
-        "request": _shown_request(run, scrub),
+        "arguments": arguments,
+        "request": request,
         "response": response,
         "result": response["body"] if response and is_whole_reply else scrub.value(ending.result),
         "reason": ending.detail and scrub.line(ending.detail),
@@ -90,6 +91,21 @@ def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
     if run.status is None:
         return None
     return {"status": run.status, "body": scrub.value(run.content.value) if run.content else None}
+
+
+def _shown_input(run: Run, scrub: Scrubber) -> tuple[Json, JsonObject | None]:
+    """A write is described before it is sent and after. Unless we learn a secret, these stand."""
+    if run.request and run.shown_input and run.shown_input[0] is scrub.redactor:
+        _, arguments, request = run.shown_input
+    else:
+        arguments, built = scrub.value(_shown_arguments(run)), _shown_request(run, scrub)
+        if built is None:
+            return arguments, None
+        request = built
+        run.shown_input = (scrub.redactor, arguments, request)
+    if run.added_headers:
+        request = {**request, "headers": request["headers"] | scrub.headers(run.added_headers)}
+    return arguments, request
 
 
 def _shown_arguments(run: Run) -> Json:
@@ -115,7 +131,7 @@ def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
     return {
         "method": request.method,
         "url": scrub.line(request.url),
-        "headers": scrub.headers(request.headers + run.added_headers),
+        "headers": scrub.headers(request.headers),
         "body": None if request.body is None else scrub.body(request.body.decode()),
     }
 

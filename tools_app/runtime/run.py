@@ -65,6 +65,8 @@ class Run:
     request: PreparedRequest | None = None
     # Headers of ours, such as the idempotency key, as the last attempt sent them.
     added_headers: tuple[Header, ...] = ()
+    # The arguments and the request as they were first shown, and what they were scrubbed with.
+    shown_input: tuple[Redactor, Json, JsonObject] | None = None
     attempts: list[JsonObject] = field(default_factory=list)
     status: int | None = None
     content: Content | None = None
