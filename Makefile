@@ -3,6 +3,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+TEST_WORKERS ?= 4
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
@@ -12,7 +13,7 @@ run: $(VENV)/.runtime
 	@exec $(BIN)/oktivo serve --demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -p tests.no_skips --numprocesses 4 --dist loadfile \
+	$(BIN)/python -m pytest -p tests.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
 
 # Django's checks load the settings, which would otherwise make a data directory here.
