@@ -21,32 +21,34 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import AddrInfoType, ClientRequest, ClientTimeout, TCPConnector
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.tracing import Trace
+from yarl import URL
 
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
 
 _KEEPALIVE_SECONDS = 15
 # How long one connection is watched, once per endpoint, to learn whether it closes after replying.
 _PROBATION_SECONDS = 0.05
+_NO_TIMEOUT = ClientTimeout()
 
 
 @dataclass(slots=True)
 class Exchange:
     """One request's progress, shared between the sender and the connector."""
 
+    origin: str
     target: Target
     send_by: float
-    answer_by: float
     resendable: bool
-    timer: asyncio.Timeout
     sent: bool = False
     reused: bool = False
     blocked: Blocked | None = None
 
 
-# aiohttp passes no state of ours to a connector or a socket factory.
-current_exchange: ContextVar[Exchange] = ContextVar("exchange")
+# aiohttp passes no state of ours to a dial or a socket factory.
+_current_exchange: ContextVar[Exchange] = ContextVar("exchange")
 
 
 @dataclass(slots=True)
@@ -69,18 +71,19 @@ class GuardedConnector(TCPConnector):
         )
         self._idle_since: WeakKeyDictionary[object, float] = WeakKeyDictionary()
         self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
+        # aiohttp is told where to connect by a request, which it only reads.
+        self._request_to = lru_cache(maxsize=4096)(
+            lambda origin: ClientRequest("GET", URL(origin, encoded=True))
+        )
 
-    async def connect(
-        self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
-    ) -> Connection:
-        exchange = current_exchange.get()
+    async def take(self, exchange: Exchange) -> Connection:
+        """A connection to write on at once. From here on, the request counts as sent."""
+        _current_exchange.set(exchange)
         while True:
-            exchange.reused = False
-            connection = await super().connect(req, traces, timeout)
+            connection = await self.connect(self._request_to(exchange.origin), [], _NO_TIMEOUT)
             try:
                 idle_since = self._idle_since.get(connection.protocol)
                 fit = idle_since is None or await self._may_reuse(connection, idle_since, exchange)
-                # On a busy loop we can get here before the timer has had its turn.
                 if monotonic() >= exchange.send_by:
                     raise TimeoutError
             except BaseException:
@@ -91,8 +94,6 @@ class GuardedConnector(TCPConnector):
             connection.close()
         connection.add_callback(partial(self._note_idle, connection.protocol))
         exchange.sent, exchange.reused = True, idle_since is not None
-        if exchange.answer_by != exchange.send_by:
-            exchange.timer.reschedule(loop_time(exchange.answer_by))
         return connection
 
     def distrust(self, target: Target) -> None:
@@ -100,6 +101,12 @@ class GuardedConnector(TCPConnector):
         habits = self._habits_of(target)
         if habits.patience:
             habits.patience = None
+
+    async def _create_connection(
+        self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
+    ) -> ResponseHandler:
+        async with asyncio.timeout(_current_exchange.get().send_by - monotonic()):
+            return await super()._create_connection(req, traces, timeout)
 
     def _note_idle(self, protocol: object) -> None:
         self._idle_since[protocol] = monotonic()
@@ -172,15 +179,10 @@ class _GuardedResolver(AbstractResolver):
         await self._resolver.close()
 
 
-def loop_time(moment: float) -> float:
-    """A `time.monotonic()` value on the running loop's clock, which uvloop keeps for itself."""
-    return asyncio.get_running_loop().time() + moment - monotonic()
-
-
 def _open_socket(policy: AddressPolicy, address: AddrInfoType) -> socket.socket:
     """The last word on every dial, since IP literals and cached answers skip the resolver."""
     family, kind, proto, _, (host, *_) = address
-    exchange = current_exchange.get()
+    exchange = _current_exchange.get()
     try:
         policy.check_address(exchange.target, ip_address(host))
     except Blocked as blocked:

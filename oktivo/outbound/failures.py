@@ -4,10 +4,12 @@ import ssl
 from typing import Literal
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 
 from oktivo.outbound.addresses import Blocked
 
 Code = Literal["timeout", "connection_failed", "blocked_url", "response_too_large"]
+FAILURES = (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError, ValueError)
 
 
 class SendError(Exception):
@@ -43,7 +45,7 @@ def _describe(error: Exception) -> str:
             return "The endpoint refused the connection"
         case aiohttp.ClientConnectorError():
             return "The endpoint couldn't be reached"
-        case aiohttp.ClientResponseError():
+        case HttpProcessingError():
             return "The endpoint's reply isn't valid HTTP"
         case aiohttp.ClientPayloadError():
             return "The endpoint's reply was cut short or couldn't be decoded"

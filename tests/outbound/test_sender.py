@@ -8,6 +8,7 @@ import ssl
 import threading
 import time
 import tracemalloc
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx2
@@ -114,7 +115,77 @@ def test_a_request_goes_out_as_written_with_nothing_invented(endpoint, monkeypat
     (received,) = endpoint.requests
     assert (received.target, received.body, received.headers["x-name"]) == (target, b"\0", "Zoe")
     assert received.headers.get_all("User-Agent") == ["Oktivo"]
+    assert received.headers.get_all("Host") == [f"127.0.0.1:{endpoint.port}"]
     assert "Content-Type" not in received.headers
+
+
+def test_a_tools_headers_replace_the_defaults_and_may_repeat(endpoint):
+    send_one(endpoint.url, headers=(("user-agent", "Clinic"), ("X-Tag", "a"), ("X-Tag", "b")))
+    (received,) = endpoint.requests
+    assert received.target == "/"
+    assert received.headers.get_all("User-Agent") == ["Clinic"]
+    assert received.headers.get_all("X-Tag") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "length"),
+    [("GET", None, None), ("GET", b"ab", "2"), ("POST", None, "0"), ("DELETE", None, "0")],
+)
+def test_a_request_says_its_length_unless_it_is_a_plain_get(endpoint, method, body, length):
+    send_one(endpoint.url, method, body=body)
+    assert [(r.headers["Content-Length"], r.body) for r in endpoint.requests] == [
+        (length, body or b"")
+    ]
+
+
+@asynccontextmanager
+async def answering(raw, *, then_close):
+    """Writes `raw` once a request's head is in, and reads no more. Yields its URL and clients."""
+    clients = []
+
+    async def answer(reader, writer):
+        clients.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(raw)
+        if then_close:
+            writer.close()
+
+    server = await asyncio.start_server(answer, "127.0.0.1", 0)
+    yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", clients
+    server.close()
+    for client in clients:
+        client.close()
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\nhi",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+        b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi",
+        b"HTTP/1.1 200 OK\r\nSet-Cookie: " + b"x" * 30_000 + b"\r\nContent-Length: 2\r\n\r\nhi",
+    ],
+    ids=["ended by a close", "after interim replies", "with a long header"],
+)
+def test_an_unusual_reply_is_read(raw):
+    async def ask(sender):
+        async with answering(raw, then_close=True) as (url, _):
+            return await send(sender, url)
+
+    reply = with_sender(ask)
+    assert (reply.status, reply.body) == (200, b"hi")
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_reply_that_comes_before_the_body_is_written_ends_its_connection(run):
+    async def twice(sender):
+        raw = b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"
+        async with answering(raw, then_close=False) as (url, clients):
+            options = {"body": bytes(32_000_000), "resendable": True, "within": 5}
+            replies = [await send(sender, url, "PUT", **options) for _ in "12"]
+            return [reply.status for reply in replies], len(clients)
+
+    assert with_sender(twice, run=run) == ([413, 413], 2)
 
 
 def test_redirects_are_not_followed_and_cookies_not_kept(endpoint):
@@ -194,8 +265,10 @@ def test_hung_look_ups_and_silent_endpoints_hold_up_no_other(endpoint, monkeypat
         urls = [f"https://hung{n}.test" for n in range(40)] + [f"{endpoint.url}/slow"] * 110
         stuck = asyncio.gather(*(send(sender, url, within=60) for url in urls))
         await asyncio.sleep(0.1)
-        reply = await send(sender, f"http://quick.test:{endpoint.port}")
-        release.set()
+        try:
+            reply = await send(sender, f"http://quick.test:{endpoint.port}")
+        finally:
+            release.set()
         return reply, await stuck
 
     reply, (not_found, *_) = with_sender(crowd)
