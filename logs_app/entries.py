@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from logs_app.incidents import track_incidents
 from logs_app.models import IN_CONVERSATION, CallLog, Incident
+from oktivo.bulk import upsert
 from oktivo.core.cutting import cut_result, cut_text
 from oktivo.core.http import Header
 from oktivo.core.ids import first_id_at
@@ -16,7 +17,7 @@ from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
 from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor, mask_keys
-from oktivo.storage import purge, upsert
+from oktivo.storage import purge
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000

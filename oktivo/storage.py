@@ -1,24 +1,18 @@
 """Database plumbing that every app shares."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from operator import attrgetter
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import close_old_connections, connection, connections, models
-from django.db.models.base import ModelState
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
 
 P = ParamSpec("P")
 T = TypeVar("T")
-M = TypeVar("M", bound=models.Model)
 
-# The driver caches a statement for each size, with the rows that it last held.
-_ROWS_PER_STATEMENT = 32
 # On SQLite, live calls wait for each batch, and for several times as long as it takes.
 _ROWS_PER_PURGE = {"sqlite": 50, "postgresql": 500}
 # SQLite's longest sleep between tries is 0.1 s.
@@ -60,62 +54,6 @@ def leave_pool() -> None:
             CONN_HEALTH_CHECKS=True,
             STATEMENT_SECONDS=_STATEMENT_SECONDS_FOR_CALLS,
         )
-
-
-def new_row(model: type[M], **columns: Any) -> M:
-    """`model(**columns)` for the call path, at a fraction of its cost. Name every column."""
-    row = object.__new__(model)
-    row.__dict__ = columns
-    row._state = ModelState()
-    return row
-
-
-def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None:
-    """`bulk_create(update_conflicts=True)` for the call path, at a fraction of its cost.
-
-    Given `changing`, a row that exists has only those columns replaced, which spares its indexes.
-    """
-    if not rows:
-        return
-    database = connections["default"]
-    fields, read, head, tail = _upsert_plan(type(rows[0]), changing)
-    adapters = {
-        "DateTimeField": database.ops.adapt_datetimefield_value,
-        "JsonTextField": json_text,
-    }
-    adapted = [
-        (index, adapt)
-        for index, field in enumerate(fields)
-        if (adapt := adapters.get(type(field).__name__))
-    ]
-    # One statement may not touch a row twice.
-    rows = list({row.pk: row for row in rows}.values())
-    marks = f"({','.join(['%s'] * len(fields))})"
-    with database.cursor() as cursor:
-        for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-            chunk, parameters = rows[start : start + _ROWS_PER_STATEMENT], []
-            for row in chunk:
-                values = list(read(row))
-                for index, adapt in adapted:
-                    values[index] = adapt(values[index])
-                parameters += values
-            cursor.execute(f"{head} {','.join([marks] * len(chunk))} {tail}", parameters)
-
-
-@cache
-def _upsert_plan(
-    model: type[models.Model], changing: tuple[str, ...]
-) -> tuple[Sequence[Any], Any, str, str]:
-    fields = model._meta.concrete_fields
-    columns = [f'"{field.column}"' for field in fields]
-    replaced = changing or [field.column for field in fields if not field.primary_key]
-    updates = ",".join(f'"{column}"=excluded."{column}"' for column in replaced)
-    return (
-        fields,
-        attrgetter(*(field.attname for field in fields)),
-        f'INSERT INTO "{model._meta.db_table}" ({",".join(columns)}) VALUES',
-        f'ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {updates}',
-    )
 
 
 @contextmanager

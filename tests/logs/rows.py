@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from logs_app.models import CallLog
+from oktivo.bulk import upsert
 from oktivo.core.ids import new_id
-from oktivo.storage import upsert
 
 _DETAIL = dict.fromkeys(["arguments", "request", "response", "result"])
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
+from oktivo.bulk import upsert
 from oktivo.connections.actions import create_connection
 from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.core.errors import Conflict, Invalid
@@ -17,7 +18,6 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
-from oktivo.storage import upsert
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import NAME_TAKEN, apply_plan, next_revision, start_tool
 from tools_app.models import Link, Tool

@@ -3,10 +3,10 @@
 from dataclasses import fields
 from datetime import UTC, datetime
 
+from oktivo.bulk import new_row
 from oktivo.connections.sealing import seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, failed
-from oktivo.storage import new_row
 from tools_app.models import Claim
 from tools_app.runtime.recording import INTERRUPTED
 from tools_app.runtime.run import Call, Run

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
-from oktivo.storage import upsert
+from oktivo.bulk import upsert
 from tools_app.models import CallCount, Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.answers import open_call

@@ -9,9 +9,9 @@ from django.db import connection
 from agents_app.conversations import Change, apply_changes, conversation_key, forget
 from logs_app.entries import erase_logs, save_logs
 from logs_app.models import CallLog
+from oktivo.bulk import upsert
 from oktivo.core.ids import new_id
 from oktivo.core.results import Ending
-from oktivo.storage import upsert
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.recording import write_up
 from tools_app.runtime.run import Run

@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from logs_app.alerts import raise_alert
+from oktivo.bulk import new_row
 from oktivo.connections.sealing import digest
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import Json, comparable
 from oktivo.core.request import public_user
 from oktivo.core.results import CallResult, Ending, mark_already_done
-from oktivo.storage import new_row
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import Bid, Verdict, judge_bids, reload_claim

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 from logs_app.entries import Scrubber
 from logs_app.models import ENDPOINT_FAILURE, CallLog
+from oktivo.bulk import new_row
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.redaction import MASK, sensitive_redactor
 from oktivo.core.results import CallFailure, Ending, unknown
-from oktivo.storage import new_row
 from tools_app.runtime.preparing import masked_values
 from tools_app.runtime.run import Run
 
