@@ -17,7 +17,7 @@ from oktivo.outbound.failures import FAILURES, SendError, explain
 
 # Some endpoints send cookies and policies far past aiohttp's 8 KB.
 _MAX_HEADER_BYTES = 64 * 1024
-_DEFAULT_HEADERS = {"User-Agent": "Oktivo", **aiohttp.ClientRequest.DEFAULT_HEADERS}
+_DEFAULT_HEADERS = (("User-Agent", "Oktivo"), *aiohttp.ClientRequest.DEFAULT_HEADERS.items())
 
 
 class IncomingReply:
@@ -100,7 +100,7 @@ async def ask(
 
 
 def _headers(request: PreparedRequest, host: str) -> CIMultiDict[str]:
-    headers = CIMultiDict({"Host": host, **_DEFAULT_HEADERS})
+    headers = CIMultiDict([("Host", host), *_DEFAULT_HEADERS])
     headers.update(request.headers)
     if request.body is not None or request.method != "GET":
         headers["Content-Length"] = str(len(request.body or b""))
