@@ -17,7 +17,7 @@ from functools import lru_cache, partial
 from ipaddress import ip_address
 from ssl import SSLContext
 from time import monotonic
-from weakref import WeakKeyDictionary
+from typing import cast
 
 from aiohttp import AddrInfoType, ClientRequest, ClientTimeout, TCPConnector
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -27,6 +27,7 @@ from aiohttp.tracing import Trace
 from yarl import URL
 
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
+from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 
 _KEEPALIVE_SECONDS = 15
 # How long one connection is watched, once per endpoint, to learn whether it closes after replying.
@@ -69,7 +70,7 @@ class GuardedConnector(TCPConnector):
             socket_factory=partial(_open_socket, policy),
             ssl=ssl or True,
         )
-        self._idle_since: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+        self._factory = cast("partial[ResponseHandler]", partial(GuardedProtocol, loop=self._loop))
         self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
         # aiohttp is told where to connect by a request, which it only reads.
         self._request_to = lru_cache(maxsize=4096)(
@@ -82,8 +83,13 @@ class GuardedConnector(TCPConnector):
         while True:
             connection = await self.connect(self._request_to(exchange.origin), [], _NO_TIMEOUT)
             try:
-                idle_since = self._idle_since.get(connection.protocol)
-                fit = idle_since is None or await self._may_reuse(connection, idle_since, exchange)
+                protocol = protocol_of(connection)
+                idle_since = protocol.idle_since
+                fit = idle_since is None or (
+                    await self._may_reuse(connection, idle_since, exchange)
+                    # The pool doesn't ask again, and a stray reply would pass for this request's.
+                    and not protocol.should_close
+                )
                 if monotonic() >= exchange.send_by:
                     raise TimeoutError
             except BaseException:
@@ -92,7 +98,6 @@ class GuardedConnector(TCPConnector):
             if fit:
                 break
             connection.close()
-        connection.add_callback(partial(self._note_idle, connection.protocol))
         exchange.sent, exchange.reused = True, idle_since is not None
         return connection
 
@@ -107,9 +112,6 @@ class GuardedConnector(TCPConnector):
     ) -> ResponseHandler:
         async with asyncio.timeout(_current_exchange.get().send_by - monotonic()):
             return await super()._create_connection(req, traces, timeout)
-
-    def _note_idle(self, protocol: object) -> None:
-        self._idle_since[protocol] = monotonic()
 
     async def _may_reuse(self, connection: Connection, since: float, exchange: Exchange) -> bool:
         if exchange.sent:

@@ -98,7 +98,7 @@ class Sender:
                     if not exchange.reused or _was_partly_answered(error):
                         raise
                     self._connector.distrust(target)
-                    if not resendable or monotonic() >= send_by:
+                    if not resendable or monotonic() >= send_by or self._connector.closed:
                         raise
         except FAILURES as error:
             dial_failed = isinstance(error, aiohttp.ClientConnectorError)

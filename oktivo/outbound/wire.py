@@ -5,6 +5,7 @@ don't want: redirects, cookies, proxies, and sending GET, PUT and DELETE again b
 """
 
 import asyncio
+from functools import partial
 from time import monotonic
 
 import aiohttp
@@ -14,9 +15,12 @@ from multidict import CIMultiDict
 
 from oktivo.core.http import PreparedRequest
 from oktivo.outbound.failures import FAILURES, SendError, explain
+from oktivo.outbound.protocol import protocol_of
 
 # Some endpoints send cookies and policies far past aiohttp's 8 KB.
 _MAX_HEADER_BYTES = 64 * 1024
+# What a socket surely takes in one write.
+_SHORT_BODY_BYTES = 16 * 1024
 _DEFAULT_HEADERS = (("User-Agent", "Oktivo"), *aiohttp.ClientRequest.DEFAULT_HEADERS.items())
 
 
@@ -38,7 +42,6 @@ class IncomingReply:
         self._answer_by = answer_by
         self._max_bytes = max_bytes
         self._size = 0
-        content.on_eof(self._release)
 
     async def read_chunk(self) -> bytes:
         """The next piece of the decompressed body, or nothing at its end."""
@@ -63,12 +66,6 @@ class IncomingReply:
         # A connection whose reply was read to the end is back in the pool already.
         _hang_up(self._connection)
 
-    def _release(self) -> None:
-        if _is_still_writing(self._connection):
-            _hang_up(self._connection)
-        else:
-            self._connection.release()
-
 
 async def ask(
     connection: Connection,
@@ -79,8 +76,7 @@ async def ask(
     max_bytes: int,
 ) -> IncomingReply:
     """Writes the request, and waits for the reply's head. On failure it closes the connection."""
-    loop, protocol = asyncio.get_running_loop(), connection.protocol
-    assert protocol is not None
+    loop, protocol = asyncio.get_running_loop(), protocol_of(connection)
     timer = loop.call_later(answer_by - monotonic(), protocol.set_exception, TimeoutError())
     try:
         protocol.set_response_params(read_until_eof=True, max_field_size=_MAX_HEADER_BYTES)
@@ -96,6 +92,7 @@ async def ask(
         raise
     finally:
         timer.cancel()
+    content.on_eof(partial(_release, connection, head.code, len(request.body or b"")))
     return IncomingReply(connection, head, content, answer_by, max_bytes)
 
 
@@ -107,13 +104,20 @@ def _headers(request: PreparedRequest, host: str) -> CIMultiDict[str]:
     return headers
 
 
-def _is_still_writing(connection: Connection) -> bool:
+def _release(connection: Connection, status: int, body_bytes: int) -> None:
+    """Back to the pool, unless the next request could queue behind an unread body."""
     transport = connection.transport
-    return transport is not None and transport.get_write_buffer_size() > 0
+    # TLS hides what is left to write, so a refusal of a long body is taken to have come early.
+    refused_early = status >= 300 and body_bytes > _SHORT_BODY_BYTES
+    if transport is None or transport.get_write_buffer_size() or refused_early or status == 101:
+        _hang_up(connection)
+    else:
+        protocol_of(connection).rest()
+        connection.release()
 
 
 def _hang_up(connection: Connection) -> None:
-    # A plain close would wait, for good if need be, to write the rest of the request.
-    if connection.protocol is not None and _is_still_writing(connection):
+    # A plain close would wait to write the rest of the request, and for TLS's goodbye.
+    if connection.protocol is not None:
         connection.protocol.abort()
     connection.close()

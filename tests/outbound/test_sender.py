@@ -8,101 +8,20 @@ import ssl
 import threading
 import time
 import tracemalloc
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
 import uvloop
-from aiohttp.abc import AbstractResolver
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from oktivo.core.http import PreparedRequest
-from oktivo.outbound.addresses import AddressPolicy
-from oktivo.outbound.sender import Sender, SendError
 from oktivo.outbound.transport import GuardedTransport
 from tests.endpoint import Answer, Endpoint
-
-
-class StubResolver(AbstractResolver):
-    """Gives each list of addresses in turn."""
-
-    def __init__(self, *answers, delay=0):
-        self.answers = iter(answers)
-        self.delay = delay
-
-    async def resolve(self, host, port=0, family=0):
-        await asyncio.sleep(self.delay)
-        common = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
-        return [{"host": address, **common} for address in next(self.answers)]
-
-    async def close(self):
-        pass
-
-
-def with_sender(scenario, allowed=("127.0.0.1",), run=asyncio.run, **options):
-    async def main():
-        sender = Sender(AddressPolicy(allowed), **options)
-        try:
-            return await scenario(sender)
-        finally:
-            await sender.close()
-
-    return run(main())
-
-
-async def send(sender, url, method="GET", *, within=20, listen=0, resendable=False, **fields):
-    """The reply, or the error."""
-    send_by = time.monotonic() + within
-    try:
-        return await sender.send(
-            PreparedRequest(method, url, **fields),
-            send_by=send_by,
-            answer_by=send_by + listen,
-            resendable=resendable,
-        )
-    except SendError as error:
-        return error
-
-
-def send_one(*args, **options):
-    return with_sender(lambda sender: send(sender, *args, **options))
-
-
-def facts(error):
-    return error.code, error.sent, error.status
+from tests.outbound.sending import StubResolver, facts, send, send_one, with_sender
 
 
 def drip():
     while True:
         yield b" "
         time.sleep(0.01)
-
-
-@pytest.fixture
-def endpoint():
-    with Endpoint() as endpoint:
-        yield endpoint
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    """A self-signed key and certificate for clinic.test, in one file."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=clinic.test")
-    now, day = datetime.now(UTC), timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    names = x509.SubjectAlternativeName([x509.DNSName("clinic.test")])
-    signed = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path = tmp_path_factory.mktemp("tls") / "clinic.pem"
-    path.write_bytes(private + signed.public_bytes(pem))
-    return path
 
 
 def test_a_request_goes_out_as_written_with_nothing_invented(endpoint, monkeypatch):
@@ -117,6 +36,14 @@ def test_a_request_goes_out_as_written_with_nothing_invented(endpoint, monkeypat
     assert received.headers.get_all("User-Agent") == ["Oktivo"]
     assert received.headers.get_all("Host") == [f"127.0.0.1:{endpoint.port}"]
     assert "Content-Type" not in received.headers
+
+
+def test_a_host_outside_ascii_goes_out_in_punycode(endpoint):
+    url = f"http://Zahnärzte.test:{endpoint.port}?a=1#top"
+    with_sender(lambda sender: send(sender, url), resolver=StubResolver(["127.0.0.1"]))
+    assert [(r.headers["Host"], r.target) for r in endpoint.requests] == [
+        (f"xn--zahnrzte-3za.test:{endpoint.port}", "/?a=1")
+    ]
 
 
 def test_a_tools_headers_replace_the_defaults_and_may_repeat(endpoint):
@@ -136,56 +63,6 @@ def test_a_request_says_its_length_unless_it_is_a_plain_get(endpoint, method, bo
     assert [(r.headers["Content-Length"], r.body) for r in endpoint.requests] == [
         (length, body or b"")
     ]
-
-
-@asynccontextmanager
-async def answering(raw, *, then_close):
-    """Writes `raw` once a request's head is in, and reads no more. Yields its URL and clients."""
-    clients = []
-
-    async def answer(reader, writer):
-        clients.append(writer)
-        await reader.readuntil(b"\r\n\r\n")
-        writer.write(raw)
-        if then_close:
-            writer.close()
-
-    server = await asyncio.start_server(answer, "127.0.0.1", 0)
-    yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", clients
-    server.close()
-    for client in clients:
-        client.close()
-
-
-@pytest.mark.parametrize(
-    "raw",
-    [
-        b"HTTP/1.0 200 OK\r\n\r\nhi",
-        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
-        b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi",
-        b"HTTP/1.1 200 OK\r\nSet-Cookie: " + b"x" * 30_000 + b"\r\nContent-Length: 2\r\n\r\nhi",
-    ],
-    ids=["ended by a close", "after interim replies", "with a long header"],
-)
-def test_an_unusual_reply_is_read(raw):
-    async def ask(sender):
-        async with answering(raw, then_close=True) as (url, _):
-            return await send(sender, url)
-
-    reply = with_sender(ask)
-    assert (reply.status, reply.body) == (200, b"hi")
-
-
-@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
-def test_a_reply_that_comes_before_the_body_is_written_ends_its_connection(run):
-    async def twice(sender):
-        raw = b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"
-        async with answering(raw, then_close=False) as (url, clients):
-            options = {"body": bytes(32_000_000), "resendable": True, "within": 5}
-            replies = [await send(sender, url, "PUT", **options) for _ in "12"]
-            return [reply.status for reply in replies], len(clients)
-
-    assert with_sender(twice, run=run) == ([413, 413], 2)
 
 
 def test_redirects_are_not_followed_and_cookies_not_kept(endpoint):

@@ -1,0 +1,46 @@
+"""aiohttp's side of one connection, made safe against an endpoint that breaks HTTP."""
+
+from time import monotonic
+
+from aiohttp import ClientPayloadError, StreamReader
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+from aiohttp.http import RawResponseMessage
+
+
+class GuardedProtocol(ResponseHandler):
+    # None until it has carried a reply.
+    idle_since: float | None = None
+    # aiohttp forgets its own reference when we close the connection.
+    _body: StreamReader | None = None
+
+    def feed_data(self, data: tuple[RawResponseMessage, StreamReader], size: int = 0) -> None:
+        self._body = data[1]
+        super().feed_data(data, size)
+
+    def rest(self) -> None:
+        """Between requests. Any byte that arrives now sets `should_close`.
+
+        With a parser, aiohttp would queue stray replies without limit.
+        """
+        self.idle_since = monotonic()
+        self._body = self._parser = None
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        # Only the endpoint's own close can mark the end of a body.
+        if self.transport is None:
+            self._fail_body()
+        super().connection_lost(exc)
+        # After a malformed chunk, aiohttp leaves the reader waiting.
+        self._fail_body()
+        self._body = None
+
+    def _fail_body(self) -> None:
+        if self._body is not None and not self._body.is_eof():
+            self._body.set_exception(ClientPayloadError())
+
+
+def protocol_of(connection: Connection) -> GuardedProtocol:
+    protocol = connection.protocol
+    assert isinstance(protocol, GuardedProtocol)
+    return protocol

@@ -1,0 +1,192 @@
+"""Endpoints that bend HTTP, byte by byte: on both event loops, with and without TLS."""
+
+import asyncio
+import ssl
+from contextlib import suppress
+
+import pytest
+import uvloop
+
+from oktivo.outbound.sender import SendError
+from tests.outbound.sending import StubResolver, facts, send, with_sender
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n"
+
+
+def ok(body):
+    return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+
+
+class Peer:
+    """The endpoint's side, which a test plays by hand."""
+
+    def __init__(self, sender):
+        self.sender = sender
+        self.url = ""
+        self.lines = []
+        self._asked = asyncio.Queue()
+
+    async def serve(self, reader, writer):
+        self.lines.append(writer)
+        with suppress(OSError, EOFError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                self._asked.put_nowait(writer)
+                if head.startswith(b"PUT"):
+                    return  # Its body is left unread.
+
+    async def hear(self, sending):
+        """Starts a request. Returns its task and its connection, once its head is in."""
+        task = asyncio.create_task(sending)
+        return task, await asyncio.wait_for(self._asked.get(), 10)
+
+    def send(self, method="POST", **options):
+        return send(self.sender, self.url, method, **options)
+
+    async def answer(self, raw, **options):
+        task, line = await self.hear(self.send(**options))
+        line.write(raw)
+        return await task
+
+
+@pytest.fixture(params=["asyncio-http", "asyncio-https", "uvloop-http", "uvloop-https"])
+def play(request, certificate):
+    loop, scheme = request.param.split("-")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+
+    def play(scenario):
+        async def main(sender):
+            peer, tls = Peer(sender), context if scheme == "https" else None
+            server = await asyncio.start_server(peer.serve, "127.0.0.1", 0, ssl=tls)
+            peer.url = f"{scheme}://clinic.test:{server.sockets[0].getsockname()[1]}"
+            try:
+                return await scenario(peer)
+            finally:
+                server.close()
+                for line in peer.lines:
+                    line.transport.abort()
+
+        return with_sender(
+            main,
+            run=uvloop.run if loop == "uvloop" else asyncio.run,
+            resolver=StubResolver(["127.0.0.1"]),
+            ssl=ssl.create_default_context(cafile=certificate),
+        )
+
+    return play
+
+
+async def settle():
+    """Lets both ends hear what has been written."""
+    await asyncio.sleep(0.02)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\nhi",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + ok(b"hi"),
+        b"HTTP/1.1 200 OK\r\nSet-Cookie: " + b"x" * 30_000 + b"\r\nContent-Length: 2\r\n\r\nhi",
+    ],
+    ids=["ended by a close", "after interim replies", "with a long header"],
+)
+def test_an_unusual_reply_is_read(play, raw):
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send())
+        line.write(raw)
+        line.close()
+        return await task
+
+    reply = play(scenario)
+    assert (reply.status, reply.body) == (200, b"hi")
+
+
+@pytest.mark.parametrize(
+    ("pieces", "connections"),
+    [
+        ([ok(b"hi")], 1),
+        ([b"HTTP/1.1 204 No Content\r\n\r\n"], 1),
+        ([b"HTTP/1.1 304 Not Modified\r\nContent-Length: 20\r\n\r\n"], 1),
+        ([b"HTTP/1.1 101 Switching Protocols\r\n\r\n"], 2),
+        ([ok(b"hi") + ok(b"stray")], 2),
+        ([ok(b"hi"), ok(b"stray")], 2),
+        ([ok(b"hi")[:-1], b"i" + ok(b"stray")], 2),
+        ([ok(b"hi"), b"HTTP/1.1 2"], 2),
+    ],
+    ids=["200", "204", "304", "101", "two at once", "two in turn", "two entwined", "and a half"],
+)
+def test_a_request_gets_its_own_reply_whatever_came_before(play, pieces, connections):
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send())
+        for piece in pieces:
+            line.write(piece)
+            await settle()
+        assert not isinstance(await task, SendError)
+        return (await peer.answer(ok(b"own"), resendable=True)).body, len(peer.lines)
+
+    assert play(scenario) == (b"own", connections)
+
+
+def test_an_idle_connection_takes_in_no_flood(play):
+    async def scenario(peer):
+        await peer.answer(ok(b"hi"))
+        (line,), megabytes = peer.lines, 0
+        with suppress(TimeoutError):
+            while megabytes < 50:
+                line.write(ok(b"x" * 10_000) * 100)
+                await asyncio.wait_for(line.drain(), 0.1)
+                megabytes += 1
+        return megabytes
+
+    assert play(scenario) < 50
+
+
+def test_a_refusal_that_comes_before_the_body_is_written_ends_its_connection(play):
+    async def scenario(peer):
+        raw = b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n"
+        refusal = await peer.answer(raw, method="PUT", body=bytes(16_000_000))
+        return refusal.status, (await peer.answer(ok(b"own"), resendable=True)).body
+
+    assert play(scenario) == (413, b"own")
+
+
+@pytest.mark.parametrize("rest", [b"zz\r\n", b"2\r\nho\r\nzz\r\n"], ids=["alone", "after more"])
+def test_a_body_that_stops_being_http_fails_without_waiting_for_the_deadline(play, rest):
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send(within=3))
+        line.write(CHUNKED)
+        await settle()
+        line.write(rest)
+        return await task
+
+    assert facts(play(scenario)) == ("connection_failed", True, 200)
+
+
+@pytest.mark.parametrize(
+    "so_far", [b"", CHUNKED, b"HTTP/1.0 200 OK\r\n\r\nhal"], ids=["head", "chunk", "close"]
+)
+def test_shutting_down_fails_a_request_in_flight_and_sends_no_other(play, so_far):
+    async def scenario(peer):
+        await peer.answer(ok(b"hi"))
+        task, line = await peer.hear(peer.send(resendable=True, within=3))
+        line.write(so_far)
+        await settle()
+        await peer.sender.close()
+        error = await task
+        await settle()
+        return error.code, error.sent, len(peer.lines)
+
+    assert play(scenario) == ("connection_failed", True, 1)
+
+
+@pytest.mark.parametrize("so_far", [b"", CHUNKED], ids=["head", "chunk"])
+def test_a_cancelled_request_leaves_its_reply_to_no_other(play, so_far):
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send())
+        line.write(so_far)
+        await settle()
+        task.cancel()
+        await asyncio.wait([task])
+        return (await peer.answer(ok(b"own"), resendable=True)).body, len(peer.lines)
+
+    assert play(scenario) == (b"own", 2)
