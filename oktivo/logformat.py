@@ -14,19 +14,18 @@ from datetime import UTC, datetime
 
 from django.db import InterfaceError, OperationalError
 
-from oktivo.core.redaction import MASK
+from oktivo.core.redaction import MASK, SHORTEST_SECRET
 
 # What follows these is a token, or in asyncio's case a callback's arguments.
 _TELLTALES = re.compile(r"(/password/reset/)\S+|(Exception in callback [^(]*\().*")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)\S+@")
-_SHORTEST_SECRET = 8
 
 
 class Formatter(logging.Formatter):
     def __init__(self, as_json: bool, secrets: Sequence[str]) -> None:
         super().__init__()
         self._as_json = as_json
-        self._secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+        self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
 
     def format(self, record: logging.LogRecord) -> str:
         errors = list(_chain(record.exc_info[1] if record.exc_info else None))

@@ -189,7 +189,7 @@ class VoiceForm(StepForm):
         label="Allow tool use",
         required=False,
         help_text="Switched off, the agent has no tools at all, in pinned versions too.",
-        widget=forms.CheckboxInput({"class": "switch"}),
+        widget=forms.CheckboxInput({"class": "switch", "role": "switch"}),
     )
     narrowing = forms.ChoiceField(
         label="Available tools",

@@ -13,6 +13,7 @@ from logs_app.pages.waiting import list_waiting
 from logs_app.pages.wording import word_error
 from logs_app.selectors import get_log, list_logs
 from oktivo.accounts.access import Actor, Scope
+from oktivo.core.cutting import is_cut
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.redaction import sensitive_redactor
@@ -79,15 +80,15 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
         if log := logs.get(claim.id):
             hold = describe_hold(claim)
             arguments = _shown_arguments(log, tools.get(log.tool_id), hold["input"])
-            is_cut = arguments.keys() >= {"truncated", "leftOut", "result"}
-            arguments = arguments["result"] if is_cut else arguments
+            was_cut = is_cut(arguments)
+            arguments = arguments["result"] if was_cut else arguments
             rows.append(
                 {
                     "log": log,
                     "title": hold["displayName"],
                     "expires_at": hold["expiresAt"] if claim.state == "held" else None,
                     "cause": word_error(log.error),
-                    "is_cut": is_cut,
+                    "is_cut": was_cut,
                     "arguments": [(name, as_text(value)) for name, value in arguments.items()],
                 }
             )
