@@ -1,4 +1,4 @@
-"""Times every page, management route, importer, job and command, against the targets.
+"""Times the pages, forms, routes, chat, importers, jobs and commands, against the targets.
 
     python -m benchmarks.wide [--postgres [URL]] [--small] [--keep FOLDER] [--only PART]
 
@@ -15,10 +15,10 @@ import django
 
 from benchmarks.endpoint import run_endpoint
 from benchmarks.wide.install import open_install, serve
-from benchmarks.wide.remote import run_mcp_server
+from benchmarks.wide.remote import run_remote
 from benchmarks.wide.timing import READY_MS, Row, describe
 
-_PARTS = ("pages", "routes", "importers", "live", "commands")
+_PARTS = ("pages", "routes", "forms", "chat", "importers", "live", "purge", "commands")
 
 
 def main() -> None:
@@ -46,24 +46,26 @@ def _time_parts(
     folder: Path, seeded: dict[str, str], parts: Iterable[str]
 ) -> Iterator[tuple[str, Iterable[Row]]]:
     # These need Django, which needs the install.
-    from benchmarks.wide import background, routes
+    from benchmarks.wide import background, chat, forms, routes
     from benchmarks.wide.world import World
 
-    with run_endpoint(folder) as endpoint, run_mcp_server() as mcp:
+    with run_endpoint(folder) as endpoint, run_remote() as remote:
         with serve(folder) as server:
             ready = Row("`oktivo serve`, until ready", server.ready_ms, READY_MS)
             yield "Starting", [ready, *background.time_jobs()]
-            world = World(server.url, seeded, endpoint, mcp)
+            world = World(server.url, seeded, endpoint, remote)
             timers = {
                 "pages": routes.time_pages,
                 "routes": routes.time_routes,
+                "forms": forms.time_forms,
+                "chat": chat.time_chat,
                 "importers": background.time_importers,
                 "live": background.time_live_calls,
             }
             yield from ((p.capitalize(), timer(world)) for p, timer in timers.items() if p in parts)
-        if "live" in parts:
+        if "purge" in parts:
             with serve(folder, OKTIVO_LOG_RETENTION_DAYS="28") as server:
-                yield "Purge", background.time_purge(World(server.url, seeded, endpoint, mcp))
+                yield "Purge", background.time_purge(World(server.url, seeded, endpoint, remote))
     if "commands" in parts:
         yield "Commands", background.time_commands(folder)
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from aiohttp import ClientSession
+from django.db.models import F
 
 from benchmarks.instance import OKTIVO
+from benchmarks.wide.remote import RESTLESS, RESTLESS_TOOLS
 from benchmarks.wide.timing import LIVE_MS, Row, time_once
 from benchmarks.wide.world import World
 from benchmarks.work import ARGUMENTS, READ, WRITE
@@ -61,6 +63,8 @@ def time_live_calls(world: World) -> Iterator[Row]:
     yield _call_during("nothing else", world, partial(time.sleep, _LIVE_SECONDS))
     yield _call_during("an import", world, partial(_import, world, document))
     yield _call_during("saving 200 imported tools", world, partial(_save, world, world.add_draft()))
+    accept = _prepare_sync(world)
+    yield _call_during(f"accepting a sync of {RESTLESS_TOOLS} MCP tools", world, accept)
     yield _call_during("an export", world, partial(_export, world))
     yield _call_during("a migration", world, partial(_migrate, world))
     yield _describe_job("Job `tools.migrate`", "tools.migrate")
@@ -73,7 +77,9 @@ def time_purge(world: World) -> Iterator[Row]:
 
 
 def _describe_job(label: str, kind: str) -> Row:
-    job = Job.unscoped.filter(kind=kind).latest("id")
+    """The longest run, since the schedule may add one that finds nothing to do."""
+    ended = Job.unscoped.filter(kind=kind).exclude(state__in=UNFINISHED)
+    job = ended.order_by(F("started_at") - F("finished_at"))[0]
     if job.state != State.SUCCEEDED or not (job.started_at and job.finished_at):
         return Row(label, None, note=f"not timed: {job.state}. {job.error}")
     return Row(label, (job.finished_at - job.started_at).total_seconds() * 1000)
@@ -87,6 +93,13 @@ def _save(world: World, draft_id: str) -> None:
     picked = {"pick": list(range(200)), "connection": "none", "auth-type": "none"}
     if not world.site.post(f"/tools/import/openapi/{draft_id}", data=picked).is_redirect:
         raise RuntimeError("The imported tools weren't saved")
+
+
+def _prepare_sync(world: World) -> Callable[[], object]:
+    names = [f"t{number}" for number in range(RESTLESS_TOOLS)]
+    fields = {"name": world.new_name(), "url": world.remote_url + RESTLESS, "tools": names}
+    route = f"/mcp-servers/{world.ask('POST', '/mcp-servers', fields)['serverId']}/sync"
+    return partial(world.ask, "POST", route, {"accept": world.ask("POST", route, {})["syncId"]})
 
 
 def _export(world: World) -> None:

@@ -36,7 +36,7 @@ _QUERIES = {
     "/logs/figures": ("agentId={agent_id}", "agentId={agent_id}&period=30d"),
     "/playground": ("", "agent={agent_id}"),
     "/playground/{agent_id}/call": ("tool=find_caller",),
-    "/tools": ("", "q=refund", "type=webhook", "page=1000"),
+    "/tools": ("", "q=refund", "q=looks+up+caller", "q=path", "type=webhook", "page=1000"),
     "/tools/{tool_id}": ("", "period=30d"),
     "/tools/edit/client": ("id={tool_id}",),
     "/tools/edit/webhook": ("id={tool_id}",),
@@ -48,14 +48,14 @@ _QUERIES = {
 _CHARTS = {"/", "/logs/figures", "/tools/{tool_id}"}
 # The first waits on a password hash, which is slow on purpose, and the rest on other processes.
 _NO_TARGET = re.compile(r"/auth/token|.*/import/openapi$|/mcp-servers|.*/mcp/sync")
-# These end the run's own session, wait on a model, or start work that `background` times.
+# These end the run's own session, or are timed by `chat` or `background`.
 _LEFT_OUT = {"/logout", "/playground/{agent_id}/chat", "/internal/scripts/migrate-shared-tools"}
 # Every field that some button needs.
 _FORM = {
     **{"seen": "2", "feature": "dynamic_tools", "on": "on", "decision": "approve"},
     **{"name": "calendar", "command": "pause"},
 }
-_WIZARD_STEPS = ("basics", "endpoint", "parameters", "settings", "agents", "verify")
+WIZARD_STEPS = ("basics", "endpoint", "body", "settings", "agents", "verify")
 
 
 def time_pages(world: World) -> Iterator[Row]:
@@ -66,9 +66,13 @@ def time_pages(world: World) -> Iterator[Row]:
         elif path not in _LEFT_OUT:
             yield _time("POST", path, world.site, partial(_press, world, path, ids))
     draft = world.site.get(f"/tools/edit/client?id={ids['tool_id']}").headers["location"]
-    for step in _WIZARD_STEPS:
+    for step in WIZARD_STEPS:
         request = partial(world.site.build_request, "GET", re.sub(r"\w+$", step, draft))
         yield _time("GET", f"/tools/edit/client ({step})", world.site, request)
+    server = world.ask("PUT", f"/mcp-servers/{world.add_server()}", {"tools": ["t0"]})
+    address = f"/tools/edit/mcp?id={server['offers'][0]['toolIds'][0]}"
+    request = partial(world.site.build_request, "GET", address)
+    yield _time("GET", "/tools/edit/mcp?id={tool_id}", world.site, request)
 
 
 def time_routes(world: World) -> Iterator[Row]:

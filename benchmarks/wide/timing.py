@@ -1,5 +1,6 @@
 """Medians, and the table that holds them against their targets."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,13 +29,20 @@ class Row:
         return bool(self.target and max(self.ms or 0, self.member_ms or 0) > self.target)
 
 
-def time_request(client: httpx.Client, prepare: Callable[[], httpx.Request]) -> float:
-    """The median, in milliseconds. A refusal raises, since its time would say nothing."""
+def time_request(
+    client: httpx.Client, prepare: Callable[[], httpx.Request], sign: str = ""
+) -> float:
+    """The median, in milliseconds. A refusal raises, since its time would say nothing.
+
+    A form refuses with a 200, so the redirect, or else the body, must match `sign`.
+    """
     times: list[float] = []
     while len(times) < (_SAMPLES if sum(times) < _PATIENCE_MS else _FEWEST_SAMPLES):
         response = client.send(prepare(), follow_redirects=False)
         if response.is_error or response.headers.get("location", "").startswith("/login"):
             response.raise_for_status()
+        if not re.search(sign, answer := response.headers.get("location") or response.text):
+            raise RuntimeError(f"{response.url} didn't answer with {sign}: {answer}")
         times.append(response.elapsed.total_seconds() * 1000)
     return median(times)
 

@@ -19,8 +19,8 @@ _NAME_IN_PATH = re.compile(r"\{(\w+)\}")
 
 
 class World:
-    def __init__(self, url: str, seeded: dict[str, str], endpoint: str, mcp_url: str) -> None:
-        self.seeded, self.endpoint, self.mcp_url = seeded, endpoint, mcp_url
+    def __init__(self, url: str, seeded: dict[str, str], endpoint: str, remote_url: str) -> None:
+        self.seeded, self.endpoint, self.remote_url = seeded, endpoint, remote_url
         self._numbers = itertools.count()
         self.api = _open_api(url, seeded["apiKey"])
         self.member_api = _open_api(url, seeded["memberApiKey"])
@@ -52,7 +52,7 @@ class World:
         return {"name": self.new_name(), "origins": [self.endpoint], "auth": auth}
 
     def server_fields(self) -> JsonObject:
-        return {"name": self.new_name(), "url": self.mcp_url, "tools": []}
+        return {"name": self.new_name(), "url": self.remote_url, "tools": []}
 
     def add_agent(self) -> str:
         return str(self.ask("POST", "/agents", self.agent_fields())["agentId"])
