@@ -3,7 +3,7 @@ from collections.abc import Collection
 from django.db.models import Q, QuerySet
 
 from agents_app.models import Agent
-from agents_app.selectors import list_agents
+from agents_app.selectors import list_agent_names, list_agents
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
@@ -58,11 +58,25 @@ def require_tools(agent: Agent) -> None:
     require_feature(agent.customer.active_features, Feature.DYNAMIC_TOOLS)
 
 
-def list_tool_takers(actor: Actor, *, also: Collection[str] = ()) -> QuerySet[Agent]:
-    """The agents that may be given tools, and those in `also`: only their names and customers."""
-    customers = [c.id for c in list_customers(actor) if Feature.DYNAMIC_TOOLS in c.active_features]
-    agents = list_agents(actor).filter(Q(customer_id__in=customers) | Q(id__in=also))
-    return agents.only("name", "customer").order_by("name", "id")
+def list_tool_takers(
+    actor: Actor, *, customer_id: str | None = None, also: Collection[str] = ()
+) -> list[tuple[str, str, str]]:
+    """The agents that may be given tools, and those in `also`.
+
+    Each is its id, its name and, when they don't all have the same, its customer's name.
+    """
+    customers = {customer.id: customer for customer in list_customers(actor)}
+    taking = {key for key, c in customers.items() if Feature.DYNAMIC_TOOLS in c.active_features}
+    agents, kept = list_agent_names(actor).order_by("name", "id"), set(also)
+    if customer_id:
+        agents = agents.filter(customer_id=customer_id)
+    rows = [
+        (key, name, owner)
+        for key, name, owner in agents.values_list("id", "name", "customer")
+        if owner in taking or key in kept
+    ]
+    has_several = len({owner for _, _, owner in rows}) > 1
+    return [(key, name, customers[owner].name if has_several else "") for key, name, owner in rows]
 
 
 def tools_of(agent: Agent) -> QuerySet[Tool]:

@@ -1,6 +1,6 @@
 """What every action shares: one transaction, one audit row, and one bump of the revision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -9,8 +9,9 @@ from django.db.models import F
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
+from oktivo.bulk import upsert
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import Json
+from oktivo.core.jsonvalue import Json, JsonObject
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,7 +44,26 @@ def record(
     **details: Json,
 ) -> None:
     """`is_cached` is False for a change to something that calls always read afresh."""
-    AuditEntry.unscoped.create(
+    entry = describe_event(actor, event, subject_id, subject_name, customer_id, details)
+    record_all(actor, [entry], is_cached=is_cached)
+
+
+def record_all(actor: Actor, entries: Sequence[AuditEntry], *, is_cached: bool = True) -> None:
+    upsert(entries)
+    if entries and is_cached:
+        Organization.unscoped.filter(id=actor.organization_id).update(revision=F("revision") + 1)
+
+
+def describe_event(
+    actor: Actor,
+    event: str,
+    subject_id: str,
+    subject_name: str,
+    customer_id: str | None,
+    details: JsonObject,
+) -> AuditEntry:
+    """Unsaved, for `record_all`."""
+    return AuditEntry(
         id=new_id("aud"),
         organization_id=actor.organization_id,
         customer_id=customer_id,
@@ -54,5 +74,3 @@ def record(
         subject_name=subject_name,
         details=details,
     )
-    if is_cached:
-        Organization.unscoped.filter(id=actor.organization_id).update(revision=F("revision") + 1)

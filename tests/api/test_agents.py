@@ -1,6 +1,9 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.tenants import data
+from tools_app.actions.agents import save_agent
 
 URL = "https://api.example.com"
 
@@ -31,6 +34,26 @@ def test_what_get_returns_can_be_put_back(api):
 def test_a_refused_agent_is_not_half_saved(api, fields, status):
     assert api.post("/agents", json={"name": "Desk", **fields}).status_code == status
     assert data(api.get("/agents")) == data(api.get("/dynamic-tools")) == []
+
+
+@pytest.mark.parametrize("names", [["new", "new"], ["add", "add"], ["new", "book"]])
+def test_a_local_tool_cant_take_the_name_of_another_inline_tool(api, names):
+    agent = api.add_agent(availableToolDetails=[{"name": "add"}])
+    api.add_tool(URL, agentId=agent)
+    details = [{"name": name} for name in names]
+    assert api.patch(f"/agents/{agent}", json={"availableToolDetails": details}).status_code == 409
+    [kept] = data(api.get(f"/agents/{agent}"))["availableToolDetails"]
+    assert kept["name"] == "add"
+
+
+def test_saving_more_local_tools_takes_no_more_queries(tenant):
+    def count_queries(tools):
+        details = [{"name": f"tool_{number}"} for number in range(tools)]
+        with CaptureQueriesContext(connection) as queries:
+            save_agent(tenant.actor, fields={"name": "Desk", "availableToolDetails": details})
+        return len(queries)
+
+    assert count_queries(10) <= count_queries(1)
 
 
 def test_the_customer_must_be_named_when_there_are_several(api, tenant):

@@ -1,12 +1,17 @@
 """Registering a server, picking its tools, and syncing."""
 
-import pytest
+import itertools
 
+import pytest
+from django.db import connection
+
+from oktivo.core.errors import Conflict
 from tests.commands.install import Install
 from tests.endpoint import Answer
 from tests.history.steps import add_connection
 from tests.remote_mcp.scripted import TEXT, Scripted, add_server, answer, offer, says, tool_path
 from tests.tenants import Api, data
+from tools_app.mcp_servers.actions import accept_sync
 
 KEY = {"type": "bearer", "token": "first-secret"}
 
@@ -206,6 +211,33 @@ def test_a_review_that_is_out_of_date_cant_be_accepted(api, remote):
     data(api.patch(tool_path(server), json={"toolDescription": "Ours"}))
     assert sync(api, server, accept=latest).status_code == 409
     assert sync(api, server, accept=data(sync(api, server))["syncId"]).status_code == 200
+
+
+@pytest.mark.parametrize("edited", ["tool", "server", "credential"])
+def test_an_edit_made_while_a_sync_is_being_accepted_is_kept(tenant, api, remote, edited):
+    connection_id = add_connection(api, remote.url)
+    server = add_server(api, remote.url, connectionId=connection_id)
+    remote.tools = [offer("book", "Second", slot=TEXT)]
+    sync_id = data(sync(api, server))["syncId"]
+    route, edit = {
+        "tool": (tool_path(server), {"timeoutMs": 1234}),
+        "server": (f"/mcp-servers/{server['serverId']}", {"name": "Renamed"}),
+        "credential": (f"/connections/{connection_id}", {"name": "Renamed"}),
+    }[edited]
+
+    def edit_meanwhile(execute, sql, *rest):
+        if "tools_app_mcpserver" in sql and next(reads) == 2:
+            assert not connection.in_atomic_block
+            data(api.patch(route, json=edit))
+        return execute(sql, *rest)
+
+    reads = itertools.count()
+    with connection.execute_wrapper(edit_meanwhile), pytest.raises(Conflict):
+        accept_sync(tenant.actor, server_id=server["serverId"], sync_id=sync_id)
+    assert edit.items() <= data(api.get(route)).items()
+    assert data(api.get(tool_path(server)))["toolDescription"] != "Second"
+    data(sync(api, server, accept=sync_id))
+    assert data(api.get(tool_path(server)))["toolDescription"] == "Second"
 
 
 def test_a_member_may_link_an_admins_tools_but_not_pick_more(tenant, api, agent, remote):

@@ -59,6 +59,16 @@ def test_the_list_is_searched_and_filtered_and_says_what_is_overridden(site, api
     assert site.get("/tool-library").headers["location"] == "/tools"
 
 
+def test_the_search_follows_edits_and_takes_every_character_as_it_is(site, api, endpoint):
+    tool = api.add_tool(endpoint.url, toolDescription="Old words")
+    edit = {"toolDescription": 'Says "100%" sure', "displayName": "Über"}
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json=edit))
+    for search in ('"100%" ÜBER', "BOOK", endpoint.url, tool["toolId"]):
+        assert listed(site, q=search) == ["book"], search
+    for search in ("old", "s%e", "s_re", "überSays"):
+        assert listed(site, q=search) == [], search
+
+
 def test_the_switch_holds_for_the_next_call(site, api, agent, endpoint):
     url = f"/tools/{api.add_tool(endpoint.url, agent)['toolId']}/active"
     site.post(url)

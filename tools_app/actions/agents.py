@@ -1,5 +1,7 @@
 """An agent together with its tools, as the API has it: saved in one transaction."""
 
+from dataclasses import replace
+
 from pydantic import Field
 
 from agents_app.actions import create_agent, delete_agent, update_agent
@@ -8,12 +10,20 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.agent import LocalTool
-from oktivo.core.errors import Invalid
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.shape import Name, Shape, without
 from tools_app.actions.links import check_room, set_links
-from tools_app.actions.tools import retire, save_new_tool, save_plan
+from tools_app.actions.tools import (
+    NAME_TAKEN,
+    retire,
+    revise,
+    save_plan,
+    save_revisions,
+    start_tool,
+)
 from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
 from tools_app.planning import plan_tool, require_changeable
@@ -71,16 +81,28 @@ def describe_local_tool(tool: Tool) -> JsonObject:
 
 
 def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...]) -> None:
-    stored = {tool.name: tool for tool in agent.inline_tools.filter(kind="local", deleted_at=None)}
+    inline = list(agent.inline_tools.filter(deleted_at=None))
+    stored = {tool.name: tool for tool in inline if tool.kind == "local"}
+    taken, plan, created = {tool.name for tool in inline}, None, []
     for index, detail in enumerate(details):
         tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()
         try:
             if tool is None:
-                save_new_tool(actor, plan_tool(actor, {**fields, "agentId": agent.id}))
+                # The first passes every check of the agent, which are the same for the rest.
+                plan = (
+                    replace(plan, spec=parse_tool(fields))
+                    if plan
+                    else plan_tool(actor, {**fields, "agentId": agent.id})
+                )
+                if plan.spec.tool_name in taken:
+                    raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
+                taken.add(plan.spec.tool_name)
+                created.append(revise(actor, start_tool(actor, plan), plan, "created"))
             elif describe_local_tool(tool) != detail.to_json():
                 save_plan(actor, tool, plan_tool(actor, fields, tool), "updated")
         except Invalid as error:
             raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
+    save_revisions(actor, created)
     if dropped := list(stored.values()):
         require_changeable(actor, dropped[0])
         require_tools(agent)

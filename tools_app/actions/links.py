@@ -8,7 +8,8 @@ from django.db.models import Count
 from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature, Scope
-from oktivo.accounts.audit import action, record
+from oktivo.accounts.audit import action, describe_event, record_all
+from oktivo.bulk import upsert
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
@@ -80,7 +81,7 @@ def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list
 def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
     """Inside an action that has checked the right to."""
     links = [Link(id=new_id("lnk"), tool=tool, agent=agent) for tool, agent in pairs]
-    Link.unscoped.bulk_create(links)
+    upsert(links)
     check_room(*{agent for _, agent in pairs})
     _record(actor, "tool.linked", links)
     return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
@@ -125,15 +126,15 @@ def _remove_links(actor: Actor, links: Sequence[Link]) -> None:
 
 
 def _record(actor: Actor, event: str, links: Sequence[Link]) -> None:
-    for link in links:
-        record(
+    entries = [
+        describe_event(
             actor,
             event,
             link.tool.id,
             link.tool.name,
-            customer_id=link.agent.customer_id,
-            # One bump of the revision tells every process of them all.
-            is_cached=link is links[-1],
-            agentId=link.agent.id,
-            agentName=link.agent.name,
+            link.agent.customer_id,
+            {"agentId": link.agent.id, "agentName": link.agent.name},
         )
+        for link in links
+    ]
+    record_all(actor, entries)

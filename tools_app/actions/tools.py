@@ -1,11 +1,13 @@
 """Every change to a tool. Each leaves a revision."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from django.utils import timezone
 
 from oktivo.accounts.access import Actor
-from oktivo.accounts.audit import action, record
+from oktivo.accounts.audit import action, describe_event, record, record_all
+from oktivo.accounts.models import AuditEntry
+from oktivo.bulk import upsert
 from oktivo.connections.actions import keep_private
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, NotFound
@@ -16,7 +18,7 @@ from oktivo.core.shape import Shape
 from tools_app.actions.links import check_room, set_assignments
 from tools_app.credentials import attached_connection, open_credential, own_auth
 from tools_app.history import changed_names, get_revision
-from tools_app.models import Revision, Tool
+from tools_app.models import Link, Revision, Tool
 from tools_app.planning import ToolPlan, plan_tool, require_changeable, require_revision
 from tools_app.selectors import (
     can_change,
@@ -27,6 +29,8 @@ from tools_app.selectors import (
 )
 
 NAME_TAKEN = "A tool with this name already exists"
+
+_SEARCHED = ("toolName", "displayName", "toolDescription", "baseUrl", "path")
 
 
 class _Switch(Shape):
@@ -70,14 +74,7 @@ def switch_tool(
     tool = get_tool(actor, tool_id, deleted_too=True)
     require_changeable(actor, tool)
     require_revision(tool, revision)
-    if tool.is_active != is_active:
-        tool.spec = tool.spec.model_copy(update={"is_active": is_active})
-        tool.fields, tool.is_active = tool.spec.to_json(), is_active
-        # A deleted tool may have lost its connection, which is not the same as needing none.
-        last = get_revision(tool, tool.revision)
-        switched = next_revision(actor, tool, "updated", ["isActive"])
-        switched.connection_id, switched.auth = last.connection_id, last.auth
-        _commit(actor, tool, switched)
+    save_revisions(actor, [revise_switch(actor, tool, is_active)])
     return tool
 
 
@@ -103,12 +100,14 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
     # One moment for them all, by which a restore knows the children that went with a parent.
     now = timezone.now()
     while tools:
+        links = Link.unscoped.filter(tool__in=tools)
+        deletions = {tool.id: next_revision(actor, tool, "deleted") for tool in tools}
+        for tool_id, agent_id in links.values_list("tool_id", "agent_id"):
+            deletions[tool_id].unlinked_agent_ids.append(agent_id)
+        links.delete()
         for tool in tools:
-            deletion = next_revision(actor, tool, "deleted")
-            deletion.unlinked_agent_ids = list(tool.links.values_list("agent_id", flat=True))
-            tool.links.all().delete()
             tool.deleted_at = now
-            _commit(actor, tool, deletion, agentIds=deletion.unlinked_agent_ids)
+        save_revisions(actor, deletions.values())
         # A child that has since been shared is no longer a member's to delete.
         children = list_tools(actor).filter(parent__in=tools)
         tools = [child for child in children if can_change(actor, child)]
@@ -142,8 +141,21 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
 
 
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
-    spec = plan.spec
     _check_conflicts(tool, plan)
+    save_revisions(actor, [revise(actor, tool, plan, event)])
+
+
+def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
+    """With their tools and audit rows, in a few statements however many they are."""
+    made = list(filter(None, revisions))
+    upsert([revision.tool for revision in made])
+    upsert(made)
+    record_all(actor, [_describe(actor, revision) for revision in made])
+
+
+def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | None:
+    """Changes the tool in memory, if the plan does. Only a credential of its own is saved."""
+    spec = plan.spec
     credential_before = open_credential(tool)
     before = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
     if plan.credential != credential_before or not (
@@ -161,14 +173,28 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     changed = changed_names(before, after)
     if plan.credential != credential_before and "auth" not in changed:
         changed.append("auth")
-    if changed or event != "updated":
-        _commit(actor, tool, next_revision(actor, tool, event, changed if tool.revision else ()))
+    if not changed and event == "updated":
+        return None
+    return next_revision(actor, tool, event, changed if tool.revision else ())
+
+
+def revise_switch(actor: Actor, tool: Tool, is_active: bool) -> Revision | None:
+    if tool.is_active == is_active:
+        return None
+    tool.spec = tool.spec.model_copy(update={"is_active": is_active})
+    tool.fields, tool.is_active = tool.spec.to_json(), is_active
+    # A deleted tool may have lost its connection, which is not the same as needing none.
+    last = get_revision(tool, tool.revision)
+    switched = next_revision(actor, tool, "updated", ["isActive"])
+    switched.connection_id, switched.auth = last.connection_id, last.auth
+    return switched
 
 
 def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str] = ()) -> Revision:
     """Moves the tool on by one revision, and gives that. Neither is saved yet."""
     tool.revision += 1
     tool.updated_at = timezone.now()
+    tool.search_text = " ".join(tool.fields[name] for name in _SEARCHED).lower().replace("\0", " ")
     connection, base_url = tool.connection, tool.fields["baseUrl"]
     return Revision(
         id=new_id("rev"),
@@ -201,9 +227,9 @@ def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
             raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
 
 
-def _commit(actor: Actor, tool: Tool, revision: Revision, **details: object) -> None:
-    tool.save(force_insert=tool.revision == 1)
-    revision.save(force_insert=True)
-    event = f"tool.{revision.event}"
-    noted: JsonObject = {"revision": tool.revision, "changed": revision.changed, **details}
-    record(actor, event, tool.id, tool.name, customer_id=tool.customer_id, **noted)
+def _describe(actor: Actor, revision: Revision) -> AuditEntry:
+    tool, event = revision.tool, f"tool.{revision.event}"
+    details: JsonObject = {"revision": revision.number, "changed": revision.changed}
+    if revision.event == "deleted":
+        details["agentIds"] = revision.unlinked_agent_ids
+    return describe_event(actor, event, tool.id, tool.name, tool.customer_id, details)

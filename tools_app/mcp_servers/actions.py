@@ -16,14 +16,24 @@ from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import without
 from tools_app.actions.links import add_links, set_assignments
-from tools_app.actions.tools import retire, save_new_tool, save_plan, update_tool
-from tools_app.mcp_servers.changes import Sync, describe_sync, offered_spec
+from tools_app.actions.tools import (
+    retire,
+    revise,
+    revise_switch,
+    save_plan,
+    save_revisions,
+    start_tool,
+    update_tool,
+)
+from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
 from tools_app.mcp_servers.fetching import Found, fetch_listing
 from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
-from tools_app.models import McpServer, Tool
+from tools_app.models import McpServer, Revision, Tool
 from tools_app.planning import address_of, plan_tool
 from tools_app.selectors import list_links, list_shared_names
+
+_OVERTAKEN = "These are no longer the latest changes. Sync again, and review them"
 
 
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
@@ -72,7 +82,9 @@ def pick_tools(
     # The first passes every check of the server and the agents, which are the same for the rest.
     plan, address = plan_tool(actor, drafts[0]), address_of(server)
     specs = [parse_tool({**draft, **address}) for draft in drafts]
-    first, *rest = tools = [save_new_tool(actor, replace(plan, spec=spec)) for spec in specs]
+    first, *rest = tools = [start_tool(actor, plan) for _ in specs]
+    plans = zip(tools, (replace(plan, spec=spec) for spec in specs), strict=True)
+    save_revisions(actor, [revise(actor, tool, each, "created") for tool, each in plans])
     set_assignments(actor, tool_id=first.id, agent_ids=agent_ids)
     agents = list_agents(actor).filter(id__in=agent_ids)
     add_links(actor, [(tool, agent) for tool in rest for agent in agents])
@@ -96,24 +108,53 @@ def sync_server(actor: Actor, *, server_id: str) -> Sync:
     return _keep_findings(actor, server, found)
 
 
-@action
 def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
-    """Applies what a sync showed, without asking the server again."""
+    """Applies what a sync showed, without asking the server again.
+
+    The tools are checked and revised before the transaction, which live calls wait for on SQLite.
+    """
+    stamps = _read_stamps(actor, server_id)
     server = get_changeable_server(actor, server_id)
-    sync = describe_sync(server)
+    sync, tools = describe_sync(server), picked_tools(server).in_bulk()
     if sync.sync_id != sync_id:
-        raise Conflict("These are no longer the latest changes. Sync again, and review them")
-    for update in (update for change in sync.changes for update in change.tools if update.changes):
-        changes = {change.field: change.after for change in update.changes}
-        try:
-            update_tool(actor, tool_id=update.tool_id, changes=changes)
-        except Invalid as refusal:
-            raise Invalid(f"{update.tool_name} can't follow: {refusal.message}") from None
+        raise Conflict(_OVERTAKEN)
+    updates = [update for change in sync.changes for update in change.tools if update.changes]
+    if any(update.tool_id not in tools for update in updates):
+        raise Conflict(_OVERTAKEN)
+    revisions = [_follow(actor, tools[update.tool_id], update) for update in updates]
+    _save_sync(actor, server, sync, revisions, stamps)
+    return sync
+
+
+def _follow(actor: Actor, tool: Tool, update: ToolUpdate) -> Revision | None:
+    changes = {change.field: change.after for change in update.changes}
+    if changes.keys() == {"isActive"}:
+        return revise_switch(actor, tool, changes["isActive"])
+    try:
+        return revise(actor, tool, plan_tool(actor, changes, tool), "updated")
+    except Invalid as refusal:
+        raise Invalid(f"{update.tool_name} can't follow: {refusal.message}") from None
+
+
+def _read_stamps(actor: Actor, server_id: str) -> object:
+    """Differs after any save of the server, its credential or its tools."""
+    server = get_changeable_server(actor, server_id, with_listing=False)
+    tools = list(picked_tools(server).values_list("id", "revision", "verified_at"))
+    credential = server.connection.updated_at if server.connection else None
+    return server.updated_at, server.synced_at, credential, tools
+
+
+@action
+def _save_sync(
+    actor: Actor, server: McpServer, sync: Sync, revisions: list[Revision | None], stamps: object
+) -> None:
+    if _read_stamps(actor, server.id) != stamps:
+        raise Conflict(_OVERTAKEN)
+    save_revisions(actor, revisions)
     server.listing, server.pending_listing = server.pending_listing, None
     server.updated_at = timezone.now()
     server.save()
     _record(actor, server, "sync_accepted", changed=[change.name for change in sync.changes])
-    return sync
 
 
 @action

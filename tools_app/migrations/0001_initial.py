@@ -164,6 +164,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=64)),
                 ("kind", models.CharField(max_length=10)),
                 ("is_active", models.BooleanField(default=True)),
+                ("search_text", models.TextField()),
                 ("warnings", oktivo.storage.JsonTextField(default=list)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 ("user_id", models.CharField(max_length=40, null=True)),

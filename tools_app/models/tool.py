@@ -19,11 +19,13 @@ class Tool(Owned):
     # None for a shared tool that is organization-wide.
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
-    # The `ToolSpec`. The five columns after it are copies, to filter and constrain by.
+    # The `ToolSpec`. The six columns after it are copies, to filter and constrain by.
     fields = JsonTextField(default=dict)
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=10)
     is_active = models.BooleanField(default=True)
+    # What the list is searched by, in lower case. Scanning `fields` costs ten times as much.
+    search_text = models.TextField()
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
     mcp_server = models.ForeignKey(McpServer, models.SET_NULL, null=True, related_name="tools")
     warnings = JsonTextField(default=list)

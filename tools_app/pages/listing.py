@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from re import escape
 
 from django.db.models import F, Q
 from django.http import HttpResponse
@@ -88,11 +87,7 @@ def _match(search: str) -> Q:
     """Each word, in the tool's name, its description, its URL or its id."""
     match = Q()
     for word in search[:200].split()[:8]:
-        # Within these values only, since every tool's JSON has words such as "query" and "path".
-        in_text = rf'"(toolDescription|displayName|baseUrl|path)": ?"([^"\\]|\\.)*{escape(word)}'
-        # LIKE rules most rows out far sooner, but SQLite's ignores the case of ASCII alone.
-        likely = Q(fields__icontains=word) if word.isascii() else Q()
-        match &= Q(name__icontains=word) | Q(id=word) | (likely & Q(fields__iregex=in_text))
+        match &= Q(search_text__contains=word.lower()) | Q(id=word)
     return match
 
 

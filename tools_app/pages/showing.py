@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from secrets import token_hex
 from urllib.parse import urlencode
 
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from pydantic.alias_generators import to_snake
 
 from agents_app.models import Agent
-from agents_app.selectors import list_agents
+from agents_app.selectors import list_agent_names
 from oktivo.accounts.access import Actor
 from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
@@ -28,10 +29,10 @@ from tools_app.pages.families import family_of
 from tools_app.pages.preview import offer_variables, preview_draft
 from tools_app.pages.replies import offer_fields, present_result
 from tools_app.pages.steps import EFFECTS, Step, list_steps
+from tools_app.pages.takers import agents_field
 from tools_app.pages.trial_form import TrialForm
 from tools_app.planning import ToolPlan
 from tools_app.replay import check_edit
-from tools_app.selectors import list_tool_takers
 from tools_app.versions import list_pinned_agents
 
 
@@ -64,8 +65,13 @@ def exit_url(draft: ToolDraft) -> str:
 
 
 def list_chosen_agents(actor: Actor, draft: ToolDraft) -> list[Agent]:
+    """With only their names loaded."""
+    return list(_find_chosen(actor, draft))
+
+
+def _find_chosen(actor: Actor, draft: ToolDraft) -> QuerySet[Agent]:
     ids = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids
-    return list(list_agents(actor).filter(id__in=ids).order_by("name"))
+    return list_agent_names(actor).filter(id__in=ids)
 
 
 def show_preview(visit: Visit) -> HttpResponse:
@@ -98,8 +104,11 @@ def show_step(visit: Visit) -> HttpResponse:
         "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
     }
     if step.name == "agents":
-        usable = list(list_tool_takers(actor, also=draft.agent_ids))
-        context |= {"agents": usable, "names_customers": len({a.customer_id for a in usable}) > 1}
+        field = agents_field(actor, "Agents", also=draft.agent_ids)
+        boxes = field.widget.render(
+            "agents", draft.agent_ids, {"role": "group", "aria-label": "Agents"}
+        )
+        context |= {"agents": field.choices, "boxes": boxes}
     if step.name == "verify":
         context["problems"] = [problem for problem in problems if problem.step != step]
         if plan:
@@ -174,7 +183,7 @@ def _describe_verification(
         "awaits_test": needs_test(plan, stored) and not is_passed,
         "lacking": [
             (agent, names)
-            for agent in agents
+            for agent in (_find_chosen(actor, draft).only("name", "fields") if needed else ())
             if (names := [name for name in needed if name not in agent.fields["variables"]])
         ],
     }

@@ -7,7 +7,7 @@ from typing import Any
 from django import template
 from django.core.paginator import Page
 from django.utils import dateformat, timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from lucide.templatetags.lucide import lucide
 from pygments import highlight
@@ -44,6 +44,27 @@ def time(moment: datetime | None, seconds: bool = False) -> str:
         dateformat.format(local, "l, F j, Y, H:i:s T"),
         dateformat.format(local, f"{day}, H:i:s" if seconds else f"{day}, H:i"),
     )
+
+
+@register.simple_tag
+def checkboxes(widget: dict[str, Any]) -> str:
+    """A template's own loop takes several times as long, and there may be a thousand."""
+    disabled = " disabled" * bool(widget["attrs"].get("disabled"))
+    return format_html_join(
+        "",
+        '<div><label><input type="checkbox" name="{}" value="{}"{}> {}</label></div>',
+        (
+            (each["name"], each["value"], " checked" * each["selected"] + disabled, each["label"])
+            for _, options, _ in widget["optgroups"]
+            for each in options
+        ),
+    )
+
+
+@register.simple_tag
+def select_options(options: list[dict[str, Any]]) -> str:
+    rows = ((each["value"], " selected" * each["selected"], each["label"]) for each in options)
+    return format_html_join("", '<option value="{}"{}>{}</option>', rows)
 
 
 @register.inclusion_tag("ui/code.html")

@@ -9,8 +9,8 @@ from oktivo.connections.selectors import list_connections
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.web.auth_form import AuthForm
-from oktivo.web.forms import Form, described
-from tools_app.selectors import list_tool_takers
+from oktivo.web.forms import Form
+from tools_app.pages.takers import agents_field
 
 _MISSING = {"file": "Choose a file", "text": "Paste the document", "url": "Enter its address"}
 
@@ -62,11 +62,6 @@ class SaveForm(Form):
 
     connection = forms.ChoiceField()
     name = forms.CharField(label="Connection's name", required=False, max_length=200)
-    agent_ids = forms.MultipleChoiceField(
-        label="Give the tools to",
-        required=False,
-        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
-    )
 
     def __init__(self, data: QueryDict | None, actor: Actor, held: JsonObject, agent_id: str):
         fitting = [
@@ -77,14 +72,9 @@ class SaveForm(Form):
         usual = fitting[0][0] if fitting else "new" if held["auth"] else "none"
         initial = {"connection": usual, "name": held["title"], "agent_ids": [agent_id]}
         super().__init__(data, initial=initial)
-        agents = list(list_tool_takers(actor))
-        has_several = len({agent.customer_id for agent in agents}) > 1
         fields: dict[str, Any] = self.fields
         fields["connection"].choices = [*fitting, ("new", "New connection"), ("none", "None")]
-        fields["agent_ids"].choices = [
-            (agent.id, described(agent.name, agent.customer.name) if has_several else agent.name)
-            for agent in agents
-        ]
+        fields["agent_ids"] = agents_field(actor, "Give the tools to")
 
 
 def propose_auth(data: QueryDict | None, proposed: JsonObject | None) -> AuthForm:

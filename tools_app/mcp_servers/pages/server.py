@@ -17,10 +17,11 @@ from tools_app.credentials import own_auth
 from tools_app.history import Change
 from tools_app.mcp_servers.actions import accept_sync, delete_server, pick_tools, sync_server
 from tools_app.mcp_servers.changes import OfferChange, describe_sync, list_offers
-from tools_app.mcp_servers.pages.presenting import agents_field, server_url
+from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.pages.tool import edit_tool
 from tools_app.mcp_servers.selectors import get_server, picked_tools
 from tools_app.models import McpServer
+from tools_app.pages.takers import agents_field
 from tools_app.selectors import list_links
 
 _FIELD_LABELS = {
@@ -44,7 +45,7 @@ def edit(request: ActorRequest) -> HttpResponse:
     if not wanted.startswith("mcp_"):
         return edit_tool(request, wanted)
     server, form = get_server(actor, wanted), Form(posted(request))
-    form.fields["agents"] = agents_field(actor, server, "Give them to")
+    form.fields["agents"] = agents_field(actor, "Give them to", customer_id=server.customer_id)
     names = request.POST.getlist("tools")
     if form.is_valid():
         with errors_onto(form):

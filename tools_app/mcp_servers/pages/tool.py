@@ -16,12 +16,13 @@ from oktivo.web.pages import ActorRequest, go, toast
 from tools_app.drafts import ToolDraft, draft_from, list_own_changes
 from tools_app.mcp_servers.actions import adjust_tool
 from tools_app.mcp_servers.changes import offered_spec, with_fixed
-from tools_app.mcp_servers.pages.presenting import agents_field, server_url
+from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import Tool
 from tools_app.pages import inputs as ask
 from tools_app.pages.inputs import Input, explain_unread, take_inputs
 from tools_app.pages.steps import Section, list_steps
+from tools_app.pages.takers import agents_field
 from tools_app.planning import require_changeable
 from tools_app.selectors import get_tool, list_links
 from tools_app.versions import list_pinned_agents
@@ -41,7 +42,9 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     inputs = [each for section in sections for each in section.inputs]
     form = Form(posted(request), initial={each.name: each.show(draft.values) for each in inputs})
     form.fields = {each.name: each.field for each in inputs}
-    form.fields["agents"] = agents_field(actor, server, "Agents that can use it")
+    form.fields["agents"] = agents_field(
+        actor, "Agents that can use it", customer_id=server.customer_id
+    )
     # Its fields have the names that refusals use.
     vars(form)["error_fields"] = {name: name for name in form.fields}
     form.initial["agents"] = draft.agent_ids
