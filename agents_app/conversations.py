@@ -1,15 +1,17 @@
 """What a conversation keeps between calls: its user, its variables and its saved values."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.conf import settings
 from django.utils import timezone
 
 from agents_app.models import Conversation, Transcript
+from oktivo.bulk import new_row, upsert
 from oktivo.connections.sealing import digest, seal, unseal
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.keyed import Select, fetch, select_by_id
 from oktivo.storage import purge
 
 # It can hold a user's token, so it goes long before the logs do.
@@ -45,27 +47,41 @@ def conversation_key(agent_id: str, conversation_id: str) -> str:
     return digest("conversation", agent_id, conversation_id)
 
 
-def load_state(key: str) -> State:
-    recent = Conversation.unscoped.filter(id=key, updated_at__gt=timezone.now() - STATE_LIFETIME)
-    sealed = recent.values_list("sealed_state", flat=True).first()
+def select_states(keys: Collection[str]) -> Select:
+    fresh_since = timezone.now() - STATE_LIFETIME
+    return select_by_id(Conversation, "sealed_state", keys, updated_after=fresh_since)
+
+
+def open_state(sealed: str) -> State:
     return State(**unseal(sealed)) if sealed else State()
 
 
 def apply_changes(changes: Sequence[Change]) -> None:
-    """Runs in the log writer, under the conversation's lock."""
+    """Runs in the log writer, under the conversations' locks."""
+    if not (keys := {change.key for change in changes}):
+        return
+    stored, now = fetch(select_states(keys)), timezone.now()
+    states = {key: open_state(stored.get(key, "")) for key in sorted(keys)}
     for change in changes:
-        state = load_state(change.key)
-        if change.user is not None:
-            state.user = change.user
-        if user_id := change.user_id or state.user.get("id"):
-            state.saved, state.saved_user_id = state.saved_for(user_id), user_id
-        if change.variables is not None:
-            state.variables = change.variables
-        for name, value in change.saved.items():
-            # Log ids sort by time, so a slow look-up can't overwrite the one that followed it.
-            if change.log_id >= state.saved_by.get(name, ""):
-                state.saved[name], state.saved_by[name] = value, change.log_id
-        Conversation(id=change.key, sealed_state=seal(asdict(state))).save()
+        _apply(change, states[change.key])
+    rows = [
+        new_row(Conversation, id=key, created_at=now, updated_at=now, sealed_state=seal(state))
+        for key, state in states.items()
+    ]
+    upsert(rows)
+
+
+def _apply(change: Change, state: State) -> None:
+    if change.user is not None:
+        state.user = change.user
+    if user_id := change.user_id or state.user.get("id"):
+        state.saved, state.saved_user_id = state.saved_for(user_id), user_id
+    if change.variables is not None:
+        state.variables = change.variables
+    for name, value in change.saved.items():
+        # Log ids sort by time, so a slow look-up can't overwrite the one that followed it.
+        if change.log_id >= state.saved_by.get(name, ""):
+            state.saved[name], state.saved_by[name] = value, change.log_id
 
 
 def forget(key: str) -> None:

@@ -12,7 +12,24 @@ from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
 from benchmarks.load import Product, Request
 from benchmarks.mcp_calls import mcp_request
 from benchmarks.processes import PRODUCT_CORE, free_port, pinned, run_server
-from benchmarks.work import ARGUMENTS, CALL, CONVERSATION, DESCRIPTION, SCHEMA, TOOLS, WRITE, Work
+from benchmarks.work import (
+    ARGUMENTS,
+    CALL,
+    CONVERSATION,
+    DESCRIPTION,
+    SAVING_READ,
+    SCHEMA,
+    TOOLS,
+    WRITE,
+    Work,
+)
+
+# What a tool in real use has, and the peers have no match for.
+_SAVING = {
+    "auth": {"type": "bearer", "token": "a-token-for-the-benchmark"},
+    "headers": [{"key": "X-Site", "value": "{{site}}"}],
+    "saveFields": {"slot": "slots[0].id"},
+}
 
 
 @contextmanager
@@ -40,6 +57,7 @@ def _add_agent(url: str, authorization: str, endpoint: str) -> str:
                 "baseUrl": endpoint,
                 "path": path,
                 "effect": "write" if name == WRITE else "read",
+                **(_SAVING if name == SAVING_READ else {}),
             }
             api.post("/dynamic-tools", json=tool).raise_for_status()
     return f"{url}/agents/{agent['agentId']}"
@@ -52,8 +70,10 @@ def _request(agent: str, authorization: str, work: Work) -> Request:
     if work.door == "list":
         return Request(f"{agent}/tools", headers)
     call = {"toolName": work.tool, "arguments": ARGUMENTS}
-    if work.tool == WRITE:
+    if work.tool in (WRITE, SAVING_READ):
         call |= {"callId": CALL, "conversationId": CONVERSATION}
+    if work.tool == SAVING_READ:
+        call["variables"] = {"site": "north"}
     return Request(f"{agent}/invoke", headers, json.dumps(call))
 
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 READ, WRITE, SLOW_READ = "find_slots", "book_slot", "find_slots_slowly"
+SAVING_READ = "find_and_save_slot"
 LAST_TOOL = "other_17"
 # Each tool's path at the endpoint.
 TOOLS = {
     READ: "/fast/find",
     WRITE: "/fast/book",
     SLOW_READ: "/slow/find",
-    **{f"other_{number}": f"/fast/other{number}" for number in range(1, 18)},
+    SAVING_READ: "/fast/save",
+    **{f"other_{number}": f"/fast/other{number}" for number in range(2, 18)},
 }
 DESCRIPTION = "Looks in the clinic's diary. Use it when the caller asks about an appointment."
 PARAMETERS = {
@@ -45,6 +47,7 @@ class Work:
 WORK = {
     "reads": Work("Reads, 32 at once", 32),
     "writes": Work("Writes in a conversation, 32 at once", 32, WRITE),
+    "saving": Work("Reads with a credential and saved values, 32 at once", 32, SAVING_READ),
     "single": Work("One call at a time", 1, figures=("median",)),
     "slow": Work("500 at once, 200 ms endpoint", 500, SLOW_READ, figures=("rate", "median")),
     "list": Work("A list of 20 tools, 32 at once", 32, door="list"),

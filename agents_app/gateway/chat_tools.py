@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agents_app.chat.history import Step
 from agents_app.chat.turn import Follow
-from agents_app.conversations import Change, apply_changes, conversation_key, load_state
+from agents_app.conversations import Change, apply_changes, conversation_key
 from logs_app.entries import Scrubber, amend_log
 from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
@@ -115,7 +115,7 @@ class ChatTools:
     async def take_output(self, step: Step, output: Json) -> Ending:
         key = conversation_key(self.agent_id, self.context.conversation_id)
         # This request's user, if it names one, has been stored by now.
-        user = (await self.runtime.query(load_state, key)).user
+        user = (await self.runtime.conversation(key)).user
         secrets = Redactor([user.get("auth_token", "")])
         ending, saved = _shape_output(self._tools.get(step.name), output, secrets)
         if saved:

@@ -17,6 +17,8 @@ SHORTEST_SECRET = 8
 _SHORTEST_SENSITIVE = 3
 # Each costs a pass over the reply. The rest are still masked under their keys.
 _SENSITIVE_VALUES_SOUGHT = 32
+# As most tokens are. A user's is spelled out anew for each call.
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9._~-]+")
 
 
 class Redactor:
@@ -93,11 +95,12 @@ def _texts_under(value: Json, names: Collection[str], *, inside: bool = False) -
 
 def _spellings(secret: str) -> set[str]:
     encoded = base64.b64encode(secret.encode()).decode().rstrip("=")
+    unescaped = {secret, encoded, encoded.replace("+", "-").replace("/", "_")}
+    if _NEVER_ESCAPED.fullmatch(secret):
+        return unescaped
     escaped = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
     plain = {
-        secret,
-        encoded,
-        encoded.replace("+", "-").replace("/", "_"),
+        *unescaped,
         html.escape(secret),
         html.escape(secret, quote=False),
         json_text(secret)[1:-1],

@@ -4,12 +4,15 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.authentication import authenticate
+from oktivo.accounts.models import Organization
 from oktivo.core.errors import NotFound
-from tools_app.runtime.freshness import Revisions
+from oktivo.keyed import select_by_id
+from tools_app.runtime.lookups import Lookup
 from tools_app.runtime.toolbox import Toolbox, load_toolbox
 
 T = TypeVar("T")
@@ -49,7 +52,7 @@ class _Cache(Generic[T]):
 class Catalog:
     def __init__(self, query: Query) -> None:
         self._query = query
-        self.revisions = Revisions()
+        self.revisions = Lookup(partial(select_by_id, Organization, "revision"), missing=-1)
         self._organizations: dict[str, str] = {}
         self._actors = _Cache(query, authenticate)
         self._toolboxes = _Cache(query, load_toolbox)

@@ -13,7 +13,8 @@ from django.utils import timezone
 
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
-from oktivo.bulk import upsert
+from oktivo.bulk import new_row, upsert
+from oktivo.keyed import fetch, select_by_id
 from tools_app.models import CallCount, Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.answers import open_call
@@ -69,13 +70,15 @@ def judge_bids(bids: Sequence[Bid]) -> list[Verdict]:
 
 def spend_limits(limits: Sequence[Limit]) -> list[bool]:
     """For each, whether the call is within its limit."""
-    verdicts = []
+    counts = fetch(select_by_id(CallCount, "count", {limit.key for limit in limits}))
+    verdicts, spent, now = [], [], timezone.now()
     for limit in limits:
-        row = CallCount.unscoped.filter(id=limit.key).first() or CallCount(id=limit.key)
-        verdicts.append(row.count < limit.most)
+        count = counts.get(limit.key, 0)
+        verdicts.append(count < limit.most)
         if verdicts[-1] and limit.counts:
-            row.count += 1
-            row.save()
+            counts[limit.key] = count + 1
+            spent.append(new_row(CallCount, id=limit.key, created_at=now, count=count + 1))
+    upsert(spent, ("count",))
     return verdicts
 
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import connection
-
 from agents_app.conversations import Change, apply_changes, conversation_key, forget
 from logs_app.entries import erase_logs, save_logs
 from logs_app.models import CallLog
 from oktivo.bulk import upsert
 from oktivo.core.ids import new_id
 from oktivo.core.results import Ending
+from oktivo.keyed import fetch, select_by_id
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.recording import write_up
 from tools_app.runtime.run import Run
@@ -62,7 +61,8 @@ def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
 
 
 def _commit(closings: Sequence[_Closing]) -> None:
-    first_kept = _erasures({closing.conversation_key for closing in closings} - {""})
+    keys = {closing.conversation_key for closing in closings} - {""}
+    first_kept = fetch(select_by_id(Erasure, "first_kept_id", keys)) if keys else {}
     kept = []
     for closing in closings:
         # A call that was under way when its conversation was erased must not bring it back.
@@ -73,13 +73,3 @@ def _commit(closings: Sequence[_Closing]) -> None:
     upsert([closing.claim for closing in closings if closing.claim], _SETTLED_COLUMNS)
     save_logs([closing.log for closing in kept])
     apply_changes([closing.saving for closing in kept if closing.saving])
-
-
-def _erasures(keys: set[str]) -> dict[str, str]:
-    """Asked with every batch, where building a queryset would cost more than the rows do."""
-    if not keys:
-        return {}
-    table, marks = Erasure._meta.db_table, ",".join(["%s"] * len(keys))
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT id, first_kept_id FROM {table} WHERE id IN ({marks})", list(keys))
-        return dict(cursor.fetchall())

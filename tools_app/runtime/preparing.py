@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from agents_app.conversations import State, conversation_key, load_state
+from agents_app.conversations import State, conversation_key
 from oktivo.connections.vault import open_user_credentials
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
@@ -35,7 +35,7 @@ async def prepare(run: Run) -> None:
     run.arguments = tool.checker.check(call.arguments)
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
-        stored = await run.runtime.query(load_state, run.conversation_key)
+        stored = await run.runtime.conversation(run.conversation_key)
     run.values = _gather(run, stored)
     if tool.template:
         if tool.vault_names:

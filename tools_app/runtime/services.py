@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError
 
+from agents_app.conversations import State, open_state, select_states
 from logs_app.metrics import LOST_RECORDS, count_call
 from logs_app.models import CallLog
 from logs_app.writer import DATABASE_DOWN, LARGEST_BATCH, Writer, report_outage
@@ -21,6 +22,7 @@ from oktivo.outbound.sender import Sender
 from oktivo.storage import leave_pool, with_connection
 from tools_app.runtime.breaker import Breaker
 from tools_app.runtime.catalog import Catalog
+from tools_app.runtime.lookups import Lookup
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,7 +53,8 @@ class Runtime:
         self.breaker = Breaker()
         self.catalog = Catalog(self.query)
         self.calls_in_flight = 0
-        self._threads = ThreadPoolExecutor(4, "oktivo-query", leave_pool)
+        self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
+        self._states = Lookup(select_states, missing="")
         # What the database couldn't take, oldest first, for as long as it is away.
         self._backlog: list[Write] = []
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -64,6 +67,9 @@ class Runtime:
         except (OperationalError, InterfaceError) as error:
             report_outage(error)
             raise Unavailable(DATABASE_DOWN) from None
+
+    async def conversation(self, key: str) -> State:
+        return open_state(await self._states.read(key))
 
     async def record(self, write: Write) -> None:
         """Commits what has happened. If the database is down, the caller still gets its result."""
@@ -98,6 +104,7 @@ class Runtime:
         await self.sender.close()
         await self.writer.close()
         await self.catalog.revisions.close()
+        await self._states.close()
         self._threads.shutdown()
 
     async def _commit(self, writes: Sequence[Write]) -> list[Write]:

@@ -1,45 +1,46 @@
-"""Reads an organization's revision, on every request, without the ORM or a thread.
+"""Reads what calls must have fresh from the database, without the ORM or a thread.
 
-The query always starts after it was asked for, so it sees every change committed before then.
+A query always starts after it was asked for, so it sees every change committed before then.
 """
 
 import asyncio
 import sqlite3
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, Generic, TypeVar
 
 from django.db import connections
 
 from logs_app.writer import DATABASE_DOWN, report_outage
-from oktivo.accounts.models import Organization
 from oktivo.core.errors import Unavailable
+from oktivo.keyed import Select
 
-_SELECT = f"SELECT id, revision FROM {Organization._meta.db_table} WHERE id"
-# Stands for an organization when all that is asked is whether the database answers.
-_NOBODY = ""
+T = TypeVar("T")
 
 
-class Revisions:
-    """Requests that arrive together, or during one query, share the next."""
+class Lookup(Generic[T]):
+    """One value by its key. Requests that arrive together, or during one query, share the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, select: Callable[[Collection[str]], Select], missing: T) -> None:
+        self._select, self._missing = select, missing
         self._loop = asyncio.get_running_loop()
         self._driver = _Sqlite() if connections["default"].vendor == "sqlite" else _Postgres()
-        self._waiting: list[tuple[str, asyncio.Future[int]]] = []
+        self._waiting: list[tuple[str, asyncio.Future[T]]] = []
         self._asking: asyncio.Task[None] | None = None
 
-    def read(self, organization_id: str) -> asyncio.Future[int]:
-        answer: asyncio.Future[int] = self._loop.create_future()
-        self._waiting.append((organization_id, answer))
+    def read(self, key: str) -> asyncio.Future[T]:
+        """The future raises `Unavailable` if the database is down."""
+        answer: asyncio.Future[T] = self._loop.create_future()
+        self._waiting.append((key, answer))
         if self._asking is None:
             self._asking = self._loop.create_task(self._ask())
         return answer
 
     async def is_reachable(self) -> bool:
-        with suppress(Unavailable):
-            await self.read(_NOBODY)
-            return True
-        return False
+        try:
+            await self.read("")
+        except Unavailable:
+            return False
+        return True
 
     async def close(self) -> None:
         await self._driver.close()
@@ -48,15 +49,14 @@ class Revisions:
         try:
             while self._waiting:
                 waiting, self._waiting = self._waiting, []
-                rows = await self._driver.fetch(list({name for name, _ in waiting}))
-                revisions = {} if rows is None else dict([(_NOBODY, 0), *rows])
-                for organization_id, answer in waiting:
+                found = await self._driver.fetch(self._select({key for key, _ in waiting}))
+                for key, answer in waiting:
                     if answer.done():
                         continue
-                    if organization_id in revisions:
-                        answer.set_result(revisions[organization_id])
-                    else:
+                    if found is None:
                         answer.set_exception(Unavailable(DATABASE_DOWN))
+                    else:
+                        answer.set_result(found.get(key, self._missing))
         finally:
             self._asking = None
 
@@ -68,11 +68,9 @@ class _Sqlite:
         name = connections["default"].settings_dict["NAME"]
         self._database = sqlite3.connect(name, isolation_level=None, timeout=0.1)
 
-    async def fetch(self, ids: list[str]) -> list[tuple[str, int]] | None:
+    async def fetch(self, select: Select) -> dict[str, Any] | None:
         try:
-            return self._database.execute(
-                f"{_SELECT} IN ({','.join('?' * len(ids))})", ids
-            ).fetchall()
+            return dict(self._database.execute(select.sql.replace("%s", "?"), select.parameters))
         except sqlite3.Error as error:
             report_outage(error)
             return None
@@ -85,7 +83,7 @@ class _Postgres:
     def __init__(self) -> None:
         self._database: Any = None
 
-    async def fetch(self, ids: list[str]) -> list[tuple[str, int]] | None:
+    async def fetch(self, select: Select) -> dict[str, Any] | None:
         # These are only installed with the postgres extra.
         import psycopg
 
@@ -98,8 +96,8 @@ class _Postgres:
                     parameters = connections["default"].get_connection_params()
                     del parameters["cursor_factory"]
                     self._database = await AsyncConnection.connect(autocommit=True, **parameters)
-                cursor = await self._database.execute(f"{_SELECT} = ANY(%s)", [ids])
-                return list(await cursor.fetchall())
+                cursor = await self._database.execute(*select)
+                return dict(await cursor.fetchall())
             except psycopg.Error as error:
                 await self.close()
                 # A connection from before a restart fails once; a new one tells the truth.

@@ -1,0 +1,34 @@
+"""Reads one column of some rows by their ids, where building a queryset would cost the most."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db import connection, models
+
+
+class Select(NamedTuple):
+    sql: str
+    parameters: list[Any]
+
+
+def select_by_id(
+    model: type[models.Model],
+    column: str,
+    ids: Collection[str],
+    *,
+    updated_after: datetime | None = None,
+) -> Select:
+    """Each row that it finds is an id and its value."""
+    marks = ",".join(["%s"] * len(ids))
+    sql = f'SELECT id, "{column}" FROM {model._meta.db_table} WHERE id IN ({marks})'
+    if updated_after is None:
+        return Select(sql, list(ids))
+    bound = connection.ops.adapt_datetimefield_value(updated_after)
+    return Select(f"{sql} AND updated_at > %s", [*ids, bound])
+
+
+def fetch(select: Select) -> dict[str, Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(*select)
+        return dict(cursor.fetchall())
