@@ -86,3 +86,24 @@ def test_what_was_saved_for_one_user_does_not_serve_another(clinic, api, agent):
     api.invoke(agent, {"name": "mother"}, "find", conversationId="c", user={"id": "1"})
     assert api.invoke(agent, conversationId="c", user={"id": "2"})["error"] == "missing_value"
     assert api.invoke(agent, conversationId="c", user={"id": "1"})["success"]
+
+
+def test_a_value_saved_over_a_day_ago_is_not_used_before_it_is_purged(clinic, api, agent):
+    clinic("mother")
+    row = Conversation.unscoped.filter(id=conversation_key(agent, "c"))
+    row.update(updated_at=timezone.now() - timedelta(hours=23, minutes=59))
+    assert api.invoke(agent, conversationId="c", callId="1")["success"]
+    row.update(updated_at=timezone.now() - timedelta(hours=24, seconds=1))
+    assert api.invoke(agent, conversationId="c", callId="2")["error"] == "missing_value"
+
+
+def test_conversations_that_run_at_once_each_keep_their_own_values(clinic, api, agent, endpoint):
+    endpoint.handler = lambda request: Answer({"id": request.target[1:]})
+
+    def find_and_book(name):
+        api.invoke(agent, {"name": name}, "find", conversationId=name)
+        return api.invoke(agent, conversationId=name)["result"]["id"]
+
+    names = [f"P{number}" for number in range(40)]
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(find_and_book, names)) == [f"book/{name}" for name in names]
