@@ -1,7 +1,7 @@
 """Database plumbing that every app shares."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
@@ -58,15 +58,34 @@ def leave_pool() -> None:
 
 @contextmanager
 def leaving_room() -> Iterator[None]:
-    """Around one of a long run of transactions, so that live calls get their turn between them.
+    """Around a large transaction, or each of a long run, so that live calls get their turn after.
 
     They share the interpreter and, on SQLite, a lock that keeps no queue. A writer that finds
     it taken sleeps, for longer each time, and tries again, so it would miss every short gap.
     """
     started = time.monotonic()
     yield
-    if not connection.in_atomic_block:
-        time.sleep(min(2 * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS))
+    if connection.in_atomic_block:
+        return
+    pause = min(2 * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS)
+    resume_at = time.monotonic() + pause
+    if connection.vendor == "sqlite":
+        # Left to SQLite, a call's commit would have to copy these pages from the write-ahead log.
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    time.sleep(max(0, resume_at - time.monotonic()))
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """For a long loop that computes: after each item, live calls get the interpreter for as long.
+
+    Otherwise a call would wait 5 ms for it after each of its reads and writes.
+    """
+    for item in items:
+        started = time.thread_time()
+        yield item
+        if not connection.in_atomic_block:
+            time.sleep(time.thread_time() - started)
 
 
 def purge(rows: models.QuerySet[Any]) -> int:

@@ -6,10 +6,11 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from django.db import transaction
 from django.db.models import F
+from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
-from oktivo.bulk import upsert
+from oktivo.bulk import new_row, upsert
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
 
@@ -63,8 +64,10 @@ def describe_event(
     details: JsonObject,
 ) -> AuditEntry:
     """Unsaved, for `record_all`."""
-    return AuditEntry(
+    return new_row(
+        AuditEntry,
         id=new_id("aud"),
+        created_at=timezone.now(),
         organization_id=actor.organization_id,
         customer_id=customer_id,
         actor_id=actor.id,

@@ -4,7 +4,6 @@ On SQLite, live calls wait to be logged while a transaction is open. So every to
 built first, and the transaction only inserts rows.
 """
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 
 from agents_app.selectors import get_agent
@@ -18,13 +17,18 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
+from oktivo.storage import paced
 from tools_app.actions.links import count_tools
-from tools_app.actions.tools import NAME_TAKEN, apply_plan, next_revision, start_tool
-from tools_app.models import Link, Tool
+from tools_app.actions.tools import (
+    NAME_TAKEN,
+    apply_plan,
+    next_revision,
+    note_connection,
+    start_tool,
+)
+from tools_app.models import Link, Revision, Tool
 from tools_app.planning import plan_tool
 from tools_app.selectors import list_shared_names, require_tools
-
-_PAUSE_FOR_LIVE_CALLS = 0.001
 
 
 def import_tools(
@@ -48,8 +52,8 @@ def import_tools(
         customer_id, secret_names = stored.customer_id, stored.public_auth.get("secretNames", ())
     elif connection:
         secret_names = connection["auth"].get("secrets", ())
-    built, problems = {}, {}
-    for key, fields in tools.items():
+    built, revisions, problems = {}, [], {}
+    for key, fields in paced(tools.items()):
         try:
             plan = plan_tool(actor, {**fields, "customerUID": customer_id})
         except Invalid as error:
@@ -57,7 +61,7 @@ def import_tools(
         else:
             built[key] = start_tool(actor, plan)
             apply_plan(built[key], plan, secret_names)
-        time.sleep(_PAUSE_FOR_LIVE_CALLS)
+            revisions.append(next_revision(actor, built[key], "created"))
     if problems:
         raise Invalid("Some of the tools can't be saved", problems)
     links = [
@@ -66,7 +70,7 @@ def import_tools(
         for tool in built.values()
     ]
     origins = sorted(set(map(origin_of, {tool.spec.base_url for tool in built.values()})))
-    _insert(actor, title, built, links, connection, origins)
+    _insert(actor, title, built, revisions, links, connection, origins)
     return list(built.values())
 
 
@@ -75,6 +79,7 @@ def _insert(
     actor: Actor,
     title: str,
     built: Mapping[str, Tool],
+    revisions: Sequence[Revision],
     links: Sequence[Link],
     connection: JsonObject | str | None,
     origins: Sequence[str],
@@ -92,9 +97,9 @@ def _insert(
         )
         for origin in origins:
             check_fits(attached, customer_id=customer_id, origin=origin)
-        for tool in tools:
-            tool.connection = attached
-    revisions = [next_revision(actor, tool, "created") for tool in tools]
+        for revision in revisions:
+            revision.tool.connection = attached
+            note_connection(actor, revision)
     upsert(tools)
     upsert(revisions)
     upsert(links)
@@ -111,7 +116,8 @@ def _insert(
 
 
 def _check_names(actor: Actor, tools: Mapping[str, Tool]) -> None:
-    taken, problems = set(list_shared_names(actor.organization_id)), {}
+    names = [tool.name for tool in tools.values()]
+    taken, problems = set(list_shared_names(actor.organization_id).filter(name__in=names)), {}
     for key, tool in tools.items():
         if tool.name in taken:
             problems[f"tools.{key}"] = [NAME_TAKEN]

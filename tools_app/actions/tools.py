@@ -195,8 +195,8 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
     tool.revision += 1
     tool.updated_at = timezone.now()
     tool.search_text = " ".join(tool.fields[name] for name in _SEARCHED).lower().replace("\0", " ")
-    connection, base_url = tool.connection, tool.fields["baseUrl"]
-    return Revision(
+    base_url = tool.fields["baseUrl"]
+    revision = Revision(
         id=new_id("rev"),
         tool=tool,
         number=tool.revision,
@@ -204,12 +204,20 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
         actor_label=actor.label,
         fields=tool.fields,
         customer_id=tool.customer_id,
-        connection_id=tool.connection_id,
-        auth={"connectionId": tool.connection_id} if attached_connection(tool) else own_auth(tool),
         origin=split_url(base_url)[0] if base_url else "",
-        is_approved=not actor.customer_id or is_organization_wide(connection),
         changed=list(changed),
     )
+    note_connection(actor, revision)
+    return revision
+
+
+def note_connection(actor: Actor, revision: Revision) -> None:
+    """Copies to an unsaved revision what it keeps of its tool's connection."""
+    tool = revision.tool
+    is_attached = attached_connection(tool) is not None
+    revision.connection_id = tool.connection_id
+    revision.auth = {"connectionId": tool.connection_id} if is_attached else own_auth(tool)
+    revision.is_approved = not actor.customer_id or is_organization_wide(tool.connection)
 
 
 def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:

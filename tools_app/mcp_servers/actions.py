@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from django.db.models import F
 from django.utils import timezone
 
 from agents_app.selectors import list_agents
@@ -15,6 +16,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.importers.naming import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import without
+from oktivo.storage import leaving_room, paced
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     retire,
@@ -105,7 +107,7 @@ def sync_server(actor: Actor, *, server_id: str) -> Sync:
     """Finds what has changed on the server. No tool changes until `accept_sync`."""
     server = get_changeable_server(actor, server_id)
     found = fetch_listing(plan_server(actor, {}, server))
-    return _keep_findings(actor, server, found)
+    return describe_sync(_keep_findings(actor, server, found))
 
 
 def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
@@ -121,8 +123,9 @@ def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
     updates = [update for change in sync.changes for update in change.tools if update.changes]
     if any(update.tool_id not in tools for update in updates):
         raise Conflict(_OVERTAKEN)
-    revisions = [_follow(actor, tools[update.tool_id], update) for update in updates]
-    _save_sync(actor, server, sync, revisions, stamps)
+    revisions = [_follow(actor, tools[update.tool_id], update) for update in paced(updates)]
+    with leaving_room():
+        _save_sync(actor, server, sync, revisions, stamps)
     return sync
 
 
@@ -151,9 +154,8 @@ def _save_sync(
     if _read_stamps(actor, server.id) != stamps:
         raise Conflict(_OVERTAKEN)
     save_revisions(actor, revisions)
-    server.listing, server.pending_listing = server.pending_listing, None
-    server.updated_at = timezone.now()
-    server.save()
+    accepted = {"listing": F("pending_listing"), "pending_listing": None}
+    McpServer.unscoped.filter(id=server.id).update(**accepted, updated_at=timezone.now())
     _record(actor, server, "sync_accepted", changed=[change.name for change in sync.changes])
 
 
@@ -163,7 +165,7 @@ def _create_server(actor: Actor, server: McpServer, fields: JsonObject) -> McpSe
 
 
 @action
-def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> Sync:
+def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> McpServer:
     server = get_changeable_server(actor, asked.id)
     if settings_of(server) != settings_of(asked):
         raise Conflict("Someone changed this server during the sync. Sync again")
@@ -171,7 +173,7 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> Sync:
     server.protocol_version, server.synced_at = found.protocol_version, timezone.now()
     server.save()
     _record(actor, server, "synced", is_cached=False)
-    return describe_sync(server)
+    return server
 
 
 def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpServer:

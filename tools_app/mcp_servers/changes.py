@@ -11,6 +11,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.remote.offers import Listing, draft_tool
 from oktivo.core.shape import Shape
 from oktivo.core.spec import Effect, ToolSpec
+from oktivo.storage import paced
 from tools_app.history import Change, changed_names, list_changes
 from tools_app.mcp_servers.selectors import picked_tools
 from tools_app.models import McpServer, Tool
@@ -70,7 +71,7 @@ def describe_sync(server: McpServer) -> Sync:
     picked = _by_remote_name(picked_tools(server))
     changes = [
         _describe_change(server, name, picked[name])
-        for name in {**after, **before}
+        for name in paced({**after, **before})
         if before.get(name) != after.get(name)
     ]
     changes.sort(key=lambda change: not change.tools)

@@ -62,9 +62,15 @@ def checkboxes(widget: dict[str, Any]) -> str:
 
 
 @register.simple_tag
-def select_options(options: list[dict[str, Any]]) -> str:
-    rows = ((each["value"], " selected" * each["selected"], each["label"]) for each in options)
-    return format_html_join("", '<option value="{}"{}>{}</option>', rows)
+def select_options(widget: dict[str, Any]) -> str:
+    written = []
+    for group, options, _ in widget["optgroups"]:
+        rows = ((each["value"], " selected" * each["selected"], each["label"]) for each in options)
+        html = format_html_join("", '<option value="{}"{}>{}</option>', rows)
+        written.append(
+            format_html('<optgroup label="{}">{}</optgroup>', group, html) if group else html
+        )
+    return mark_safe("".join(written))
 
 
 @register.inclusion_tag("ui/code.html")
