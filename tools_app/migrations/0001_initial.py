@@ -311,6 +311,12 @@ class Migration(migrations.Migration):
                 ("unscoped", django.db.models.manager.Manager()),
             ],
         ),
+        migrations.AddIndex(
+            model_name="tool",
+            index=models.Index(
+                fields=["organization", "deleted_at", "name", "id", "parent"], name="tools_in_order"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="tool",
             constraint=models.UniqueConstraint(

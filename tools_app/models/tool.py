@@ -36,6 +36,12 @@ class Tool(Owned):
     deleted_at = models.DateTimeField(null=True)
 
     class Meta:
+        # Answers the list's queries without reading the rows, which are large.
+        indexes = [
+            models.Index(
+                fields=["organization", "deleted_at", "name", "id", "parent"], name="tools_in_order"
+            )
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["agent", "name"],
