@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
-from django.db import close_old_connections, connection, connections, models
+from django.db import OperationalError, close_old_connections, connection, connections, models
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
@@ -71,7 +71,8 @@ def leaving_room() -> Iterator[None]:
     resume_at = time.monotonic() + pause
     if connection.vendor == "sqlite":
         # Left to SQLite, a call's commit would have to copy these pages from the write-ahead log.
-        with connection.cursor() as cursor:
+        # What was committed stays so even if this fails, as on a full disk.
+        with suppress(OperationalError), connection.cursor() as cursor:
             cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
     time.sleep(max(0, resume_at - time.monotonic()))
 
