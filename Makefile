@@ -3,7 +3,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-TEST_WORKERS ?= 4
+TEST_WORKERS ?= 3
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
@@ -12,6 +12,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 run: $(VENV)/.runtime
 	@exec $(BIN)/oktivo serve --demo $(ARGS)
 
+# Without cached bytecode, each of the tests' many processes would compile the source again.
+test: export PYTHONDONTWRITEBYTECODE :=
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -p tests.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
