@@ -69,6 +69,12 @@ def test_the_search_follows_edits_and_takes_every_character_as_it_is(site, api, 
         assert listed(site, q=search) == [], search
 
 
+def test_the_search_ignores_case_where_a_letter_has_two_small_forms(site, api, endpoint):
+    api.add_tool(endpoint.url, toolDescription="Προσθήκη ραντεβού")
+    for search in ("ΠΡΟΣ", "προσ", "ΠΡΟΣΘΉΚΗ"):
+        assert listed(site, q=search) == ["book"], search
+
+
 def test_the_switch_holds_for_the_next_call(site, api, agent, endpoint):
     url = f"/tools/{api.add_tool(endpoint.url, agent)['toolId']}/active"
     site.post(url)

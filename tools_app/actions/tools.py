@@ -194,7 +194,8 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
     """Moves the tool on by one revision, and gives that. Neither is saved yet."""
     tool.revision += 1
     tool.updated_at = timezone.now()
-    tool.search_text = " ".join(tool.fields[name] for name in _SEARCHED).lower().replace("\0", " ")
+    searched = " ".join(tool.fields[name] for name in _SEARCHED)
+    tool.search_text = searched.casefold().replace("\0", " ")
     base_url = tool.fields["baseUrl"]
     revision = Revision(
         id=new_id("rev"),

@@ -24,7 +24,7 @@ class Tool(Owned):
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=10)
     is_active = models.BooleanField(default=True)
-    # What the list is searched by, in lower case. Scanning `fields` costs ten times as much.
+    # What the list is searched by, case-folded. Scanning `fields` costs ten times as much.
     search_text = models.TextField()
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
     mcp_server = models.ForeignKey(McpServer, models.SET_NULL, null=True, related_name="tools")

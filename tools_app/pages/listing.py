@@ -87,7 +87,7 @@ def _match(search: str) -> Q:
     """Each word, in the tool's name, its description, its URL or its id."""
     match = Q()
     for word in search[:200].split()[:8]:
-        match &= Q(search_text__contains=word.lower()) | Q(id=word)
+        match &= Q(search_text__contains=word.casefold()) | Q(id=word)
     return match
 
 
