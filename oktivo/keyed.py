@@ -1,7 +1,7 @@
 """Reads one column of some rows by their ids, where building a queryset would cost the most."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from django.db import connection, models
@@ -24,7 +24,9 @@ def select_by_id(
     sql = f'SELECT id, "{column}" FROM {model._meta.db_table} WHERE id IN ({marks})'
     if updated_after is None:
         return Select(sql, list(ids))
-    bound = connection.ops.adapt_datetimefield_value(updated_after)
+    # Text that both databases compare rightly. Asking Django would make a connection object anew
+    # in each of the event loop's tasks.
+    bound = updated_after.astimezone(UTC).isoformat(" ")
     return Select(f"{sql} AND updated_at > %s", [*ids, bound])
 
 
