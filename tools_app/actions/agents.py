@@ -11,22 +11,15 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.agent import LocalTool
 from oktivo.core.checks import parse_tool
-from oktivo.core.errors import Conflict, Invalid
+from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.shape import Name, Shape, without
 from tools_app.actions.links import check_room, set_links
-from tools_app.actions.tools import (
-    NAME_TAKEN,
-    retire,
-    revise,
-    save_plan,
-    save_revisions,
-    start_tool,
-)
+from tools_app.actions.tools import retire, save_new_tools, save_plan
 from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
-from tools_app.planning import plan_tool, require_changeable
+from tools_app.planning import ToolPlan, plan_tool, require_changeable
 from tools_app.selectors import require_tools
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
@@ -81,28 +74,21 @@ def describe_local_tool(tool: Tool) -> JsonObject:
 
 
 def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...]) -> None:
-    inline = list(agent.inline_tools.filter(deleted_at=None))
-    stored = {tool.name: tool for tool in inline if tool.kind == "local"}
-    taken, plan, created = {tool.name for tool in inline}, None, []
+    stored = {tool.name: tool for tool in agent.inline_tools.filter(kind="local", deleted_at=None)}
+    plans: list[ToolPlan] = []
     for index, detail in enumerate(details):
         tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()
         try:
-            if tool is None:
-                # The first passes every check of the agent, which are the same for the rest.
-                plan = (
-                    replace(plan, spec=parse_tool(fields))
-                    if plan
-                    else plan_tool(actor, {**fields, "agentId": agent.id})
-                )
-                if plan.spec.tool_name in taken:
-                    raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
-                taken.add(plan.spec.tool_name)
-                created.append(revise(actor, start_tool(actor, plan), plan, "created"))
+            if tool is None and plans:
+                # The first passed every check of the agent, which are the same for the rest.
+                plans.append(replace(plans[0], spec=parse_tool(fields)))
+            elif tool is None:
+                plans.append(plan_tool(actor, {**fields, "agentId": agent.id}))
             elif describe_local_tool(tool) != detail.to_json():
                 save_plan(actor, tool, plan_tool(actor, fields, tool), "updated")
         except Invalid as error:
             raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
-    save_revisions(actor, created)
+    save_new_tools(actor, plans)
     if dropped := list(stored.values()):
         require_changeable(actor, dropped[0])
         require_tools(agent)

@@ -1,6 +1,6 @@
 """Every change to a tool. Each leaves a revision."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from django.utils import timezone
 
@@ -42,7 +42,7 @@ class _Switch(Shape):
 def create_tool(actor: Actor, *, fields: JsonObject, agent_ids: Collection[str] = ()) -> Tool:
     """Inline when `fields` has an `agentId`. A shared tool is linked to `agent_ids`."""
     plan = plan_tool(actor, fields)
-    tool = save_new_tool(actor, plan)
+    [tool] = save_new_tools(actor, [plan])
     if plan.agent:
         check_room(plan.agent)
     if agent_ids:
@@ -113,10 +113,15 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
         tools = [child for child in children if can_change(actor, child)]
 
 
-def save_new_tool(actor: Actor, plan: ToolPlan) -> Tool:
-    tool = start_tool(actor, plan)
-    save_plan(actor, tool, plan, "created")
-    return tool
+def save_new_tools(actor: Actor, plans: Sequence[ToolPlan]) -> list[Tool]:
+    """All of one agent, or all shared."""
+    if not plans:
+        return []
+    tools = [start_tool(actor, plan) for plan in plans]
+    _check_names(tools[0], [plan.spec.tool_name for plan in plans])
+    pairs = zip(tools, plans, strict=True)
+    save_revisions(actor, [revise(actor, tool, plan, "created") for tool, plan in pairs])
+    return tools
 
 
 def start_tool(actor: Actor, plan: ToolPlan) -> Tool:
@@ -221,15 +226,20 @@ def note_connection(actor: Actor, revision: Revision) -> None:
     revision.is_approved = not actor.customer_id or is_organization_wide(tool.connection)
 
 
-def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
+def _check_names(tool: Tool, names: Sequence[str]) -> None:
+    """That they are free, and differ, among the tools of this one's agent or the shared ones."""
     namesakes = Tool.unscoped.filter(
         organization_id=tool.organization_id,
         agent_id=tool.agent_id,
-        name=plan.spec.tool_name,
+        name__in=names,
         deleted_at=None,
     )
-    if namesakes.exclude(id=tool.id).exists():
+    if len(set(names)) < len(names) or namesakes.exclude(id=tool.id).exists():
         raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
+
+
+def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
+    _check_names(tool, [plan.spec.tool_name])
     if tool.revision and plan.customer_id not in (None, tool.customer_id):
         others = tool.links.exclude(agent__customer_id=plan.customer_id)
         if names := ", ".join(others.values_list("agent__name", flat=True)):

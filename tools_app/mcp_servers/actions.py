@@ -22,9 +22,9 @@ from tools_app.actions.tools import (
     retire,
     revise,
     revise_switch,
+    save_new_tools,
     save_plan,
     save_revisions,
-    start_tool,
     update_tool,
 )
 from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
@@ -84,9 +84,7 @@ def pick_tools(
     # The first passes every check of the server and the agents, which are the same for the rest.
     plan, address = plan_tool(actor, drafts[0]), address_of(server)
     specs = [parse_tool({**draft, **address}) for draft in drafts]
-    first, *rest = tools = [start_tool(actor, plan) for _ in specs]
-    plans = zip(tools, (replace(plan, spec=spec) for spec in specs), strict=True)
-    save_revisions(actor, [revise(actor, tool, each, "created") for tool, each in plans])
+    first, *rest = tools = save_new_tools(actor, [replace(plan, spec=spec) for spec in specs])
     set_assignments(actor, tool_id=first.id, agent_ids=agent_ids)
     agents = list_agents(actor).filter(id__in=agent_ids)
     add_links(actor, [(tool, agent) for tool in rest for agent in agents])
