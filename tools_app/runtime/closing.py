@@ -41,11 +41,16 @@ async def close_call(
 
 def saving_for(run: Run) -> Change | None:
     """Each run replaces or clears its `saveFields`, so a failed look-up leaves nothing stale."""
-    names = run.tool.spec.save_fields
-    if not names or not run.conversation_key:
+    spec = run.tool.spec
+    if not spec.save_fields or not run.conversation_key:
         return None
-    saved = {name: run.to_save.get(name) for name in names}
-    return Change(run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id"))
+    return Change(
+        run.conversation_key,
+        saved={name: run.to_save.get(name) for name in spec.save_fields},
+        log_id=run.log_id,
+        user_id=run.user.get("id"),
+        tool_name=spec.tool_name if "saved" in run.tool.sources else "",
+    )
 
 
 def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:

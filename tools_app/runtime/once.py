@@ -125,9 +125,12 @@ def _draft_claim(run: Run) -> Claim:
 def _intent(run: Run, arguments_key: str) -> str | None:
     if not run.conversation_key:
         return None
-    tool = run.tool
+    tool, values = run.tool, run.values
+    if run.replaced:
+        # A write that moves a booking and saves its new id would never match its own repeat.
+        values = {**values, "saved": {**values["saved"], **run.replaced}}
     served: list[Json] = [
-        placeholder.look_up(run.values)
+        placeholder.look_up(values)
         for placeholder in (tool.placeholders if tool.template else ())
         if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
     ]
