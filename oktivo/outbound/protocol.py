@@ -7,12 +7,22 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import RawResponseMessage
 
+_END_OF_HEAD = b"\r\n\r\n"
+
 
 class GuardedProtocol(ResponseHandler):
     # None until it has carried a reply.
     idle_since: float | None = None
     # aiohttp forgets its own reference when we close the connection.
     _body: StreamReader | None = None
+
+    def data_received(self, data: bytes) -> None:
+        # aiohttp drops a head that junk follows in the same read, as a body does after a 204.
+        if self._body is None and (end := data.find(_END_OF_HEAD)) >= 0:
+            end += len(_END_OF_HEAD)
+            super().data_received(data[:end])
+            data = data[end:]
+        super().data_received(data)
 
     def feed_data(self, data: tuple[RawResponseMessage, StreamReader], size: int = 0) -> None:
         self._body = data[1]
@@ -27,8 +37,8 @@ class GuardedProtocol(ResponseHandler):
         self._body = self._parser = None
 
     def connection_lost(self, exc: BaseException | None) -> None:
-        # Only the endpoint's own close can mark the end of a body.
-        if self.transport is None:
+        # Only the endpoint's own close can mark the end of a body, and a reset is none (RFC 9112).
+        if self.transport is None or exc is not None:
             self._fail_body()
         super().connection_lost(exc)
         # After a malformed chunk, aiohttp leaves the reader waiting.

@@ -2,7 +2,10 @@
 
 import asyncio
 import ssl
+import struct
 from contextlib import suppress
+from functools import partial
+from socket import SO_LINGER, SOL_SOCKET
 
 import pytest
 import uvloop
@@ -112,8 +115,13 @@ def test_an_unusual_reply_is_read(play, raw):
         ([ok(b"hi"), ok(b"stray")], 2),
         ([ok(b"hi")[:-1], b"i" + ok(b"stray")], 2),
         ([ok(b"hi"), b"HTTP/1.1 2"], 2),
+        ([ok(b"hi") + b"junk"], 2),
+        ([b"HTTP/1.1 204 No Content\r\nContent-Length: 2\r\n\r\n{}"], 2),
     ],
-    ids=["200", "204", "304", "101", "two at once", "two in turn", "two entwined", "and a half"],
+    ids=[
+        *("200", "204", "304", "101", "two at once", "two in turn", "two entwined", "and a half"),
+        *("and junk", "204 with a body"),
+    ],
 )
 def test_a_request_gets_its_own_reply_whatever_came_before(play, pieces, connections):
     async def scenario(peer):
@@ -125,6 +133,20 @@ def test_a_request_gets_its_own_reply_whatever_came_before(play, pieces, connect
         return (await peer.answer(ok(b"own"), resendable=True)).body, len(peer.lines)
 
     assert play(scenario) == (b"own", connections)
+
+
+def test_a_body_of_no_stated_length_ends_with_a_bare_close_but_not_with_a_reset(play):
+    async def end(peer, *, resets):
+        task, line = await peer.hear(peer.send())
+        line.write(b"HTTP/1.0 200 OK\r\n\r\nhi")
+        await settle()
+        linger = struct.pack("ii", resets, 0)
+        line.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_LINGER, linger)
+        line.transport.abort()
+        return await task
+
+    assert play(partial(end, resets=False)).body == b"hi"
+    assert facts(play(partial(end, resets=True)))[:2] == ("connection_failed", True)
 
 
 def test_an_idle_connection_takes_in_no_flood(play):
