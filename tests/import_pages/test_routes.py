@@ -47,6 +47,15 @@ def test_every_recorded_command_when_posted_and_invoked_sends_what_curl_sent(api
         ), case["id"]
 
 
+def test_a_pasted_idempotency_key_gives_way_to_one_for_each_write(api, agent, endpoint):
+    command = f"curl {endpoint.url}/book -H 'idempotency-key: sample' -d slot=S7"
+    imported = data(api.post(CURL, json={"curl": command}))
+    assert "Dropped the Idempotency-Key" in imported["warnings"][0]
+    data(api.post("/dynamic-tools", json={**imported["tool"], "agentId": agent}))
+    logs = [api.invoke(agent, toolName=imported["tool"]["toolName"])["logId"] for _ in range(2)]
+    assert [sent.headers["Idempotency-Key"] for sent in endpoint.requests] == logs
+
+
 @needs_data
 def test_every_importable_operation_of_the_recorded_documents_can_be_posted(tenant, api):
     saved = 0

@@ -149,7 +149,9 @@ def _read_headers(options: Options, warnings: list[str]) -> list[Header]:
     if masked := [name for name, value in headers if "•••" in value]:
         warnings.append(f"The value of {', '.join(masked)} was copied masked: enter the real one")
     if "idempotency-key" in named:
-        warnings.append("Remove the Idempotency-Key header: Oktivo makes a new one for each write")
+        # With one key on every call, the endpoint would answer each write with the first's result.
+        headers = [(name, value) for name, value in headers if name.lower() != "idempotency-key"]
+        warnings.append("Dropped the Idempotency-Key header: Oktivo makes a new one for each write")
     return [(name, value) for name, value in headers if name.lower() not in _DROPPED_HEADERS]
 
 
