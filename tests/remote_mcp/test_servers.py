@@ -152,6 +152,25 @@ def test_tools_follow_their_servers_address_and_credential(api, agent, remote):
         assert moved.got("tools/call")[0].headers["Authorization"] == "Bearer first-secret"
 
 
+def test_no_agent_loses_a_tool_to_another_customer(tenant, api, agent, remote):
+    remote.tools.append(offer("move"))
+    server = add_server(api, remote.url, tools=["book", "move"])
+    moving = data(api.get(tool_path(server, "move")))
+    data(api.post(f"/agents/{agent}/linked-tools", json={"toolId": moving["toolId"]}))
+    plain = api.add_tool(remote.url, agent, toolName="plain")
+    other = tenant.add_customer()
+    for path in (f"/mcp-servers/{server['serverId']}", f"/shared-tools/{plain['toolId']}"):
+        refusal = api.patch(path, json={"customerUID": other.id})
+        assert refusal.status_code == 409
+        assert "agents use this tool: Front desk" in refusal.json()["message"]
+        data(api.patch(path, json={"customerUID": tenant.customer.id}))
+    assert data(api.get(tool_path(server, "move"))) | {"updatedAt": ""} == moving | {
+        "customerUID": tenant.customer.id,
+        "revision": 2,
+        "updatedAt": "",
+    }
+
+
 def test_an_edit_can_be_undone_after_the_servers_old_connection_is_deleted(api, agent, remote):
     old = add_connection(api, remote.url)
     server = add_server(api, remote.url, agent, connectionId=old)

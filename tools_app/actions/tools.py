@@ -146,7 +146,8 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
 
 
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
-    _check_conflicts(tool, plan)
+    _check_names(tool, [plan.spec.tool_name])
+    check_owner([tool], plan.customer_id)
     save_revisions(actor, [revise(actor, tool, plan, event)])
 
 
@@ -226,6 +227,14 @@ def note_connection(actor: Actor, revision: Revision) -> None:
     revision.is_approved = not actor.customer_id or is_organization_wide(tool.connection)
 
 
+def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
+    """That no agent would lose one of these tools to its new owner."""
+    moved = [tool for tool in tools if customer_id not in (None, tool.customer_id)]
+    others = Link.unscoped.filter(tool__in=moved).exclude(agent__customer_id=customer_id)
+    if names := ", ".join(others.values_list("agent__name", flat=True).distinct()):
+        raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
+
+
 def _check_names(tool: Tool, names: Sequence[str]) -> None:
     """That they are free, and differ, among the tools of this one's agent or the shared ones."""
     namesakes = Tool.unscoped.filter(
@@ -236,14 +245,6 @@ def _check_names(tool: Tool, names: Sequence[str]) -> None:
     )
     if len(set(names)) < len(names) or namesakes.exclude(id=tool.id).exists():
         raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
-
-
-def _check_conflicts(tool: Tool, plan: ToolPlan) -> None:
-    _check_names(tool, [plan.spec.tool_name])
-    if tool.revision and plan.customer_id not in (None, tool.customer_id):
-        others = tool.links.exclude(agent__customer_id=plan.customer_id)
-        if names := ", ".join(others.values_list("agent__name", flat=True)):
-            raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
 
 
 def _describe(actor: Actor, revision: Revision) -> AuditEntry:

@@ -19,11 +19,11 @@ from oktivo.core.shape import without
 from oktivo.storage import leaving_room, paced
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
+    check_owner,
     retire,
     revise,
     revise_switch,
     save_new_tools,
-    save_plan,
     save_revisions,
     update_tool,
 )
@@ -189,15 +189,23 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
 
     if wanted.tools is not None:
         retire(actor, [t for t in picked_tools(server) if t.spec.remote.name not in wanted.tools])
-    if _reach(server) != before:
-        for tool in picked_tools(server):
-            save_plan(actor, tool, plan_tool(actor, {}, tool), "updated")
+    if _reach(server) != before and (tools := list(picked_tools(server))):
+        _readdress(actor, server, tools)
     if wanted.agent_ids is not None:
         for tool in picked_tools(server):
             set_assignments(actor, tool_id=tool.id, agent_ids=wanted.agent_ids)
     if wanted.tools:
         pick_tools(actor, server_id=server.id, names=wanted.tools, agent_ids=wanted.agent_ids or ())
     return server
+
+
+def _readdress(actor: Actor, server: McpServer, tools: list[Tool]) -> None:
+    """The first passes every check of the server, which are the same for the rest."""
+    plan, address = plan_tool(actor, {}, tools[0]), address_of(server)
+    check_owner(tools, plan.customer_id)
+    plans = [replace(plan, spec=parse_tool({**tool.fields, **address})) for tool in tools]
+    pairs = zip(tools, plans, strict=True)
+    save_revisions(actor, [revise(actor, tool, plan, "updated") for tool, plan in pairs])
 
 
 def _reach(server: McpServer) -> object:
