@@ -3,10 +3,12 @@ import html
 import io
 import re
 import subprocess
+import threading
 
 import pytest
 
 from tests.browser import assert_queries_dont_grow
+from tests.endpoint import Answer
 from tests.logs.rows import add_logs
 from tests.servers import wait_for
 from tests.tenants import schema
@@ -54,12 +56,18 @@ def test_repeats_cuts_and_the_conversation_are_labelled(site, api, agent, endpoi
 
 
 def test_a_running_write_and_its_late_answer_are_labelled(site, api, agent, endpoint):
-    api.add_tool(endpoint.url, agent, timeoutMs=1000)
-    seen = []
-    endpoint.reply(delay=1.2)
-    answer = endpoint.handler
-    endpoint.handler = lambda sent: seen.append(words(site.get("/logs"))) or answer(sent)
+    # Time for the send and for a page, even on a machine that stalls.
+    api.add_tool(endpoint.url, agent, timeoutMs=4000)
+    seen, timed_out = [], threading.Event()
+
+    def answer_late(_):
+        seen.append(words(site.get("/logs")))
+        timed_out.wait(30)
+        return Answer()
+
+    endpoint.handler = answer_late
     log_id = api.invoke(agent)["logId"]
+    timed_out.set()
     wait_for(lambda: "Late answer" in words(site.get(f"/logs/{log_id}")))
     assert "Running book" in seen[0]
 
