@@ -2,7 +2,7 @@ import re
 import shlex
 from contextlib import suppress
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from oktivo.core.errors import Invalid
@@ -33,6 +33,8 @@ def quote_cmd(word):
     words, st.sampled_from([shlex.quote, quote_double, quote_ansi]), st.sampled_from(["", "\\\r\n"])
 )
 def test_words_quoted_for_bash_come_back_unchanged(words, quote, gap):
+    # With no single quote in sight, these carets are meant to mark a command as cmd's.
+    assume(quote is not quote_double or not any(re.search(r"^\^{|\^%\^", word) for word in words))
     assert split_command(f" {gap}".join(["curl", *map(quote, words)])).words == words
 
 
