@@ -15,8 +15,20 @@ def talker(api, model):
     return api.add_agent(model=model.fields(api))
 
 
-def say(page, message):
+def expect_turn_ended(page):
     expect(page.get_by_role("button", name="Send", exact=True)).to_be_visible()
+
+
+def answer(page, name):
+    """A prompt shows just before its turn ends, and until then its buttons do nothing."""
+    button = page.get_by_role("log").get_by_role("button", name=name)
+    expect(button).to_be_visible()
+    expect_turn_ended(page)
+    button.click()
+
+
+def say(page, message):
+    expect_turn_ended(page)
     page.get_by_label("Message").fill(message)
     page.keyboard.press("Enter")
 
@@ -32,13 +44,13 @@ def test_a_held_write_runs_only_once_approved(page, api, talker, model, endpoint
     page.get_by_label("Variable name").fill("branch")
     page.get_by_label("Variable value").fill("north")
     say(page, "Book Monday")
-    page.get_by_role("log").get_by_role("button", name="Cancel").click()
+    answer(page, "Cancel")
     expect(page.get_by_text("Dropped.")).to_be_visible()
     say(page, MARKUP)
     expect(page.locator(".call").last).to_contain_text("Held")
     assert endpoint.requests == []
 
-    page.get_by_role("button", name="Approve").click()
+    answer(page, "Approve")
     expect(page.locator(".said")).to_have_text(["Book Monday", "Dropped.", MARKUP, MARKUP])
     expect(page.locator(".call .badge")).to_have_text(["Failed", "Succeeded"])
     assert [(r.target, r.json()) for r in endpoint.requests] == [("/north/u7", {"day": MARKUP})]
@@ -54,7 +66,7 @@ def test_mocks_are_marked_and_the_admin_answers_a_local_tool(page, api, talker, 
     page.goto(f"/playground?agent={talker}")
     say(page, "Weigh it")
     page.get_by_label("Output of weigh").fill('{"kg": 3}')
-    page.get_by_role("button", name="Send output").click()
+    answer(page, "Send output")
     expect(page.get_by_text("It is light.")).to_be_visible()
     expect(page.locator(".call .badge")).to_have_text(["Mock", "Succeeded", "Succeeded"])
     assert json.loads(model.last["messages"][-1]["content"]) == {"kg": 3}
@@ -90,7 +102,7 @@ def test_chat_tries_edits_that_callers_dont_get_yet(page, api, talker, model, en
     model.will(call("book"), "Booked.")
     page.goto(f"/playground?agent={talker}&version=live")
     say(page, "Book it")
-    page.get_by_role("button", name="Approve").click()
+    answer(page, "Approve")
     expect(page.get_by_text("Booked.")).to_be_visible()
     assert (model.last["messages"][0]["content"], len(endpoint.requests)) == ("Edited", 1)
 
