@@ -10,7 +10,8 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import QuerySet, Sum, Value
+from django.db.models.functions import Ord, Right
 from django.utils import timezone
 
 from logs_app.models import CallLog, RolledHour, Rollup
@@ -26,6 +27,8 @@ Key = tuple[str, str]
 SETTLING_TIME = timedelta(minutes=2)
 # Enough of each hour's busiest tools to find those of a period among them.
 _BUSIEST_KEPT = 20
+# An id's last characters, which are random, as a number.
+_END_OF_ID = sum((Ord(Right("id", place + 1)) * 128**place for place in range(4)), Value(0))
 
 
 def roll_up(hours_back: int | None = None) -> int:
@@ -70,7 +73,8 @@ def _between(start: datetime, end: datetime) -> QuerySet[CallLog]:
 
 
 def _take_census(logs: QuerySet[CallLog]) -> dict[str, int]:
-    return dict(counted(logs).values_list("outcome").annotate(calls=Count("*")).order_by())
+    """A checksum for each outcome. A count would miss one call that took another's place."""
+    return dict(counted(logs).values_list("outcome").annotate(sum=Sum(_END_OF_ID)).order_by())
 
 
 def _next_hour(hour: int, rolled: dict[int, RolledHour], newest: int) -> int:

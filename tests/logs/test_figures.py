@@ -108,6 +108,12 @@ def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, alw
     CallLog.unscoped.filter(id=held).update(outcome="failed")
     add_logs(tenant, agent, 2, at=ago(days=3))
     assert outcomes() == {"failed": 1, "succeeded": 2}
+    # One in place of another, so that the hour has as many of each outcome as before.
+    at = CallLog.unscoped.get(id=held).created_at
+    add_logs(tenant, agent, at=at, outcome="failed", error="timeout")
+    CallLog.unscoped.filter(id=held).delete()
+    outcomes()
+    assert read_figures(tenant.actor, split_period(7, UTC)).top_errors[0].error == "timeout"
     CallLog.unscoped.filter(agent_id=agent).delete()
     assert outcomes() == {}
     assert not Rollup.unscoped.filter(owner_id=agent).exists()
