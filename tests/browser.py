@@ -24,6 +24,14 @@ FLAGS = [
     "--disable-background-networking",
     f"--disable-features={_UNUSED}",
 ]
+# No one can use a page that isn't shown yet, but Playwright can, unless it is marked as disabled.
+_DISABLE_WHILE_LOADING = """
+new MutationObserver((_, observer) => {
+  observer.disconnect();
+  if (document.readyState === "loading") document.documentElement.ariaDisabled = "true";
+}).observe(document, { childList: true });
+addEventListener("DOMContentLoaded", () => (document.documentElement.ariaDisabled = null));
+"""
 MARKUP = '<img src=x onerror="alert(1)">'
 
 
@@ -138,6 +146,7 @@ def open_page(browser, server):
         context = browser.new_context(base_url=server.url, **options)
         contexts.append(context)
         context.set_default_timeout(15_000)
+        context.add_init_script(_DISABLE_WHILE_LOADING)
         context.on("console", note)
         context.on("weberror", lambda failure: errors.append(str(failure.error)))
         cookies = {"timezone": options["timezone_id"]}

@@ -27,6 +27,14 @@ def test_signing_in_returns_to_the_page_and_signing_out_ends_it(open_page, tenan
     expect(page.locator("h1")).to_have_text("Sign in")
 
 
+def test_a_page_is_not_shown_before_its_scripts_have_run(page, agent):
+    for path in ("/logs", f"/agents/{agent}", "/tools/new/client"):
+        page.goto(path)
+        loaded = page.evaluate("performance.getEntriesByType('resource').map((e) => e.toJSON())")
+        scripts = [each for each in loaded if each["name"].endswith(".js")]
+        assert [script["renderBlockingStatus"] for script in scripts] == ["blocking"] * 3
+
+
 def test_sign_in_never_leads_to_another_site(site):
     assert site.get("/login?next=//example.com").headers["location"] == "/"
     assert site.get("/login?next=/logs").headers["location"] == "/logs"
