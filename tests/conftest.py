@@ -1,5 +1,7 @@
 """Tests talk to a real server process. They share its database, each in its own organization."""
 
+from unittest.mock import patch
+
 import pytest
 
 from tests.endpoint import Endpoint
@@ -14,6 +16,13 @@ QUICK = ("api", "client", "core", "history", "importers", "outbound")
 def pytest_collection_modifyitems(items):
     """Quick tests go last, so that no worker is left alone with a long one at the end."""
     items.sort(key=lambda item: item.path.parent.name in QUICK)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _same_examples_in_any_order():
+    """Hypothesis draws on the constants of whichever of our modules earlier tests have loaded."""
+    with patch("hypothesis.internal.conjecture.providers.is_local_module_file", lambda _: False):
+        yield
 
 
 @pytest.fixture(scope="session")
