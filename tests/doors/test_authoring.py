@@ -75,7 +75,9 @@ def test_an_assistant_talks_to_its_agent_and_cannot_approve_for_a_person(api, en
     assert len(endpoint.requests) == 1
 
 
-def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(tenant, api, server):
+def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(
+    tenant, api, server, second_server
+):
     with ScriptedModel() as model:
         agent = api.add_agent(model=model.fields(api), availableToolDetails=[{"name": "note"}])
         api.add_tool("", agent, mock=True, requiresConfirmation=True)
@@ -85,7 +87,8 @@ def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(tenant, api, 
         [handed] = command(api, "talk_to_agent", **talk, message="Book")["toolCalls"]
         outputs = [{"id": handed["id"], "output": None}]
         assert command(api, "talk_to_agent", **talk, toolOutputs=outputs)["confirmation"]
-    assert wait_for(lambda: tenant.admin.email in server.output)
+    # Either process's worker may take the job.
+    assert wait_for(lambda: tenant.admin.email in server.output + second_server.output)
 
 
 def test_a_refusal_is_a_result_that_names_its_cause(api, agent):

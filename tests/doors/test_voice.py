@@ -133,8 +133,9 @@ def test_the_person_on_the_line_is_the_variable_caller_number(api, agent, endpoi
 
 @pytest.mark.parametrize("door", ["vapi", "retell", HANDSHAKE])
 def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(
-    door, tenant, api, agent, server
+    door, tenant, api, agent, server, second_server
 ):
     api.add_tool("", agent, mock=True, requiresConfirmation=True)
     call_through(door, api, agent, "book", {}, "c")
-    assert wait_for(lambda: tenant.admin.email in server.output)
+    # Either process's worker may take the job.
+    assert wait_for(lambda: tenant.admin.email in server.output + second_server.output)
