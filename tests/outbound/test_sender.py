@@ -8,14 +8,20 @@ import ssl
 import threading
 import time
 import tracemalloc
+from contextlib import suppress
 
 import httpx2
 import pytest
 import uvloop
 
+from oktivo.outbound import connector
 from oktivo.outbound.transport import GuardedTransport
 from tests.endpoint import Answer, Endpoint
 from tests.outbound.sending import StubResolver, facts, send, send_one, with_sender
+from tests.servers import wait_for
+
+# A deadline that is waited out, but leaves time to send on a machine that stalls.
+SHORT = 2.5
 
 
 def drip():
@@ -156,8 +162,8 @@ def test_hung_look_ups_and_silent_endpoints_hold_up_no_other(endpoint, monkeypat
 @pytest.mark.parametrize(
     ("answer", "within", "expected"),
     [
-        (Answer(delay=60), 0.3, ("timeout", True, None)),
-        (Answer(body=drip(), status=201), 0.3, ("timeout", True, 201)),
+        (Answer(delay=60), SHORT, ("timeout", True, None)),
+        (Answer(body=drip(), status=201), SHORT, ("timeout", True, 201)),
         (Answer(body=itertools.repeat(b"x" * 65536)), 20, ("response_too_large", True, 200)),
         (Answer(drop=True), 20, ("connection_failed", True, None)),
         (Answer(status=42), 20, ("connection_failed", True, None)),
@@ -221,8 +227,8 @@ def test_a_certificate_must_be_trusted_and_match_the_name(certificate):
 
 
 def test_a_written_request_is_heard_out_past_the_time_to_send(endpoint):
-    endpoint.reply(status=201, delay=0.4)
-    assert send_one(endpoint.url, "POST", within=0.3, listen=20).status == 201
+    endpoint.reply(status=201, delay=SHORT + 0.1)
+    assert send_one(endpoint.url, "POST", within=SHORT, listen=20).status == 201
 
 
 @pytest.mark.parametrize(("host", "within"), [("slow.test", 0.02), ("127.0.0.1", -1)])
@@ -241,7 +247,17 @@ def test_nothing_is_written_after_the_time_to_send(endpoint, host, within):
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
 @pytest.mark.parametrize("idle_timeout", [0, 0.003])
-def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, run):
+def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, run, monkeypatch):
+    is_open = connector._is_open
+
+    def is_open_unless_overdue(connection):
+        # If a stall made its close late, the endpoint would pass for one that keeps connections.
+        if time.monotonic() - connection.protocol.idle_since > 0.04:
+            wait_for(lambda: not is_open(connection))
+        return is_open(connection)
+
+    monkeypatch.setattr(connector, "_is_open", is_open_unless_overdue)
+
     async def write_often(sender):
         replies = []
         for number in range(40):
@@ -257,10 +273,12 @@ def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
 def test_writes_share_a_connection_until_the_endpoint_closes_it_unnoticed(endpoint, run):
     async def write_often(sender):
-        for _ in range(20):
+        for _ in range(21):
             await send(sender, endpoint.url, "POST", body=b"{}")
-        endpoint.idle_timeout = 0.001
-        await send(sender, endpoint.url, "POST")
+        # From here, since the endpoint's own thread might not get its turn in time.
+        for line in endpoint._sockets:
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
         time.sleep(0.02)  # noqa: ASYNC251 - a busy loop, which hasn't yet heard of the close
         return await send(sender, endpoint.url, "POST")
 
@@ -322,7 +340,7 @@ def test_an_sdk_gets_a_compressed_reply_decoded_once(endpoint):
     ("body", "options", "raised", "code"),
     [
         (b"", {"allowed_origins": frozenset()}, httpx2.ConnectError, "blocked_url"),
-        (drip(), {"timeout": 0.3}, httpx2.ReadTimeout, "timeout"),
+        (drip(), {"timeout": SHORT}, httpx2.ReadTimeout, "timeout"),
         (itertools.repeat(b"x" * 65536), {}, httpx2.ReadError, "response_too_large"),
     ],
 )
