@@ -1,5 +1,6 @@
 """One write per intention."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -16,6 +17,8 @@ from tools_app.runtime.resuming import send_again
 from tools_app.runtime.services import run_sync
 
 SLOT = {"slot": "S7"}
+# The claim's commit counts against a write's deadline, and a busy disk can take seconds over it.
+SHORT_MS = 3000
 
 
 @pytest.fixture
@@ -34,6 +37,15 @@ def book(api, agent):
         return via.invoke(agent, arguments, **{"conversationId": "c", **fields})
 
     return book
+
+
+@pytest.fixture
+def release(add, endpoint):
+    """The endpoint answers once this is called. It comes after `add`, to replace its handler."""
+    released = threading.Event()
+    endpoint.handler = lambda _: Answer({"booking": 1}, status=201, drop=not released.wait(60))
+    yield released.set
+    released.set()
 
 
 def age(result, **span):
@@ -163,13 +175,13 @@ def test_a_caller_that_hangs_up_and_resends_gets_the_one_result(add, book, api, 
     assert len(endpoint.requests) == 1
 
 
-def test_a_timed_out_write_is_unknown_until_its_late_answer(add, book, api, endpoint):
-    add(timeoutMs=1000, retryOnFailure=True)
-    endpoint.reply({"booking": 1}, status=201, delay=2)
+def test_a_timed_out_write_is_unknown_until_its_late_answer(add, book, api, endpoint, release):
+    add(timeoutMs=SHORT_MS, retryOnFailure=True)
     result = book()
     assert (result["outcome"], result["error"]) == ("unknown", "timeout")
     assert result["result"]["error"] == "OUTCOME_UNKNOWN"
 
+    release()
     late = wait_for(lambda: api.log(result).get("lateAnswer"))
     assert (late["status"], late["body"]) == (201, {"booking": 1})
     assert api.log(result)["outcome"] == "succeeded"
@@ -244,7 +256,7 @@ def test_fifty_identical_writes_at_two_processes_arrive_once(
 
 
 def test_a_crash_in_the_middle_of_a_write_never_books_twice(add, book, api, endpoint):
-    add(timeoutMs=2000)
+    add(timeoutMs=SHORT_MS)
     endpoint.reply(delay=60)
     with Server() as doomed, ThreadPoolExecutor() as pool:
         lost = pool.submit(book, via=Api(doomed, api.token), callId="c1")
@@ -290,17 +302,19 @@ def test_claims_are_encrypted_and_purged_after_a_day(add, book, endpoint):
     assert list(Claim.unscoped.filter(agent_id=fresh.get().agent_id)) == list(fresh)
 
 
-@pytest.mark.parametrize("delay", [0.5, 1.5])
+@pytest.mark.parametrize("is_late", [False, True])
 def test_a_write_under_way_does_not_bring_back_an_erased_conversation(
-    add, book, api, agent, endpoint, delay
+    add, book, api, agent, endpoint, release, is_late
 ):
-    add(timeoutMs=1000, saveFields={"id": "booking"})
+    add(timeoutMs=SHORT_MS, saveFields={"id": "booking"})
     add(toolName="cancel", path="/{{saved.id}}")
-    endpoint.reply({"booking": 1}, delay=delay)
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(book)
         wait_for(lambda: endpoint.requests)
         data(api.delete(f"/agents/{agent}/conversations/c"))
+        if is_late:
+            assert writing.result()["outcome"] == "unknown"
+        release()
     claim = Claim.unscoped.filter(id=writing.result()["logId"], state="succeeded")
     assert wait_for(claim.first).sealed_answer == ""
     assert data(api.get("/dynamic-tool-logs")) == []

@@ -2,12 +2,12 @@
 
 import gzip
 import json
+import socket
 from itertools import repeat
 
 import pytest
 
 from tests.endpoint import Answer
-from tests.servers import free_port
 
 HTML = {"Content-Type": "text/html"}
 JSON = {"Content-Type": "application/json"}
@@ -100,7 +100,8 @@ def _drip(stopped):
     ],
 )
 def test_a_misbehaving_endpoint_ends_with_its_code(read, endpoint, api, answer, error):
-    result = read(answer(endpoint), timeoutMs=1000)
+    # Time for the request to go out, even on a machine that stalls.
+    result = read(answer(endpoint), timeoutMs=3000)
     assert (result["outcome"], result["error"], len(endpoint.requests)) == ("failed", error, 1)
     assert api.log(result)["tags"] == ["webhook_failure"]
 
@@ -117,8 +118,11 @@ def test_a_reply_past_the_limit_is_not_read(read, answer):
 
 
 def test_a_write_that_never_left_has_failed(api, agent):
-    api.add_tool(f"http://127.0.0.1:{free_port()}", agent, retryOnFailure=True, maxRetries=1)
-    result = api.invoke(agent)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))  # Held, so that no other test's endpoint gets the port.
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        api.add_tool(url, agent, retryOnFailure=True, maxRetries=1)
+        result = api.invoke(agent)
     assert (result["outcome"], result["error"], result["attempts"]) == (
         "failed",
         "connection_failed",

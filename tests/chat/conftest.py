@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agents_app.chat.turn import DELAYED_AFTER_SECONDS
 from tests.chat.model import KEY, ScriptedModel
 from tests.endpoint import Endpoint
 from tests.servers import Server
@@ -32,6 +33,9 @@ class Chat:
             name, sent = frame.split("\n")
             events.append(json.loads(sent.removeprefix("data: ")))
             assert name == f"event: {events[-1]['type']}"
+        if response.elapsed.total_seconds() >= DELAYED_AFTER_SECONDS:
+            # A machine that stalls can make any call a delayed one.
+            return [event for event in events if event["type"] != "tool_delayed"]
         return events
 
     def logs(self):

@@ -1,6 +1,7 @@
 """A picked tool takes the same path as any other, whatever its server does."""
 
 import json
+import threading
 
 import pytest
 
@@ -134,9 +135,12 @@ def test_a_saved_value_reaches_the_next_call(api, agent, remote, pick):
 
 
 def test_a_late_answer_settles_a_write_that_timed_out(api, agent, remote, pick):
-    pick(timeoutMs=1000)
-    remote.give(says("Booked"), delay=1.4)
+    # Time for the claim's commit and the handshake, even on a machine that stalls.
+    pick(timeoutMs=3000)
+    timed_out = threading.Event()
+    remote.on["tools/call"] = lambda m: answer(m, says("Booked"), drop=not timed_out.wait(60))
     result = api.invoke(agent)
+    timed_out.set()
     assert (result["outcome"], result["error"]) == ("unknown", "timeout")
     wait_for(lambda: api.log(result)["outcome"] == "succeeded")
     assert len(remote.got("tools/call")) == 1
