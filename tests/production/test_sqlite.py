@@ -171,17 +171,18 @@ def test_rotation_beside_live_calls_leaves_nothing_under_the_old_key(running, ap
     assert kept == old
     assert "Try again in 15 min" in site.fail("rotate-keys", "--retire")
 
-    def resumes(*arguments):
+    def resume(*arguments):
         """With one value left under the old key, by an interruption or by a call in flight."""
         with connect(site) as database:
             late = "UPDATE connections_connection SET sealed_auth = ? WHERE id = ?"
             database.execute(late, [sealed, late_id])
-        return "Re-encrypted 1;" in site.succeed("rotate-keys", *arguments)
+        return int(re.search(r"Re-encrypted (\d+);", site.succeed("rotate-keys", *arguments))[1])
 
-    assert resumes()
+    # The call that was in flight as the key changed may have left one of its own.
+    assert resume() in (1, 2)
     assert key_file.read_text().split() == [new, old]
     os.utime(key_file, (0, 0))
-    assert resumes("--retire")
+    assert resume("--retire") == 1
     assert (key_file.read_text(), (site.data / "retired.keys").read_text()) == (new, old)
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
 
