@@ -9,10 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from tests.servers import free_port
 
 
 @contextmanager

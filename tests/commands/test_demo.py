@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.commands.install import Install
-from tests.servers import free_port, wait_for
+from tests.servers import wait_for
 from tests.tenants import Api, data
 
 
@@ -105,8 +105,8 @@ def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(i
     wait_for(lambda: count_rows(install, "accounts_user") == 1)
     interrupted.stop(signal.SIGKILL)
 
-    port = str(free_port())
-    first = install.serve("--demo", "--port", port)
+    first = install.serve("--demo")
+    port = str(httpx.URL(first.url).port)
     visitor = Visitor(first)
     before = visitor.call("a", "find_patient", name="Alex Sample")
     assert before["result"]["appointments"]

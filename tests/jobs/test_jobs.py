@@ -20,8 +20,8 @@ from oktivo.jobs.selectors import get_job, latest_job, wait_for_job
 from tests.commands.forks import FORKS, finish, start_command
 from tests.endpoint import Answer, Endpoint
 from tests.jobs.sample import process as inside
-from tests.redis_server import free_port, running_redis
-from tests.servers import wait_for
+from tests.redis_server import running_redis
+from tests.servers import free_port, wait_for
 
 SETTINGS = "tests.jobs.sample.settings"
 LONG_AGO = datetime.now(UTC) - timedelta(days=8)

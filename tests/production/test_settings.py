@@ -7,7 +7,6 @@ import sys
 import httpx
 import pytest
 
-from tests.servers import free_port
 from tests.tenants import PASSWORD
 
 PUBLIC = {"OKTIVO_PUBLIC_URL": "https://Tools.example.com/"}
@@ -52,10 +51,10 @@ def test_the_deployment_check_is_clean_with_an_https_url(site):
 
 
 def test_behind_an_https_proxy_people_sign_in_and_no_header_is_believed(tenant, site):
-    port = free_port()
-    serving = site.join_tests(**PUBLIC).serve("--port", str(port))
+    serving = site.join_tests(**PUBLIC).serve()
     assert serving.url == "https://tools.example.com"
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}") as proxy:
+    address = serving.read(r"\(listening on (\S+)\)")
+    with httpx.Client(base_url=f"http://{address}") as proxy:
         host = {"Host": "tools.example.com"}
         page = proxy.get("/login", headers=host)
         assert page.status_code == 200
