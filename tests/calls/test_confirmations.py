@@ -1,6 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
+from django.db import OperationalError, transaction
 from django.utils import timezone
 
 from tests.tenants import data, schema
@@ -80,6 +82,18 @@ def test_a_hold_expires(hold, decide, api, endpoint, is_swept):
         expire_holds()
     assert decide(held)["error"] == api.log(held)["error"] == "confirmation_expired"
     assert (claim.get().sealed_call, endpoint.requests) == ("", [])
+
+
+def test_a_sweep_that_fails_halfway_leaves_the_hold_to_the_next(hold, api):
+    held = hold()
+    refusal = patch("tools_app.actions.calls.amend_log", side_effect=OperationalError)
+    # In one transaction, so that the server's own sweep can't come first.
+    with transaction.atomic():
+        Claim.unscoped.filter(id=held["logId"]).update(ends_at=timezone.now())
+        with refusal, pytest.raises(OperationalError):
+            expire_holds()
+    expire_holds()
+    assert api.log(held)["error"] == "confirmation_expired"
 
 
 @pytest.mark.parametrize(

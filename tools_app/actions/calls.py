@@ -1,6 +1,7 @@
 """Changes to calls that have been made: settling an unknown write, and purging."""
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -21,6 +22,7 @@ from tools_app.runtime.closing import ERASURE_LIFETIME
 
 _DONE = Ending("succeeded", {"message": "A person has checked, and this was done."})
 _NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was not done."))
+_UNANSWERED = "Expired unanswered"
 
 
 def list_unsettled(actor: Actor) -> QuerySet[Claim]:
@@ -56,10 +58,11 @@ def expire_holds() -> None:
     held = Claim.unscoped.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now())
     for claim in held:
         closed = settled(claim, EXPIRED)
-        if held.filter(id=claim.id).update(
-            state=closed.state, intent=None, sealed_call="", sealed_answer=closed.sealed_answer
-        ):
-            amend_log(claim.id, note="Expired unanswered", outcome="failed", error=EXPIRED.error)
+        with transaction.atomic():
+            if held.filter(id=claim.id).update(
+                state=closed.state, intent=None, sealed_call="", sealed_answer=closed.sealed_answer
+            ):
+                amend_log(claim.id, note=_UNANSWERED, outcome="failed", error=EXPIRED.error)
 
 
 def purge_claims() -> None:
