@@ -52,6 +52,8 @@ DOORS = [
         "POST",
         "/agents/{agent_id}/chat",
         chat,
-        Operation("Chat with an agent", Scope.INVOKE, body=ChatRequest, reply=ChatReply),
+        Operation(
+            "Chat with an agent", Scope.INVOKE, body=ChatRequest, reply=ChatReply, can_stream=True
+        ),
     )
 ]

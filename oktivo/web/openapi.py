@@ -78,6 +78,8 @@ def _describe(method: str, path: str, operation: Operation, components: JsonObje
         "parameters": parameters,
         "responses": responses,
     }
+    if operation.can_stream:
+        responses[str(operation.status)]["content"]["text/event-stream"] = {}
     if operation.takes_notifications:
         responses["202"] = {"description": "A notification was taken"}
     if operation.body:

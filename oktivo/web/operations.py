@@ -28,3 +28,5 @@ class Operation:
     status: int = 200
     # Whether it answers a notification with an empty 202, as MCP does.
     takes_notifications: bool = False
+    # Whether it can answer with server-sent events instead.
+    can_stream: bool = False

@@ -386,3 +386,11 @@ def test_a_bad_request_is_named_and_leaves_the_conversation_free(chat, fields, n
 
 def test_an_agent_with_no_model_says_so(api, agent):
     assert "has no model" in Chat(api, agent).post("Hello").json()["message"]
+
+
+def test_the_apis_document_lists_both_kinds_of_reply(chat, api, model):
+    model.will("Hello", "Hello")
+    replies = [chat.post("Hi", stream=stream) for stream in (False, True)]
+    route = api.get("/schema").json()["paths"]["/api/v1/agents/{agentId}/chat"]["post"]
+    kinds = [reply.headers["content-type"].partition(";")[0] for reply in replies]
+    assert kinds == list(route["responses"]["200"]["content"])
