@@ -15,11 +15,21 @@ from django.db import connection
 
 ROOT = Path(__file__).parent.parent
 OKTIVO = [sys.executable, str(ROOT / "manage.py")]
+_OUTPUT = ".output"
 
 
 def free_port():
+    """Left in TIME_WAIT, so that the system gives it to no one who doesn't name it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
+
+
+def mail():
+    """What all the servers have printed, since any one's worker may take the job of mailing."""
+    outputs = Path(os.environ["OKTIVO_DATA_DIR"]).glob(f"*{_OUTPUT}")
+    return "".join(output.read_text() for output in outputs)
 
 
 def shared_database_url():
@@ -48,7 +58,7 @@ class Server:
         self.arguments = ["serve", "--port", str(self.port), *arguments]
         self.env = {**os.environ, "OKTIVO_DATABASE_URL": shared_database_url(), **env}
         self.env["PYTHONUNBUFFERED"] = "1"
-        self._output = Path(tempfile.mkstemp(dir=os.environ["OKTIVO_DATA_DIR"])[1])
+        self._output = Path(tempfile.mkstemp(_OUTPUT, dir=os.environ["OKTIVO_DATA_DIR"])[1])
 
     def __enter__(self):
         return self.start()
@@ -75,7 +85,6 @@ class Server:
 
     @property
     def output(self):
-        """All that it has printed, mail included."""
         return self._output.read_text()
 
     def _is_ready(self, client):

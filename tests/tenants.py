@@ -1,6 +1,7 @@
 """An organization of a test's own, and API clients that act in it."""
 
 import secrets
+import threading
 from functools import cache, cached_property
 
 import httpx
@@ -30,6 +31,10 @@ def data(response, status=None):
     return response.json()["data"]
 
 
+class _TransportPerThread(threading.local, httpx.HTTPTransport):
+    """A shared pool can close a connection just as another thread starts to use it."""
+
+
 class Api(httpx.Client):
     def __init__(self, server, token=None):
         self.token = token
@@ -37,7 +42,8 @@ class Api(httpx.Client):
             base_url=f"{server.url}/api/v1",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
-            verify=False,  # Loading certificates takes longer than most tests, and this is http.
+            # Loading certificates takes longer than most tests, and this is http.
+            transport=_TransportPerThread(verify=False),
         )
 
     def add_agent(self, **fields):

@@ -4,7 +4,7 @@ import pytest
 
 from oktivo.jobs.models import Job
 from tests.endpoint import Endpoint
-from tests.servers import wait_for
+from tests.servers import mail, wait_for
 from tests.tenants import data, schema
 
 
@@ -22,7 +22,7 @@ def queued(tenant):
 
 
 def test_an_incident_alerts_once_and_so_does_its_recovery(
-    chat, tenant, api, second_api, agent, endpoint, server, second_server
+    chat, tenant, api, second_api, agent, endpoint
 ):
     endpoint.reply({"about": "Lovelace"}, status=500)
     with ThreadPoolExecutor(8) as pool:
@@ -38,11 +38,8 @@ def test_an_incident_alerts_once_and_so_does_its_recovery(
     assert failing.startswith("book is failing")
     assert recovered.startswith("book has recovered")
 
-    def printed():
-        return server.output + second_server.output
-
-    wait_for(lambda: printed().count(f"To: {tenant.admin.email}") == 2)
-    assert "Lovelace" not in printed() + str(chat.requests)
+    wait_for(lambda: mail().count(f"To: {tenant.admin.email}") == 2)
+    assert "Lovelace" not in mail() + str(chat.requests)
     assert "secret-part" not in api.get("/alerts").text
 
 

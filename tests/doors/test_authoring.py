@@ -9,7 +9,7 @@ from tests.chat.model import ScriptedModel, call
 from tests.doors.callers import HANDSHAKE, rpc
 from tests.doors.test_mcp import with_client
 from tests.endpoint import Answer
-from tests.servers import wait_for
+from tests.servers import mail, wait_for
 from tests.tenants import Tenant, data, schema
 
 
@@ -75,9 +75,7 @@ def test_an_assistant_talks_to_its_agent_and_cannot_approve_for_a_person(api, en
     assert len(endpoint.requests) == 1
 
 
-def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(
-    tenant, api, server, second_server
-):
+def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(tenant, api):
     with ScriptedModel() as model:
         agent = api.add_agent(model=model.fields(api), availableToolDetails=[{"name": "note"}])
         api.add_tool("", agent, mock=True, requiresConfirmation=True)
@@ -87,8 +85,7 @@ def test_an_assistant_answers_local_calls_and_a_hold_alerts_people(
         [handed] = command(api, "talk_to_agent", **talk, message="Book")["toolCalls"]
         outputs = [{"id": handed["id"], "output": None}]
         assert command(api, "talk_to_agent", **talk, toolOutputs=outputs)["confirmation"]
-    # Either process's worker may take the job.
-    assert wait_for(lambda: tenant.admin.email in server.output + second_server.output)
+    assert wait_for(lambda: tenant.admin.email in mail())
 
 
 def test_a_refusal_is_a_result_that_names_its_cause(api, agent):

@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel, TypeAdapter
 
 from tests.doors.callers import HANDSHAKE, call_through
-from tests.servers import wait_for
+from tests.servers import mail, wait_for
 from tests.tenants import Api, data, schema
 
 LINES = {"start": "One moment.", "delayed": "Still looking.", "failed": "The diary is down."}
@@ -132,10 +132,7 @@ def test_the_person_on_the_line_is_the_variable_caller_number(api, agent, endpoi
 
 
 @pytest.mark.parametrize("door", ["vapi", "retell", HANDSHAKE])
-def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(
-    door, tenant, api, agent, server, second_server
-):
+def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(door, tenant, api, agent):
     api.add_tool("", agent, mock=True, requiresConfirmation=True)
     call_through(door, api, agent, "book", {}, "c")
-    # Either process's worker may take the job.
-    assert wait_for(lambda: tenant.admin.email in server.output + second_server.output)
+    assert wait_for(lambda: tenant.admin.email in mail())

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from oktivo.accounts.models import User
 from tests.browser import MARKUP, Site
-from tests.servers import wait_for
+from tests.servers import mail, wait_for
 from tests.tenants import PASSWORD
 
 NEW = {"new_password1": "another long phrase", "new_password2": "another long phrase"}
@@ -61,8 +61,8 @@ def test_a_reset_link_works_once_and_ends_sessions_and_tokens(server, tenant, si
     api, stranger = tenant.signed_in(tenant.admin), Site(server)
     for email in ("nobody@example.com", tenant.admin.email):
         assert "Check your email" in stranger.post("/password/reset", data={"email": email}).text
-    link = wait_for(lambda: re.search(rf"/password/reset/{tenant.admin.id}/\S+", server.output))[0]
-    assert "nobody@example.com" not in server.output
+    link = wait_for(lambda: re.search(rf"/password/reset/{tenant.admin.id}/\S+", mail()))[0]
+    assert "nobody@example.com" not in mail()
     assert stranger.post(link, data=NEW).headers["location"] == "/login"
     assert stranger.get(link).status_code == 404
     assert api.get("/agents").status_code == 401

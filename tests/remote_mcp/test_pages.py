@@ -9,7 +9,6 @@ from tests.tenants import Tenant, data
 
 
 def press(page, name):
-    page.wait_for_load_state()  # A page shows before its scripts have run.
     page.get_by_role("button", name=name, exact=True).click()
 
 
@@ -67,7 +66,6 @@ def test_a_sync_is_reviewed_and_accepted_and_the_server_deleted(page, api, agent
     assert data(api.get(tool_path(server)))["toolDescription"] == MARKUP
 
     page.get_by_role("link", name="Connection").click()
-    page.wait_for_load_state()
     assert "kept-secret" not in page.content()
     page.get_by_label("Server URL").fill(f"{remote.url}/v2")
     press(page, "Test and save")
