@@ -10,7 +10,7 @@ from django.utils import timezone
 from agents_app.models import Conversation, Transcript
 from oktivo.bulk import new_row, upsert
 from oktivo.connections.sealing import digest, seal, unseal
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.keyed import Select, fetch, select_by_id
 from oktivo.storage import purge
 
@@ -26,15 +26,10 @@ class State:
     # For each saved name, the log id of the call that last set or cleared it.
     saved_by: dict[str, str] = field(default_factory=dict)
     saved_user_id: str | None = None
-    # For each name last saved by a tool that uses saved values: that tool, and the value it found.
-    replaced: dict[str, tuple[str, Json]] = field(default_factory=dict)
 
     def saved_for(self, user_id: str | None) -> JsonObject:
         """What was saved about one person must not serve the next."""
         return {} if user_id and self.saved_user_id not in (None, user_id) else self.saved
-
-    def replaced_by(self, tool_name: str) -> JsonObject:
-        return {name: value for name, (tool, value) in self.replaced.items() if tool == tool_name}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +41,6 @@ class Change:
     log_id: str = ""
     # The user of the call that saved.
     user_id: str | None = None
-    # The tool that saved, if it also uses saved values.
-    tool_name: str = ""
 
 
 def conversation_key(agent_id: str, conversation_id: str) -> str:
@@ -87,13 +80,8 @@ def _apply(change: Change, state: State) -> None:
         state.variables = change.variables
     for name, value in change.saved.items():
         # Log ids sort by time, so a slow look-up can't overwrite the one that followed it.
-        if change.log_id < state.saved_by.get(name, ""):
-            continue
-        if not change.tool_name:
-            state.replaced.pop(name, None)
-        elif name not in state.replaced_by(change.tool_name):
-            state.replaced[name] = change.tool_name, state.saved.get(name)
-        state.saved[name], state.saved_by[name] = value, change.log_id
+        if change.log_id >= state.saved_by.get(name, ""):
+            state.saved[name], state.saved_by[name] = value, change.log_id
 
 
 def forget(key: str) -> None:

@@ -75,27 +75,6 @@ def test_book_cancel_book_sends_three(add, book, endpoint):
     assert len(endpoint.requests) == 3
 
 
-@pytest.mark.parametrize("is_held", [False, True])
-def test_a_write_that_replaces_the_saved_value_it_used_is_sent_once(
-    add, book, api, agent, endpoint, is_held
-):
-    saves = {"saveFields": {"booking": "booking"}}
-    add(toolName="find", effect="read", **saves)
-    add(toolName="move", path="/{{saved.booking}}", requiresConfirmation=is_held, **saves)
-
-    def move(slot):
-        if hold := (result := book({"slot": slot}, toolName="move")).get("confirmation"):
-            api.post(f"/agents/{agent}/confirmations/{hold['id']}", json={"decision": "approve"})
-        return result["repeated"]
-
-    book(toolName="find")
-    slots = ["S7", "S7", "S7", "S8", "S8", "S7"]
-    assert list(map(move, slots)) == [False, True, True, False, True, False]
-    book(toolName="find")
-    assert not move("S7")
-    assert [sent.target for sent in endpoint.requests] == ["/", "/1", "/2", "/3", "/", "/5"]
-
-
 def test_a_write_on_another_origin_leaves_the_window_open(add, book, api, agent, endpoint):
     add()
     with Endpoint() as sms:

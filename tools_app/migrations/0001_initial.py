@@ -61,6 +61,7 @@ class Migration(migrations.Migration):
                 ("user_key", models.CharField(max_length=32)),
                 ("conversation_key", models.CharField(db_index=True, max_length=32, null=True)),
                 ("intent", models.CharField(db_index=True, max_length=32, null=True)),
+                ("next_intent", models.CharField(max_length=32, null=True)),
                 ("repeat_of", models.CharField(max_length=40, null=True)),
                 ("state", models.CharField(max_length=10)),
                 ("origin_key", models.CharField(max_length=32)),
@@ -77,7 +78,12 @@ class Migration(migrations.Migration):
                         condition=models.Q(("sealed_call__gt", "")),
                         fields=["organization_id", "id"],
                         name="claims_not_settled",
-                    )
+                    ),
+                    models.Index(
+                        condition=models.Q(("next_intent__isnull", False)),
+                        fields=["next_intent"],
+                        name="claims_by_next_intent",
+                    ),
                 ],
             },
             managers=[

@@ -24,6 +24,8 @@ class Claim(Row):
     conversation_key = models.CharField(max_length=32, null=True, db_index=True)
     # A digest of what the caller meant. It is cleared once this write answers no others.
     intent = models.CharField(max_length=32, null=True, db_index=True)
+    # The same, with the values that this write saved in place of those that it used.
+    next_intent = models.CharField(max_length=32, null=True)
     # For a call that was answered by another's write: that write's claim.
     repeat_of = models.CharField(max_length=40, null=True)
     # running, held, succeeded, failed, unknown, or repeat
@@ -45,7 +47,12 @@ class Claim(Row):
                 fields=["organization_id", "id"],
                 condition=models.Q(sealed_call__gt=""),
                 name="claims_not_settled",
-            )
+            ),
+            models.Index(
+                fields=["next_intent"],
+                condition=models.Q(next_intent__isnull=False),
+                name="claims_by_next_intent",
+            ),
         ]
 
     @property

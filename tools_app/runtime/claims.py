@@ -107,8 +107,11 @@ class _Ledger:
         self._closed: list[str] = []
         # Raw, because building this queryset would cost more than running it.
         marks = ",".join(["%s"] * len(bids))
-        query = f"SELECT * FROM {_TABLE} WHERE call_key IN ({marks}) OR intent IN ({marks})"
-        keys = [bid.claim.call_key for bid in bids] + [bid.claim.intent for bid in bids]
+        query = (
+            f"SELECT * FROM {_TABLE} WHERE call_key IN ({marks})"
+            f" OR intent IN ({marks}) OR next_intent IN ({marks})"
+        )
+        keys = [bid.claim.call_key for bid in bids] + [bid.claim.intent for bid in bids] * 2
         for claim in Claim.unscoped.raw(query, keys):
             if claim.created_at > self._now - CLAIM_LIFETIME:
                 self._remember(claim)
@@ -138,7 +141,7 @@ class _Ledger:
 
     def save(self) -> None:
         if self._closed:
-            Claim.unscoped.filter(id__in=self._closed).update(intent=None)
+            Claim.unscoped.filter(id__in=self._closed).update(intent=None, next_intent=None)
         upsert(self._new)
         save_logs(self._logs)
 
@@ -173,7 +176,8 @@ class _Ledger:
 
     def _remember(self, claim: Claim) -> None:
         self._by_id[claim.id] = self._by_call[claim.call_key] = claim
-        self._by_intent.setdefault(claim.intent, []).append(claim)
+        for intent in {claim.intent, claim.next_intent}:
+            self._by_intent.setdefault(intent, []).append(claim)
 
 
 def _is_window_open(claim: Claim, now: datetime) -> bool:

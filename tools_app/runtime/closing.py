@@ -19,7 +19,7 @@ from tools_app.runtime.services import Write
 # Longer than any call runs, its late answer and its retried record included.
 ERASURE_LIFETIME = timedelta(minutes=5)
 
-_SETTLED_COLUMNS = ("state", "intent", "ends_at", "sealed_call", "sealed_answer")
+_SETTLED_COLUMNS = ("state", "intent", "next_intent", "ends_at", "sealed_call", "sealed_answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +41,11 @@ async def close_call(
 
 def saving_for(run: Run) -> Change | None:
     """Each run replaces or clears its `saveFields`, so a failed look-up leaves nothing stale."""
-    spec = run.tool.spec
-    if not spec.save_fields or not run.conversation_key:
+    names = run.tool.spec.save_fields
+    if not names or not run.conversation_key:
         return None
-    return Change(
-        run.conversation_key,
-        saved={name: run.to_save.get(name) for name in spec.save_fields},
-        log_id=run.log_id,
-        user_id=run.user.get("id"),
-        tool_name=spec.tool_name if "saved" in run.tool.sources else "",
-    )
+    saved = {name: run.to_save.get(name) for name in names}
+    return Change(run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id"))
 
 
 def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:

@@ -14,6 +14,7 @@ from tools_app.models import Claim
 from tools_app.runtime.answers import settled
 from tools_app.runtime.attempts import Attempt, interpret, may_have_landed
 from tools_app.runtime.closing import saving_for
+from tools_app.runtime.intents import next_intent_of
 from tools_app.runtime.recording import scrubber_for, shown_response
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Write
@@ -26,6 +27,7 @@ class _LateAnswer:
     saved: JsonObject
     shown: JsonObject
     saving: Change | None
+    next_intent: str | None
 
 
 def listen_for_late_answer(run: Run) -> None:
@@ -49,7 +51,9 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         "afterMs": run.elapsed_ms,
         **(response or {"status": run.status, "body": None}),
     }
-    answer = _LateAnswer(run.log_id, ending, run.to_save, shown, saving_for(run))
+    answer = _LateAnswer(
+        run.log_id, ending, run.to_save, shown, saving_for(run), next_intent_of(run)
+    )
     await run.runtime.record(Write(_record, answer, run.conversation_key))
 
 
@@ -64,6 +68,7 @@ def _record(answers: Sequence[_LateAnswer]) -> None:
             columns = {"outcome": ending.outcome, "error": ending.error or ""}
             if claim:
                 claim = settled(claim, ending, answer.saved)
+                claim.next_intent = answer.next_intent
                 claim.sealed_answer = "" if is_erased else claim.sealed_answer
                 claim.save()
         if answer.saving and not is_erased:

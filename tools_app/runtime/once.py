@@ -9,14 +9,13 @@ from logs_app.alerts import raise_alert
 from oktivo.bulk import new_row
 from oktivo.connections.sealing import digest
 from oktivo.core.errors import Conflict
-from oktivo.core.jsonvalue import Json, comparable
-from oktivo.core.request import public_user
 from oktivo.core.results import CallResult, Ending, mark_already_done
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import Bid, Verdict, judge_bids, reload_claim
 from tools_app.runtime.closing import close_call
 from tools_app.runtime.executing import execute
+from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import limit_for, over_limit
 from tools_app.runtime.recording import ends_at, write_up, write_up_running
@@ -29,7 +28,8 @@ _HOLD_LIFETIME = timedelta(minutes=15)
 async def run_once(run: Run) -> CallResult:
     """For a prepared write, or a call that needs confirmation."""
     spec, claim = run.tool.spec, _draft_claim(run)
-    claim.intent, claim.sealed_call = _intent(run, claim.arguments_key), seal_call(run)
+    claim.intent = intent_of(run, claim.arguments_key, run.values)
+    claim.sealed_call = seal_call(run)
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = write_up(run, HELD) if spec.requires_confirmation else write_up_running(run)
@@ -57,6 +57,7 @@ async def answer_resend(run: Run) -> CallResult | None:
 
 async def settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
     claim = settled(claim, ending, run.to_save)
+    claim.next_intent = next_intent_of(run)
     await close_call(run, ending, claim=claim)
     result = run.answer(ending)
     listen_for_late_answer(run)
@@ -95,7 +96,6 @@ async def _answer_repeat(run: Run, verdict: Verdict) -> CallResult:
 
 def _draft_claim(run: Run) -> Claim:
     toolbox, tool, call = run.toolbox, run.tool, run.call
-    arguments = call.arguments if run.arguments is None else run.arguments
     user_id = run.user.get("id")
     return new_row(
         Claim,
@@ -106,7 +106,7 @@ def _draft_claim(run: Run) -> Claim:
         agent_id=toolbox.agent_id,
         tool_name=tool.spec.tool_name[:64],
         call_key=digest(toolbox.agent_id, call.conversation_id, user_id, run.call_id),
-        arguments_key="" if tool.is_absent else digest(comparable(arguments)),
+        arguments_key="" if tool.is_absent else digest_arguments(run),
         user_key=digest(user_id) if user_id else "",
         conversation_key=run.conversation_key or None,
         state="running",
@@ -116,24 +116,8 @@ def _draft_claim(run: Run) -> Claim:
         started_at=run.created_at,
         ends_at=ends_at(run),
         intent=None,
+        next_intent=None,
         repeat_of=None,
         sealed_call="",
         sealed_answer="",
     )
-
-
-def _intent(run: Run, arguments_key: str) -> str | None:
-    if not run.conversation_key:
-        return None
-    tool, values = run.tool, run.values
-    if run.replaced:
-        # A write that moves a booking and saves its new id would never match its own repeat.
-        values = {**values, "saved": {**values["saved"], **run.replaced}}
-    served: list[Json] = [
-        placeholder.look_up(values)
-        for placeholder in (tool.placeholders if tool.template else ())
-        if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
-    ]
-    served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.kind == "webhook" else {}]
-    name, occurrence = tool.spec.tool_name, run.call.occurrence
-    return digest(run.conversation_key, name, arguments_key, served, occurrence)

@@ -36,7 +36,6 @@ async def prepare(run: Run) -> None:
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)
-        run.replaced = stored.replaced_by(tool.spec.tool_name)
     run.values = _gather(run, stored)
     if tool.template:
         if tool.vault_names:

@@ -59,8 +59,6 @@ class Run:
     # Filled in as the steps go.
     arguments: JsonObject | None = None
     values: Values = field(default_factory=dict, repr=False)
-    # Saved values as they stood before this tool's own runs replaced them.
-    replaced: JsonObject | None = field(default=None, repr=False)
     # For what may never be kept or passed on, and for all that may never be shown.
     secrets: Redactor = field(default_factory=Redactor)
     redactor: Redactor = field(default_factory=Redactor)
