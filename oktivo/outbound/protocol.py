@@ -7,6 +7,8 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import RawResponseMessage
 
+from oktivo.core.limits import MAX_REPLY_BYTES
+
 _END_OF_HEAD = b"\r\n\r\n"
 
 
@@ -40,6 +42,10 @@ class GuardedProtocol(ResponseHandler):
         # Only the endpoint's own close can mark the end of a body, and a reset is none (RFC 9112).
         if self.transport is None or exc is not None:
             self._fail_body()
+        elif self._body is not None and not self._body.is_eof():
+            # aiohttp is about to drop its parser, with all that it hasn't inflated yet.
+            self._body.set_read_chunk_size(MAX_REPLY_BYTES)
+            super().data_received(b"")
         super().connection_lost(exc)
         # After a malformed chunk, aiohttp leaves the reader waiting.
         self._fail_body()

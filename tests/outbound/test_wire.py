@@ -1,6 +1,7 @@
 """Endpoints that bend HTTP, byte by byte: on both event loops, with and without TLS."""
 
 import asyncio
+import gzip
 import ssl
 import struct
 from contextlib import suppress
@@ -147,6 +148,20 @@ def test_a_body_of_no_stated_length_ends_with_a_bare_close_but_not_with_a_reset(
 
     assert play(partial(end, resets=False)).body == b"hi"
     assert facts(play(partial(end, resets=True)))[:2] == ("connection_failed", True)
+
+
+@pytest.mark.parametrize("is_framed", [True, False])
+def test_a_long_compressed_body_is_read_though_the_endpoint_closes_at_once(play, is_framed):
+    packed = gzip.compress(bytes(4_000_000))
+    length = b"Content-Length: %d\r\n" % len(packed) if is_framed else b""
+
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send())
+        line.write(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n" + length + b"\r\n" + packed)
+        line.close()
+        return await task
+
+    assert len(play(scenario).body) == 4_000_000
 
 
 def test_an_idle_connection_takes_in_no_flood(play):
