@@ -4,14 +4,16 @@ import asyncio
 import os
 import re
 import shutil
-from collections import Counter
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from django.db import connection
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect, sync_playwright
+
+from tests.logs.rows import roll_up_job_held_off
 
 # Each of these starts or keeps a process that no test uses.
 _UNUSED = (
@@ -59,29 +61,19 @@ class Site(httpx.Client):
         )
 
 
+# The first roll-up gives figures one more query to make.
+@roll_up_job_held_off()
 def assert_queries_dont_grow(user, path, add_row):
-    """`add_row(n)` adds the nth row to what the page lists.
-
-    Each statement is counted by itself, since the server's jobs can give a page one more to make.
-    """
-    client = django_client(user)
-
-    def count_statements(numbers):
-        counts = Counter()
-
-        def count(execute, sql, *rest):
-            counts[sql] += 1
-            return execute(sql, *rest)
-
+    """`add_row(n)` adds the nth row to what the page lists."""
+    client, counts = django_client(user), []
+    for numbers in (range(1), range(1, 6)):
         for number in numbers:
             add_row(number)
-        with connection.execute_wrapper(count):
-            assert client.get(path).status_code == 200
-        return counts
-
-    few, many = count_statements(range(1)), count_statements(range(1, 6))
-    assert many
-    assert not [sql for sql, times in many.items() if times > max(few[sql], 1)]
+        assert client.get(path).status_code == 200
+        with CaptureQueriesContext(connection) as queries:
+            client.get(path)
+        counts.append(len(queries))
+    assert 0 < counts[1] <= counts[0], [query["sql"] for query in queries]
 
 
 def expect_toast(page, text):

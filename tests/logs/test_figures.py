@@ -1,22 +1,17 @@
 """Figures agree with the log, whether they are read from it or from its rollups."""
 
 import random
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db import IntegrityError
 
 from logs_app.figures import read_figures, split_period
 from logs_app.models import CallLog, Rollup
 from logs_app.rollups import roll_up
 from oktivo.accounts.authentication import actor_for
-from oktivo.core.ids import new_id
-from oktivo.jobs.models import Job, State
 from tests.browser import Site
-from tests.logs.rows import add_logs
-from tests.servers import wait_for
+from tests.logs.rows import add_logs, roll_up_job_held_off
 
 
 def ago(**span):
@@ -28,20 +23,11 @@ def always_rolled(monkeypatch):
     monkeypatch.setattr("logs_app.figures.FEW_CALLS", 0)
 
 
-@pytest.fixture
-def rolling_alone(server):
-    """Takes the place of the server's roll-up job, which could store an older count over ours."""
-
-    def claim():
-        # Refused while that job is at work. With no heartbeat, this row is never taken for dead.
-        with suppress(IntegrityError):
-            return Job.unscoped.create(
-                id=new_id("job"), kind="logs.roll_up", state=State.RUNNING, exclusive=True
-            )
-
-    job = wait_for(claim)
-    yield
-    job.delete()
+@pytest.fixture(autouse=True)
+def _rolling_alone(server):
+    """The server's job could store an older count over a test's own."""
+    with roll_up_job_held_off():
+        yield
 
 
 def test_an_agents_figures_are_right_the_moment_after_a_call(site, api, agent, endpoint):
@@ -59,7 +45,6 @@ def test_an_agents_figures_are_right_the_moment_after_a_call(site, api, agent, e
 
 
 @pytest.mark.parametrize(("days", "zone"), [(1, "UTC"), (7, "Asia/Singapore"), (30, "Etc/GMT+8")])
-@pytest.mark.usefixtures("rolling_alone")
 def test_rollups_give_what_the_log_gives(tenant, monkeypatch, days, zone):
     chance, other = random.Random(days), tenant.add_customer()
     first, second = f"agt_1{other.id}", f"agt_2{other.id}"
@@ -97,7 +82,6 @@ def test_rollups_give_what_the_log_gives(tenant, monkeypatch, days, zone):
     assert read_all() == (counts, pytest.approx(durations, rel=0.055, abs=1))
 
 
-@pytest.mark.usefixtures("rolling_alone")
 def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, always_rolled):
     def outcomes():
         roll_up()
@@ -126,7 +110,6 @@ def test_percentiles_of_a_few_calls_are_exact(tenant, agent):
     assert (total.p50, total.p95) == (500, 950)
 
 
-@pytest.mark.usefixtures("rolling_alone")
 def test_figures_end_with_retention(tenant, agent, settings, always_rolled):
     add_logs(tenant, agent, at=ago(days=5))
     add_logs(tenant, agent, at=ago(days=1))
