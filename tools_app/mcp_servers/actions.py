@@ -32,7 +32,7 @@ from tools_app.mcp_servers.fetching import Found, fetch_listing
 from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.models import McpServer, Revision, Tool
-from tools_app.planning import address_of, plan_tool
+from tools_app.planning import ToolPlan, address_of, plan_tool
 from tools_app.selectors import list_links, list_shared_names
 
 _OVERTAKEN = "These are no longer the latest changes. Sync again, and review them"
@@ -81,10 +81,9 @@ def pick_tools(
     drafts = [_draft(server, name, taken) for name in dict.fromkeys(names) if name not in picked]
     if not drafts:
         return []
-    # The first passes every check of the server and the agents, which are the same for the rest.
-    plan, address = plan_tool(actor, drafts[0]), address_of(server)
-    specs = [parse_tool({**draft, **address}) for draft in drafts]
-    first, *rest = tools = save_new_tools(actor, [replace(plan, spec=spec) for spec in specs])
+    plans = _plan_alike(plan_tool(actor, drafts[0]), server, drafts)
+    first, *rest = tools = save_new_tools(actor, plans)
+    # The first passes every check of the agents, which are the same for the rest.
     set_assignments(actor, tool_id=first.id, agent_ids=agent_ids)
     agents = list_agents(actor).filter(id__in=agent_ids)
     add_links(actor, [(tool, agent) for tool in rest for agent in agents])
@@ -200,12 +199,16 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
 
 
 def _readdress(actor: Actor, server: McpServer, tools: list[Tool]) -> None:
-    """The first passes every check of the server, which are the same for the rest."""
-    plan, address = plan_tool(actor, {}, tools[0]), address_of(server)
-    check_owner(tools, plan.customer_id)
-    plans = [replace(plan, spec=parse_tool({**tool.fields, **address})) for tool in tools]
-    pairs = zip(tools, plans, strict=True)
+    first = plan_tool(actor, {}, tools[0])
+    check_owner(tools, first.customer_id)
+    pairs = zip(tools, _plan_alike(first, server, [tool.fields for tool in tools]), strict=True)
     save_revisions(actor, [revise(actor, tool, plan, "updated") for tool, plan in pairs])
+
+
+def _plan_alike(first: ToolPlan, server: McpServer, tools: list[JsonObject]) -> list[ToolPlan]:
+    """The first has passed every check of the server, which are the same for the rest."""
+    address = address_of(server)
+    return [replace(first, spec=parse_tool({**fields, **address})) for fields in tools]
 
 
 def _reach(server: McpServer) -> object:
