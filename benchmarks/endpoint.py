@@ -7,7 +7,8 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.processes import LOAD_CORE, free_port, pinned, run_server
+from benchmarks.ports import free_port
+from benchmarks.processes import LOAD_CORE, pinned, run_server
 
 MARKER = "from-the-endpoint"
 NGINX = "/usr/sbin/nginx"

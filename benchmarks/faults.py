@@ -21,7 +21,8 @@ from typing import Any
 from aiohttp import ClientError, ClientSession, ClientTimeout, web
 
 from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
-from benchmarks.processes import free_port, run_postgres
+from benchmarks.ports import free_port
+from benchmarks.processes import run_postgres
 
 _AT_ONCE = 32
 # How many calls go out between both servers being up and one being killed.

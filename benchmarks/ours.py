@@ -11,7 +11,8 @@ import httpx
 from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
 from benchmarks.load import Product, Request
 from benchmarks.mcp_calls import mcp_request
-from benchmarks.processes import PRODUCT_CORE, free_port, pinned, run_server
+from benchmarks.ports import free_port
+from benchmarks.processes import PRODUCT_CORE, pinned, run_server
 from benchmarks.work import (
     ARGUMENTS,
     CALL,

@@ -13,7 +13,8 @@ import yaml
 
 from benchmarks.load import Product
 from benchmarks.mcp_calls import mcp_request
-from benchmarks.processes import PRODUCT_CORE, free_port, pinned, run_server
+from benchmarks.ports import free_port
+from benchmarks.processes import PRODUCT_CORE, pinned, run_server
 from benchmarks.work import DESCRIPTION, PARAMETERS, SCHEMA, TOOLS
 
 FASTMCP_VERSION, TOOLBOX_VERSION = "4.2.12", "1.12.0"

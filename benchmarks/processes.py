@@ -18,11 +18,6 @@ def pinned(core: int, *command: object) -> list[str]:
     return ["taskset", "--cpu-list", str(core), *map(str, command)]
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 @contextmanager
 def run_server(
     command: list[str], port: int, log: Path, env: Mapping[str, str] | None = None

@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
+from tests.chat.model import ScriptedModel
 from tests.endpoint import Endpoint
 from tests.servers import Server
 from tests.tenants import Api, Tenant
@@ -79,4 +80,10 @@ def agent(api):
 @pytest.fixture
 def endpoint():
     with Endpoint() as running:
+        yield running
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as running:
         yield running

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.servers import free_port
+from benchmarks.ports import free_port
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Real `oktivo` processes, for tests to talk to."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,17 +12,11 @@ from urllib.parse import urlsplit
 import httpx
 from django.db import connection
 
+from benchmarks.ports import free_port
+
 ROOT = Path(__file__).parent.parent
 OKTIVO = [sys.executable, str(ROOT / "manage.py")]
 _OUTPUT = ".output"
-
-
-def free_port():
-    """Left in TIME_WAIT, so that the system gives it to no one who doesn't name it."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        with socket.create_connection(probe.getsockname()):
-            probe.accept()[0].close()
-        return probe.getsockname()[1]
 
 
 def mail():

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from django.core.management import get_commands, load_command_class
 
-from tests.chat.model import ScriptedModel, call
+from tests.chat.model import call
 from tests.logs.rows import add_logs
 from tests.remote_mcp.scripted import Scripted, offer
 from tests.servers import ROOT
@@ -52,12 +52,6 @@ def assert_reads_as(real, shown):
         assert real.startswith(shown[:-1])
     else:
         assert real == shown
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as running:
-        yield running
 
 
 @needs_curl

@@ -16,7 +16,8 @@ import httpx
 import psycopg
 
 from benchmarks.instance import OKTIVO, ROOT
-from benchmarks.processes import free_port, run_postgres, run_server
+from benchmarks.ports import free_port
+from benchmarks.processes import run_postgres, run_server
 
 INTERNAL_SECRET = "internal-secret-for-the-benchmark"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agents_app.chat.turn import DELAYED_AFTER_SECONDS
-from tests.chat.model import KEY, ScriptedModel
+from tests.chat.model import KEY
 from tests.endpoint import Endpoint
 from tests.servers import Server
 from tests.tenants import Api, data
@@ -66,12 +66,6 @@ def operators_server(server, elsewhere):
 def api(api, operators_server):
     """So that one process, and not each, spends seconds on importing the three SDKs."""
     return Api(operators_server, api.token)
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as running:
-        yield running
 
 
 @pytest.fixture

@@ -1,9 +1,6 @@
 import pytest
 
 from oktivo.client import Oktivo
-from tests.chat.conftest import model
-
-__all__ = ["model"]
 
 
 @pytest.fixture

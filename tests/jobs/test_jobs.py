@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import redis
 
+from benchmarks.ports import free_port
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.schedule import MAX_ATTEMPTS, purge_jobs
@@ -21,7 +22,7 @@ from tests.commands.forks import FORKS, finish, start_command
 from tests.endpoint import Answer, Endpoint
 from tests.jobs.sample import process as inside
 from tests.redis_server import running_redis
-from tests.servers import free_port, wait_for
+from tests.servers import wait_for
 
 SETTINGS = "tests.jobs.sample.settings"
 LONG_AGO = datetime.now(UTC) - timedelta(days=8)

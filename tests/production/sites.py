@@ -13,8 +13,8 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.ports import free_port
 from tests.commands.install import Install
-from tests.servers import free_port
 from tests.tenants import INTERNAL, Api
 
 TOKEN = "the-clinics-own-token"

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 from cryptography.fernet import Fernet
 
+from benchmarks.ports import free_port
 from tests.endpoint import Answer
 from tests.production.sites import (
     TOKEN,
@@ -23,7 +24,7 @@ from tests.production.sites import (
     verify,
 )
 from tests.redis_server import running_redis
-from tests.servers import free_port, wait_for
+from tests.servers import wait_for
 from tests.tenants import Api
 
 KEY, NEW_KEY = Fernet.generate_key().decode(), Fernet.generate_key().decode()

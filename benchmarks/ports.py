@@ -1,0 +1,11 @@
+"""A port for a server that must be told its own. The tests use it too."""
+
+import socket
+
+
+def free_port() -> int:
+    """Left in TIME_WAIT, so that the system gives it to no one who doesn't name it."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
+        return int(probe.getsockname()[1])
