@@ -28,6 +28,7 @@ class AlertChanges(Shape):
 
 
 def show_alert_settings(actor: Actor) -> JsonObject:
+    actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     email, url = _stored(actor.organization_id)
     return {"email": email, "urlOrigin": origin_of(url) if url else ""}
@@ -35,7 +36,7 @@ def show_alert_settings(actor: Actor) -> JsonObject:
 
 @action
 def update_alert_settings(actor: Actor, *, changes: JsonObject) -> JsonObject:
-    actor.require(Scope.TOOLS_WRITE)
+    actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     wanted = AlertChanges.parse({k: v for k, v in changes.items() if k != "urlOrigin"})
     row, _ = AlertSettings.unscoped.get_or_create(

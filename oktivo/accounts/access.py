@@ -18,6 +18,7 @@ class Scope(StrEnum):
     AGENTS_WRITE = "agents:write"
     LOGS_READ = "logs:read"
     INVOKE = "invoke"
+    ORG_MANAGE = "org:manage"
 
 
 class Feature(StrEnum):

@@ -78,7 +78,8 @@ def _actor_for_key(token: str) -> Actor:
         organization_id=key.organization_id,
         id=key.id,
         label=f"Key: {key.name}",
-        scopes=frozenset(map(Scope, key.scopes)),
+        # A newer release may have stored a scope that this one doesn't know.
+        scopes=frozenset(scope for scope in Scope if scope in key.scopes),
         features=_features(key.organization_id, key.customer_id),
         customer_id=key.customer_id,
         agent_id=key.agent_id,

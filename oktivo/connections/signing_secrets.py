@@ -33,7 +33,7 @@ def open_signing_secrets(organization_id: str) -> SigningSecrets:
 
 def show_signing_secrets(actor: Actor) -> SigningSecrets:
     """Whoever knows the secret can forge any customer's requests, so members never see it."""
-    actor.require(Scope.TOOLS_WRITE)
+    actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     return open_signing_secrets(actor.organization_id)
 

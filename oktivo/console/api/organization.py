@@ -40,23 +40,23 @@ class CustomersView(ApiView):
 
 
 class SigningSecretView(ApiView):
-    @operation("Get the signing secret", Scope.TOOLS_WRITE, reply=SigningReply)
+    @operation("Get the signing secret", Scope.ORG_MANAGE, reply=SigningReply)
     def get(self, request: Request) -> Response:
         return self.reply(_present_secrets(show_signing_secrets(self.actor)))
 
 
 class RotationView(ApiView):
-    @operation("Replace the signing secret", Scope.TOOLS_WRITE, reply=SigningReply)
+    @operation("Replace the signing secret", Scope.ORG_MANAGE, reply=SigningReply)
     def post(self, request: Request) -> Response:
         return self.reply(_present_secrets(rotate_signing_secret(self.actor)))
 
 
 class AlertsView(ApiView):
-    @operation("See where alerts go", Scope.TOOLS_READ, reply=AlertsReply)
+    @operation("See where alerts go", Scope.ORG_MANAGE, reply=AlertsReply)
     def get(self, request: Request) -> Response:
         return self.reply(show_alert_settings(self.actor))
 
-    @operation("Change where alerts go", Scope.TOOLS_WRITE, body=AlertChanges, reply=AlertsReply)
+    @operation("Change where alerts go", Scope.ORG_MANAGE, body=AlertChanges, reply=AlertsReply)
     def put(self, request: Request) -> Response:
         return self.reply(update_alert_settings(self.actor, changes=self.fields))
 

@@ -15,12 +15,25 @@ from oktivo.web.forms import Form, described, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
 
 _SCOPES = {
-    Scope.INVOKE: "Run an agent's tools. An agent server needs only this",
-    Scope.TOOLS_READ: "See tools and connections",
-    Scope.TOOLS_WRITE: "Change tools and connections",
-    Scope.AGENTS_READ: "See agents and customers",
-    Scope.AGENTS_WRITE: "Change agents",
-    Scope.LOGS_READ: "See call logs",
+    Scope.INVOKE: (
+        "List and run an agent's tools, chat, and approve or decline held calls. Set who a caller "
+        "is, erase a conversation with its logs, and manage runners. "
+        "An agent server needs only this"
+    ),
+    Scope.TOOLS_READ: (
+        "See tools, their history and their agents, connections and MCP servers, but no secrets"
+    ),
+    Scope.TOOLS_WRITE: (
+        "Add, import, change, restore and delete tools, connections and MCP servers, and choose a "
+        "tool's agents. Send real test requests with stored credentials, and read the replies"
+    ),
+    Scope.AGENTS_READ: "See customers, and agents with their settings, tools and versions",
+    Scope.AGENTS_WRITE: (
+        "Add, change, publish and delete agents, and link tools to them. "
+        "Store and delete end users' credentials"
+    ),
+    Scope.LOGS_READ: "See call logs, with what callers said and what tools answered",
+    Scope.ORG_MANAGE: "See and replace the signing secret, and see and change where alerts go",
 }
 
 
