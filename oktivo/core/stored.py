@@ -1,0 +1,118 @@
+"""Reads what was stored by this release, an older one or, in a rolling upgrade, a newer one.
+
+A missing field takes its default, and an unknown one is kept for the release that knows it.
+Whoever stores a shape lists the fields that are off their defaults. A reader that can't make
+out one of those might skip a safeguard, so it learns that it must not act on the shape.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from oktivo.core.agent import AgentSpec
+from oktivo.core.auth import Auth
+from oktivo.core.errors import Conflict
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.shape import Shape
+from oktivo.core.spec import ToolSpec
+
+T = TypeVar("T")
+
+_IN_USE = "$inUse"
+
+
+class Stored(dict[str, Any]):
+    """Every field that this release knows, each with a valid value."""
+
+    def __init__(self, known: JsonObject, unread: JsonObject, needed: frozenset[str]) -> None:
+        super().__init__(known)
+        # The fields that weren't understood in full, as they were stored.
+        self.unread = unread
+        # Those of them that can't be done without.
+        self.needed = needed
+
+
+class StoredShape:
+    """How one shape is stored. `stand_ins` take the place of unreadable required fields."""
+
+    def __init__(self, shape: type[Shape], **stand_ins: str) -> None:
+        self._shape, self._stand_ins = shape, stand_ins
+
+    @cached_property
+    def _defaults(self) -> JsonObject:
+        return self._shape.parse(self._stand_ins).to_json()
+
+    def write(self, fields: JsonObject) -> JsonObject:
+        in_use = {name for name, value in fields.items() if value != self._defaults.get(name, ...)}
+        unread = fields.unread if isinstance(fields, Stored) else {}
+        return {**fields, **unread, _IN_USE: sorted(in_use | needed_fields(fields))}
+
+    def read(self, stored: JsonObject) -> Stored:
+        fields = {**self._stand_ins, **stored}
+        in_use = fields.pop(_IN_USE, ())
+        unread: JsonObject = {}
+        needed: set[str] = set()
+        while True:
+            try:
+                known = self._shape.model_validate(fields).to_json()
+                return Stored(known, unread, frozenset(needed))
+            except ValidationError as error:
+                problem = error.errors()[0]
+            name, *inner = problem["loc"]
+            name = str(name)
+            unread[name] = stored[name]
+            if problem["type"] != "extra_forbidden":
+                needed.add(name)
+                del fields[name]
+                fields = {**self._stand_ins, **fields}
+            elif inner:
+                holder = fields[name] = deepcopy(fields[name])
+                for step in inner[:-1]:
+                    holder = holder[step]
+                if holder.pop(inner[-1]) and name in in_use:
+                    needed.add(name)
+            else:
+                del fields[name]
+                if name in in_use:
+                    needed.add(name)
+
+
+STORED_TOOL = StoredShape(ToolSpec, toolName="unreadable", toolDescription="Unreadable")
+STORED_AGENT = StoredShape(AgentSpec, name="Unreadable")
+STORED_AUTH = StoredShape(Auth)
+
+
+def needed_fields(fields: JsonObject) -> frozenset[str]:
+    """Those that are in use, and that this release can't read."""
+    return fields.needed if isinstance(fields, Stored) else frozenset()
+
+
+def explain_unreadable(subject: str, names: frozenset[str]) -> str:
+    return (
+        f"{subject} has settings that this release of Oktivo can't read: "
+        f"{', '.join(sorted(names))}. Finish the upgrade to the release that saved them"
+    )
+
+
+def require_readable(subject: str, fields: JsonObject) -> None:
+    if names := needed_fields(fields):
+        raise Conflict(explain_unreadable(subject, names))
+
+
+def keep_unread(before: JsonObject, after: JsonObject) -> JsonObject:
+    """`after`, with what couldn't be read of `before`, except in the fields that it changes."""
+    if not isinstance(before, Stored):
+        return after
+    changed = {name for name, value in after.items() if value != before.get(name)}
+    unread = {name: value for name, value in before.unread.items() if name not in changed}
+    return Stored(after, unread, before.needed - changed)
+
+
+def read_record(record: type[T], stored: Mapping[str, Any]) -> T:
+    """A short-lived dataclass. A field that is added to one needs a default."""
+    names = {field.name for field in dataclasses.fields(record)}  # type: ignore[arg-type]
+    return record(**{name: value for name, value in stored.items() if name in names})
