@@ -16,6 +16,8 @@ class Agent(Owned):
     model_connection = models.ForeignKey(
         Connection, models.SET_NULL, null=True, related_name="agents"
     )
+    # Set when a member chose the `toolCallbackUrl`. The customer's secret then signs its requests.
+    is_callback_set_by_member = models.BooleanField(default=False)
     # The published version that calls run, or None to run the live tools.
     live_version = models.PositiveIntegerField(null=True)
     updated_at = models.DateTimeField(default=timezone.now)

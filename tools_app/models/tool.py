@@ -18,6 +18,10 @@ class Tool(Owned):
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="inline_tools")
     # None for a shared tool that is organization-wide.
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
+    # Whether every customer may have an organization-wide tool, with no admin linking it.
+    is_open_to_all = models.BooleanField(default=False)
+    # Set when a customer's member or key saved it last. Their secret then signs its requests.
+    is_saved_by_member = models.BooleanField(default=False)
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
     # The `ToolSpec`. The six columns after it are copies, to filter and constrain by.
     fields = JsonTextField(default=dict)
@@ -72,6 +76,8 @@ class Link(Row):
 
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="links")
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="links")
+    # Made by a member, of an organization-wide tool. It gives their customer no right to the tool.
+    is_self_service = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tool", "agent"], name="one_link")]
@@ -87,6 +93,8 @@ class Revision(Row):
     actor_label = models.CharField(max_length=254)
     fields = JsonTextField(default=dict)
     customer_id = models.CharField(max_length=40, null=True)
+    is_open_to_all = models.BooleanField(default=False)
+    is_saved_by_member = models.BooleanField(default=False)
     connection_id = models.CharField(max_length=40, null=True)
     # What may be shown of the credential: the tool's own `auth`, or a `connectionId`.
     auth = JsonTextField(default=dict)
@@ -94,8 +102,9 @@ class Revision(Row):
     origin = models.TextField()
     # Whether an admin has had a say in its request, as an organization-wide connection needs.
     is_approved = models.BooleanField()
-    # For a delete, the agents that lost the tool.
+    # For a delete, the agents that lost the tool, and those whose links were self-service.
     unlinked_agent_ids = JsonTextField(default=list)
+    self_service_agent_ids = JsonTextField(default=list)
     # The names of what this save changed, `auth` among them.
     changed = JsonTextField(default=list)
 

@@ -3,11 +3,11 @@ from django.db import models
 from agents_app.models import Agent
 from oktivo.accounts.models import Row
 from oktivo.storage import JsonTextField
-from tools_app.models.tool import Revision
+from tools_app.models.tool import Revision, Tool
 
 
 class Version(Row):
-    """An agent as it was published. Neither it nor the revisions that it holds ever change."""
+    """An agent as it was published. Its fields and the revisions that it holds never change."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
@@ -15,6 +15,9 @@ class Version(Row):
     # Those of the agent's own fields that a version freezes.
     fields = JsonTextField(default=dict)
     revisions = models.ManyToManyField(Revision, related_name="versions")
+    is_published_by_member = models.BooleanField(default=False)
+    # Those of its tools that an admin has since taken from the agent's customer.
+    withdrawn_tools = models.ManyToManyField(Tool, related_name="+")
     tool_count = models.PositiveIntegerField()
     warnings = JsonTextField(default=list)
 
