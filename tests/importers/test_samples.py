@@ -23,7 +23,7 @@ def test_a_sample_becomes_a_typed_parameter_that_the_model_can_change():
     properties = tool["parameterSchema"]["properties"]
     assert {name: (each["type"], arguments[name]) for name, each in properties.items()} == {
         "path_value": ("string", "tables"),
-        "table_id": ("integer", 42),
+        "table_id": ("string", "42"),
         "name": ("string", "Jo"),
         "vip": ("boolean", False),
         "seats": ("integer", 2),
@@ -31,7 +31,7 @@ def test_a_sample_becomes_a_typed_parameter_that_the_model_can_change():
         "day": ("string", "2030-01-31"),
     }
     assert properties["day"]["format"] == "date"
-    request = build({**tool, "strict": True}, {**arguments, "table_id": 7, "vip": True})
+    request = build({**tool, "strict": True}, {**arguments, "table_id": "7", "vip": True})
     assert request.url == "https://example.com/v1/tables/7"
     assert json.loads(request.body)["guest"] == {"name": "Jo", "vip": True}
 
@@ -69,3 +69,28 @@ def test_a_credential_or_a_half_typed_body_offers_no_sample():
     assert sample_values({**TOOL, "bodyTemplate": '{"a": 1, '}) == []
     with pytest.raises(Invalid, match="no sample value"):
         parameterize(TOOL, "path:0")
+
+
+@pytest.mark.parametrize(
+    ("path", "written", "value"),
+    [
+        ("/orders/450789469.json", "/orders/{{order_id}}.json", "450789469"),
+        ("/orders/A7x.XML?full", "/orders/{{order_id}}.XML?full", "A7x"),
+        ("/orders/7.geojson", "/orders/{{order_id}}.geojson", "7"),
+        ("/orders/7:cancel", "/orders/{{order_id}}:cancel", "7"),
+        ("/orders/:id.json", "/orders/{{id}}.json", ":id"),
+        ("/Guests('g4')", "/Guests('{{guest_id}}')", "g4"),
+        ("/Orders(42)", "/Orders({{order_id}})", "42"),
+        ("/users/ana@room1.org", "/users/{{user_id}}", "ana@room1.org"),
+        ("/users/ana.king", "/users/{{user}}", "ana.king"),
+        ("/orders?customerId=42", "/orders?customerId={{customer_id}}", "42"),
+        ("/orders?order_number=42", "/orders?order_number={{order_number}}", "42"),
+        ("/orders?number_of_guests=4", "/orders?number_of_guests={{number_of_guests}}", 4),
+    ],
+)
+def test_an_id_is_text_and_what_surrounds_it_stays(path, written, value):
+    tool = {**TOOL, "method": "GET", "path": path}
+    changed, name, sample = parameterize(tool, sample_values(tool)[-1].place)
+    assert (changed["path"], sample) == (written, value)
+    is_text = changed["parameterSchema"]["properties"][name]["type"] == "string"
+    assert is_text == isinstance(value, str)

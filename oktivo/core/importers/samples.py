@@ -16,7 +16,11 @@ from oktivo.core.spec import implied_defaults
 _FORMATS = {name: compile_schema({"format": name}) for name in ("date", "date-time")}
 # Only what goes back on the wire as it was written: not 007, nor 1.50.
 _TYPED_TEXT = re.compile(r"true|false|0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,5})\.[0-9]{0,8}[1-9]")
-_DIGITS_AS_TEXT = re.compile(r"(^|_)(zip|zipcode|postal|postcode|phone|code|pin|version)(_|$)")
+_DIGITS_AS_TEXT = re.compile(
+    r"(^|_)(zip|zipcode|postal|postcode|phone|code|pin|version)(_|$)"
+    r"|(^|_)(ids?|uid|no|nr|number|ref|reference|sku|account|order|invoice|ticket)(_[0-9]+)?$"
+    r"|(user|order|customer|client|account|product|item|patient)id$"
+)
 _STAND_IN = re.compile(r"[:$<{]\{?([A-Za-z_][\w-]*)[>}]?")
 _API_PREFIX = re.compile(r"(?i)api|rest|v[0-9][0-9.]*")
 
@@ -78,7 +82,8 @@ def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
         name = _name_segment(span) if is_segment else snake_case(span.key, "value")
         if name not in free_names:
             free_names[name] = taken.claim(name)
-        value = span.value if span.is_json else _read_text(name, span.value)
+        # What a path holds names something, and the next id may have a letter or a leading zero.
+        value = span.value if span.is_json or is_segment else _read_text(name, span.value)
         yield Sample(span.place, span.label, free_names[name], value), span
 
 
@@ -102,7 +107,8 @@ def _name_segment(span: Span) -> str:
 
 
 def _read_text(name: str, text: str) -> Json:
-    if _TYPED_TEXT.fullmatch(text) and not _DIGITS_AS_TEXT.search(name):
+    is_code = text not in ("true", "false") and _DIGITS_AS_TEXT.search(name)
+    if _TYPED_TEXT.fullmatch(text) and not is_code:
         value = parse_json(text)
         return value if as_text(value) == text else text
     return text

@@ -16,6 +16,15 @@ _JSON_TOKEN = re.compile(
 )
 _FLAT_ARRAY = re.compile(rf'\[(?:[^\[\]{{}}"]|{JSON_STRING.pattern})*+\]', re.S)
 _PAIR = re.compile(r"(?:^|(?<=[&\n]))([^&=\r\n]*+)=([^&\r\n]*+)")
+# A path segment's value, without what the API needs around it: 42.json, 42:cancel, Orders('42').
+_SEGMENT = re.compile(
+    r"(?P<noun>\w++)\(('?)(?P<key>[^'(),=]++)\2\)"
+    r"|(?P<value>.+?)"
+    r"(?:\.(?i:json|xml|ya?ml|csv|txt|html?|pdf|ics|vcf|rss|atom|php|aspx?|js|png|jpe?g|xlsx?)"
+    r"|(?<=[0-9])\.[A-Za-z]++)?"
+    r"(?::[a-z][A-Za-z]*+)?",
+    re.S,
+)
 _ORIGIN = re.compile(r"\s*https?://[^/?]*", re.I)
 
 
@@ -57,8 +66,9 @@ def find_url_spans(tool: JsonObject) -> Iterator[Span]:
         segments = re.compile(r"[^/]++").finditer(path, origin.end() if origin else 0)
         for index, found in enumerate(segments):
             if not PLACEHOLDER.search(found[0]):
-                label, value = f"Path, after /{previous}", unquote(found[0])
-                yield Span(f"{field}:{index}", label, previous, value, field, *found.span())
+                key, start, end = _find_segment_value(found, previous)
+                label, value = f"Path, after /{key}", unquote(text[start:end])
+                yield Span(f"{field}:{index}", label, key, value, field, start, end)
             previous = found[0]
         if has_query:
             yield from _find_pairs(text, len(path) + 1, field, "Query")
@@ -70,6 +80,15 @@ def find_body_spans(tool: JsonObject) -> Iterator[Span]:
         yield from _find_json_values(text)
     elif body_type in ("form", "multipart"):
         yield from _find_pairs(text, 0, "bodyTemplate", "Form")
+
+
+def _find_segment_value(segment: re.Match[str], previous: str) -> tuple[str, int, int]:
+    """The name that it goes by, and where it starts and ends."""
+    parts = _SEGMENT.fullmatch(segment.string, *segment.span())
+    # The end of an email address is no file extension.
+    if not parts or "@" in unquote(parts["value"] or ""):
+        return previous, *segment.span()
+    return parts["noun"] or previous, *parts.span("key" if parts["noun"] else "value")
 
 
 def _find_pairs(text: str, start: int, field: str, where: str) -> Iterator[Span]:
