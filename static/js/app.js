@@ -11,6 +11,29 @@
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   document.cookie = `timezone=${zone}; path=/; max-age=31536000; samesite=lax`;
 
+  // One click acts on one thing. By a double click's second half, the first has closed a dialog or
+  // redrawn the page, and a button that nobody has read may be under the pointer.
+  let lastClick = {};
+  function dropSecondClick(event) {
+    const { target, detail, timeStamp, clientX: x, clientY: y } = event;
+    if (!detail) return;
+    const control = target.closest("button, a[href], summary, [type=checkbox], [type=radio]");
+    const inDialog = Boolean(target.closest("dialog"));
+    // Not every touch screen counts its taps.
+    const isSecondTap =
+      inDialog !== lastClick.inDialog &&
+      timeStamp - lastClick.timeStamp < 500 &&
+      Math.hypot(x - lastClick.x, y - lastClick.y) < 5;
+    if (detail === 1 && !isSecondTap) {
+      lastClick = { control, inDialog, timeStamp, x, y };
+    } else if (control && (control !== lastClick.control || control.matches(SENDERS))) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    }
+  }
+  const SENDERS = "[type=submit], [hx-post]";
+  addEventListener("click", dropSecondClick, true);
+
   // Toasts
 
   const toasts = document.getElementById("toasts");

@@ -8,6 +8,12 @@
   let turn = null;
 
   on("change", "[data-submits]", (select) => select.form.submit());
+  // Back can bring a page as it was left: with the choice that led away from it.
+  addEventListener("pageshow", () => {
+    for (const option of document.querySelectorAll("[data-submits] option")) {
+      option.selected = option.defaultSelected;
+    }
+  });
   on("submit", "#caller, #mode", (_, event) => event.preventDefault());
   on("change", "[name=mode]", (radio) => {
     for (const part of document.querySelectorAll("[data-mode]")) {
@@ -67,6 +73,9 @@
     composer.querySelector("[type=submit]").hidden = Boolean(turn);
     composer.querySelector("[data-stop]").hidden = !turn;
     if (turn) return;
+    // After a pause, so that a click meant for the last prompt can't answer this one.
+    const buttons = transcript.querySelectorAll("[data-prompt] [type=submit]");
+    setTimeout(() => buttons.forEach((button) => (button.disabled = false)), 500);
     for (const badge of transcript.querySelectorAll("[data-running]")) {
       badge.textContent = transcript.querySelector("[data-prompt]") ? "Waiting" : "See the logs";
     }
@@ -114,6 +123,9 @@
     } else {
       const drawn = document.createElement("template");
       drawn.innerHTML = html;
+      for (const button of drawn.content.querySelectorAll("[data-prompt] [type=submit]")) {
+        button.disabled = true;
+      }
       [...drawn.content.children].forEach(place);
     }
     if (follows) transcript.scrollTop = transcript.scrollHeight;

@@ -8,6 +8,7 @@ from tests.browser import MARKUP, expect_toast
 from tests.chat.model import call, openai_chunk, streamed
 from tests.endpoint import Answer
 from tests.tenants import data, schema
+from tests.wizard.steps import second_click
 
 
 @pytest.fixture
@@ -20,11 +21,7 @@ def expect_turn_ended(page):
 
 
 def answer(page, name):
-    """A prompt shows just before its turn ends, and until then its buttons do nothing."""
-    button = page.get_by_role("log").get_by_role("button", name=name)
-    expect(button).to_be_visible()
-    expect_turn_ended(page)
-    button.click()
+    page.get_by_role("log").get_by_role("button", name=name).click()
 
 
 def say(page, message):
@@ -153,3 +150,34 @@ def test_a_runner_is_paused_resumed_and_stopped(page, api, agent):
     page.get_by_role("button", name="Stop runner").click()
     expect_toast(page, "cart/1 will stop")
     assert report("stopped") == "stop_game"
+
+
+def test_a_double_click_approves_only_the_write_that_was_shown(page, api, talker, model, endpoint):
+    days = schema("day", day="string")
+    api.add_tool(endpoint.url, talker, requiresConfirmation=True, parameterSchema=days)
+    model.will(call("book", {"day": "Mon"}), call("book", {"day": "Tue"}), "Booked one.")
+    page.goto(f"/playground?agent={talker}")
+    say(page, "Book both")
+    answer(page, "Approve")
+    expect(page.locator("[data-prompt]")).to_contain_text("Tue")
+    second_click(page, page.get_by_role("button", name="Approve"))
+    answer(page, "Cancel")
+    expect(page.get_by_text("Booked one.")).to_be_visible()
+    assert [request.json() for request in endpoint.requests] == [{"day": "Mon"}]
+
+
+def test_after_back_the_page_names_the_agent_and_tool_that_it_calls(page, api, agent, endpoint):
+    other = api.add_agent(name="Other")
+    api.add_tool(endpoint.url, agent, toolName="ask", path="/ask")
+    api.add_tool(endpoint.url, agent, parameterSchema=schema(note="string"))
+    page.goto(f"/playground?agent={agent}")
+    page.get_by_label("Tool", exact=True).select_option("book")
+    expect(page.get_by_label("note")).to_be_visible()
+    page.get_by_label("Agent", exact=True).select_option(other)
+    page.wait_for_url(f"**{other}")
+    page.go_back()
+    expect(page.get_by_label("Agent", exact=True)).to_have_value(agent)
+    expect(page.get_by_label("Tool", exact=True)).to_have_value("ask")
+    page.get_by_role("button", name="Call tool").click()
+    expect(page.locator(".call")).to_contain_text("Succeeded")
+    assert [request.target for request in endpoint.requests] == ["/ask"]

@@ -40,3 +40,11 @@ def save_edit(page):
     jump(page, "Verify & Save")
     press(page, "Save changes")
     page.wait_for_url("**/tools")
+
+
+def second_click(page, button):
+    """The second half of a double click, which finds this button under the pointer."""
+    expect(button).to_be_enabled()
+    button.hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
