@@ -15,7 +15,7 @@ from oktivo.connections.sealing import seal, unseal
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.literals import move_credentials
-from oktivo.core.spec import ToolSpec, implied_defaults
+from oktivo.core.spec import WRITE_METHODS, ToolSpec, implied_defaults, method_of
 from tools_app.credentials import credential_of
 from tools_app.models import Draft, Tool
 from tools_app.planning import ToolPlan, plan_tool
@@ -58,12 +58,32 @@ class ToolDraft:
     submitted_pages: list[str] = field(default_factory=list)
     # The name and description that a cURL command suggested, which the next one may replace.
     suggested: JsonObject = field(default_factory=dict)
+    # The method that the effect was chosen for. Empty when it was chosen before any method was.
+    effect_method: str = ""
+    # Parameters' new names, by the old ones that their placeholders still have.
+    renames: dict[str, str] = field(default_factory=dict)
+    # The page that they were typed on, and those of its renames that have been followed since.
+    renaming_page: str = ""
+    followed_renames: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def chosen_effect(self) -> str:
+        """Empty until it is chosen, and again once the method has changed to a riskier one."""
+        effect: str = self.fields.get("effect", "")
+        method = method_of(self.fields)
+        if self.effect_method:
+            is_outdated = effect != "write" and method not in ("GET", self.effect_method)
+        else:
+            is_outdated = effect == "read" and method in WRITE_METHODS
+        return "" if is_outdated else effect
 
     @property
     def values(self) -> JsonObject:
         """Every field, with the defaults filled in."""
         only_reads = self.fields["kind"] == "request" and self.fields.get("effect") == "read"
         fields = {"method": "GET" if only_reads else "POST", **self.fields}
+        if "effect" in fields:
+            fields["effect"] = self.chosen_effect or "write"
         return {**_BLANK, **implied_defaults(fields), **fields}
 
     @property
@@ -110,12 +130,15 @@ def draft_from(actor: Actor, tool: Tool) -> ToolDraft:
         revision=tool.revision,
         opened_fields=dict(fields),
         opened_agent_ids=list(agent_ids),
+        effect_method=method_of(fields),
     )
 
 
 def rebase_draft(actor: Actor, draft: ToolDraft, tool: Tool) -> None:
     """Takes in what others have saved since. Where both changed a field, the draft's stays."""
     newest = draft_from(actor, tool).fields
+    if "effect" not in list_own_changes(draft):
+        draft.effect_method = method_of(newest)
     draft.fields = {**newest, **list_own_changes(draft)}
     draft.opened_fields, draft.revision = newest, tool.revision
 

@@ -1,7 +1,7 @@
 """`{{name}}` in a template: parsed once, filled in one pass, and never expanded again."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Final, Literal, cast
 
@@ -112,6 +112,18 @@ class TemplateParser:
         if root in self._declared:
             return Placeholder(name, "argument", path)
         return Placeholder(name, "fixed" if root in self._fixed else "variable", path)
+
+
+def rename_placeholders(text: str, renames: Mapping[str, str]) -> str:
+    """`renames` has parameters' new names by their old ones."""
+
+    def rename(found: re.Match[str]) -> str:
+        root, dot, rest = found[1].partition(".")
+        if root not in renames or (dot and root in _SERVER_SOURCES):
+            return found[0]
+        return "{{" + renames[root] + dot + rest + "}}"
+
+    return PLACEHOLDER.sub(rename, text)
 
 
 def _check_server_value(root: str, rest: list[str]) -> None:

@@ -22,6 +22,9 @@ BodyType = Literal["json", "form", "multipart", "raw", "none"]
 Effect = Literal["read", "write", "idempotent_write"]
 QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
 
+# A POST isn't among them, since it may only search.
+WRITE_METHODS = ("PUT", "PATCH", "DELETE")
+
 # What decides the bytes that leave us. A change to one of these makes a passed test stale.
 _REQUEST_FIELDS = {
     "kind",
@@ -162,15 +165,22 @@ class ToolSpec(Shape):
         """Whether a call reaches an endpoint of the tool's own."""
         return self.kind != "local" and not self.mock
 
+    @property
+    def may_change_things(self) -> bool:
+        """Whether a person is asked before a test. A DELETE marked as a read still deletes."""
+        return self.sends and (self.effect != "read" or method_of(self.to_json()) in WRITE_METHODS)
+
     def changed(self, changes: JsonObject) -> JsonObject:
         """These fields with `changes` over them.
 
-        A default follows what it was implied by: a GET turned into a POST must not stay a read.
+        A default follows what it was implied by. The effect never weakens unless `changes` says
+        so, and a new method other than GET makes it a write.
         """
         fields = self.to_json()
         implied = implied_defaults(fields)
         kept = {name: value for name, value in fields.items() if implied.get(name, ...) != value}
-        return {**kept, **changes}
+        is_reopened = method_of(fields | changes) not in ("GET", method_of(fields))
+        return {**kept, "effect": "write" if is_reopened else self.effect, **changes}
 
     def sends_the_same_as(self, other: Self) -> bool:
         return self.request_fingerprint() == other.request_fingerprint()
@@ -180,8 +190,13 @@ class ToolSpec(Shape):
         return hashlib.sha256(dump_json([request, _bare(self.parameter_schema)])).hexdigest()
 
 
+def method_of(fields: JsonObject) -> Json:
+    """The method that a tool with these fields is sent with."""
+    return "POST" if fields.get("kind") in ("function", "mcp") else _upper(fields.get("method"))
+
+
 def implied_defaults(fields: JsonObject) -> JsonObject:
-    method = "POST" if fields.get("kind") in ("function", "mcp") else _upper(fields.get("method"))
+    method = method_of(fields)
     return {
         "bodyType": "none" if method in ("GET", "DELETE") else "json",
         "effect": "read" if method == "GET" else "write",

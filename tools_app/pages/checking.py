@@ -68,8 +68,10 @@ def _list_own_errors(
 ) -> dict[str, list[str]]:
     errors = {name: [problem] for name, problem in explain_unread(draft, inputs).items()}
     values = draft.values
-    if not draft.tool_id and "effect" not in draft.fields:
+    if not draft.tool_id and not draft.chosen_effect:
         errors["effect"] = ["Say whether it changes anything, so that no change is made twice"]
+        if "effect" in draft.fields:
+            errors["effect"] = [f"It is now a {values['method']}. Say whether it changes anything"]
     name = values["toolName"].replace("\0", "")
     namesakes = list_tools(actor).filter(name=name, agent=values.get("agentId"))
     if namesakes.exclude(id=draft.tool_id).exists():

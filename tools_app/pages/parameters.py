@@ -5,13 +5,11 @@ whatever the builder can't show passes through.
 """
 
 from dataclasses import replace
-
-from django.http import QueryDict
+from functools import partial
 
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
 from oktivo.core.placeholders import PLACEHOLDER
-from oktivo.core.schema import PARAMETER_NAME
 from oktivo.core.shape import without
 from oktivo.web.rows import Row
 from tools_app.drafts import ToolDraft
@@ -31,10 +29,10 @@ _TYPES: dict[str, tuple[str, JsonObject]] = {
     "custom": ("Other (see JSON)", {}),
 }
 _ENUM = frozenset({"enum"})
-_TEMPLATES = ("path", "query", "headers", "bodyTemplate", "fixedParams")
+TEMPLATES = ("baseUrl", "path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
-def builder() -> Input:
+def builder(draft: ToolDraft) -> Input:
     widget = make_rows(
         "parameter",
         Column("name", "Name", "order_id"),
@@ -45,7 +43,8 @@ def builder() -> Input:
         Column("was", "", is_hidden=True),
         Column("schema", "", is_hidden=True),
     )
-    return Input("parameterSchema", inputs.make_field("Parameters", "", widget), _show, _read)
+    show = partial(_show, {new: old for old, new in draft.renames.items()})
+    return Input("parameterSchema", inputs.make_field("Parameters", "", widget), show, _read)
 
 
 def raw_editor() -> Input:
@@ -68,7 +67,7 @@ def parameters_of(values: JsonObject) -> JsonObject:
 
 def list_undeclared(values: JsonObject) -> list[str]:
     """The names in the request that are neither parameters nor filled by the server."""
-    used = PLACEHOLDER.findall(json_text([values.get(name) for name in _TEMPLATES]))
+    used = PLACEHOLDER.findall(json_text([values.get(name) for name in TEMPLATES]))
     fixed = values["fixedParams"] if isinstance(values["fixedParams"], dict) else {}
     known = {"now", *parameters_of(values), *fixed}
     return [name for name in dict.fromkeys(used) if name not in known and "." not in name]
@@ -83,38 +82,14 @@ def declare(draft: ToolDraft, name: str) -> None:
     }
 
 
-def follow_renames(draft: ToolDraft, data: QueryDict) -> None:
-    """A renamed parameter takes its placeholders, its settings and its test value with it."""
-    now = parameters_of(draft.values)
-    rows = zip(*(data.getlist(f"parameterSchema_{cell}") for cell in ("was", "name")), strict=False)
-    renamed = {
-        was: name
-        for was, typed in rows
-        if was and was not in now and (name := typed.strip()) in now
-        if PARAMETER_NAME.fullmatch(name)
-    }
-    if not renamed:
-        return
-    for name in draft.fields.keys() & _TEMPLATES:
-        written = PLACEHOLDER.sub(
-            lambda found: "{{" + renamed[found[1]] + "}}" if found[1] in renamed else found[0],
-            json_text(draft.fields[name]),
-        )
-        draft.fields[name] = parse_json(written)
-    for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
-        draft.fields[name] = [renamed.get(each, each) for each in draft.fields[name]]
-    for old, new in renamed.items():
-        draft.test_values[f"argument.{new}"] = draft.test_values.pop(f"argument.{old}", "")
-
-
-def _show(values: JsonObject) -> list[Row]:
+def _show(old_names: dict[str, str], values: JsonObject) -> list[Row]:
     required = values["parameterSchema"].get("required", ())
     return [
         {
             "name": name,
             "required": "yes" if name in required else "no",
             **_show_rules(rules),
-            "was": name,
+            "was": old_names.get(name, name),
             "schema": json_text(rules),
         }
         for name, rules in parameters_of(values).items()

@@ -24,13 +24,14 @@ def take_command(draft: ToolDraft, imported: CurlImport) -> None:
         if kept.get(name) and kept[name] != draft.suggested.get(name)
     }
     if imported.tool["method"] == "GET":
-        kept.setdefault("effect", "read")
+        if kept.setdefault("effect", "read") == "read":
+            draft.effect_method = "GET"
     elif kept.get("effect") == "read":
         del kept["effect"]
     auth = _drop_stand_ins(imported.tool["auth"])
     draft.fields = {**kept, **imported.tool, **typed, "kind": "request", "auth": auth}
     draft.suggested, draft.unread, draft.entered_secrets = suggested, {}, {}
-    draft.notes = list(imported.warnings)
+    draft.notes, draft.renames = list(imported.warnings), {}
     if auth != imported.tool["auth"]:
         draft.notes.append("The command's key is only an example. Enter yours under Auth")
 

@@ -86,7 +86,7 @@ def _ask_basics(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     effect = ask.choice("effect", "Does it change anything?", effects, "radio-cards")
     if not draft.tool_id:
         # Nothing is chosen for a new tool: a wrong guess would book twice, or never retry.
-        effect = replace(effect, show=lambda _: draft.fields.get("effect", ""))
+        effect = replace(effect, show=lambda _: draft.chosen_effect)
     kinds = {kind: _KINDS[kind] for kind in FAMILIES[family_of(draft.fields["kind"])]}
     yield Section(
         [
@@ -142,7 +142,9 @@ def _ask_mock(summary: str) -> Section:
 
 
 def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
-    yield Section([parameters.raw_editor() if draft.edits_raw_schema else parameters.builder()])
+    yield Section(
+        [parameters.raw_editor() if draft.edits_raw_schema else parameters.builder(draft)]
+    )
     if draft.fields["kind"] == "request":
         yield Section([ask.choice("bodyType", "Send the body as", _BODY_TYPES, "segmented")])
         template = ask.text(

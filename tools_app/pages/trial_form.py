@@ -68,7 +68,7 @@ class TrialForm(Form):
 
 def require_warning(spec: ToolSpec, data: QueryDict) -> None:
     """A page that was drawn while the tool only read has a button that doesn't ask first."""
-    if data.get("do") == "test:unwarned" and spec.sends and spec.effect != "read":
+    if data.get("do") == "test:unwarned" and spec.may_change_things:
         raise Invalid("Nothing was sent: this tool now changes something. Test again to go ahead")
 
 

@@ -6,14 +6,15 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.importers import CurlImport, import_curl
+from oktivo.core.spec import method_of
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
 from tools_app.actions.drafts import find_test
 from tools_app.drafts import ToolDraft, change_draft, draft_from, get_draft, keep_draft
-from tools_app.pages import parameters
 from tools_app.pages.buttons import press
 from tools_app.pages.credentials import take_auth
 from tools_app.pages.families import FAMILIES, edit_url, family_of
 from tools_app.pages.inputs import take_inputs
+from tools_app.pages.renames import follow_renames, note_renames
 from tools_app.pages.showing import Visit, show_preview, show_step, step_url
 from tools_app.pages.steps import Step, list_steps
 from tools_app.pages.trial_form import read_test_values
@@ -63,10 +64,10 @@ def _resume(request: ActorRequest) -> HttpResponse:
     visit = Visit(request, draft, step, shows_problems="problems" in request.GET)
     if request.method == "POST":
         return _autosave(visit) if "autosave" in request.POST else _submit(visit)
-    # An autosave may have left a credential where it was typed.
-    if draft.hide_credentials():
+    # An autosave may have left a credential where it was typed, or a rename to follow.
+    if draft.hide_credentials() or draft.renames:
         with change_draft(request.actor, draft.id) as visit.draft:
-            _hide_credentials(visit)
+            _settle(visit)
     return show_step(visit)
 
 
@@ -88,9 +89,7 @@ def _submit(visit: Visit) -> HttpResponse:
         draft = visit.draft
         draft.submitted_pages = [*draft.submitted_pages[-9:], request.POST.get("page", "")]
         _take(visit)
-        # These two wait for a button, since half a key or half a name must not be acted on.
-        _hide_credentials(visit)
-        parameters.follow_renames(draft, request.POST)
+        _settle(visit)
         destination = press(visit, name, argument)
     return go(request, destination) if destination else show_step(visit)
 
@@ -110,7 +109,13 @@ def _take(visit: Visit) -> None:
     if visit.step.name == "body" and is_edited("parameterSchema"):
         draft.edits_raw_schema = "parameterSchema" in data
     inputs = visit.step.list_inputs(visit.actor, draft)
-    take_inputs(draft, [each for each in inputs if is_edited(each.name)], data)
+    inputs = [each for each in inputs if is_edited(each.name)]
+    before, taken = draft.values, {each.name for each in inputs}
+    take_inputs(draft, inputs, data)
+    if "effect" in taken and data.get("effect") == draft.fields.get("effect", ""):
+        draft.effect_method = method_of(draft.values) if "method" in draft.fields else ""
+    if "parameterSchema" in taken:
+        note_renames(draft, before, data)
     if visit.step.name == "endpoint":
         # Once seen, it no longer follows the effect.
         draft.fields["method"] = draft.values["method"]
@@ -125,7 +130,9 @@ def _take(visit: Visit) -> None:
     draft.test_values |= read_test_values(data)
 
 
-def _hide_credentials(visit: Visit) -> None:
+def _settle(visit: Visit) -> None:
+    """What an autosave leaves undone, since half a key or half a name must not be acted on."""
+    follow_renames(visit.draft)
     if moved := visit.draft.hide_credentials():
         toast(visit.request, f"Moved to Auth, where it is encrypted: {', '.join(moved)}", "info")
 
