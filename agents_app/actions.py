@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
+from logs_app.incidents import close_incidents
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.actions import create_key
 from oktivo.accounts.audit import action, record
@@ -52,6 +53,7 @@ def delete_agent(actor: Actor, *, agent_id: str) -> None:
     agent.deleted_at = timezone.now()
     agent.save()
     ApiKey.unscoped.filter(agent_id=agent.id, revoked_at=None).update(revoked_at=agent.deleted_at)
+    close_incidents(agent.inline_tools.values("id"))
     record(actor, "agent.deleted", agent.id, agent.name, customer_id=agent.customer_id)
 
 

@@ -20,8 +20,9 @@ def list_agent_names(actor: Actor) -> QuerySet[Agent]:
     return _visible_to(actor).select_related(None).only("name").order_by("name")
 
 
-def get_agent(actor: Actor, agent_id: str) -> Agent:
-    return found(_visible_to(actor), agent_id, "Agent")
+def get_agent(actor: Actor, agent_id: str, *, deleted_too: bool = False) -> Agent:
+    agents = Agent.unscoped.all() if deleted_too else live_agents()
+    return found(actor.owned(agents, agent_field="id"), agent_id, "Agent")
 
 
 def _visible_to(actor: Actor) -> QuerySet[Agent]:

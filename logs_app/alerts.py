@@ -16,8 +16,16 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
 from oktivo.core.shape import Line, Shape, Url
 from oktivo.jobs.actions import enqueue
+from oktivo.jobs.models import Job
 
 Event = Literal["failing", "recovered", "held"]
+
+# The kinds of job that deliver one alert to one place.
+MAIL_ALERT, POST_ALERT = "alert.mail", "alert.post"
+
+_NEWS = {"failing": "is failing", "recovered": "has recovered", "held": "is waiting for approval"}
+_UNDELIVERED_SHOWN = 20
+_READ_ONLY = ("urlOrigin", "undelivered")
 
 
 class AlertChanges(Shape):
@@ -31,14 +39,33 @@ def show_alert_settings(actor: Actor) -> JsonObject:
     actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     email, url = _stored(actor.organization_id)
-    return {"email": email, "urlOrigin": origin_of(url) if url else ""}
+    origin = origin_of(url) if url else ""
+    return {"email": email, "urlOrigin": origin, "undelivered": list_undelivered(actor)}
+
+
+def list_undelivered(actor: Actor) -> list[JsonObject]:
+    """The latest alerts that haven't arrived, for as long as their jobs are kept."""
+    actor.require_whole_organization()
+    jobs = Job.unscoped.filter(owner=actor.organization_id, kind__in=(MAIL_ALERT, POST_ALERT))
+    failed = jobs.exclude(error="").order_by("-id")
+    return [
+        {
+            "raisedAt": job.created_at,
+            "headline": _headline(job.payload),
+            "logId": job.payload["logId"],
+            "to": _name_recipient(job.payload.get("to")),
+            "reason": job.error,
+            "isRetrying": not job.finished,
+        }
+        for job in failed[:_UNDELIVERED_SHOWN]
+    ]
 
 
 @action
 def update_alert_settings(actor: Actor, *, changes: JsonObject) -> JsonObject:
     actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
-    wanted = AlertChanges.parse({k: v for k, v in changes.items() if k != "urlOrigin"})
+    wanted = AlertChanges.parse({k: v for k, v in changes.items() if k not in _READ_ONLY})
     row, _ = AlertSettings.unscoped.get_or_create(
         organization_id=actor.organization_id, defaults={"id": new_id("als")}
     )
@@ -65,7 +92,7 @@ def raise_alert(event: Event, log: CallLog) -> None:
     }
     enqueue("alert.email", alert, owner=log.organization_id)
     if alert_url(log.organization_id):
-        enqueue("alert.post", alert, owner=log.organization_id)
+        enqueue(POST_ALERT, alert, owner=log.organization_id)
 
 
 def alert_url(organization_id: str) -> str:
@@ -84,13 +111,23 @@ def word_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
     """A headline, and the sentence that follows it."""
     name = " ".join(Organization.unscoped.get(id=organization_id).name.split())
     cause = f"HTTP {alert['status']}, " if alert["status"] else ""
-    news, advice = {
-        "failing": ("is failing", f"A call ended in {cause}{alert['error']}."),
-        "recovered": ("has recovered", "A call has succeeded again."),
-        "held": ("is waiting for approval", "Approve or decline the call within 15 minutes."),
+    advice = {
+        "failing": f"A call ended in {cause}{alert['error']}.",
+        "recovered": "A call has succeeded again.",
+        "held": "Approve or decline the call within 15 minutes.",
     }[alert["event"]]
     link = f"{settings.PUBLIC_URL}/logs?q={alert['logId']}" if settings.PUBLIC_URL else ""
-    return f"{alert['toolName']} {news} ({name})", f"{advice} Log: {link or alert['logId']}"
+    return f"{_headline(alert)} ({name})", f"{advice} Log: {link or alert['logId']}"
+
+
+def _name_recipient(address: str | None) -> str:
+    if address is None:
+        return "the webhook"
+    return "this server's operator" if address == settings.ALERT_EMAIL else address
+
+
+def _headline(alert: JsonObject) -> str:
+    return f"{alert['toolName']} {_NEWS[alert['event']]}"
 
 
 def _stored(organization_id: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from logs_app.filters import LogFilter
-from logs_app.models import CallLog, Rollup
+from logs_app.models import SAVED_TOOLS, CallLog, Rollup
 from logs_app.rollups import Key, oldest_whole_hour, rolled_until, tool_key_for
 from logs_app.search import choose_index
 from logs_app.selectors import unindexed, visible_to
@@ -36,7 +36,7 @@ class Figures:
     total: Tally
     # By the start of each hour or day, in order.
     over_time: dict[datetime, Tally]
-    # With each tool's id, which may be empty. The busiest comes first.
+    # With each tool's id, which is empty unless the tool has a page. The busiest comes first.
     by_tool: list[tuple[str, Tally]]
 
     @property
@@ -103,7 +103,7 @@ def read_figures(
     total = Tally()
     for tally in over_time.values():
         total.add(tally)
-    tools = [("" if key.startswith("=") else key, tally) for (_, key), tally in by_tool.items()]
+    tools = [(key if key.startswith(SAVED_TOOLS) else "", t) for (_, key), t in by_tool.items()]
     return Figures(total, over_time, sorted(tools, key=lambda tool: -tool[1].calls))
 
 

@@ -18,7 +18,7 @@ from oktivo.core.shape import Line, Shape
 TYPES = {"client": ~(OF_WEBHOOK | OF_MCP), "webhook": OF_WEBHOOK, "mcp": OF_MCP}
 
 _LAST_YEAR = 3000
-_EXACT = ("agent_id", "tool_id", "conversation_id", "outcome", "error", "source")
+_EXACT = ("customer_id", "agent_id", "tool_id", "conversation_id", "outcome", "error", "source")
 _SEARCHED = ("tool_name", "agent_name", "call_id", "conversation_id", "error")
 
 
@@ -49,6 +49,7 @@ Moment = Annotated[
 
 
 class LogFilter(Shape):
+    customer_id: Line = Field(default="", alias="customerUID")
     agent_id: Line = ""
     tool_id: Line = ""
     conversation_id: Line = ""

@@ -1,14 +1,17 @@
 """Opens an incident when a tool's endpoint fails and closes it on recovery, alerting once each."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
+from typing import Any
 
+from django.conf import settings
 from django.db import connection
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from logs_app.alerts import raise_alert
 from logs_app.models import ENDPOINT_FAILURE, CallLog, Incident
-from oktivo.core.ids import new_id
+from oktivo.core.ids import first_id_at, new_id
 
 # A tool that fails on and off would otherwise alert on every turn.
 _FLAPPING_SPAN = timedelta(minutes=10)
@@ -42,6 +45,18 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
             flapping.exclude(quiet_until=None).update(quiet_until=timezone.now() + _FLAPPING_SPAN)
         else:
             _open(failures[tool_id])
+
+
+def close_incidents(tool_ids: Collection[str] | QuerySet[Any]) -> None:
+    """Of tools that were deleted or switched off, which no success will close. With no alert."""
+    Incident.unscoped.filter(tool_id__in=tool_ids, closed_at=None).update(closed_at=timezone.now())
+
+
+def close_idle_incidents() -> None:
+    """An incident lasts no longer than the log that shows its tool failing."""
+    oldest = first_id_at("log", timezone.now() - settings.LOG_RETENTION)
+    calls = CallLog.unscoped.filter(tool_id=OuterRef("tool_id"), id__gte=oldest)
+    close_incidents(Incident.unscoped.filter(~Exists(calls), closed_at=None).values("tool_id"))
 
 
 def _open(log: CallLog) -> None:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, tzinfo
 from django.db.models import Q
 
 from logs_app.filters import TYPES, LogFilter
-from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
+from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, SAVED_TOOLS, CallLog
 from logs_app.selectors import unindexed, visible_to
 from oktivo.accounts.access import Actor
 
@@ -70,13 +70,15 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
         return Q(id=wanted.log_id)
     if wanted.conversation_id:
         return IN_CONVERSATION & Q(conversation_id=wanted.conversation_id)
-    # A shared tool's index holds every customer's calls.
-    if wanted.tool_id and not (actor.customer_id and wanted.tool_id.startswith("stl_")):
+    # A shared tool's index holds every customer's calls, and a built-in's every organization's.
+    if wanted.tool_id.startswith("dtl_" if actor.customer_id else SAVED_TOOLS):
         return _if_visible(actor, Q(tool_id=wanted.tool_id))
     if agent_id := wanted.agent_id or actor.agent_id:
         return _if_visible(actor, Q(agent_id=agent_id))
     if actor.customer_id:
         return Q(customer_id=actor.customer_id)
+    if wanted.customer_id:
+        return _if_visible(actor, Q(customer_id=wanted.customer_id))
     own = Q(organization_id=actor.organization_id)
     if wanted.outcome not in (None, "succeeded"):
         return own & NOT_SUCCEEDED & Q(outcome=wanted.outcome)

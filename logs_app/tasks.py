@@ -1,13 +1,16 @@
 import html
+import logging
 import time
-from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
+from smtplib import SMTPRecipientsRefused
 
 from django.core.mail import send_mail
+from django.db import transaction
 
-from logs_app.alerts import alert_addresses, alert_url, word_alert
+from logs_app.alerts import MAIL_ALERT, POST_ALERT, alert_addresses, alert_url, word_alert
 from logs_app.entries import purge_logs
+from logs_app.erasure import FINISH_ERASURE, finish_erasure
+from logs_app.incidents import close_idle_incidents
 from logs_app.rollups import roll_up
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.errors import Unavailable
@@ -15,18 +18,26 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import dump_json
 from oktivo.core.origins import split_url
 from oktivo.core.pairs import keep_as_written
+from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from oktivo.outbound.sender import SendError
+from oktivo.storage import empty_write_ahead_log
 from tools_app.runtime.services import run_sync
 
+logger = logging.getLogger(__name__)
+
 _POST_SECONDS = 10
-_PAUSES = (2, 10)
+_ALERT_PATIENCE = timedelta(hours=1)
 
 
 @job("logs.purge", every=timedelta(minutes=15))
 def purge_old_logs(_: Job) -> int:
-    return purge_logs()
+    purged = purge_logs()
+    close_idle_incidents()
+    if purged:
+        finish_erasure()
+    return purged
 
 
 @job("logs.roll_up", every=timedelta(minutes=1))
@@ -36,43 +47,61 @@ def roll_up_logs(run: Job) -> int:
     return roll_up(None if minute == 0 else 25 if minute % 10 == 0 else 1)
 
 
+@job(FINISH_ERASURE, retry_for=timedelta(days=1))
+def retry_erasure(_: Job) -> None:
+    if not empty_write_ahead_log():
+        raise Unavailable("The write-ahead log is in use")
+
+
 @job("alert.email")
-def email_alert(alert: Job) -> None:
-    headline, text = word_alert(alert.owner, alert.payload)
-    # One each, so that the operator and the organization don't see each other's address.
-    for address in alert_addresses(alert.owner):
-        _persist(partial(send_mail, f"[Oktivo] {headline}", text, None, [address]))
+def address_alert(alert: Job) -> None:
+    """A job for each address, so that none waits for another, or sees another."""
+    with transaction.atomic():
+        for address in alert_addresses(alert.owner):
+            enqueue(MAIL_ALERT, {**alert.payload, "to": address}, owner=alert.owner)
 
 
-@job("alert.post")
+@job(MAIL_ALERT, retry_for=_ALERT_PATIENCE)
+def mail_alert(alert: Job) -> None:
+    if (address := alert.payload["to"]) not in alert_addresses(alert.owner):
+        return
+    headline, text = _word(alert)
+    try:
+        send_mail(f"[Oktivo] {headline}", text, None, [address])
+    except OSError as error:
+        # The mail server's own words are for the operator, and not for an organization's pages.
+        logger.warning("An alert wasn't mailed: %s", error)
+        if isinstance(error, SMTPRecipientsRefused):
+            raise Unavailable("The mail server refused the address") from None
+        raise Unavailable("The mail server didn't take it") from None
+
+
+@job(POST_ALERT, retry_for=_ALERT_PATIENCE)
 def post_alert(alert: Job) -> None:
     if not (url := alert_url(alert.owner)):
         return
     # Slack reads <…> as markup, and asks for these three characters to be escaped.
-    text = html.escape(". ".join(word_alert(alert.owner, alert.payload)), quote=False)
+    text = html.escape(". ".join(_word(alert)), quote=False)
     origin, rest = split_url(url)
     body = dump_json({"text": text, **alert.payload})
     headers = (("Content-Type", JSON_TYPE),)
-    _persist(lambda: _post(PreparedRequest("POST", origin + keep_as_written(rest), headers, body)))
-
-
-def _post(request: PreparedRequest) -> None:
+    request = PreparedRequest("POST", origin + keep_as_written(rest), headers, body)
     limit = time.monotonic() + _POST_SECONDS
-    reply = run_sync(
-        lambda runtime: runtime.sender.send(
-            request, send_by=limit, answer_by=limit, resendable=False
+    try:
+        reply = run_sync(
+            lambda runtime: runtime.sender.send(
+                request, send_by=limit, answer_by=limit, resendable=False
+            )
         )
-    )
+    except SendError:
+        raise Unavailable("The webhook didn't answer") from None
     if reply.status >= 300:
-        raise ConnectionError(f"HTTP {reply.status}")
+        raise Unavailable(f"The webhook answered with HTTP {reply.status}")
 
 
-def _persist(deliver: Callable[[], object]) -> None:
-    for pause in (*_PAUSES, None):
-        try:
-            deliver()
-            return
-        except (OSError, SendError) as error:
-            if pause is None:
-                raise Unavailable(f"The alert wasn't delivered: {error}") from None
-            time.sleep(pause)
+def _word(alert: Job) -> tuple[str, str]:
+    headline, text = word_alert(alert.owner, alert.payload)
+    # It may arrive after the alert that followed it.
+    if alert.attempts > 1:
+        text = f"This alert is late: it is from {alert.created_at:%H:%M:%S} UTC. {text}"
+    return headline, text

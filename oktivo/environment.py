@@ -88,7 +88,10 @@ def _sqlite() -> dict[str, Any]:
         # A transaction that starts as a read can't wait for the write lock; it fails at once.
         "transaction_mode": "IMMEDIATE",
         "timeout": 5,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+        # Without secure_delete, which only some builds default to, erased text stays in the file.
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+        ),
     }
     return {"ENGINE": "django.db.backends.sqlite3", "OPTIONS": options}
 

@@ -18,6 +18,8 @@ _ROWS_PER_PURGE = {"sqlite": 50, "postgresql": 500}
 # SQLite's longest sleep between tries is 0.1 s.
 _LONGEST_PAUSE_SECONDS = 0.2
 _STATEMENT_SECONDS_FOR_CALLS = 5
+# Live calls can't commit while a checkpoint waits for readers.
+_CHECKPOINT_WAIT_MS = 100
 
 
 class JsonTextField(models.Field[Any, Any]):
@@ -75,6 +77,20 @@ def leaving_room() -> Iterator[None]:
         with suppress(OperationalError), connection.cursor() as cursor:
             cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
     time.sleep(max(0, resume_at - time.monotonic()))
+
+
+def empty_write_ahead_log() -> bool:
+    """SQLite's log keeps copies of deleted rows. False if another connection was in the way."""
+    if connection.vendor != "sqlite":
+        return True
+    with connection.cursor() as cursor:
+        [usual_wait] = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_WAIT_MS}")
+        try:
+            is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout={usual_wait}")
+    return not is_busy
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:

@@ -8,6 +8,8 @@ from starlette.responses import Response
 
 from agents_app.conversations import Change, apply_changes, conversation_key
 from agents_app.gateway.doors import Door, Visit, json_response
+from agents_app.selectors import get_agent
+from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
 from oktivo.core.jsonvalue import Json, JsonObject
@@ -88,7 +90,7 @@ async def confirm(visit: Visit) -> Response:
 
 
 async def put_conversation(visit: Visit) -> Response:
-    agent_id, conversation_id = await _conversation(visit)
+    agent_id, conversation_id = (await visit.toolbox()).agent_id, _conversation_id(visit)
     sent = Context.parse(visit.fields)
     key = conversation_key(agent_id, conversation_id)
     change = Change(key, sent.user_fields if sent.user else None, sent.variables)
@@ -97,16 +99,19 @@ async def put_conversation(visit: Visit) -> Response:
 
 
 async def erase_conversation(visit: Visit) -> Response:
-    conversation = await _conversation(visit)
+    # A deleted agent's logs and transcripts outlive it.
+    agent_id = visit.params["agent_id"]
+    agent = await visit.runtime.query(get_agent, visit.actor, agent_id, deleted_too=True)
+    conversation = agent.id, _conversation_id(visit)
     lock = conversation_key(*conversation)
     await visit.runtime.writer.submit(erase_conversations, conversation, lock=lock, durable=True)
+    await visit.runtime.query(finish_erasure)
     return json_response(success(None))
 
 
-async def _conversation(visit: Visit) -> tuple[str, str]:
-    toolbox = await visit.toolbox()
+def _conversation_id(visit: Visit) -> str:
     named = ConversationName.parse({"conversationId": visit.params["conversation_id"]})
-    return toolbox.agent_id, named.conversation_id
+    return named.conversation_id
 
 
 DOORS = [

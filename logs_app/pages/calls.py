@@ -37,7 +37,7 @@ def show_calls(request: ActorRequest) -> HttpResponse:
     if request.htmx.target == "results":
         return render(request, "logs/calls.html#results", context)
     context |= {"period": offer_period(request), "choices": offer_choices(request)}
-    return render(request, "logs/calls.html", context)
+    return render(request, "logs/calls.html", context, status=400 if "problem" in context else 200)
 
 
 def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:

@@ -14,15 +14,20 @@ from logs_app.figures import split_period
 from logs_app.filters import TYPES, LogFilter
 from logs_app.pages.figures import PERIODS
 from logs_app.pages.wording import SOURCES, word_error
+from oktivo.accounts.models import Customer
+from oktivo.accounts.selectors import list_customers
 from oktivo.core.http import Method
 from oktivo.core.results import Outcome
 from oktivo.web.pages import ActorRequest
+from oktivo.web.queries import refuse_unknown_filters
 from tools_app.models import Tool
 from tools_app.selectors import list_tools
 
 Namer = Callable[[QuerySet[Any]], dict[str, str]]
 
 _NAMES = [field.alias or name for name, field in LogFilter.model_fields.items()]
+# These say where the list is, and narrow nothing.
+_PLACE = ("type", "log", "after")
 _PERIODS = {
     "1h": "Last hour",
     "today": "Today",
@@ -43,6 +48,7 @@ class Choice(NamedTuple):
 
 
 def read_filter(request: ActorRequest) -> LogFilter:
+    refuse_unknown_filters(request.GET, [*_NAMES, "period", *_PLACE])
     asked: dict[str, Any] = {name: request.GET.get(name, "").strip() for name in _NAMES}
     asked["type"] = tab if (tab := read_tab(request)) in TYPES else ""
     period, now = _read_period(request), timezone.localtime()
@@ -59,12 +65,12 @@ def read_tab(request: ActorRequest) -> str:
     """A link that names some calls and no tab leads to them whatever their type."""
     if (tab := request.GET.get("type")) in (*TYPES, "all"):
         return str(tab)
-    is_named = any(request.GET.get(name) for name in ("q", "toolId", "agentId", "conversationId"))
-    return "all" if is_named or request.GET.get("outcome") else "client"
+    naming = ("q", "customerUID", "toolId", "agentId", "conversationId", "outcome")
+    return "all" if any(request.GET.get(name) for name in naming) else "client"
 
 
 def is_filtered(request: ActorRequest) -> bool:
-    return any(request.GET.get(name) for name in (*_NAMES, "period") if name != "type")
+    return any(text for name, text in request.GET.items() if name not in _PLACE)
 
 
 def offer_period(request: ActorRequest) -> Choice:
@@ -82,8 +88,13 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
             rows = rows.filter(id=request.GET.get(name, ""))
         return offer(name, label, word(rows), f"Deleted {label}")
 
+    # With only one customer there is nothing to choose.
+    customers = list_customers(request.actor)
+    if not (request.GET.get("customerUID") or customers[1:].exists()):
+        customers = customers.none()
     choices = [
         offer("outcome", "outcome", {name: name.capitalize() for name in get_args(Outcome)}),
+        offer_rows("customerUID", "customer", customers, _name_customers),
         offer_rows("toolId", "tool", list_tools(request.actor), _name_tools),
         offer_rows("agentId", "agent", list_agents(request.actor), name_agents),
         offer("source", "source", SOURCES),
@@ -93,6 +104,10 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
         offer("conversationId", "conversation", {}),
     ]
     return [choice for choice in choices if choice.options]
+
+
+def _name_customers(customers: QuerySet[Customer]) -> dict[str, str]:
+    return dict(customers.order_by(Lower("name"), "id").values_list("id", "name"))
 
 
 def _name_tools(tools: QuerySet[Tool]) -> dict[str, str]:

@@ -1,10 +1,14 @@
 """The home page: what needs a person, how calls are going, and the first steps until then."""
 
+from datetime import timedelta
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
+from django.utils import timezone
 
 from agents_app.selectors import list_agents
+from logs_app.alerts import list_undelivered
 from logs_app.filters import LogFilter
 from logs_app.pages.figures import present_figures
 from logs_app.pages.waiting import list_waiting
@@ -34,6 +38,9 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "more_incidents": incidents[_SHOWN:].count(),
         **present_figures(request),
     }
+    if Scope.ORG_MANAGE in actor.scopes:
+        since = timezone.now() - timedelta(1)
+        context["has_undelivered"] = any(a["raisedAt"] > since for a in list_undelivered(actor))
     if len(logs) < _SHOWN and all(log.source == "test" for log in logs):
         context["start"] = {
             "has_tool": tools.exists(),

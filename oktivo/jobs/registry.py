@@ -18,22 +18,29 @@ class Kind:
     work: Work
     every: timedelta | None
     rerun: bool
+    retry_for: timedelta
 
 
 _kinds: dict[str, Kind] = {}
 
 
-def job(kind: str, every: timedelta | None = None, rerun: bool = True) -> Callable[[Work], Work]:
+def job(
+    kind: str,
+    every: timedelta | None = None,
+    rerun: bool = True,
+    retry_for: timedelta = timedelta(0),
+) -> Callable[[Work], Work]:
     """Declares a kind of job. What the function returns is the job's result.
 
     With `every`, it runs once in each such period, however many processes there are. If its process
-    dies it starts again, so pass `rerun=False` for work that must not happen twice.
+    dies it starts again, so pass `rerun=False` for work that must not happen twice. A job that
+    raises `Unavailable` is tried again, with growing pauses, until it is `retry_for` old.
     """
 
     def register(work: Work) -> Work:
         if kind in _kinds:
             raise ValueError(f"There is already a job of kind {kind!r}")
-        _kinds[kind] = Kind(work, every, rerun)
+        _kinds[kind] = Kind(work, every, rerun, retry_for)
         return work
 
     return register

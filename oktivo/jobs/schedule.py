@@ -18,7 +18,7 @@ from oktivo.jobs.actions import enqueue
 from oktivo.jobs.app import THREADS, announce
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.registry import known_kinds
-from oktivo.jobs.running import beat, count_running_here, this_attempt
+from oktivo.jobs.running import beat, count_running_here, is_due, this_attempt
 from oktivo.storage import purge, with_connection
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,8 @@ def _recover_dead(now: datetime) -> None:
     silent_since = now - SILENCE_OF_THE_DEAD
     for job in _known_jobs(State.RUNNING).filter(heartbeat_at__lt=silent_since)[:BATCH]:
         still_silent = this_attempt(job).filter(heartbeat_at__lt=silent_since)
-        if known_kinds()[job.kind].rerun and job.attempts < MAX_ATTEMPTS:
+        kind = known_kinds()[job.kind]
+        if kind.rerun and (job.attempts < MAX_ATTEMPTS or now < job.created_at + kind.retry_for):
             still_silent.update(state=State.QUEUED)
         else:
             error = "The server stopped while the job was running. Some of it may have been done."
@@ -91,8 +92,8 @@ def _announce_waiting(now: datetime) -> None:
     # A busy worker has its messages still ahead of it, and more would only pile up.
     if count_running_here() >= THREADS:
         return
-    waiting = _known_jobs(State.QUEUED).filter(created_at__lt=now - TICK / 4).order_by("id")
-    for job_id in waiting.values_list("id", flat=True)[:BATCH]:
+    waiting = _known_jobs(State.QUEUED).filter(is_due(now), created_at__lt=now - TICK / 4)
+    for job_id in waiting.order_by("id").values_list("id", flat=True)[:BATCH]:
         announce(job_id)
 
 

@@ -3,10 +3,12 @@
 from time import monotonic, sleep
 
 from django.db.models import Count, Min
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from oktivo.core.errors import NotFound
 from oktivo.jobs.models import Job, State
+from oktivo.jobs.running import is_due
 from oktivo.storage import with_connection
 
 
@@ -23,9 +25,8 @@ def latest_job(kind: str) -> Job | None:
 
 def measure_queue() -> tuple[int, float]:
     """How many jobs wait for a worker, and for how many seconds the oldest has."""
-    queue = Job.unscoped.filter(state=State.QUEUED).aggregate(
-        n=Count("id"), since=Min("created_at")
-    )
+    waiting = Job.unscoped.filter(is_due(timezone.now()), state=State.QUEUED)
+    queue = waiting.aggregate(n=Count("id"), since=Min(Coalesce("retry_at", "created_at")))
     return queue["n"], (timezone.now() - queue["since"]).total_seconds() if queue["n"] else 0
 
 

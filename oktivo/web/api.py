@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
-from pydantic import Field
+from pydantic import BaseModel, Field
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
@@ -21,6 +21,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.core.shape import Line, Shape
 from oktivo.web.envelope import CRASHED, failure, failure_headers, success
 from oktivo.web.operations import Operation
+from oktivo.web.queries import refuse_unknown_filters
 
 Handler = TypeVar("Handler", bound=Callable[..., Response])
 S = TypeVar("S", bound=Shape)
@@ -41,6 +42,10 @@ def operation(summary: str, *args: Any, **kwargs: Any) -> Callable[[Handler], Ha
         return handler
 
     return declare
+
+
+def _names_in(shape: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in shape.model_fields.items()]
 
 
 class _Json(BaseRenderer):
@@ -76,6 +81,9 @@ class ApiView(APIView):
         elif declared.caller == "actor":
             self.actor = authenticate(bearer_token(request.headers.get("Authorization", "")))
             self.actor.require(declared.scope, declared.feature)
+        if shapes := list(filter(None, [declared.query, Paging if declared.is_paged else None])):
+            names = [name for shape in shapes for name in _names_in(shape)]
+            refuse_unknown_filters(request.query_params, names)
 
     @classmethod
     def operations(cls) -> dict[str, Operation]:
@@ -89,7 +97,7 @@ class ApiView(APIView):
 
     def query(self, shape: type[S]) -> S:
         """The query's parameters that belong to this shape. A blank one counts as left out."""
-        names = {field.alias for field in shape.model_fields.values()}
+        names = _names_in(shape)
         sent: Mapping[str, str] = self.request.query_params.dict()
         return shape.parse({name: text for name, text in sent.items() if text and name in names})
 

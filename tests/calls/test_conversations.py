@@ -107,3 +107,16 @@ def test_conversations_that_run_at_once_each_keep_their_own_values(clinic, api, 
     names = [f"P{number}" for number in range(40)]
     with ThreadPoolExecutor(20) as pool:
         assert list(pool.map(find_and_book, names)) == [f"book/{name}" for name in names]
+
+
+def test_a_deleted_agents_conversation_can_be_erased_by_its_owner(tenant, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    for conversation in ("erased", "kept"):
+        api.invoke(agent, conversationId=conversation)
+    data(api.delete(f"/agents/{agent}"))
+
+    path = f"/agents/{agent}/conversations/erased"
+    assert tenant.key(customer_id=tenant.add_customer().id).delete(path).status_code == 404
+    assert api.put(path, json={}).status_code == 404
+    data(api.delete(path))
+    assert [log["conversationId"] for log in data(api.get("/dynamic-tool-logs"))] == ["kept"]

@@ -140,7 +140,8 @@ def test_users_and_organizations_get_a_password_once(server, tenant):
 def test_an_alert_url_is_kept_until_it_is_removed(site, api):
     site.post("/settings/alerts", data={"url": f"{ORIGIN}/private-path"})
     site.post("/settings/alerts", data={"email": "ops@example.com"})
-    assert data(api.get("/alerts")) == {"email": "ops@example.com", "urlOrigin": ORIGIN}
+    saved = {"email": "ops@example.com", "urlOrigin": ORIGIN, "undelivered": []}
+    assert data(api.get("/alerts")) == saved
     assert "private-path" not in site.get("/settings/alerts").text
     site.post("/settings/alerts", data={"remove": "on"})
     assert data(api.get("/alerts"))["urlOrigin"] == ""

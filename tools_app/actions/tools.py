@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from django.utils import timezone
 
+from logs_app.incidents import close_incidents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
@@ -156,6 +157,8 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     made = list(filter(None, revisions))
     upsert([revision.tool for revision in made])
     upsert(made)
+    tools = [revision.tool for revision in made]
+    close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active])
     record_all(actor, [_describe(actor, revision) for revision in made])
 
 

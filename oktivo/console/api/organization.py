@@ -28,9 +28,19 @@ class SigningReply(Shape):
     previous_retires_at: datetime | None
 
 
+class UndeliveredAlert(Shape):
+    raised_at: datetime
+    headline: str
+    log_id: str
+    to: str
+    reason: str
+    is_retrying: bool
+
+
 class AlertsReply(Shape):
     email: str
     url_origin: str
+    undelivered: list[UndeliveredAlert]
 
 
 class CustomersView(ApiView):

@@ -86,4 +86,6 @@ def edit_alerts(request: ActorRequest) -> HttpResponse:
         with errors_onto(form):
             update_alert_settings(request.actor, changes={"email": sent["email"], "url": url})
             return finish(request, "alerts", "Alerts saved")
-    return render(request, "console/alerts.html", {"form": form})
+    return render(
+        request, "console/alerts.html", {"form": form, "undelivered": stored["undelivered"]}
+    )
