@@ -38,7 +38,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "more_incidents": incidents[_SHOWN:].count(),
         **present_figures(request),
     }
-    if Scope.ORG_MANAGE in actor.scopes:
+    if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
         since = timezone.now() - timedelta(1)
         context["has_undelivered"] = any(a["raisedAt"] > since for a in list_undelivered(actor))
     if len(logs) < _SHOWN and all(log.source == "test" for log in logs):

@@ -82,8 +82,8 @@ def test_every_page_opens_over_every_kind_of_call(server, tenant, site, api, end
     assert {log["outcome"] for log in logs} == {"succeeded", "failed", "unknown", "held"}
     assert {log["kind"] for log in logs} == {"request", "webhook", "function", "local", "mcp"}
 
-    # A tool's editor and history show no calls.
-    opened = follow_links(site, "/", within=r"(?!/api/|/tools/(edit|new|\w+/))")
+    # Editors and the playground's forms show no calls.
+    opened = follow_links(site, "/", within=r"(?!/api/|/playground/|/tools/(edit|new|\w+/))")
     assert {f"/logs/{log['logId']}" for log in logs} <= opened
     assert {f"/agents/{agent}/analysis", "/logs/figures", "/logs/attention"} <= opened
     with Site(server, tenant.add_user("viewer")) as viewer:
