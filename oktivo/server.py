@@ -24,11 +24,17 @@ from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
 from oktivo.jobs.worker import embedded_worker
 from oktivo.web.bodies import header, read_body, replay
 from oktivo.web.envelope import CRASHED, failure, failure_headers
+from oktivo.web.operations import API_ROOT
 from tools_app.runtime.services import Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# The routes that take more than others do.
+_BODY_LIMITS = {
+    ("POST", f"{API_ROOT}/shared-tools/import/openapi"): MAX_DOCUMENT_BYTES,
+    ("POST", "/tools/import/openapi"): MAX_DOCUMENT_BYTES,
+}
 
 
 class Server:
@@ -55,8 +61,7 @@ class Server:
             return
         body = b""
         try:
-            is_document = scope["path"].endswith("/openapi")
-            limit = MAX_DOCUMENT_BYTES if is_document else MAX_REQUEST_BYTES
+            limit = _BODY_LIMITS.get((scope["method"], scope["path"]), MAX_REQUEST_BYTES)
             body = await read_body(scope, receive, limit)
             app = await self._route(scope, body)
         except ClientDisconnect:

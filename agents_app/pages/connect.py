@@ -44,7 +44,10 @@ def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
         example=example,
         stack=next((s for s in snippets if s.slug == request.POST.get("stack")), snippets[0]),
         is_public=bool(settings.PUBLIC_URL),
-        keys=list_keys(actor).filter(agent_id=agent.id, revoked_at=None).order_by("-id"),
+        keys=list_keys(actor)
+        .filter(agent_id=agent.id, revoked_at=None)
+        .select_related("created_by")
+        .order_by("-id"),
     )
 
 

@@ -1,7 +1,5 @@
 """The editor's steps. A step saves only what was changed in it, so it loses nothing else."""
 
-import re
-from contextlib import suppress
 from typing import Any, ClassVar
 
 from django import forms
@@ -18,33 +16,26 @@ from agents_app.pages.rows import (
 )
 from agents_app.pages.widgets import TimeZoneSelect
 from oktivo.accounts.access import Actor
-from oktivo.connections.sealing import digest
 from oktivo.connections.selectors import list_connections
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json, parse_object
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
 from oktivo.core.transfers import TRANSFER_TOOL
-from oktivo.web.forms import Form, SecretField, described
+from oktivo.web.forms import EditForm, SecretField, described
 from tools_app.selectors import tools_of
+from tools_app.variables import show_variables
 
 _PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 _NEW_KEY = "new"
 
-_OVERTAKEN = "Someone else changed this while you were editing. Save again to replace their change"
 
-
-class StepForm(Form):
+class StepForm(EditForm):
     # Those that hold one of the agent's fields as it is, under the same name.
     plain: ClassVar[tuple[str, ...]] = ()
 
-    # A digest of each field as the page showed it.
-    shown = forms.CharField(widget=forms.HiddenInput, required=False)
-
     def __init__(self, sent: QueryDict | None, actor: Actor, agent: Agent) -> None:
-        super().__init__(None if sent is None else sent.copy())
-        self.actor, self.agent, self.edited = actor, agent, set[str]()
+        super().__init__(sent)
+        self.actor, self.agent = actor, agent
         self.initial = {name: agent.fields[to_camel(name)] for name in self.plain} | self.present()
-        self._stored = {name: self._digest(name, value) for name, value in self.initial.items()}
-        self.initial["shown"] = json_text(self._stored)
 
     def present(self) -> dict[str, Any]:
         """Fills in the choices, and gives the values that aren't simply the agent's."""
@@ -52,24 +43,6 @@ class StepForm(Form):
 
     def to_changes(self) -> JsonObject:
         return {to_camel(name): self.cleaned_data[name] for name in self.edited & {*self.plain}}
-
-    def clean(self) -> None:
-        shown = dict(self._stored)
-        with suppress(Invalid):
-            shown |= parse_object(self.cleaned_data.get("shown", ""))
-        for name, stored in self._stored.items():
-            sent = self._digest(name, self[name].data)
-            if sent != shown[name]:
-                self.edited.add(name)
-                if stored not in (sent, shown[name]):
-                    self.add_error(name, _OVERTAKEN)
-                shown[name] = stored
-        self.data["shown"] = json_text(shown)  # type: ignore[index]
-
-    def _digest(self, name: str, value: Json) -> str:
-        """The same for a value as for what a browser sends back of it."""
-        is_line = isinstance(self.fields[name].widget, forms.TextInput | forms.URLInput)
-        return digest(_as_sent(value, "" if is_line else "\n"))[:16]
 
 
 class SetupForm(StepForm):
@@ -130,7 +103,7 @@ class SetupForm(StepForm):
         ]
         choices = [("", "None"), *connections, (_NEW_KEY, "Paste a new key…")]
         self.fields["model_connection_id"].choices = choices  # type: ignore[attr-defined]
-        return {"variables": variable_rows(agent.spec.variables)} | {
+        return {"variables": variable_rows(show_variables(self.actor, agent))} | {
             name: "" if (value := model.get(key)) is None else str(value)
             for name, key in _MODEL_KEYS.items()
         }
@@ -144,7 +117,6 @@ class SetupForm(StepForm):
         return {**self.cleaned_data["variables"], **unshown}
 
     def clean(self) -> None:
-        super().clean()
         sent = self.cleaned_data
         if sent.get("model_provider") and sent.get("model_name") == "":
             self.add_error("model_name", "Enter the model's name")
@@ -252,13 +224,3 @@ class TransfersForm(StepForm):
 
     def present(self) -> dict[str, Any]:
         return {"transfers": transfer_rows(self.agent.fields["transfers"])}
-
-
-def _as_sent(value: Json, line_end: str) -> Json:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return [_as_sent(item, line_end) for item in value]
-    if isinstance(value, bool):
-        return value
-    return re.sub(r"\r\n?|\n", line_end, value or "").replace("\0", "\ufffd")

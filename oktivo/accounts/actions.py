@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
@@ -100,15 +101,29 @@ def create_user(
 
 @action
 def update_user(
-    actor: Actor, *, user_id: str, role: str, customer_id: str | None, is_active: bool = True
+    actor: Actor, *, user_id: str, role: str, customer_id: str | None, is_active: bool | None = None
 ) -> User:
-    user = found(list_users(actor), user_id, "User")
-    if user.is_superadmin:
-        actor.require_superadmin()
-    if user.id == actor.user_id and (role != Role.ADMIN or not is_active):
+    """Pages go through `tools_app`, which also discards the drafts that the user loses."""
+    user = _get_managed_user(actor, user_id)
+    if user.id == actor.user_id and (role != Role.ADMIN or is_active is False):
         raise Conflict("You can't remove your own access: ask another org admin")
-    user.is_active = is_active
+    if is_active is not None:
+        user.is_active = is_active
+    if is_active is False:
+        user.session_epoch += 1
     return _save_user(actor, user, role, customer_id, "user.updated")
+
+
+@action
+def issue_reset_token(actor: Actor, *, user_id: str) -> str:
+    """For an admin to hand to a user who has forgotten their password."""
+    user = _get_managed_user(actor, user_id)
+    if user.id == actor.user_id:
+        raise Conflict("To change your own password, use the password page")
+    if not user.is_active:
+        raise Conflict("This user can't sign in. Switch that on first")
+    record(actor, "user.reset_link_made", user.id, user.email, is_cached=False)
+    return default_token_generator.make_token(user)
 
 
 @transaction.atomic
@@ -153,6 +168,7 @@ def create_key(
         scopes=[scope for scope in Scope if scope in wanted],
         customer=get_customer(actor, customer_id) if customer_id else None,
         agent_id=agent_id,
+        created_by_id=actor.user_id,
     )
     record(actor, "key.created", key.id, key.name, customer_id=key.customer_id, scopes=key.scopes)
     return key, token
@@ -174,6 +190,14 @@ def clean_email(email: str) -> str:
     except ValidationError:
         raise Invalid.about("email", "Enter a valid email address") from None
     return email
+
+
+def _get_managed_user(actor: Actor, user_id: str) -> User:
+    # Locked, so that saving the row can't undo a change of password.
+    user = found(list_users(actor).select_for_update(no_key=True), user_id, "User")
+    if user.is_superadmin:
+        actor.require_superadmin()
+    return user
 
 
 def _generate_password(user: User) -> str:

@@ -61,6 +61,8 @@ class User(AbstractBaseUser, Owned):
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
     is_superadmin = models.BooleanField(default=False)
     is_active = models.BooleanField(default=True)
+    # Raised to end every session and token for good.
+    session_epoch = models.PositiveIntegerField(default=0, db_default=0)
 
     unscoped: ClassVar[UserManager] = UserManager()
 
@@ -75,6 +77,10 @@ class User(AbstractBaseUser, Owned):
             )
         ]
 
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        by_password: str = super()._get_session_auth_hash(secret)  # type: ignore[misc]
+        return f"{by_password}.{self.session_epoch}" if self.session_epoch else by_password
+
 
 class ApiKey(Owned):
     name = models.CharField(max_length=200)
@@ -84,6 +90,8 @@ class ApiKey(Owned):
     scopes = JsonTextField(default=list)
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
     agent_id = models.CharField(max_length=40, null=True)
+    # None when no user made it.
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     revoked_at = models.DateTimeField(null=True)
 
 

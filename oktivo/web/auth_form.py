@@ -5,7 +5,7 @@ from django.http import QueryDict
 from pydantic.alias_generators import to_camel, to_snake
 
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.web.forms import Form, SecretField
+from oktivo.web.forms import EditForm, SecretField
 
 AUTH_TYPES = {
     "none": "None",
@@ -20,9 +20,14 @@ _FIELDS = {
     "basic": ("username", "password"),
     "oauth2": ("token_url", "client_id", "client_secret", "scope", "client_auth"),
 }
+_ENTERED = ("token", "username", "password", "client_secret")
+_MOVED = (
+    "Someone else changed where this credential goes while you were editing. "
+    "Check it, and save again"
+)
 
 
-class AuthForm(Form):
+class AuthForm(EditForm):
     """`stored` is `Auth.public()`, and `to_auth()` is for `Auth.updated`."""
 
     prefix = "auth"
@@ -49,9 +54,17 @@ class AuthForm(Form):
         choices=[("basic", "In a Basic header"), ("body", "In the request body")],
     )
 
-    def __init__(self, data: QueryDict | None = None, *, stored: JsonObject | None = None) -> None:
-        self.stored, self.sent = stored or {}, data
+    def __init__(
+        self,
+        data: QueryDict | None = None,
+        *,
+        stored: JsonObject | None = None,
+        is_shared: bool = False,
+    ) -> None:
+        """`is_shared` when others can change what is stored, as they can't a draft."""
+        self.stored, self.sent, self.is_shared = stored or {}, data, is_shared
         super().__init__(data, initial={to_snake(k): v for k, v in self.stored.items()})
+        self._shown_names = self.read_shown().get("secretNames")
         kind = self.stored.get("type", "")
         if kind == "basic" and "username" not in self.stored:
             # The API takes its key as the user name.
@@ -60,6 +73,18 @@ class AuthForm(Form):
             for name in _FIELDS.get(kind, ()):
                 if isinstance(field := self.fields[name], SecretField):
                     field.is_set = True
+
+    def describe_stored(self) -> JsonObject:
+        return {**super().describe_stored(), "secretNames": self.stored.get("secretNames", [])}
+
+    def is_valid_with(self, form: EditForm, *destination: str) -> bool:
+        """Both are valid, and no secret is saved for a destination that its page didn't show."""
+        if not all([form.is_valid(), self.is_valid()]):
+            return False
+        is_entered = self.edited & {*_ENTERED} or any(self._named().values())
+        if is_entered and (form.stale & {*destination} or self.stale & {"type", "token_url"}):
+            form.add_error(None, _MOVED)
+        return not form.errors
 
     @property
     def secret_rows(self) -> list[tuple[str, bool]]:
@@ -83,4 +108,10 @@ class AuthForm(Form):
         sent = self.sent or QueryDict()
         names, values = (sent.getlist(self.add_prefix(f"secret_{n}")) for n in ("name", "value"))
         rows = zip(names, values, strict=False)
-        return {name.strip(): value for name, value in rows if name.strip() or value}
+        named = {name.strip(): value for name, value in rows if name.strip() or value}
+        # Follow what someone else has added or removed since the page was shown.
+        stored = self.stored.get("secretNames", [])
+        shown = self._shown_names if isinstance(self._shown_names, list) else stored
+        gone = [name for name in shown if name not in stored]
+        added = {name: "" for name in stored if name not in shown}
+        return added | {name: value for name, value in named.items() if value or name not in gone}

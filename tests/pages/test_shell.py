@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from oktivo.accounts.models import User
 from tests.browser import MARKUP, Site
-from tests.servers import mail, wait_for
 from tests.tenants import PASSWORD
 
 NEW = {"new_password1": "another long phrase", "new_password2": "another long phrase"}
@@ -59,10 +58,10 @@ def test_an_expired_session_sends_the_whole_tab_to_sign_in(server):
 
 def test_a_reset_link_works_once_and_ends_sessions_and_tokens(server, tenant, site):
     api, stranger = tenant.signed_in(tenant.admin), Site(server)
-    for email in ("nobody@example.com", tenant.admin.email):
-        assert "Check your email" in stranger.post("/password/reset", data={"email": email}).text
-    link = wait_for(lambda: re.search(rf"/password/reset/{tenant.admin.id}/\S+", mail()))[0]
-    assert "nobody@example.com" not in mail()
+    colleague = Site(server, tenant.add_user("admin"))
+    made = colleague.post(f"/settings/users/{tenant.admin.id}/reset-link")
+    link = re.search(rf"/password/reset/{tenant.admin.id}/[\w-]+", made.text)[0]
+    assert "made a password reset link for" in colleague.get("/logs/audit").text
     assert stranger.post(link, data=NEW).headers["location"] == "/login"
     assert stranger.get(link).status_code == 404
     assert api.get("/agents").status_code == 401

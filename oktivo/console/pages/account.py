@@ -14,6 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from oktivo.accounts.actions import save_password
 from oktivo.accounts.models import User
 from oktivo.accounts.selectors import find_active_user
+from oktivo.console.reset_links import can_mail_links
 from oktivo.core.errors import NotFound
 from oktivo.jobs.actions import enqueue
 from oktivo.web.forms import Form, posted
@@ -72,6 +73,8 @@ def change_password(request: ActorRequest) -> HttpResponse:
 
 @page(methods=FORM, role="anyone")
 def ask_for_reset(request: ActorRequest) -> HttpResponse:
+    if not can_mail_links():
+        return render(request, "account/ask_admin.html")
     form = EmailForm(posted(request))
     if not form.is_valid():
         return render(request, "account/forgot.html", {"form": form})
@@ -85,7 +88,7 @@ def ask_for_reset(request: ActorRequest) -> HttpResponse:
 def reset_password(request: ActorRequest, user_id: str, token: str) -> HttpResponse:
     user = find_active_user(id=user_id)
     if not (user and default_token_generator.check_token(user, token)):
-        raise NotFound("This link has expired or has been used. Ask for a new one at sign-in")
+        raise NotFound("This link has expired or has been used. Ask for a new one")
     form = SetPasswordForm(user, posted(request))
     if _took_password(form):
         unlock(username=user.email)

@@ -50,7 +50,7 @@ class KeyForm(Form):
 @page(role="admin")
 def show_keys(request: ActorRequest) -> HttpResponse:
     live = list_keys(request.actor).filter(revoked_at=None)
-    keys = paginate(request, live.select_related("customer").order_by("-id"))
+    keys = paginate(request, live.select_related("customer", "created_by").order_by("-id"))
     agents = name_agents(list_agents(request.actor))
     rows = [(key, agents.get(key.agent_id or "", "A deleted agent")) for key in keys]
     return render(request, "console/keys.html", {"page": keys, "rows": rows})

@@ -9,15 +9,15 @@ from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
 from oktivo.connections.signing_secrets import rotate_signing_secret, show_signing_secrets
 from oktivo.console.pages.presenting import FEATURES, finish, show_form
-from oktivo.web.forms import Form, SecretField, errors_onto, posted
+from oktivo.web.forms import EditForm, SecretField, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
 
 
-class CustomerForm(Form):
+class CustomerForm(EditForm):
     name = forms.CharField(max_length=200)
 
 
-class AlertsForm(Form):
+class AlertsForm(EditForm):
     email = forms.CharField(
         label="Email address", required=False, help_text="Left empty, every org admin is mailed."
     )

@@ -3,15 +3,20 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
-from oktivo.accounts.actions import create_user, update_user
-from oktivo.accounts.models import Role
-from oktivo.accounts.selectors import found, list_users
+from oktivo.accounts.access import Actor
+from oktivo.accounts.actions import create_user, issue_reset_token
+from oktivo.accounts.models import ApiKey, Role, User
+from oktivo.accounts.selectors import found, list_keys, list_users
 from oktivo.console.pages.presenting import customer_choices, finish, show_form
-from oktivo.web.forms import Form, described, errors_onto, posted
-from oktivo.web.pages import FORM, ActorRequest, page, paginate
+from oktivo.console.reset_links import reset_link
+from oktivo.web.forms import EditForm, described, errors_onto, posted
+from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate, site_url, toast
+from tools_app.actions.members import change_access
 
 _ROLES = {
     Role.ADMIN: "Manages everything, for every customer",
@@ -20,7 +25,7 @@ _ROLES = {
 }
 
 
-class UserForm(Form):
+class UserForm(EditForm):
     error_fields = {"customerUID": "customer"}
 
     email = forms.EmailField(label="Email address")
@@ -70,19 +75,53 @@ def add_user(request: ActorRequest) -> HttpResponse:
 
 @page(methods=FORM, role="admin")
 def edit_user(request: ActorRequest, user_id: str) -> HttpResponse:
-    user = found(list_users(request.actor), user_id, "User")
+    actor = request.actor
+    user = found(list_users(actor), user_id, "User")
     stored = {"role": user.role, "customer": user.customer_id, "is_active": user.is_active}
     form = UserForm(request, initial=stored)
     del form.fields["email"]
+    if keys := _list_keys_of(actor, user):
+        form.fields["revoke"] = forms.MultipleChoiceField(
+            label="Revoke keys that they made",
+            required=False,
+            choices=[(key.id, described(key.name, _describe_key(key))) for key in keys],
+            help_text="A key keeps working after its maker has left or moved. "
+            "Whatever uses one that you tick stops at once.",
+            widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+        )
     if form.is_valid():
         sent = form.cleaned_data
         with errors_onto(form):
-            update_user(
-                request.actor,
+            has_lost = change_access(
+                actor,
                 user_id=user.id,
                 role=sent["role"],
                 customer_id=sent["customer"],
-                is_active=sent["is_active"],
+                is_active=sent["is_active"] if "is_active" in form.edited else None,
+                revoked_key_ids=sent.get("revoke", ()),
             )
+            if has_lost and (left := _list_keys_of(actor, user)):
+                names = ", ".join(key.name for key in left)
+                toast(request, f"Keys that {user.email} made still work: {names}", "warning")
             return finish(request, "users", "User saved")
-    return show_form(request, "users", user.email, form, submit="Save user")
+    back = {"back": reverse("console:users"), "parent": "Users"}
+    context = {"heading": user.email, "member": user, "forms": [form], "submit": "Save user"}
+    return render(request, "console/user.html", context | back)
+
+
+@page(methods=POST, role="admin")
+def make_reset_link(request: ActorRequest, user_id: str) -> HttpResponse:
+    user = found(list_users(request.actor), user_id, "User")
+    link = reset_link(site_url(request), user.id, issue_reset_token(request.actor, user_id=user.id))
+    name = f"Reset link for {user.email}"
+    return show_form(request, "users", "Reset link made", secret=link, secret_name=name)
+
+
+def _list_keys_of(actor: Actor, user: User) -> QuerySet[ApiKey]:
+    keys = list_keys(actor).filter(created_by=user, revoked_at=None)
+    return keys.select_related("customer").order_by("id")
+
+
+def _describe_key(key: ApiKey) -> str:
+    reach = key.customer.name if key.customer else "the whole organization"
+    return f"Ends in {key.hint}. For {'an agent of ' if key.agent_id else ''}{reach}"

@@ -9,7 +9,7 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.console.pages.presenting import customer_choices
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.auth_form import AuthForm
-from oktivo.web.forms import Form, errors_onto, posted
+from oktivo.web.forms import EditForm, errors_onto, posted
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
 from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import reconnect_server, register_server
@@ -19,7 +19,7 @@ from tools_app.models import McpServer
 from tools_app.pages.credentials import connection_choices
 
 
-class ServerForm(Form):
+class ServerForm(EditForm):
     error_fields = {"connectionId": "connection", "customerUID": "customer"}
 
     url = forms.CharField(
@@ -53,7 +53,7 @@ class ServerForm(Form):
 def add_server(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     form, auth = _build_forms(request, None)
-    if form.is_valid() and auth.is_valid():
+    if auth.is_valid_with(form, "url", "customer", "connection"):
         with errors_onto(form, auth):
             server = register_server(actor, fields=_to_fields(form, auth))
             toast(request, f"Connected to {server.name}")
@@ -68,7 +68,7 @@ def add_server(request: ActorRequest) -> HttpResponse:
 def edit_connection(request: ActorRequest) -> HttpResponse:
     server = get_changeable_server(request.actor, request.GET.get("id", ""))
     form, auth = _build_forms(request, server)
-    if form.is_valid() and auth.is_valid():
+    if auth.is_valid_with(form, "url", "customer", "connection"):
         with errors_onto(form, auth):
             changes = _to_fields(form, auth)
             # The form has no place for a header that is switched off.
@@ -102,7 +102,7 @@ def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[Serve
         form.fields["customer"] = forms.ChoiceField(
             label="Available to", choices=choices, required=False
         )
-    return form, AuthForm(posted(request), stored=credential.get("auth"))
+    return form, AuthForm(posted(request), stored=credential.get("auth"), is_shared=True)
 
 
 def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:
