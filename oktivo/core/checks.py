@@ -10,6 +10,7 @@ from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
 from oktivo.core.schema import repair_schema, undescribed_parameters
 from oktivo.core.spec import ToolSpec
+from oktivo.core.strays import list_stray_warnings, refuse_misspelt_placeholders
 
 
 def parse_tool(fields: JsonObject) -> ToolSpec:
@@ -23,6 +24,7 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
     spec = spec.model_copy(update={"parameter_schema": schema})
     _check_names(spec)
     placeholders_of(spec)
+    refuse_misspelt_placeholders(spec)
     ReplyShaper(spec)
     refuse_literal_credentials(spec)
     return spec
@@ -48,6 +50,7 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         f"{name} looks like a credential: as a named secret in auth, it would be encrypted"
         for name, _ in credentials_in_body(spec)
     ]
+    warnings += list_stray_warnings(spec)
     if spec.base_url:
         warnings += [
             f"{name} is never sent: no placeholder uses it"

@@ -17,6 +17,7 @@ from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.strays import list_stray_warnings
 from oktivo.web.forms import Form, errors_onto
 from oktivo.web.pages import ActorRequest
 from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
@@ -181,6 +182,7 @@ def _describe_verification(
         "trial": visit.trial or TrialForm(spec, draft.test_values, agents),
         "is_passed": is_passed,
         "awaits_test": needs_test(plan, stored) and not is_passed,
+        "strays": list_stray_warnings(spec),
         "lacking": [
             (agent, names)
             for agent in (_find_chosen(actor, draft).only("name", "fields") if needed else ())
