@@ -18,6 +18,7 @@ from oktivo.web.pages import FORM, POST, ActorRequest, go, page, toast
 from tools_app.actions.links import set_links, unlink_tool
 from tools_app.actions.tools import delete_tool
 from tools_app.models import Tool
+from tools_app.overrides import find_stand_ins
 from tools_app.pages.families import edit_url
 from tools_app.selectors import list_shared_tools, require_tools, tools_of
 
@@ -31,6 +32,8 @@ class ToolRow:
     missing_variables: Sequence[str]
     # For a shared tool, the inline one that runs in its place.
     overridden_by: Tool | None
+    # For an inline tool, the shared one that runs whenever it doesn't.
+    stand_in: Tool | None
 
     @property
     def edit_url(self) -> str:
@@ -47,6 +50,7 @@ class Toolset:
 def describe_toolset(agent: Agent) -> Toolset:
     tools = list(tools_of(agent).order_by("name"))
     running = {tool.name: tool for tool in tools if tool.is_active and not tool.is_shared}
+    stand_ins = find_stand_ins(tools)
     linked, inline = [], dict[str, list[ToolRow]]()
     for tool in tools:
         row = ToolRow(
@@ -54,6 +58,7 @@ def describe_toolset(agent: Agent) -> Toolset:
             agent.spec.offers(tool.name),
             list(missing_variables(tool.spec, agent.spec.variables)),
             running.get(tool.name) if tool.is_shared and tool.is_active else None,
+            stand_ins.get(tool.id),
         )
         if tool.is_shared:
             linked.append(row)

@@ -8,6 +8,7 @@ from oktivo.core.jsonvalue import as_text
 from oktivo.web.pages import toast
 from tools_app.actions.drafts import save_draft, start_test
 from tools_app.drafts import discard_draft, get_edited_tool, rebase_draft
+from tools_app.overrides import warn_of_stand_in
 from tools_app.pages import parameters
 from tools_app.pages.checking import check_draft
 from tools_app.pages.families import edit_url
@@ -110,6 +111,8 @@ def _save(visit: Visit, how: str) -> str | None:
         toast(visit.request, refusal.message, "error")
         return None if visit.step.name == "verify" else step_url(draft, "verify")
     toast(visit.request, f"{tool.name} {'saved' if draft.tool_id else 'created'}")
+    if warning := warn_of_stand_in(tool):
+        toast(visit.request, warning, "warning")
     return exit_url(draft)
 
 

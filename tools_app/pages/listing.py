@@ -13,9 +13,11 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages import POST, ActorRequest, go, page, paginate, toast
 from tools_app.actions.duplicating import duplicate_tool
+from tools_app.actions.stopping import stop_with_stand_in
 from tools_app.actions.tools import delete_tool, switch_tool
 from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
+from tools_app.overrides import find_stand_ins, warn_of_stand_in
 from tools_app.pages.families import FAMILIES, LABELS, edit_url, family_of
 from tools_app.pages.showing import step_url
 from tools_app.selectors import get_tool, list_links, list_tools, may_change
@@ -60,8 +62,19 @@ def leave_library(request: ActorRequest) -> HttpResponse:
 @page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
 def switch(request: ActorRequest, tool_id: str) -> HttpResponse:
     tool = switch_tool(request.actor, tool_id=tool_id, is_active="active" in request.POST)
-    toast(request, f"{tool.name} is switched {'on' if tool.is_active else 'off'}")
-    return HttpResponse(status=204)
+    if warning := warn_of_stand_in(tool):
+        toast(request, warning, "warning")
+    else:
+        toast(request, f"{tool.name} is switched {'on' if tool.is_active else 'off'}")
+    # Both rows say which of the two runs.
+    return _reload(request) if find_stand_ins([tool]) else HttpResponse(status=204)
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def stop_both(request: ActorRequest, tool_id: str) -> HttpResponse:
+    tool = stop_with_stand_in(request.actor, tool_id=tool_id)
+    toast(request, f"The inline {tool.name} is off, and the shared one is unlinked")
+    return _reload(request)
 
 
 @page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
@@ -78,9 +91,13 @@ def duplicate(request: ActorRequest, tool_id: str) -> HttpResponse:
 def remove(request: ActorRequest, tool_id: str) -> HttpResponse:
     delete_tool(request.actor, tool_id=tool_id)
     toast(request, "Tool deleted. You can restore it from Deleted tools")
-    # The list keeps its search and its page.
+    return _reload(request)
+
+
+def _reload(request: ActorRequest) -> HttpResponse:
+    """The list, with its search and its page, or the agent's page that asked."""
     here = request.htmx.current_url_abs_path or ""
-    return go(request, here if here.startswith("/tools?") else "/tools")
+    return go(request, here if here.startswith(("/tools?", "/agents/")) else "/tools")
 
 
 def _match(search: str) -> Q:
@@ -104,6 +121,7 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
         agent__links__tool__in=ids, agent__links__tool__name=F("name")
     ).values_list("name", "agent__name"):
         overriding[name].append(agent_name)
+    stand_ins = find_stand_ins(tools)
     last = find_last_logs(actor, list_tools(actor).filter(id__in=ids))
     return [
         {
@@ -112,6 +130,7 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
             "agents": [tool.agent.name] if tool.agent else agents[tool.id],
             "children": children[tool.id],
             "overridden_for": overriding[tool.name] if tool.is_shared else [],
+            "stand_in": stand_ins.get(tool.id),
             "last": last.get(tool.id),
             "edit_url": edit_url(tool),
             "can_change": may_change(actor, tool),

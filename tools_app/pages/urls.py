@@ -13,6 +13,7 @@ urlpatterns = [
     ),
     path("tools/<tool_id>/test", trying.try_tool, name="test"),
     path("tools/<tool_id>/active", listing.switch, name="switch"),
+    path("tools/<tool_id>/stop-both", listing.stop_both, name="stop-both"),
     path("tools/<tool_id>/duplicate", listing.duplicate, name="duplicate"),
     path("tools/<tool_id>/delete", listing.remove, name="delete"),
 ]
