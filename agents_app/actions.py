@@ -16,9 +16,11 @@ from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.connections.targets import check_target
 from oktivo.core.agent import AgentSpec
 from oktivo.core.checks import parse_tool
+from oktivo.core.dialling import explain_bad_number
 from oktivo.core.errors import Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.transfers import TRANSFER_TOOL
 
 
 @action
@@ -41,6 +43,8 @@ def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
     if isinstance(changes.get("model"), dict):
         fields["model"] = {**(agent.fields["model"] or {}), **changes["model"]}
     spec = AgentSpec.parse(fields)
+    if spec.transfers and not agent.spec.transfers:
+        spec = _offer_transfer(spec, agent.spec)
     # As text, since Python takes 1 for True.
     is_same = repr(spec.to_json()) == repr(agent.fields)
     return agent if is_same else _save(actor, agent, spec, "agent.updated")
@@ -66,8 +70,22 @@ def create_agent_key(
     )
 
 
+def set_available_tools(actor: Actor, agent: Agent, names: Iterable[str]) -> None:
+    """Inside an action that has checked the right to."""
+    spec = agent.spec.model_copy(update={"available_tools": tuple(dict.fromkeys(names))})
+    _save(actor, agent, spec, "agent.updated")
+
+
+def _offer_transfer(spec: AgentSpec, before: AgentSpec) -> AgentSpec:
+    """A list of tools that was made before there was a target didn't mean to leave it out."""
+    names = spec.available_tools
+    if names is None or names != before.available_tools or TRANSFER_TOOL in names:
+        return spec
+    return AgentSpec.parse({**spec.to_json(), "availableTools": [*names, TRANSFER_TOOL]})
+
+
 def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
-    before = agent.fields or AgentSpec.parse({"name": spec.name}).to_json()
+    before = (agent.spec if agent.fields else AgentSpec.parse({"name": spec.name})).to_json()
     after = spec.to_json()
     changed = [name for name in after if repr(after[name]) != repr(before[name])]
     if "transfers" in changed:
@@ -85,6 +103,11 @@ def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
 def _check_transfers(agent: Agent, spec: AgentSpec) -> None:
     if spec.transfers:
         require_feature(agent.customer.active_features, Feature.IVR_CALL_TRANSFER)
+    # A number that is already stored doesn't stand in the way of other changes.
+    stored = {transfer.number for transfer in agent.spec.transfers} if agent.fields else ()
+    for index, transfer in enumerate(spec.transfers):
+        if transfer.number not in stored and (problem := explain_bad_number(transfer.number)):
+            raise Invalid.about(f"transfers.{index}.number", f"{transfer.name}: {problem}")
     names = [transfer.name.lower() for transfer in spec.transfers]
     digits = [transfer.digit for transfer in spec.transfers if transfer.digit]
     for noun, used in (("name", names), ("digit", digits)):

@@ -17,6 +17,7 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.connections.actions import create_connection
 from oktivo.core.agent import PROVIDER_URLS
+from oktivo.core.transfers import TRANSFER_TOOL
 from oktivo.web.forms import errors_onto, posted
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
 from tools_app.selectors import require_tools
@@ -54,6 +55,10 @@ def edit_tools(request: ActorRequest, agent_id: str) -> HttpResponse:
         context["form"] = form = TransfersForm(posted(request), request.actor, agent)
         if saved := _save(request, "tools", form):
             return saved
+        spec = agent.spec
+        context["lacks_transfer"] = (
+            spec.transfers and spec.allow_tool_use and not spec.offers(TRANSFER_TOOL)
+        )
     else:
         require_tools(agent)
     if Feature.DYNAMIC_TOOLS in features:

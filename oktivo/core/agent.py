@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
+from oktivo.core.dialling import tidy_number
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import ForeignId, Line, Name, Paragraph, Shape, Url
 from oktivo.core.spec import Schema
@@ -37,15 +38,6 @@ def _split_names(names: object) -> object:
     return [name.strip() for name in names.split(",") if name.strip()] or None
 
 
-def _check_number(number: str) -> str:
-    if number.lower().startswith(("sip:", "sips:")):
-        return number
-    compact = number.translate(str.maketrans("", "", " \u00a0-()."))
-    if not (compact.isascii() and compact.removeprefix("+").isdigit()):
-        raise ValueError("Enter a phone number, such as +14155550123, or a sip: address")
-    return compact
-
-
 TimeZone = Annotated[Line, AfterValidator(_check_time_zone)]
 # None leaves an agent all its tools, and an empty list leaves it none.
 ToolNames = Annotated[
@@ -69,7 +61,7 @@ class ModelChoice(Shape):
 
 class Transfer(Shape):
     name: Name
-    number: Annotated[Name, AfterValidator(_check_number)]
+    number: Annotated[Name, AfterValidator(tidy_number)]
     digit: Annotated[ForeignId, StringConstraints(pattern=r"^[0-9*#]?$")] | None = None
     when: Paragraph = ""
 

@@ -17,6 +17,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.shape import Shape
 from tools_app.actions.links import check_room, set_assignments
+from tools_app.actions.renaming import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
@@ -163,7 +164,7 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
 
 
 def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | None:
-    """Changes the tool in memory, if the plan does. Only a credential of its own is saved."""
+    """Changes the tool in memory, if the plan does. Its own credential and its agents are saved."""
     spec = plan.spec
     credential_before = open_credential(tool)
     before = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
@@ -176,6 +177,8 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
         tool.connection = plan.connection
     else:
         tool.connection = keep_private(actor, tool.connection, plan.credential)
+    if tool.revision and tool.name != spec.tool_name:
+        follow_rename(actor, tool, spec.tool_name)
     apply_plan(tool, plan, plan.credential.auth.secrets if plan.credential else ())
 
     after = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}

@@ -1,0 +1,27 @@
+"""An agent that is offered only some tools lists them by name, so the list follows a rename."""
+
+from django.db.models import Q
+
+from agents_app.actions import set_available_tools
+from agents_app.selectors import live_agents
+from oktivo.accounts.access import Actor
+from tools_app.models import Tool
+from tools_app.selectors import tools_of
+
+
+def follow_rename(actor: Actor, tool: Tool, new_name: str) -> None:
+    """Before the tool takes its new name, inside an action that has checked the right to."""
+    holders = Q(id=tool.agent_id) | Q(id__in=tool.links.values("agent_id"))
+    if last := tool.revisions.order_by("number").last():
+        # A tool that is being restored gets these agents back.
+        holders |= Q(id__in=last.unlinked_agent_ids)
+    for agent in live_agents().filter(holders):
+        names = agent.spec.available_tools or ()
+        if tool.name not in names:
+            continue
+        namesake = tools_of(agent).filter(name=tool.name).exclude(id=tool.id).first()
+        if namesake and namesake.is_active and tool.is_shared:
+            # The name stood for the inline tool, which hid this one.
+            continue
+        followed = [new_name if name == tool.name else name for name in names]
+        set_available_tools(actor, agent, [*followed, *([tool.name] if namesake else [])])
