@@ -111,6 +111,14 @@ async def shake_hands(sender: Sender, address: PreparedRequest, deadline: float)
         raise SendError(error.code, error.detail, sent=False, status=error.status) from None
 
 
+async def start_session(sender: Sender, address: PreparedRequest, deadline: float) -> Session:
+    """With a server that is known to keep sessions. Its revision is asked only if that fails."""
+    try:
+        return await _initialize(sender, address, (monotonic() + deadline) / 2)
+    except SendError:
+        return await shake_hands(sender, address, deadline)
+
+
 async def end_session(
     sender: Sender, address: PreparedRequest, session: Session, deadline: float
 ) -> None:

@@ -228,15 +228,42 @@ def test_an_oauth_token_that_the_server_refuses_is_renewed(api, agent, remote, e
         assert api.invoke(agent)["result"] == "Booked"
 
 
-def test_customers_never_share_a_session(tenant, api, agent, remote):
+@pytest.fixture
+def sessions(remote):
+    """Has the server keep sessions, and gives the one that each call came in."""
+
     def start(message):
         session = {"Mcp-Session-Id": f"s{len(remote.requests)}"}
         return answer(message, {"protocolVersion": "2025-03-26"}, headers=session)
 
     remote.on["initialize"] = start
+    return lambda: [each.headers["Mcp-Session-Id"] for each in remote.got("tools/call")]
+
+
+def test_customers_never_share_a_session(tenant, api, agent, remote, sessions):
     other = api.add_agent(customerUID=tenant.add_customer().id)
     add_server(api, remote.url, agent, other)
     for caller in (agent, other, agent):
         api.invoke(caller)
-    first, second, third = (each.headers["Mcp-Session-Id"] for each in remote.got("tools/call"))
+    first, second, third = sessions()
     assert first == third != second
+
+
+def test_callers_never_share_a_session(api, agent, remote, pick, sessions):
+    pick(effect="read")
+    api.invoke(agent)
+    probes = len(remote.got("server/discover"))
+    callers = [{"conversationId": "c1"}, {"conversationId": "c2"}, {"user": {"id": "ada"}}]
+    for caller in callers * 2:
+        assert api.invoke(agent, **caller)["success"]
+    assert len(set(sessions())) == 4
+    assert sessions()[1:4] == sessions()[4:]
+    assert len(remote.got("server/discover")) == probes
+
+
+def test_callers_share_the_handshake_of_a_server_that_keeps_no_session(api, agent, remote, pick):
+    pick()
+    before = len(remote.got("initialize"))
+    for conversation in ("c1", "c2"):
+        assert api.invoke(agent, conversationId=conversation)["success"]
+    assert len(remote.got("initialize")) == before + 1

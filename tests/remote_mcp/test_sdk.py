@@ -15,7 +15,7 @@ BOTH = ["diary.findSlots", "book"]
 
 @pytest.mark.parametrize("json_response", [True, False], ids=["json", "events"])
 @pytest.mark.parametrize("version", ["2026-07-28", "2025-11-25"])
-def test_a_servers_tools_are_picked_and_called_after_one_handshake(
+def test_a_servers_tools_are_picked_and_called_with_no_needless_handshake(
     api, agent, version, json_response
 ):
     with Diary(handshake_only=version < "2026", json_response=json_response) as diary:
@@ -43,7 +43,8 @@ def test_a_servers_tools_are_picked_and_called_after_one_handshake(
         assert "The next is 14:30" in refused["result"]["response"]
         greeting = ["initialize", "notifications/initialized"]
         first = greeting if diary.handshake_only else ["server/discover"]
-        assert diary.methods == first + ["tools/call"] * 10
+        own_session = greeting if diary.handshake_only else []
+        assert diary.methods == first + ["tools/call"] * 8 + own_session + ["tools/call"] * 2
 
     log = api.log(booked)
     assert log["kind"] == "mcp"

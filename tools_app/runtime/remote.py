@@ -1,9 +1,10 @@
-"""Calls to MCP servers. A process shakes hands with each once, however many callers wait."""
+"""Calls to MCP servers. Callers who wait for the same handshake share it."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from pydantic_core import from_json
@@ -11,7 +12,7 @@ from pydantic_core import from_json
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.remote.messages import Session
-from oktivo.outbound.mcp import send_message, shake_hands
+from oktivo.outbound.mcp import end_session, send_message, shake_hands, start_session
 from oktivo.outbound.sender import Sender, SendError
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Runtime
@@ -24,8 +25,18 @@ _HANDSHAKE_SECONDS = 15
 # How servers turn away a session that has ended, or a revision that they no longer speak.
 _TURNED_AWAY = (400, 404)
 
+
+class _Holder(NamedTuple):
+    """Whose a session is. A server may keep state in one, so no two of these share it."""
+
+    organization_id: str
+    customer_id: str
+    address: PreparedRequest
+    caller: str = ""
+
+
 _Handshake = asyncio.Task[Session | SendError]
-_handshakes: WeakKeyDictionary[Runtime, dict[Hashable, _Handshake]] = WeakKeyDictionary()
+_handshakes: WeakKeyDictionary[Runtime, dict[_Holder, _Handshake]] = WeakKeyDictionary()
 
 
 async def call_remote(
@@ -71,15 +82,23 @@ async def _get_session(
 ) -> Session:
     headers = tuple(each for each in request.headers if each[0].lower() != "idempotency-key")
     address = PreparedRequest("POST", request.url, headers, None, request.allowed_origins)
-    # A server may keep state for a session, so no two customers or credentials share one.
-    key = (run.toolbox.organization_id, run.toolbox.customer_id, address)
+    holder = _Holder(run.toolbox.organization_id, run.toolbox.customer_id, address)
+    session = await _join(run, holder, rejected)
+    # A server that names no session can't tell callers apart by it, so one handshake serves all.
+    if session.id and (caller := run.conversation_key or run.user.get("id")):
+        return await _join(run, holder._replace(caller=caller), rejected)
+    return session
+
+
+async def _join(run: Run, holder: _Holder, rejected: Session | None) -> Session:
     known = _handshakes.setdefault(run.runtime, {})
-    handshake = known.pop(key, None)
+    handshake = known.pop(holder, None)
     if handshake is None or (handshake.done() and not _is_usable(handshake, rejected)):
-        handshake = run.runtime.spawn(_shake_hands(run.runtime.sender, address))
-    known[key] = handshake
+        handshake = run.runtime.spawn(_shake_hands(run.runtime.sender, holder))
+    known[holder] = handshake
     if len(known) > _SESSIONS_KEPT:
-        del known[next(iter(known))]
+        oldest = next(iter(known))
+        run.runtime.spawn(_end(run.runtime.sender, oldest.address, known.pop(oldest)))
     if not handshake.done():
         await asyncio.wait([handshake], timeout=run.deadline - time.monotonic())
     if not handshake.done():
@@ -96,8 +115,14 @@ def _is_usable(handshake: _Handshake, rejected: Session | None) -> bool:
     return isinstance(handshake.result(), Session) and handshake.result() is not rejected
 
 
-async def _shake_hands(sender: Sender, address: PreparedRequest) -> Session | SendError:
+async def _shake_hands(sender: Sender, holder: _Holder) -> Session | SendError:
+    begin = start_session if holder.caller else shake_hands
     try:
-        return await shake_hands(sender, address, time.monotonic() + _HANDSHAKE_SECONDS)
+        return await begin(sender, holder.address, time.monotonic() + _HANDSHAKE_SECONDS)
     except SendError as error:
         return error
+
+
+async def _end(sender: Sender, address: PreparedRequest, handshake: _Handshake) -> None:
+    if isinstance(session := await handshake, Session):
+        await end_session(sender, address, session, time.monotonic() + _HANDSHAKE_SECONDS)
