@@ -1,11 +1,13 @@
 """Database plumbing that every app shares."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import OperationalError, close_old_connections, connection, connections, models
+from django.db.models import lookups
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
@@ -33,6 +35,16 @@ class JsonTextField(models.Field[Any, Any]):
 
     def get_prep_value(self, value: Json) -> str | None:
         return None if value is None else json_text(value)
+
+
+@models.Field.register_lookup
+class IContains(lookups.IContains):
+    """SQLite's LIKE ignores the case of A to Z only, so "élise" wouldn't find "Élise"."""
+
+    def as_sqlite(self, *args: Any) -> Any:
+        if isinstance(self.rhs, str) and not self.rhs.isascii():
+            return lookups.IRegex(self.lhs, re.escape(self.rhs)).as_sql(*args)
+        return self.as_sql(*args)
 
 
 def with_connection(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

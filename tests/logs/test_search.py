@@ -37,6 +37,16 @@ def test_a_search_that_runs_out_of_time_says_so_and_carries_on(tenant, agent, sh
     assert seen == [ids[10], ids[9], ids[8], ids[0]]
 
 
+def test_a_search_ignores_case_in_any_alphabet(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    endpoint.reply({"patient": "Élise (Müller)", "doctor": "Ирина"})
+    log_id = api.invoke(agent)["logId"]
+    for q, wanted in {"élise (MÜLLER": [log_id], "ирина": [log_id], "él.se": []}.items():
+        assert [
+            log["logId"] for log in data(api.get("/dynamic-tool-logs", params={"q": q}))
+        ] == wanted
+
+
 def test_another_tenants_calls_never_become_a_cursor(server, tenant, agent, short_of_time):
     add_logs(tenant, agent, 5, tool_id=f"stl_{agent}", conversation_id="c1")
     outsider = Tenant(server).actor
