@@ -37,14 +37,14 @@ class Answer:
 
 
 class Endpoint:
-    def __init__(self, *, ssl=None, idle_timeout=None):
+    def __init__(self, *, ssl=None, idle_timeout=None, port=0):
         """`idle_timeout` closes a connection, unannounced, that long after each reply."""
         self.requests = []
         self.idle_timeout = idle_timeout
         self.stopped = threading.Event()
         self._ssl = ssl
         self._sockets = []
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=512)
+        self._listener = socket.create_server(("127.0.0.1", port), backlog=512)
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self.port = self._listener.getsockname()[1]
         self.url = f"{'https' if ssl else 'http'}://127.0.0.1:{self.port}"

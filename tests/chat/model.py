@@ -24,8 +24,8 @@ def call(name, arguments=None, text=""):
 class ScriptedModel(Endpoint):
     """Each item of the script is text, a `Say`, an `Answer`, or a function of the request."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **options):
+        super().__init__(**options)
         self.script = []
         self.otherwise = "Done."
         self.handler = self._answer

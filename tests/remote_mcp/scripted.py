@@ -37,8 +37,8 @@ def tool_path(server, name="book"):
 class Scripted(Endpoint):
     """`on` has a handler for each method. Without `server/discover` it needs the handshake."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **options):
+        super().__init__(**options)
         self.tools = [offer("book", slot=TEXT)]
         self.on = {
             "initialize": lambda message: answer(message, {"protocolVersion": "2025-06-18"}),
