@@ -4,6 +4,7 @@ import pytest
 
 from tests.history.steps import edit, route
 from tests.tenants import data
+from tests.wizard.test_rules import BASICS, Wizard
 
 BILLING = [{"name": "Billing", "number": "+14155550123"}]
 
@@ -53,3 +54,12 @@ def test_a_first_transfer_is_offered_and_the_page_says_when_it_isnt(site, api):
     data(api.patch(f"/agents/{agent}", json={"transfers": [{**BILLING[0], "digit": "1"}]}))
     assert available(api, agent) == ["book"]
     assert "can't transfer" in site.get(f"/agents/{agent}/tools").text
+
+
+@pytest.mark.parametrize(
+    ("names", "is_warned"), [(["book"], True), (["find"], False), (None, False)]
+)
+def test_the_wizard_says_when_an_agent_wont_be_offered_a_new_tool(site, api, names, is_warned):
+    wizard = Wizard(site, f"/tools/new/client?agent={api.add_agent(availableTools=names)}")
+    wizard.post("basics", {**BASICS, "kind": "local"})
+    assert ("Front desk is offered only some tools" in wizard.get("verify").text) == is_warned

@@ -170,6 +170,16 @@ def _in_words(field: str) -> str:
     return "the " + to_snake(field).removeprefix("tool_").replace("_", " ")
 
 
+def _list_withholding(actor: Actor, draft: ToolDraft, name: str) -> list[Agent]:
+    """Those that get the tool with this save, but are offered only some others."""
+    joining = _find_chosen(actor, draft).exclude(id__in=draft.opened_agent_ids)
+    return [
+        agent
+        for agent in joining.only("name", "fields")
+        if (offered := agent.spec.available_tools) is not None and name not in offered
+    ]
+
+
 def _describe_verification(
     visit: Visit, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
 ) -> JsonObject:
@@ -182,6 +192,7 @@ def _describe_verification(
         "trial": visit.trial or TrialForm(spec, draft.test_values, agents),
         "is_passed": is_passed,
         "awaits_test": needs_test(plan, stored) and not is_passed,
+        "withholding": _list_withholding(actor, draft, stored.name if stored else spec.tool_name),
         "strays": list_stray_warnings(spec),
         "lacking": [
             (agent, names)
