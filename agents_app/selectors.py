@@ -16,8 +16,8 @@ def list_agents(actor: Actor) -> QuerySet[Agent]:
 
 
 def list_agent_names(actor: Actor) -> QuerySet[Agent]:
-    """In order, with nothing else of them loaded."""
-    return _visible_to(actor).select_related(None).only("name").order_by("name")
+    """In order, with only their names and customers' ids loaded."""
+    return _visible_to(actor).select_related(None).only("name", "customer").order_by("name")
 
 
 def get_agent(actor: Actor, agent_id: str, *, deleted_too: bool = False) -> Agent:

@@ -1,13 +1,18 @@
 """Reading logs. A row past retention never shows, whether or not it has been purged yet."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, When
 
 from logs_app.entries import oldest_kept_id
-from logs_app.models import IN_CONVERSATION, CallLog, Incident
+from logs_app.models import ENDPOINT_FAILURE, IN_CONVERSATION, CallLog, Incident
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
+from oktivo.core.ids import first_id_at
+
+# The call that opens an incident began this long before it, at most.
+_LONGEST_CALL = timedelta(minutes=1)
 
 
 def list_logs(actor: Actor) -> QuerySet[CallLog]:
@@ -34,9 +39,27 @@ def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:
     return calls.filter(unindexed(is_same), id__gte=oldest_kept_id())
 
 
-def list_open_incidents(actor: Actor) -> QuerySet[Incident]:
-    """The organization's. Narrow them to the tools that the actor can see."""
-    return Incident.unscoped.filter(organization_id=actor.organization_id, closed_at=None)
+def list_open_incidents(actor: Actor, tools: QuerySet[Any]) -> list[Incident]:
+    """Of these tools, the latest first. A member gets them as their own calls met them."""
+    incidents = Incident.unscoped.filter(organization_id=actor.organization_id, closed_at=None)
+    incidents = incidents.filter(tool_id__in=tools.values("id")).order_by("-id")
+    if not actor.customer_id:
+        return list(incidents)
+    return [own for incident in incidents if (own := _as_met_by(actor, incident))]
+
+
+def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
+    """Told by the first of the actor's calls to fail since their last success. Never saved."""
+    since = first_id_at("log", incident.created_at - _LONGEST_CALL)
+    calls = CallLog.unscoped.filter(tool_id=incident.tool_id, id__gte=since).exclude(source="test")
+    calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer("detail")
+    if success := calls.filter(unindexed(Q(was_sent=True, outcome="succeeded"))).last():
+        calls = calls.filter(id__gt=success.id)
+    if (failure := calls.filter(unindexed(Q(tag=ENDPOINT_FAILURE))).first()) is None:
+        return None
+    incident.created_at, incident.error = failure.created_at, failure.error
+    incident.status = failure.status
+    return incident
 
 
 def visible_to(actor: Actor) -> Q:

@@ -27,6 +27,7 @@ _PREFIX = "wiz"
 _BLANK = {
     **ToolSpec.parse({"toolName": "blank", "toolDescription": "Blank"}).to_json(),
     **{"toolName": "", "toolDescription": "", "auth": {"type": "none"}, "connectionId": None},
+    "openToAll": False,
 }
 _REACHING = ("baseUrl", "path", "query", "headers", "bodyTemplate", "auth", "connectionId")
 
@@ -104,6 +105,9 @@ class ToolDraft:
             fields |= {name: _BLANK[name] for name in _REACHING}
             named = self.opened_fields.get("auth", {}).get("secretNames", ())
             fields["auth"] = {"type": "none", "secrets": dict.fromkeys(named)}
+        if fields.get("customerUID"):
+            # Its box is hidden once a customer is chosen.
+            fields["openToAll"] = False
         if fields["connectionId"]:
             del fields["auth"]
         return fields
@@ -120,6 +124,7 @@ def draft_from(actor: Actor, tool: Tool) -> ToolDraft:
     fields = {
         **tool.spec.changed({}),
         **credential_of(tool),
+        "openToAll": tool.is_open_to_all,
         **({"customerUID": tool.customer_id} if tool.is_shared else {"agentId": tool.agent_id}),
     }
     agent_ids = list(list_links(actor).filter(tool=tool).values_list("agent_id", flat=True))

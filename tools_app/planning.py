@@ -23,15 +23,16 @@ from tools_app.selectors import can_change, get_tool, require_tools
 
 # Ignored when sent, so that what GET returns can be sent back.
 _READ_ONLY = frozenset(
-    {"toolId", "orgUID", "userId", "isShared", "fullUrl", "warnings"}
+    {"toolId", "orgUID", "userId", "isShared", "fullUrl", "signedWith", "warnings"}
     | {"verifiedAt", "createdAt", "updatedAt", "deletedAt"}
 )
-_PLACEMENT = frozenset({"agentId", "customerUID", "connectionId", "revision"})
+_PLACEMENT = frozenset({"agentId", "customerUID", "openToAll", "connectionId", "revision"})
 
 
 class Placement(Shape):
     agent_id: Name | None = None
     customer_uid: Name | None = None
+    open_to_all: bool = False
     connection_id: Name | None = None
     revision: int | None = None
 
@@ -45,6 +46,8 @@ class ToolPlan:
     connection: Connection | None
     credential: Credential | None
     server: McpServer | None = None
+    # None leaves it as it is.
+    is_open_to_all: bool | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -117,7 +120,12 @@ def _plan_without_credential(
         customer_id = server.customer_id
     if spec.parent_tool_id and not (stored and stored.parent_id == spec.parent_tool_id):
         _check_parent(actor, spec.parent_tool_id, stored)
-    return ToolPlan(spec, agent, customer_id, None, None, server), origin
+    if placement.open_to_all and customer_id:
+        if actor.customer_id:
+            raise Forbidden("Only an org admin can open a tool to all customers")
+        raise Invalid.about("openToAll", "A tool that belongs to one customer can't be open to all")
+    is_open = placement.open_to_all if "openToAll" in fields else None
+    return ToolPlan(spec, agent, customer_id, None, None, server, is_open), origin
 
 
 def _find_server(actor: Actor, fields: JsonObject) -> McpServer:

@@ -8,12 +8,15 @@ from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
+from tools_app.access import available_to
 from tools_app.models import Link, Tool
 
 
 def list_tools(actor: Actor, *, deleted_too: bool = False) -> QuerySet[Tool]:
     """Shared and inline. A key for one agent sees only that agent's."""
-    tools = actor.owned_or_shared(Tool.unscoped.select_related("connection"))
+    tools = Tool.unscoped.filter(organization_id=actor.organization_id).select_related("connection")
+    if actor.customer_id:
+        tools = tools.filter(available_to(actor.customer_id))
     if actor.agent_id:
         tools = tools.filter(_of_agent(actor.agent_id))
     return tools if deleted_too else tools.filter(deleted_at=None)

@@ -16,6 +16,7 @@ from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.request import RequestTemplate
 from oktivo.core.shape import Shape
+from tools_app.access import available_to, may_have
 from tools_app.history import Change, changed_names, compare_revisions, list_changes, looks_secret
 from tools_app.models import Revision, Tool, Version
 from tools_app.selectors import is_organization_wide, resolve_tools
@@ -142,17 +143,18 @@ def _thaw_tools(version: Version, customer_id: str) -> tuple[list[Tool], set[str
     same_origin = Revision.unscoped.filter(tool=OuterRef("tool"), origin=OuterRef("origin"))
     last = Subquery(same_origin.order_by("-number").values("connection_id")[:1])
     running = version.revisions.filter(tool__is_active=True).select_related("tool__connection")
+    running = running.exclude(tool__in=version.withdrawn_tools.exclude(available_to(customer_id)))
     revisions = list(running.annotate(last_connection_id=last).order_by("tool_id"))
     ids = {each for r in revisions for each in (r.last_connection_id, r.connection_id) if each}
     kept = Connection.unscoped.in_bulk(ids)
     tools, stranded = [], set()
     for revision in revisions:
-        if revision.tool.customer_id not in (None, customer_id):
+        if not may_have(version.agent, revision.tool.customer_id):
             continue
         tool, wanted_id = copy(revision.tool), revision.last_connection_id
         tool.fields, tool.revision = revision.fields, revision.number
         tool.name, tool.kind = revision.fields["toolName"], revision.fields["kind"]
-        tool.deleted_at = None
+        tool.deleted_at, tool.is_saved_by_member = None, revision.is_saved_by_member
         candidates = (tool.connection, kept.get(wanted_id))
         tool.connection = revision.choose_connection(candidates, customer_id)
         if not _may_send_with(revision, tool):

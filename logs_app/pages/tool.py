@@ -14,7 +14,7 @@ from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages import ActorRequest, page
 from tools_app.pages.families import edit_url
-from tools_app.selectors import can_change, get_tool
+from tools_app.selectors import can_change, get_tool, list_tools
 
 _AGENTS_SHOWN = 12
 _CALLS_SHOWN = 10
@@ -33,7 +33,7 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     users = {"id": tool.agent_id} if tool.agent_id else {"links__tool": tool}
     agents = list_agents(actor).filter(**users).select_related(None).order_by("id")
     shown = list(agents.values_list("id", "name")[:_AGENTS_SHOWN])
-    incident = list_open_incidents(actor).filter(tool_id=tool.id).first()
+    incident = next(iter(list_open_incidents(actor, list_tools(actor).filter(id=tool.id))), None)
     can_test = Scope.TOOLS_WRITE in actor.scopes and not tool.deleted_at
     snippets = write_snippets(request, shown[0][0] if shown else "AGENT_ID", tool.spec)
     context = {

@@ -28,14 +28,14 @@ def show_overview(request: ActorRequest) -> HttpResponse:
     has_feature = Feature.DYNAMIC_TOOLS in actor.features
     tools = list_tools(actor) if has_feature else list_tools(actor).none()
     logs = search_logs(actor, LogFilter(), limit=_SHOWN).logs
-    incidents = list_open_incidents(actor).filter(tool_id__in=tools.values("id")).order_by("-id")
+    incidents = list_open_incidents(actor, tools)
     context = {
         "has_feature": has_feature,
         "can_write": Scope.TOOLS_WRITE in actor.scopes,
         "logs": logs,
         "waiting": list_waiting(actor).count(),
         "incidents": [(each, word_error(each.error)) for each in incidents[:_SHOWN]],
-        "more_incidents": incidents[_SHOWN:].count(),
+        "more_incidents": len(incidents[_SHOWN:]),
         **present_figures(request),
     }
     if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:

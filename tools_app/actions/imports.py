@@ -18,6 +18,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
 from oktivo.storage import paced
+from tools_app.access import may_have
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import (
     NAME_TAKEN,
@@ -133,7 +134,7 @@ def _check_agents(
     for agent_id in agent_ids:
         agent = get_agent(actor, agent_id)
         require_tools(agent)
-        if customer_id not in (None, agent.customer_id):
+        if not may_have(agent, customer_id):
             problem = f"{agent.name} belongs to another customer than this connection"
             raise Invalid.about("agentIds", problem)
         if (room := MAX_TOOLS_PER_AGENT - counts[agent.id]) < added:

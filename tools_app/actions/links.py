@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
@@ -13,7 +13,8 @@ from oktivo.bulk import upsert
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
-from tools_app.models import Link, Tool
+from tools_app.access import may_have
+from tools_app.models import Link, Tool, Version
 from tools_app.selectors import (
     get_tool,
     link_warnings,
@@ -36,10 +37,11 @@ def link_tool(actor: Actor, *, agent_id: str, tool_id: str) -> list[str]:
 
 @action
 def unlink_tool(actor: Actor, *, agent_id: str, tool_id: str) -> None:
-    link = _get_changeable_agent(actor, agent_id).links.filter(tool_id=tool_id).first()
+    agent = _get_changeable_agent(actor, agent_id)
+    link = agent.links.filter(tool_id=tool_id).first()
     if link is None:
         raise NotFound("Tool not found")
-    _remove_links(actor, [link])
+    _take_from_agent(actor, agent, [link])
 
 
 @action
@@ -55,12 +57,18 @@ def set_assignments(actor: Actor, *, tool_id: str, agent_ids: Collection[str]) -
         if (agent := agents.get(agent_id)) is None:
             raise NotFound("Agent not found")
         require_tools(agent)
-        if tool.customer_id not in (None, agent.customer_id):
+        if not may_have(agent, tool.customer_id):
             problem = f"{agent.name} belongs to another customer than this tool"
             raise Invalid.about("agentIds", problem)
     dropped = [link_id for agent_id, link_id in linked.items() if agent_id not in wanted]
-    _remove_links(actor, list(tool.links.filter(id__in=dropped).select_related("agent")))
-    return add_links(actor, [(tool, agents[agent_id]) for agent_id in new])
+    warnings = add_links(actor, [(tool, agents[agent_id]) for agent_id in new])
+    links = list(tool.links.filter(id__in=dropped).select_related("agent"))
+    _remove_links(actor, links)
+    # The agents that were named keep the tool, whoever linked them.
+    pass_on_links(links)
+    if not actor.customer_id:
+        _take_from_customers(actor, tool, {link.agent.customer_id for link in links})
+    return warnings
 
 
 @action
@@ -74,17 +82,39 @@ def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list
         return []
     require_tools(agent)
     tools = _get_linkable(actor, agent, [tool_id for tool_id in wanted if tool_id not in linked])
-    _remove_links(actor, [link for tool_id, link in linked.items() if tool_id not in wanted])
+    _take_from_agent(actor, agent, [link for key, link in linked.items() if key not in wanted])
     return add_links(actor, [(tool, agent) for tool in tools])
 
 
 def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
     """Inside an action that has checked the right to."""
-    links = [Link(id=new_id("lnk"), tool=tool, agent=agent) for tool, agent in pairs]
+    links = [
+        Link(
+            id=new_id("lnk"),
+            tool=tool,
+            agent=agent,
+            is_self_service=bool(actor.customer_id) and tool.customer_id is None,
+        )
+        for tool, agent in pairs
+    ]
     upsert(links)
     check_room(*{agent for _, agent in pairs})
     _record(actor, "tool.linked", links)
     return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+
+
+def pass_on_links(removed: Sequence[Link]) -> None:
+    """Where an admin's last link for a customer has gone, that customer's own stand in for it."""
+    for link in removed:
+        if link.tool.customer_id is None and not link.is_self_service:
+            others = link.tool.links.filter(agent__customer_id=link.agent.customer_id)
+            if not others.filter(is_self_service=False).exists():
+                others.update(is_self_service=False)
+
+
+def close_tool(actor: Actor, tool: Tool) -> None:
+    """Takes a tool that was open to all from the customers that no admin has given it to."""
+    _withdraw(actor, tool, Version.unscoped.all())
 
 
 def check_room(*agents: Agent) -> None:
@@ -114,10 +144,36 @@ def _get_changeable_agent(actor: Actor, agent_id: str) -> Agent:
 
 def _get_linkable(actor: Actor, agent: Agent, tool_ids: list[str]) -> list[Tool]:
     tools = list_shared_tools(actor).in_bulk(tool_ids)
-    fitting = [tool for tool in tools.values() if tool.customer_id in (None, agent.customer_id)]
+    fitting = [tool for tool in tools.values() if may_have(agent, tool.customer_id)]
     if len(fitting) < len(tool_ids):
         raise NotFound(_NO_SUCH_TOOL)
     return [tools[tool_id] for tool_id in tool_ids]
+
+
+def _take_from_agent(actor: Actor, agent: Agent, links: Sequence[Link]) -> None:
+    _remove_links(actor, links)
+    if actor.customer_id:
+        pass_on_links(links)
+        return
+    for link in links:
+        _take_from_customers(actor, link.tool, [agent.customer_id])
+
+
+def _take_from_customers(actor: Actor, tool: Tool, customer_ids: Collection[str]) -> None:
+    """After an admin's unlinking. A version that an admin published keeps the tool."""
+    if customer_ids and tool.customer_id is None and not tool.is_open_to_all:
+        versions = Version.unscoped.filter(agent__customer_id__in=customer_ids)
+        _withdraw(actor, tool, versions.filter(is_published_by_member=True))
+
+
+def _withdraw(actor: Actor, tool: Tool, versions: QuerySet[Version]) -> None:
+    """From the agents, and these versions, of each customer that has no admin's link to it."""
+    keeping = tool.links.filter(is_self_service=False).values("agent__customer_id")
+    lapsed = tool.links.exclude(agent__customer_id__in=keeping)
+    _remove_links(actor, list(lapsed.select_related("agent")))
+    holding = versions.filter(revisions__tool=tool).exclude(agent__customer_id__in=keeping)
+    for version in holding.only("id"):
+        version.withdrawn_tools.add(tool)
 
 
 def _remove_links(actor: Actor, links: Sequence[Link]) -> None:

@@ -218,6 +218,8 @@ def _find_obstacle(group: _Group, originals: list[Tool], is_taken: bool, most_to
     credential, *credentials = (_credential(tool.connection) for tool in originals)
     if any(other != credential for other in credentials):
         return "Their credentials differ"
+    if originals[0].kind != "request" and len({t.is_saved_by_member for t in originals}) > 1:
+        return "Some are signed with a customer's secret, and some with the organization's"
     if most_tools >= MAX_TOOLS_PER_AGENT:
         return f"One of their agents has {MAX_TOOLS_PER_AGENT} tools, the most that an agent can"
     return ""
@@ -251,6 +253,7 @@ def _copy_as_shared(originals: list[Tool]) -> Tool:
         id=new_id("stl"),
         organization_id=first.organization_id,
         customer_id=first.customer_id if len(customer_ids) == 1 else None,
+        is_saved_by_member=any(tool.is_saved_by_member for tool in originals),
         connection=connection,
         # Deleting one agent's inline tool must not take a shared one from all the others.
         fields={**first.fields, "parentToolId": None},

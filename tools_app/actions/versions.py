@@ -25,6 +25,7 @@ def publish_version(actor: Actor, *, agent_id: str) -> Version:
         agent=agent,
         number=agent.versions.count() + 1,
         actor_label=actor.label,
+        is_published_by_member=bool(actor.customer_id),
         fields=freeze_agent(agent, tools),
         tool_count=len(tools),
         warnings=list_publish_warnings(agent, tools),

@@ -97,7 +97,7 @@ def _present(actor: Actor, servers: Sequence[McpServer]) -> list[JsonObject]:
             "orgUID": server.organization_id,
             "protocolVersion": server.protocol_version,
             "tools": list(dict.fromkeys(tool.fields["mcp"]["name"] for tool in picked[server.id])),
-            "offers": [offer.to_json() for offer in list_offers(server, picked[server.id])],
+            "offers": [offer.to_json() for offer in list_offers(actor, server, picked[server.id])],
             "syncedAt": server.synced_at,
             "createdAt": server.created_at,
             "updatedAt": server.updated_at,

@@ -1,6 +1,7 @@
 """A tool as the API takes it and gives it back."""
 
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -29,6 +30,9 @@ class ToolReply(Placement, ToolSpec):
     user_id: str | None
     is_shared: bool
     url: str = Field(alias="fullUrl")
+    signed_with: Literal["organization", "customer"] | None = Field(
+        description="Whose secret signs a webhook or function tool"
+    )
     verified_at: datetime | None
     created_at: datetime
     updated_at: datetime
@@ -50,6 +54,8 @@ def present_tool(tool: Tool) -> JsonObject:
         "orgUID": tool.organization_id,
         "userId": tool.user_id,
         "customerUID": tool.customer_id,
+        "openToAll": tool.is_open_to_all,
+        "signedWith": tool.signed_with,
         "agentId": tool.agent_id,
         "isShared": tool.is_shared,
         "fullUrl": tool.spec.full_url,

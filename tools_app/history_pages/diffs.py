@@ -18,6 +18,7 @@ _LABELS = {
     "baseUrl": "Base URL",
     "auth": "Credential",
     "customerUID": "Customer",
+    "openToAll": "Open to all customers",
     "isActive": "Active",
     "timeoutMs": "Timeout (ms)",
     "repeatWindowMs": "Repeat window (ms)",

@@ -95,8 +95,8 @@ def adjust_tool(
     actor: Actor, *, tool_id: str, changes: JsonObject, link: set[str], unlink: set[str]
 ) -> list[str]:
     """Saves a tool and changes to its agents, keeping those that others have linked meanwhile."""
+    linked = set(list_links(actor).filter(tool_id=tool_id).values_list("agent_id", flat=True))
     tool = update_tool(actor, tool_id=tool_id, changes=changes)
-    linked = set(list_links(actor).filter(tool=tool).values_list("agent_id", flat=True))
     return set_assignments(actor, tool_id=tool.id, agent_ids=sorted((linked - unlink) | link))
 
 

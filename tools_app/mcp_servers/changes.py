@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from oktivo.accounts.access import Actor
 from oktivo.connections.sealing import digest
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.remote.offers import Listing, draft_tool
@@ -48,7 +49,8 @@ class Sync(Shape):
     changes: list[OfferChange]
 
 
-def list_offers(server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
+def list_offers(actor: Actor, server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
+    """Those who can't change the server see only the offers behind `tools`."""
     picked = _by_remote_name(tools)
     return [
         Offer.model_construct(
@@ -60,6 +62,7 @@ def list_offers(server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
             tool_ids=[tool.id for tool in picked[name]],
         )
         for name, offer in server.listing.items()
+        if picked[name] or actor.can_change(server.customer_id)
     ]
 
 

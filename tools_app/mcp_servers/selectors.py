@@ -1,13 +1,18 @@
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.selectors import found
 from oktivo.core.errors import Forbidden
 from tools_app.models import McpServer, Tool
+from tools_app.selectors import list_tools
 
 
 def list_servers(actor: Actor) -> QuerySet[McpServer]:
+    """A member sees an organization-wide one only through a tool of its that they can see."""
     servers = actor.owned_or_shared(McpServer.unscoped.select_related("connection"))
+    if actor.customer_id:
+        through_tools = Q(id__in=list_tools(actor).values("mcp_server_id"))
+        servers = servers.filter(Q(customer_id=actor.customer_id) | through_tools)
     return servers.none() if actor.agent_id else servers
 
 

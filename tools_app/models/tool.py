@@ -11,6 +11,8 @@ from oktivo.core.spec import ToolSpec
 from oktivo.storage import JsonTextField
 from tools_app.models.mcp_server import McpServer
 
+SIGNED_KINDS = ("webhook", "function")
+
 
 class Tool(Owned):
     """Inline when it has an agent, and shared otherwise."""
@@ -69,6 +71,12 @@ class Tool(Owned):
     @property
     def is_shared(self) -> bool:
         return self.agent_id is None
+
+    @property
+    def signed_with(self) -> str | None:
+        if self.kind not in SIGNED_KINDS:
+            return None
+        return "customer" if self.is_saved_by_member else "organization"
 
 
 class Link(Row):

@@ -80,7 +80,7 @@ def _list_own_errors(
         others = list_agents(actor).filter(id__in=draft.agent_ids).exclude(customer_id=customer_id)
         if other := others.first():
             errors["customerUID"] = [
-                f"{other.name} belongs to another customer. Untick it, or choose All customers"
+                f"{other.name} belongs to another customer. Untick it, or change “Belongs to”"
             ]
     return errors
 

@@ -4,6 +4,7 @@ from django.http import QueryDict
 from pydantic.alias_generators import to_camel
 
 from oktivo.accounts.access import Actor
+from oktivo.connections.models import Connection
 from oktivo.connections.selectors import list_connections
 from oktivo.core.auth import Auth
 from oktivo.core.jsonvalue import JsonObject
@@ -59,10 +60,16 @@ def public_auth(draft: ToolDraft) -> JsonObject:
 
 def connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str, str]]:
     return [
-        (each.id, f"{each.name} ({', '.join(each.origins)})")
-        for each in list_connections(actor).order_by("name")
+        (each.id, f"{name_connection(actor, each)} ({', '.join(each.origins)})")
+        for each in list_connections(actor).select_related("customer").order_by("name")
         if each.id == attached_id or actor.can_change(each.customer_id)
     ]
+
+
+def name_connection(actor: Actor, connection: Connection) -> str:
+    """With its customer, for those who see several customers' connections."""
+    owner = None if actor.customer_id else connection.customer
+    return f"{connection.name} · {owner.name}" if owner else connection.name
 
 
 def _filled(auth: JsonObject) -> JsonObject:

@@ -24,7 +24,7 @@ from tools_app.pages.credentials import public_auth
 from tools_app.pages.parameters import list_undeclared, parameters_of
 from tools_app.pages.trial_form import read_argument
 
-_NOT_OF_THE_SPEC = frozenset({"auth", "connectionId", "agentId", "customerUID"})
+_NOT_OF_THE_SPEC = frozenset({"auth", "connectionId", "agentId", "customerUID", "openToAll"})
 _SERVER_VALUES = ("user.id", "user.name", "user.email", "conversation.id", "now")
 _EXAMPLES = {"integer": 1, "number": 1.5, "boolean": True}
 _MOST_OFFERED = 60

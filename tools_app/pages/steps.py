@@ -237,10 +237,23 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
 
 
 def _ask_owner(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
+    if not actor.is_org_admin:
+        return
     customers = {each.id: each.name for each in list_customers(actor).order_by("name")}
-    if actor.is_org_admin and (len(customers) > 1 or draft.opened_fields.get("customerUID")):
-        choices = {"": "All customers", **customers}
-        yield Section([ask.choice("customerUID", "Available to", choices)])
+    has_choice = len(customers) > 1 or draft.opened_fields.get("customerUID")
+    if has_choice:
+        choices = {"": "The whole organization", **customers}
+        yield Section([ask.choice("customerUID", "Belongs to", choices)])
+    yield Section([ask_open_to_all()], shown_when="customerUID=" if has_choice else "")
+
+
+def ask_open_to_all() -> Input:
+    return ask.flag(
+        "openToAll",
+        "Let every customer use it",
+        "Their staff can then see it, test it with its credential, and give it to their agents. "
+        "Otherwise only customers with a ticked agent can.",
+    )
 
 
 def _ask_reply(actor: Actor, draft: ToolDraft) -> Iterator[Section]:

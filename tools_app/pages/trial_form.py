@@ -27,7 +27,10 @@ class TrialForm(Form):
     def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
         # An agent that is no longer on offer must not be tested as.
         ids = [agent.id for agent in agents]
-        agent_id = entered.get("agent") if entered.get("agent") in ids else next(iter(ids), "")
+        # A test really sends, so which customer it is for is never guessed.
+        spans_customers = len({agent.customer_id for agent in agents}) > 1
+        usual = "" if spans_customers else next(iter(ids), "")
+        agent_id = entered.get("agent") if entered.get("agent") in ids else usual
         self.entered = {**_list_examples(spec), **entered, "agent": agent_id or ""}
         shown = {self.add_prefix(k): v for k, v in self.entered.items() if k != _SECRET}
         super().__init__(shown, use_required_attribute=False)
@@ -45,12 +48,21 @@ class TrialForm(Form):
                 self.fields[key] = _ask_server_value(each.name, each.source)
         if agents[1:]:
             choices = [(agent.id, agent.name) for agent in agents]
-            self.fields["agent"] = forms.ChoiceField(label="Test as", choices=choices)
+            if spans_customers:
+                owned = Agent.unscoped.filter(id__in=ids).order_by("customer__name", "name")
+                rows = owned.values_list("id", "name", "customer__name")
+                named = [(key, f"{name} · {customer}") for key, name, customer in rows]
+                choices = [("", "Choose an agent"), *named]
+            self.fields["agent"] = forms.ChoiceField(
+                label="Test as", choices=choices, required=False
+            )
 
     def to_trial(self) -> Trial | None:
         """None when a value can't be read, and then the form says why."""
         trial: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
         required = self.spec.parameter_schema.get("required", ())
+        if "agent" in self.fields and not trial["agentId"]:
+            self.add_error("agent", "Choose the agent to test as")
         for key in [key for key in self.fields if key != "agent"]:
             source, *path = key.split(".")
             value: Json = self.entered.get(key) or None

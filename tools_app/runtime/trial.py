@@ -10,6 +10,7 @@ from oktivo.core.agent import AgentSpec, Context
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.shape import Name
+from tools_app.access import may_have
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.invoke import invoke_run, start_run
 from tools_app.runtime.recording import describe
@@ -35,7 +36,7 @@ def trial_agent(
         return None, customer_id or (customer.id if customer else "")
     agent = get_agent(actor, agent_id)
     require_tools(agent)
-    if customer_id not in (None, agent.customer_id):
+    if not may_have(agent, customer_id):
         raise Invalid.about("agentId", "This agent belongs to another customer than the tool")
     return agent, agent.customer_id
 

@@ -5,11 +5,13 @@ from django.http import QueryDict
 from pydantic.alias_generators import to_snake
 
 from oktivo.accounts.access import Actor
+from oktivo.accounts.selectors import only_customer
 from oktivo.connections.selectors import list_connections
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.web.auth_form import AuthForm
 from oktivo.web.forms import Form
+from tools_app.pages.credentials import name_connection
 from tools_app.pages.takers import agents_field
 
 _MISSING = {"file": "Choose a file", "text": "Paste the document", "url": "Enter its address"}
@@ -60,16 +62,19 @@ class SourceForm(Form):
 class SaveForm(Form):
     error_fields = {"connectionId": "connection"}
 
-    connection = forms.ChoiceField()
+    connection = forms.ChoiceField(error_messages={"required": "Choose a connection"})
     name = forms.CharField(label="Connection's name", required=False, max_length=200)
 
     def __init__(self, data: QueryDict | None, actor: Actor, held: JsonObject, agent_id: str):
         fitting = [
-            (each.id, each.name)
-            for each in list_connections(actor).order_by("name")
+            (each.id, name_connection(actor, each))
+            for each in list_connections(actor).select_related("customer").order_by("name")
             if actor.can_change(each.customer_id) and set(each.origins) & set(held["origins"])
         ]
         usual = fitting[0][0] if fitting else "new" if held["auth"] else "none"
+        if fitting and not only_customer(actor):
+            # Customers often use the same API, each with an account of its own.
+            usual, fitting = "", [("", "Choose a connection"), *fitting]
         initial = {"connection": usual, "name": held["title"], "agent_ids": [agent_id]}
         super().__init__(data, initial=initial)
         fields: dict[str, Any] = self.fields

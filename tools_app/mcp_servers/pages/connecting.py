@@ -17,6 +17,7 @@ from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
 from tools_app.models import McpServer
 from tools_app.pages.credentials import connection_choices
+from tools_app.selectors import list_tools
 
 
 class ServerForm(EditForm):
@@ -58,7 +59,7 @@ def add_server(request: ActorRequest) -> HttpResponse:
             server = register_server(actor, fields=_to_fields(form, auth))
             toast(request, f"Connected to {server.name}")
             return go(request, server_url(server))
-    picked = Count("tools", filter=Q(tools__deleted_at=None))
+    picked = Count("tools", filter=Q(tools__in=list_tools(actor).values("id")))
     servers = list_servers(actor).defer("listing", "pending_listing").order_by("name", "id")
     servers = servers.annotate(picked=picked, has_changes=Q(pending_listing__isnull=False))
     return render(request, "mcp/connect.html", {"form": form, "auth": auth, "servers": servers})
@@ -98,9 +99,12 @@ def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[Serve
         )
     customers = customer_choices(actor) if actor.is_org_admin else []
     if len(customers) > 1 or (customers and server and server.customer_id):
-        choices = [("", "All customers"), *customers]
+        choices = [("", "The whole organization"), *customers]
         form.fields["customer"] = forms.ChoiceField(
-            label="Available to", choices=choices, required=False
+            label="Belongs to",
+            choices=choices,
+            required=False,
+            help_text="A customer sees the organization's tools once its agents have them.",
         )
     return form, AuthForm(posted(request), stored=credential.get("auth"), is_shared=True)
 

@@ -19,10 +19,10 @@ from tools_app.mcp_servers.actions import accept_sync, delete_server, pick_tools
 from tools_app.mcp_servers.changes import OfferChange, describe_sync, list_offers
 from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.pages.tool import edit_tool
-from tools_app.mcp_servers.selectors import get_server, picked_tools
+from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import McpServer
 from tools_app.pages.takers import agents_field
-from tools_app.selectors import list_links
+from tools_app.selectors import list_links, list_tools
 
 _FIELD_LABELS = {
     "title": "Title",
@@ -82,24 +82,25 @@ def remove(request: ActorRequest) -> HttpResponse:
 
 
 def _describe(actor: Actor, server: McpServer) -> JsonObject:
-    tools, agents = list(picked_tools(server)), defaultdict(list)
+    tools = list(list_tools(actor).filter(mcp_server=server).order_by("id"))
+    agents = defaultdict(list)
     links = list_links(actor).filter(tool__mcp_server=server)
     for tool_id, name in links.values_list("tool", "agent__name"):
         agents[tool_id].append(name)
-    unpicked = [offer for offer in list_offers(server, tools) if not offer.tool_ids]
-    pending = describe_sync(server)
+    unpicked = [offer for offer in list_offers(actor, server, tools) if not offer.tool_ids]
+    pending, is_theirs = describe_sync(server), actor.can_change(server.customer_id)
     return {
         "server": server,
         "auth_type": AUTH_TYPES[own_auth(server)["type"]],
         "can_test": Scope.TOOLS_WRITE in actor.scopes,
-        "can_change": Scope.TOOLS_WRITE in actor.scopes and actor.can_change(server.customer_id),
+        "can_change": Scope.TOOLS_WRITE in actor.scopes and is_theirs,
         "rows": [
             (tool, agents[tool.id], tool.spec.remote.name in server.listing) for tool in tools
         ],
         "agent_names": sorted({name for names in agents.values() for name in names}),
         "offers": sorted(unpicked, key=lambda offer: bool(offer.problem)),
         "sync_id": pending.sync_id,
-        "changes": [_show_change(change) for change in pending.changes],
+        "changes": [_show_change(change) for change in pending.changes if is_theirs],
     }
 
 

@@ -21,7 +21,7 @@ from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import Tool
 from tools_app.pages import inputs as ask
 from tools_app.pages.inputs import Input, explain_unread, take_inputs
-from tools_app.pages.steps import Section, list_steps
+from tools_app.pages.steps import Section, ask_open_to_all, list_steps
 from tools_app.pages.takers import agents_field
 from tools_app.planning import require_changeable
 from tools_app.selectors import get_tool, list_links
@@ -92,6 +92,8 @@ def _list_sections(actor: Actor, tool: Tool, offered: ToolSpec | None) -> list[S
         fixed = [_fix(offered, name) for name in offered.parameters]
         fixed[-1].field.help_text = _FIXED_HELP
         sections.insert(0, Section(fixed, "Fixed values"))
+    if tool.customer_id is None:
+        sections.append(Section([ask_open_to_all()]))
     return sorted(sections, key=lambda section: bool(section.summary))
 
 
