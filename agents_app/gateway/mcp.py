@@ -22,6 +22,9 @@ from tools_app.runtime.resuming import decide
 from tools_app.runtime.run import Call
 from tools_app.runtime.toolbox import Toolbox
 
+# Ours, then Vapi's for a call, for a chat's session, and for a chat that has none.
+_CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
+
 
 async def serve_agent(visit: Visit) -> ASGIApp:
     toolbox = await visit.toolbox()
@@ -30,7 +33,7 @@ async def serve_agent(visit: Visit) -> ASGIApp:
 
 
 def _conversation_id(visit: Visit) -> str:
-    named = header(visit.asgi, b"x-conversation-id") or header(visit.asgi, b"x-call-id")
+    named = next(filter(None, (header(visit.asgi, name) for name in _CONVERSATION_HEADERS)), "")
     # As UTF-8, so that it names the same conversation as it does in a body or a path.
     text = named.encode("latin-1").decode(errors="replace")
     return text and ConversationName.parse({"conversationId": text}).conversation_id

@@ -18,7 +18,9 @@ async def answer_vapi(visit: Visit) -> Response:
         return json_response({})
     sent = vapi.ToolCallsMessage.parse(message, within="message")
     calls = [
-        _on_the_line("vapi", call.name, call.arguments, sent.call_id, sent.caller_number, call.id)
+        _on_the_line(
+            "vapi", call.name, call.arguments, sent.conversation_id, sent.caller_number, call.id
+        )
         for call in sent.calls
     ]
     results = await invoke_batch(visit.runtime, toolbox, calls)

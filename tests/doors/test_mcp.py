@@ -185,3 +185,12 @@ def test_the_sdk_is_not_loaded_at_start_up():
     script = "import sys, oktivo.server, oktivo.urls; print('mcp' in sys.modules)"
     command = [*OKTIVO, "shell", "--no-imports", "-c", script]
     assert subprocess.check_output(command, text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(("session", "sent"), [({"X-Session-Id": "s"}, 1), ({}, 2)])
+def test_a_vapi_chat_is_one_conversation(api, agent, endpoint, session, sent):
+    api.add_tool(endpoint.url, agent)
+    for chat_id in ("a", "a", "b"):
+        headers = {"X-Chat-Id": chat_id, **session}
+        rpc(api, f"/agents/{agent}/mcp", HANDSHAKE, "tools/call", {"name": "book"}, headers=headers)
+    assert len(endpoint.requests) == sent

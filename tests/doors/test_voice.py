@@ -136,3 +136,18 @@ def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(door, tena
     api.add_tool("", agent, mock=True, requiresConfirmation=True)
     call_through(door, api, agent, "book", {}, "c")
     assert wait_for(lambda: tenant.admin.email in mail())
+
+
+@pytest.mark.parametrize(
+    ("chats", "sent"),
+    [
+        ([{"id": "a", "sessionId": "s"}, {"id": "b", "sessionId": "s"}], 1),
+        ([{"id": "a", "sessionId": None}, {"id": "a"}], 1),
+        ([{"id": "a"}, {"id": "b"}], 2),
+    ],
+)
+def test_a_vapi_chats_session_or_else_its_id_is_the_conversation(api, agent, endpoint, chats, sent):
+    api.add_tool(endpoint.url, agent)
+    for number, chat in enumerate(chats):
+        tool_calls(api, agent, {"id": f"c{number}", "name": "book", "arguments": {}}, chat=chat)
+    assert len(endpoint.requests) == sent

@@ -57,12 +57,21 @@ class ToolCall(ModelCall):
 class ToolCallsMessage(ForeignShape):
     calls: list[ToolCall] = Field(validation_alias="toolCallList", max_length=MAX_CALLS_PER_BATCH)
     call_id: ForeignId | None = Field(default=None, validation_alias=AliasPath("call", "id"))
+    session_id: ForeignId | None = Field(
+        default=None, validation_alias=AliasPath("chat", "sessionId")
+    )
+    chat_id: ForeignId | None = Field(default=None, validation_alias=AliasPath("chat", "id"))
     caller_number: ForeignId | None = Field(
         default=None,
         validation_alias=AliasChoices(
             AliasPath("call", "customer", "number"), AliasPath("customer", "number")
         ),
     )
+
+    @property
+    def conversation_id(self) -> str | None:
+        """Each turn of a chat has an id of its own, and only its session joins them."""
+        return self.call_id or self.session_id or self.chat_id
 
 
 class ServerMessage(ForeignShape):
