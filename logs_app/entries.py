@@ -1,7 +1,8 @@
 """Writing log rows. Nothing enters one without being scrubbed first, and cut second."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from django.conf import settings
 from django.utils import timezone
@@ -16,7 +17,8 @@ from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
 from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
-from oktivo.core.redaction import MASK, Redactor, mask_keys
+from oktivo.core.redaction import MASK, Redactor
+from oktivo.core.sensitive import Sensitive
 from oktivo.storage import purge
 
 _ESCAPED_MASK = escape(MASK)
@@ -33,7 +35,18 @@ class Scrubber:
 
     redactor: Redactor
     # Keys whose values are masked wherever they stand.
-    sensitive: Collection[str] = ()
+    sensitive: Sensitive | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.sensitive, tuple | list):
+            self.sensitive = Sensitive(self.sensitive)
+
+    @classmethod
+    def of(cls, secrets: Redactor, sensitive: Sensitive, holders: Json) -> Self:
+        """`holders` has every part of the call in which a sensitive value may first be seen."""
+        if not sensitive.may_be_in(holders):
+            return cls(secrets)
+        return cls(secrets | sensitive.redactor(holders), sensitive)
 
     def value(self, value: Json) -> Json:
         if isinstance(value, str):
@@ -54,9 +67,8 @@ class Scrubber:
         return MASK if names_a_credential(name) and not is_masked else self.line(value)
 
     def scrub(self, value: Json) -> Json:
-        if isinstance(value, str):
-            return self.redactor.text(value)
-        return self.redactor.json(mask_keys(value, self.sensitive) if self.sensitive else value)
+        value = self.sensitive.mask(value) if self.sensitive else value
+        return self.redactor.text(value) if isinstance(value, str) else self.redactor.json(value)
 
 
 def save_logs(logs: Sequence[CallLog]) -> None:

@@ -9,7 +9,8 @@ from oktivo.accounts.access import Actor
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.literals import is_literal_credential
-from oktivo.core.redaction import MASK, mask_keys
+from oktivo.core.redaction import MASK
+from oktivo.core.sensitive import Sensitive
 from oktivo.core.shape import Shape
 from tools_app.models import Revision, Tool
 from tools_app.selectors import get_tool
@@ -86,7 +87,7 @@ def _show(revision: Revision, sensitive: Collection[str]) -> JsonObject:
     # A key that was typed into a fixed parameter, and moved since, must not live on here.
     fixed = {
         name: MASK if looks_secret(name, value) else value
-        for name, value in mask_keys(revision.fields["fixedParams"], sensitive).items()
+        for name, value in Sensitive(sensitive).mask(revision.fields["fixedParams"]).items()
     }
     owner = {"customerUID": revision.customer_id, "auth": revision.auth}
     return {**revision.fields, "fixedParams": fixed, **owner}

@@ -21,10 +21,11 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
 from oktivo.core.picking import Picker
 from oktivo.core.placeholders import Placeholder, Values
-from oktivo.core.redaction import MASK, Redactor, mask_keys, sensitive_redactor
+from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.remote.results import read_result
 from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure
+from oktivo.core.sensitive import Sensitive
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 from tools_app.credentials import open_credential
@@ -99,15 +100,14 @@ def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
 class _Replay:
     def __init__(self, old: CompiledTool, new: CompiledTool) -> None:
         self.old, self.new = old, new
-        self._sensitive = {*old.spec.sensitive_params, *new.spec.sensitive_params}
+        names = {*old.spec.sensitive_params, *new.spec.sensitive_params}
+        self._sensitive = Sensitive(names)
         self._stand_ins = _make_stand_ins({*old.placeholders, *new.placeholders})
         fixed = [old.spec.fixed_params, new.spec.fixed_params]
         hidden = {
             name for each in fixed for name, value in each.items() if looks_secret(name, value)
         }
-        self._redactor = (
-            old.redactor | new.redactor | sensitive_redactor(fixed, hidden | self._sensitive)
-        )
+        self._redactor = old.redactor | new.redactor | Sensitive(hidden | names).redactor(fixed)
         self._checkers: dict[tuple[CompiledTool, frozenset[str]], ArgumentChecker] = {}
         picked_before = set(_list_picks(old.spec))
         self._picks = [pick for pick in _list_picks(new.spec) if pick not in picked_before]
@@ -134,7 +134,7 @@ class _Replay:
         masked = frozenset(name for name, value in arguments.items() if MASK in json_text(value))
         if unsure := sorted(name for name in masked if self._has_new_rules(name)):
             yield _because("unjudged", f"The log masks {', '.join(unsure)}, whose rules change")
-        scrub = Scrubber(self._redactor | sensitive_redactor(arguments, self._sensitive))
+        scrub = Scrubber(self._redactor | self._sensitive.redactor(arguments))
         try:
             after = self._build(self.new, arguments, masked, log)
         except CallFailure as failure:
@@ -216,7 +216,7 @@ class _Replay:
         checked = self._checkers[tool, masked].check(arguments)
         if tool.template is None:
             return None
-        values: Values = {**self._stand_ins, "argument": mask_keys(checked, self._sensitive)}
+        values: Values = {**self._stand_ins, "argument": self._sensitive.mask(checked)}
         return authorize(tool.template.build(values, log.call_id), tool.auth, masked=True)
 
 

@@ -16,8 +16,9 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.core.cutting import is_cut
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
-from oktivo.core.redaction import sensitive_redactor
+from oktivo.core.redaction import Redactor
 from oktivo.core.results import Ending
+from oktivo.core.sensitive import Sensitive
 from oktivo.web.pages import POST, ActorRequest, Level, go, page, paginate, toast
 from tools_app.actions.calls import settle_unknown
 from tools_app.models import Claim, Tool
@@ -99,6 +100,6 @@ def _shown_arguments(log: CallLog, tool: Tool | None, stored: Json) -> dict[str,
     """The log's masked copy. A tool that logs none still shows a person what they decide on."""
     shown = log.detail["arguments"]
     if shown is None and tool:
-        names = tool.spec.sensitive_params
-        shown = Scrubber(sensitive_redactor(stored, names), names).value(stored)
+        sensitive = Sensitive(tool.spec.sensitive_params, common=tool.spec.auto_mask)
+        shown = Scrubber.of(Redactor(), sensitive, stored).value(stored)
     return shown if isinstance(shown, dict) else {}

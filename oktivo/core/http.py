@@ -28,3 +28,5 @@ class Reply:
     body: bytes = field(repr=False)
     content_type: str = ""
     retry_after: str = ""
+    # Whether the body went on past its `Content-Length`, where it was cut.
+    is_cut: bool = False

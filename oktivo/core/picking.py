@@ -37,12 +37,36 @@ class Picker:
         if growth > _MAX_GROWTH:
             raise ValueError("This expression is too complex: split it into several fields")
 
+    @property
+    def fields(self) -> set[str]:
+        """Every key that the expression reads."""
+        return {node["value"] for node in _nodes(self._parsed.parsed) if node["type"] == "field"}
+
+    def renames(self, name: str) -> Iterator[tuple[str, str]]:
+        """Each key of a result called `name`, with a key of the reply that its value comes from."""
+        return _renames(self._parsed.parsed, name)
+
     def pick(self, value: Json) -> Json:
         try:
             return self._parsed.search(value)
         # A function given the wrong type, such as `length()` of nothing, finds nothing.
         except (JMESPathError, TypeError, ValueError, OverflowError):
             return None
+
+
+def _renames(node: Any, name: str) -> Iterator[tuple[str, str]]:
+    if not isinstance(node, dict):
+        return
+    kind, children = node["type"], node["children"]
+    if kind == "field":
+        yield name, node["value"]
+    elif kind == "key_val_pair":
+        name = node["value"]
+    elif kind == "filter_projection":
+        # The third is the condition, which chooses values but gives none.
+        children = children[:2]
+    for child in children:
+        yield from _renames(child, name)
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:

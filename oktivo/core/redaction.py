@@ -1,116 +1,149 @@
 """Keeps secrets out of whatever is logged or shown, in every spelling that they travel in."""
 
 import base64
-import html
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import islice
-from urllib.parse import quote, quote_plus
 
+from oktivo.core.escapes import Span, find_escaped
 from oktivo.core.jsonvalue import Json, as_text, json_text
 
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
 SHORTEST_SECRET = 8
-# In a log, mangling a stray match costs little, and a PIN is only four digits.
-_SHORTEST_SENSITIVE = 3
-# Each costs a pass over the reply. The rest are still masked under their keys.
-_SENSITIVE_VALUES_SOUGHT = 32
-# As most tokens are. A user's is spelled out anew for each call.
-_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9._~-]+")
+# Each costs a pass over the text. The rest are found in one pass, as whole words.
+_SOUGHT_ONE_BY_ONE = 32
+# What no server escapes.
+_PLAIN = re.compile(r"[A-Za-z0-9]+")
+_WORD = re.compile(r"[^\W_]+")
+_CLUES = 4
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = (), *, shortest: int = SHORTEST_SECRET) -> None:
-        self._spellings = {
-            spelling
-            for secret in secrets
-            if len(secret) >= shortest
-            for spelling in _spellings(secret)
-        }
+        # Each spelling has its clues: parts that show however the rest of it is escaped.
+        self._spellings: dict[str, list[str]] = {}
+        # Further secrets, by their first word and then their length.
+        self._phrases: dict[str, dict[int, set[str]]] = {}
+        if secrets:
+            self._learn(secret for secret in dict.fromkeys(secrets) if len(secret) >= shortest)
+
+    def _learn(self, secrets: Iterator[str]) -> None:
+        for secret in islice(secrets, _SOUGHT_ONE_BY_ONE):
+            self._spellings |= {each: _clues(each) for each in _spellings(secret)}
+        for secret in secrets:
+            if word := _WORD.search(secret):
+                phrase = secret[word.start() :]
+                self._phrases.setdefault(word[0], {}).setdefault(len(phrase), set()).add(phrase)
 
     def __or__(self, other: "Redactor") -> "Redactor":
         both = Redactor()
         both._spellings = self._spellings | other._spellings
+        for word, by_length in (*self._phrases.items(), *other._phrases.items()):
+            for length, phrases in by_length.items():
+                both._phrases.setdefault(word, {}).setdefault(length, set()).update(phrases)
         return both
 
     def text(self, text: str) -> str:
-        pattern = self._found_in(text)
-        return pattern.sub(MASK, text) if pattern else text
+        return self._mask(self._suspects(text, self._spellings), text)
 
     def json(self, value: Json) -> Json:
         """The value, scrubbed. A clean one is returned as it is."""
-        pattern = self._found_in(json_text(value)) if self._spellings else None
-        return _mask_matches(value, pattern) if pattern else value
+        if not self._spellings:
+            return value
+        written = json_text(value)
+        suspects = self._suspects(written, self._spellings)
+        if not suspects and not self._phrases:
+            return value
+        scrubbed = _mask_each(value, partial(self._mask, suspects))
+        return value if json_text(scrubbed) == written else scrubbed
 
-    def _found_in(self, text: str) -> re.Pattern[str] | None:
-        found = [spelling for spelling in self._spellings if spelling in text]
-        if not found:
-            return None
-        # What JSON text escapes is spelled otherwise in the strings that it holds.
-        found += [spelling for spelling in self._spellings if json_text(spelling)[1:-1] in found]
-        # Longest first, so that a secret inside another leaves no part of that one showing.
-        return re.compile("|".join(map(re.escape, sorted(found, key=len, reverse=True))))
+    def _suspects(self, text: str, spellings: Iterable[str]) -> list[str]:
+        holds = text.__contains__
+        return [each for each in spellings if all(map(holds, self._spellings[each]))]
 
+    def _mask(self, spellings: Collection[str], text: str) -> str:
+        spans = list(self._find_phrases(text)) if self._phrases else []
+        if spellings and (suspects := self._suspects(text, spellings)):
+            spans += find_escaped(text, partial(_find, suspects))
+        if not spans:
+            return text
+        parts, done = [], 0
+        for start, end in sorted(spans):
+            # Secrets that overlap get one mask, so that no part of either shows.
+            if start >= done:
+                parts += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join([*parts, text[done:]])
 
-def _mask_matches(value: Json, pattern: re.Pattern[str]) -> Json:
-    if isinstance(value, dict):
-        return {pattern.sub(MASK, key): _mask_matches(item, pattern) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_mask_matches(item, pattern) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    scrubbed, count = pattern.subn(MASK, as_text(value))
-    return scrubbed if count else value
-
-
-def mask_keys(value: Json, names: Collection[str]) -> Json:
-    """Masks by position: the values of these keys, at any depth."""
-    if isinstance(value, dict):
-        return {
-            key: MASK if key in names and item is not None else mask_keys(item, names)
-            for key, item in value.items()
-        }
-    return [mask_keys(item, names) for item in value] if isinstance(value, list) else value
-
-
-def sensitive_redactor(holders: Json, names: Collection[str]) -> Redactor:
-    """Finds the values of these keys where they recur under no key, as in a URL or a sentence."""
-    texts = islice(_texts_under(holders, names), _SENSITIVE_VALUES_SOUGHT)
-    return Redactor(texts, shortest=_SHORTEST_SENSITIVE)
+    def _find_phrases(self, text: str) -> Iterator[Span]:
+        for word in _WORD.finditer(text):
+            if by_length := self._phrases.get(word[0]):
+                start = word.start()
+                for length, phrases in by_length.items():
+                    if text[start : start + length] in phrases:
+                        yield start, start + length
 
 
-def _texts_under(value: Json, names: Collection[str], *, inside: bool = False) -> Iterator[str]:
-    """The text of everything that `mask_keys` would mask."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _texts_under(item, names, inside=inside or key in names)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts_under(item, names, inside=inside)
-    elif inside and value is not None and not isinstance(value, bool):
-        yield as_text(value)
+def _find(spellings: Iterable[str], text: str) -> list[Span]:
+    spans = []
+    for spelling in spellings:
+        # The code 123 is no part of the order number 41234.
+        is_code = len(spelling) < SHORTEST_SECRET and spelling.isdigit()
+        end = 0
+        while (start := text.find(spelling, end)) >= 0:
+            end = start + len(spelling)
+            if not (
+                is_code and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())
+            ):
+                spans.append((start, end))
+    return spans
+
+
+def _mask_each(value: Json, mask: Callable[[str], str]) -> Json:
+    # A reply repeats its keys, and many of its values.
+    known: dict[str, str] = {}
+
+    def mask_once(text: str) -> str:
+        if text not in known:
+            known[text] = mask(text)
+        return known[text]
+
+    def walk(part: Json) -> Json:
+        if isinstance(part, str):
+            return mask_once(part)
+        if isinstance(part, dict):
+            return {mask_once(key): walk(item) for key, item in part.items()}
+        if isinstance(part, list):
+            return [walk(item) for item in part]
+        if part is None or isinstance(part, bool):
+            return part
+        text = as_text(part)
+        return part if mask_once(text) == text else known[text]
+
+    return walk(value)
 
 
 def _spellings(secret: str) -> set[str]:
     encoded = base64.b64encode(secret.encode()).decode().rstrip("=")
-    unescaped = {secret, encoded, encoded.replace("+", "-").replace("/", "_")}
-    if _NEVER_ESCAPED.fullmatch(secret):
-        return unescaped
-    escaped = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
-    plain = {
-        *unescaped,
-        html.escape(secret),
-        html.escape(secret, quote=False),
-        json_text(secret)[1:-1],
-        json.dumps(secret)[1:-1],
-        json.dumps(secret)[1:-1].replace("/", "\\/"),
-        # How a server that reads headers as Latin-1 echoes them.
-        secret.encode().decode("latin-1"),
-        quote(quote(secret, safe=""), safe=""),
-        *escaped,
-        *(re.sub("%..", lambda match: match[0].lower(), each) for each in escaped),
-    }
-    # And each as it reads inside JSON text, which is where `Redactor.json` looks first.
-    return plain | {json_text(each)[1:-1] for each in plain}
+    # The second is how a server that reads headers as Latin-1 echoes them.
+    plain = {secret, secret.encode().decode("latin-1")}
+    in_forms = {each.replace(" ", "+") for each in plain}
+    return {*plain, *in_forms, encoded, encoded.replace("+", "-").replace("/", "_")}
+
+
+def _clues(spelling: str) -> list[str]:
+    return sorted(_PLAIN.findall(spelling[:256]), key=len, reverse=True)[:_CLUES]
+
+
+def mask_keys(value: Json, names: Collection[str]) -> Json:
+    from oktivo.core.sensitive import Sensitive
+
+    return Sensitive(names).mask(value)
+
+
+def sensitive_redactor(holders: Json, names: Collection[str]) -> Redactor:
+    from oktivo.core.sensitive import Sensitive
+
+    return Sensitive(names).redactor(holders)

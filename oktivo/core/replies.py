@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from email.message import Message
 from functools import lru_cache
@@ -19,6 +20,13 @@ from oktivo.core.spec import ToolSpec
 
 _EXPLANATION_BYTES = 4000
 _DETAIL_BYTES = 300
+_CUT_NOTE = "… [truncated: the reply ran past its Content-Length]"
+# Where an API words its refusal.
+_ERROR_KEY = re.compile(
+    r"(user|validation)?_?(errors?|err|failure|fault)_?(messages?|msg|description|text|reason|code)?"
+    r"|(status_?)?(messages?|msg)|reason|details?|code",
+    re.IGNORECASE,
+)
 _BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip)")
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
 # Half of an emoji, as left by a server that cut a string short. The other escapes are matched
@@ -55,7 +63,7 @@ def read_content(reply: Reply) -> Content:
             return Content(from_json(text), True, media_type)
         except ValueError:
             pass
-    return Content(text, False, media_type)
+    return Content(text + _CUT_NOTE if reply.is_cut else text, False, media_type)
 
 
 def explain(content: Content) -> Json:
@@ -102,11 +110,13 @@ class ReplyShaper:
         value = self._unwrap(status, content, call_id)
         shown = redactor.json(value)
         if self._fail_when and self._fail_when.pick(value):
+            if self._fields:
+                shown = self._pick_refusal(shown, self._fail_when.fields)
             explanation = explain(Content(shown, content.is_json, content.media_type))
             detail = f"The reply matched failWhen: {self._spec.fail_when}"
             raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
         if self._fields:
-            shown = {name: picker.pick(shown) for name, picker in self._fields.items()}
+            shown = self._pick(shown)
             if missing := [name for name in self._spec.required_fields if shown[name] is None]:
                 detail = f"The reply has no {', '.join(missing)}"
                 raise CallFailure("response_field_missing", detail, status=status)
@@ -117,6 +127,22 @@ class ReplyShaper:
     def pick_saved(self, value: Json) -> JsonObject:
         return {name: picker.pick(value) for name, picker in self._saves.items()}
 
+    def renamed(self, is_wanted: Callable[[str], bool]) -> tuple[str, ...]:
+        """The keys of a result that hold what the reply has under a wanted key."""
+        pairs = [pair for name, picker in self._fields.items() for pair in picker.renames(name)]
+        return tuple(new for new, old in pairs if is_wanted(old))
+
+    def _pick(self, value: Json) -> JsonObject:
+        return {name: picker.pick(value) for name, picker in self._fields.items()}
+
+    def _pick_refusal(self, value: Json, tested: Collection[str]) -> JsonObject:
+        """The rest of a reply is no more the model's to see when it is a refusal."""
+        picked = self._pick(value)
+        reason = "; ".join(dict.fromkeys(_error_texts(value, tested)))
+        return (
+            {**picked, "errorText" if "error" in picked else "error": reason} if reason else picked
+        )
+
     def _unwrap(self, status: int, content: Content, call_id: str) -> Json:
         kind = self._spec.kind
         if kind == "request" and content.is_empty:
@@ -124,6 +150,8 @@ class ReplyShaper:
         needs_json = kind in ("webhook", "function") or "json" in content.media_type or self._fields
         if needs_json and not content.is_json:
             detail = f"HTTP {status}, but the reply isn't valid JSON"
+            if content.value.endswith(_CUT_NOTE):
+                detail += ": it ran past its Content-Length"
             raise CallFailure("invalid_json_response", detail, status=status)
         if kind != "function":
             return content.value
@@ -132,6 +160,21 @@ class ReplyShaper:
             detail = "The reply must have this call's tool_call_id, and a result"
             raise CallFailure("invalid_function_response", detail, status=status)
         return answer["result"]
+
+
+def _error_texts(value: Json, tested: Collection[str], *, inside: bool = False) -> Iterator[str]:
+    """Text under keys such as `error` and `message`, at the top or where `failWhen` looked."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if _ERROR_KEY.fullmatch(key):
+                yield from _error_texts(item, tested, inside=True)
+            elif key in tested:
+                yield from _error_texts(item, tested)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _error_texts(item, tested, inside=inside)
+    elif inside and isinstance(value, str) and value.strip():
+        yield value
 
 
 @lru_cache(maxsize=256)

@@ -122,6 +122,9 @@ class ToolSpec(Shape):
     save_fields: dict[Name, Expression] = Field(default={}, max_length=100)
     fail_when: Expression = ""
     sensitive_params: tuple[Name, ...] = ()
+    auto_mask: bool = Field(
+        default=True, description="Also masks card numbers, passwords and tokens in the log"
+    )
     log_bodies: bool = True
     requires_confirmation: bool = False
     repeat_window_ms: int = Field(default=30_000, ge=0, le=86_400_000)

@@ -71,7 +71,11 @@ class Sender:
             incoming.close()
         header = incoming.headers.get
         return Reply(
-            incoming.status, bytes(body), header("Content-Type", ""), header("Retry-After", "")
+            incoming.status,
+            bytes(body),
+            header("Content-Type", ""),
+            header("Retry-After", ""),
+            incoming.is_cut,
         )
 
     async def open(

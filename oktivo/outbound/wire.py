@@ -15,13 +15,14 @@ from multidict import CIMultiDict
 
 from oktivo.core.http import PreparedRequest
 from oktivo.outbound.failures import FAILURES, SendError, explain
-from oktivo.outbound.protocol import protocol_of
+from oktivo.outbound.inflating import ACCEPTED, Inflater
+from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 
 # Some endpoints send cookies and policies far past aiohttp's 8 KB.
 _MAX_HEADER_BYTES = 64 * 1024
 # What a socket surely takes in one write.
 _SHORT_BODY_BYTES = 16 * 1024
-_DEFAULT_HEADERS = (("User-Agent", "Oktivo"), *aiohttp.ClientRequest.DEFAULT_HEADERS.items())
+_DEFAULT_HEADERS = (("User-Agent", "Oktivo"), ("Accept", "*/*"), ("Accept-Encoding", ACCEPTED))
 
 
 class IncomingReply:
@@ -30,6 +31,7 @@ class IncomingReply:
     def __init__(
         self,
         connection: Connection,
+        protocol: GuardedProtocol,
         head: RawResponseMessage,
         content: aiohttp.StreamReader,
         answer_by: float,
@@ -42,18 +44,13 @@ class IncomingReply:
         self._answer_by = answer_by
         self._max_bytes = max_bytes
         self._size = 0
+        self._protocol = protocol
+        self._inflater = Inflater(head.compression.lower()) if head.compression else None
 
     async def read_chunk(self) -> bytes:
         """The next piece of the decompressed body, or nothing at its end."""
         try:
-            if self._content.is_eof():
-                chunk = self._content.read_nowait()
-            else:
-                async with asyncio.timeout(self._answer_by - monotonic()):
-                    if self._size:
-                        # aiohttp inflates a piece for each read, and would never let others run.
-                        await asyncio.sleep(0)
-                    chunk = await self._content.readany()
+            chunk = await (self._inflate(self._inflater) if self._inflater else self._receive())
         except FAILURES as error:
             raise explain(error, sent=True, status=self.status) from None
         self._size += len(chunk)
@@ -61,6 +58,27 @@ class IncomingReply:
             detail = f"The endpoint's reply is larger than {self._max_bytes:,} bytes"
             raise SendError("response_too_large", detail, sent=True, status=self.status)
         return chunk
+
+    async def _receive(self) -> bytes:
+        if self._content.is_eof():
+            return self._content.read_nowait()
+        async with asyncio.timeout(self._answer_by - monotonic()):
+            return await self._content.readany()
+
+    async def _inflate(self, inflater: Inflater) -> bytes:
+        if self._size:
+            # A few bytes may inflate for long, and other calls must run meanwhile.
+            await asyncio.sleep(0)
+        while not (piece := inflater.read()):
+            inflater.feed(packed := await self._receive())
+            if not packed:
+                break
+        return piece
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether more came than its `Content-Length` said. Ask once the body is read."""
+        return self._protocol.has_overrun
 
     def close(self) -> None:
         # A connection whose reply was read to the end is back in the pool already.
@@ -79,7 +97,9 @@ async def ask(
     loop, protocol = asyncio.get_running_loop(), protocol_of(connection)
     timer = loop.call_later(answer_by - monotonic(), protocol.set_exception, TimeoutError())
     try:
-        protocol.set_response_params(read_until_eof=True, max_field_size=_MAX_HEADER_BYTES)
+        protocol.set_response_params(
+            read_until_eof=True, auto_decompress=False, max_field_size=_MAX_HEADER_BYTES
+        )
         writer = StreamWriter(protocol, loop)
         await writer.write_headers(f"{request.method} {path} HTTP/1.1", _headers(request, host))
         # Not drained: an endpoint may answer before it has read the whole body.
@@ -93,7 +113,7 @@ async def ask(
     finally:
         timer.cancel()
     content.on_eof(partial(_release, connection, head.code, len(request.body or b"")))
-    return IncomingReply(connection, head, content, answer_by, max_bytes)
+    return IncomingReply(connection, protocol, head, content, answer_by, max_bytes)
 
 
 def _headers(request: PreparedRequest, host: str) -> CIMultiDict[str]:

@@ -27,6 +27,11 @@ def test_a_text_reply_succeeds(read):
     assert read(Answer(body="Accepted"))["result"] == "Accepted"
 
 
+def test_a_text_reply_that_runs_past_its_length_says_that_it_was_cut(read):
+    result = read(Answer(body="Café at 10", headers={"Content-Length": "10"}))["result"]
+    assert result == "Café at 1… [truncated: the reply ran past its Content-Length]"
+
+
 def test_an_empty_reply_succeeds_and_says_so(read):
     result = read(Answer(status=204))
     assert result["success"]

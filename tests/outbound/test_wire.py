@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import ssl
 import struct
+import zlib
 from contextlib import suppress
 from functools import partial
 from socket import SO_LINGER, SOL_SOCKET
@@ -162,6 +163,53 @@ def test_a_long_compressed_body_is_read_though_the_endpoint_closes_at_once(play,
         return await task
 
     assert len(play(scenario).body) == 4_000_000
+
+
+@pytest.mark.parametrize("head", [b"", b"Connection: close\r\n"])
+@pytest.mark.parametrize(
+    ("length", "body", "is_cut"),
+    [(4, "Café", True), (0, "hi", True), (2, "hi\r\n", False), (300_000, "é" * 300_000, True)],
+    ids=["characters counted", "none counted", "a last line end", "long"],
+)
+def test_a_body_that_runs_past_its_length_is_known_to_be_cut(play, head, length, body, is_cut):
+    raw = b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (head, length, body.encode())
+
+    async def scenario(peer):
+        first = await peer.answer(raw)
+        return first.is_cut, (await peer.answer(ok(b"own"), resendable=True)).is_cut
+
+    assert play(scenario) == (is_cut, False)
+
+
+PACKED = gzip.compress(b"one two three")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "packed", "body"),
+    [
+        (b"gzip", PACKED[:-12], None),
+        (b"gzip", PACKED[:-2], None),
+        (b"gzip", PACKED + PACKED[:15], None),
+        (b"deflate", zlib.compress(b"one two three")[:-6], None),
+        (b"br", b"one", None),
+        (b"GZIP", PACKED + PACKED + b"\0", b"one two three" * 2),
+        (b"deflate", zlib.compress(b"one"), b"one"),
+        (b"deflate", zlib.compress(b"one", wbits=-15), b"one"),
+        (b"gzip", b"", b""),
+    ],
+    ids=["cut", "no size", "second cut", "deflate cut", "br", "two", "deflate", "bare", "empty"],
+)
+def test_a_compressed_body_is_read_whole_or_not_at_all(play, encoding, packed, body):
+    async def scenario(peer):
+        task, line = await peer.hear(peer.send())
+        line.write(b"HTTP/1.1 200 OK\r\nContent-Encoding: %s\r\n\r\n%s" % (encoding, packed))
+        line.close()
+        return await task
+
+    if body is None:
+        assert facts(play(scenario)) == ("connection_failed", True, 200)
+    else:
+        assert play(scenario).body == body
 
 
 def test_an_idle_connection_takes_in_no_flood(play):

@@ -17,7 +17,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
-from oktivo.core.redaction import MASK, Redactor, sensitive_redactor
+from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.shape import ForeignId, Line, Name, Shape
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
@@ -90,8 +90,9 @@ def _error_code(report: Report) -> str:
 def _describe(report: Report, tool: CompiledTool) -> JsonObject:
     spec, keeps = tool.spec, tool.spec.log_bodies
     sent, received = _parsed(report.request_body), _parsed(report.response_body)
+    sensitive = tool.sensitive
     hidden = {
-        p.name for p in tool.placeholders if p.is_secret or set(p.path) & {*spec.sensitive_params}
+        p.name for p in tool.placeholders if p.is_secret or any(map(sensitive.covers, p.path))
     }
     hidden_keys = {tool.auth.header_name.lower(), tool.auth.query_name.lower()} | {
         row.key.lower()
@@ -100,7 +101,7 @@ def _describe(report: Report, tool: CompiledTool) -> JsonObject:
     }
 
     def is_hidden(key: str) -> bool:
-        return key.lower() in hidden_keys or names_a_credential(key) or key in spec.sensitive_params
+        return key.lower() in hidden_keys or names_a_credential(key) or sensitive.covers(key)
 
     address, _, query = (report.url or "").partition("?")
     pairs = parse_qsl(query, keep_blank_values=True)
@@ -113,9 +114,16 @@ def _describe(report: Report, tool: CompiledTool) -> JsonObject:
         for text in (value, *value.split()[1:])
     ]
     form = dict(parse_qsl(sent)) if isinstance(sent, str) else None
-    sensitive = sensitive_redactor([sent, form, received, dict(pairs)], spec.sensitive_params)
-    redactor = tool.redactor | Redactor(placed) | sensitive
-    scrub = Scrubber(redactor, spec.sensitive_params)
+    holders = [
+        sent,
+        form,
+        received,
+        address,
+        dict(pairs),
+        [value for _, value in headers],
+        report.error,
+    ]
+    scrub = Scrubber.of(tool.redactor | Redactor(placed), sensitive, holders)
 
     query = "&".join(f"{escape(k)}={MASK if is_hidden(k) else escape(v)}" for k, v in pairs)
     is_url_safe = keeps and "@" not in address and not any(name in spec.full_url for name in hidden)

@@ -17,6 +17,7 @@ from oktivo.core.remote.messages import CallTemplate
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import ErrorCode
+from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 
 
@@ -71,6 +72,15 @@ class CompiledTool:
         encoded = [client_credentials(auth)] if auth.type == "oauth2" else []
         typed = [value for _, value in credentials_in_body(self.spec)]
         return Redactor([*auth.secret_values(), *encoded, *typed])
+
+    @cached_property
+    def sensitive(self) -> Sensitive:
+        return Sensitive(self.spec.sensitive_params, common=self.spec.auto_mask)
+
+    @cached_property
+    def renamed_sensitive(self) -> Sensitive:
+        """The names that `responseFields` gives to sensitive keys."""
+        return Sensitive(self.shaper.renamed(self.sensitive.covers))
 
     @cached_property
     def placeholders(self) -> tuple[Placeholder, ...]:

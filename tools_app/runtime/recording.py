@@ -9,8 +9,9 @@ from oktivo.bulk import new_row
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.redaction import MASK, sensitive_redactor
+from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure, Ending, unknown
+from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.preparing import masked_values
 from tools_app.runtime.run import Run
 
@@ -66,7 +67,7 @@ def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
 
 def describe(run: Run, ending: Ending) -> JsonObject:
     """The call from its arguments to its result, fit to be shown."""
-    scrub = scrubber_for(run)
+    scrub = scrubber_for(run, ending.result)
     response = shown_response(run, scrub)
     is_whole_reply = run.content and ending.result is run.content.value
     arguments, request = _shown_input(run, scrub)
@@ -74,17 +75,34 @@ def describe(run: Run, ending: Ending) -> JsonObject:
         "arguments": arguments,
         "request": request,
         "response": response,
-        "result": response["body"] if response and is_whole_reply else scrub.value(ending.result),
+        "result": response["body"]
+        if response and is_whole_reply
+        else shown_result(run.tool, ending.result, scrub),
         "reason": ending.detail and scrub.line(ending.detail),
     }
 
 
-def scrubber_for(run: Run) -> Scrubber:
-    if not (names := run.tool.spec.sensitive_params):
+def scrubber_for(run: Run, result: Json = None) -> Scrubber:
+    tool, request = run.tool, run.request
+    if not tool.sensitive:
         return Scrubber(run.redactor)
-    reply = run.content.value if run.content else None
-    holders = [_shown_arguments(run), list(run.values.values()), run.tool.spec.fixed_params, reply]
-    return Scrubber(run.redactor | sensitive_redactor(holders, names), names)
+    holders = [
+        _shown_arguments(run),
+        # The user's token and the tool's secrets are masked already.
+        {name: value for name, value in run.user.items() if name not in ("auth_token", "creds")},
+        *(run.values.get(source) for source in ("variable", "saved")),
+        tool.spec.fixed_params,
+        # A template may be the first to call a value `password`.
+        request and [request.url, (request.body or b"").decode(errors="replace")],
+        run.content.value if run.content else result,
+    ]
+    return Scrubber.of(run.redactor, tool.sensitive, holders)
+
+
+def shown_result(tool: CompiledTool, result: Json, scrub: Scrubber) -> Json:
+    if tool.spec.response_fields and tool.renamed_sensitive:
+        result = tool.renamed_sensitive.mask(result)
+    return scrub.value(result)
 
 
 def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
