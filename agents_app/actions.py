@@ -20,6 +20,8 @@ from oktivo.core.dialling import explain_bad_number
 from oktivo.core.errors import Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.redaction import MASK
+from oktivo.core.stored import keep_unread
 from oktivo.core.transfers import TRANSFER_TOOL
 
 
@@ -42,6 +44,12 @@ def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
     fields = {**agent.fields, **changes}
     if isinstance(changes.get("model"), dict):
         fields["model"] = {**(agent.fields["model"] or {}), **changes["model"]}
+    if isinstance(sent := changes.get("variables"), dict):
+        # What a reader was shown can be sent back without losing the secrets that it hides.
+        masked = {
+            name: kept for name, kept in agent.spec.variables.items() if sent.get(name) == MASK
+        }
+        fields["variables"] = {**sent, **masked}
     spec = AgentSpec.parse(fields)
     if spec.transfers and not agent.spec.transfers:
         spec = _offer_transfer(spec, agent.spec)
@@ -59,6 +67,12 @@ def delete_agent(actor: Actor, *, agent_id: str) -> None:
     ApiKey.unscoped.filter(agent_id=agent.id, revoked_at=None).update(revoked_at=agent.deleted_at)
     close_incidents(agent.inline_tools.values("id"))
     record(actor, "agent.deleted", agent.id, agent.name, customer_id=agent.customer_id)
+
+
+def record_erasure(actor: Actor, agent: Agent) -> None:
+    """Without the conversation's id, which may be a caller's number."""
+    event = "conversation.erased"
+    record(actor, event, agent.id, agent.name, customer_id=agent.customer_id, is_cached=False)
 
 
 def create_agent_key(
@@ -86,7 +100,7 @@ def _offer_transfer(spec: AgentSpec, before: AgentSpec) -> AgentSpec:
 
 def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
     before = (agent.spec if agent.fields else AgentSpec.parse({"name": spec.name})).to_json()
-    after = spec.to_json()
+    after = keep_unread(agent.fields, spec.to_json())
     changed = [name for name in after if repr(after[name]) != repr(before[name])]
     if "transfers" in changed:
         _check_transfers(agent, spec)

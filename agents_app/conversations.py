@@ -11,6 +11,7 @@ from agents_app.models import Conversation, Transcript
 from oktivo.bulk import new_row, upsert
 from oktivo.connections.sealing import digest, seal, unseal
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.stored import read_record
 from oktivo.keyed import Select, fetch, select_by_id
 from oktivo.storage import purge
 
@@ -53,7 +54,7 @@ def select_states(keys: Collection[str]) -> Select:
 
 
 def open_state(sealed: str) -> State:
-    return State(**unseal(sealed)) if sealed else State()
+    return read_record(State, unseal(sealed)) if sealed else State()
 
 
 def apply_changes(changes: Sequence[Change]) -> None:

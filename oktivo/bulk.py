@@ -10,7 +10,7 @@ from django.db import connections, models
 from django.db.models.base import ModelState
 
 from oktivo.core.jsonvalue import json_text
-from oktivo.storage import JsonTextField
+from oktivo.storage import JsonTextField, StoredShapeField
 
 M = TypeVar("M", bound=models.Model)
 
@@ -60,6 +60,11 @@ class _Table:
             (index, adapt)
             for index, field in enumerate(fields)
             if (adapt := adapters.get(type(field)))
+        ]
+        self._adapted += [
+            (index, field.get_prep_value)
+            for index, field in enumerate(fields)
+            if isinstance(field, StoredShapeField)
         ]
 
     def read(self, row: models.Model) -> list[Any]:

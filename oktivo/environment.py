@@ -8,7 +8,7 @@ from email.utils import parseaddr
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from environ import Env
 
@@ -66,6 +66,19 @@ def read_public_url() -> str:
         refuse("PUBLIC_URL", f"must be only a scheme, a host and perhaps a port, like {example}")
     # Browsers leave the usual port out of the Origin header.
     return url.removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def read_redis_url() -> str:
+    url = read_url("REDIS_URL", "redis://host:6379/0", "redis", "rediss")
+    if (parts := urlsplit(url)).scheme != "rediss":
+        return url
+    # Left to itself, Celery accepts any certificate.
+    options = {"ssl_cert_reqs": "required", **dict(parse_qsl(parts.query))}
+    level = options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
+    if level not in ("required", "optional", "none"):
+        refuse("REDIS_URL", "must have required, optional or none as its ssl_cert_reqs")
+    options.setdefault("ssl_check_hostname", "false" if level == "none" else "true")
+    return parts._replace(query=urlencode(options)).geturl()
 
 
 def read_email() -> dict[str, Any]:

@@ -36,7 +36,7 @@ if not SECRET_KEY:
 # When there are none, `sealing` keeps its own in the data directory.
 ENCRYPTION_KEYS = env.read_items("ENCRYPTION_KEYS")
 PUBLIC_URL = env.read_public_url()
-REDIS_URL = env.read_url("REDIS_URL", "redis://host:6379/0", "redis", "rediss")
+REDIS_URL = env.read_redis_url()
 INTERNAL_SECRET = env.read_text("INTERNAL_SECRET")
 ALLOWED_TARGETS = env.read_items("ALLOWED_TARGETS")
 ALERT_EMAIL = env.read_address("ALERT_EMAIL")

@@ -11,6 +11,7 @@ from django.db.models import lookups
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
+from oktivo.core.stored import StoredShape
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +46,28 @@ class IContains(lookups.IContains):
         if isinstance(self.rhs, str) and not self.rhs.isascii():
             return lookups.IRegex(self.lhs, re.escape(self.rhs)).as_sql(*args)
         return self.as_sql(*args)
+
+
+class StoredShapeField(JsonTextField):
+    """A shape's fields, which read as this release knows them whichever release stored them."""
+
+    def __init__(self, shape: StoredShape[Any]) -> None:
+        super().__init__(default=dict)
+        self.shape = shape
+
+    def deconstruct(self) -> Any:
+        # A migration must see the JSON as it is, and not as a later release reads it.
+        name, _, args, kwargs = super().deconstruct()
+        return name, "oktivo.storage.JsonTextField", args, kwargs
+
+    def clone(self) -> Any:
+        return JsonTextField(default=dict)
+
+    def from_db_value(self, value: str | None, *_: object) -> Json:
+        return None if value is None else self.shape.read(from_json(value))
+
+    def get_prep_value(self, value: Json) -> str | None:
+        return super().get_prep_value(value and self.shape.write(value))
 
 
 def with_connection(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -12,6 +12,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api import ApiView, operation
 from tools_app.actions.agents import Toolset, describe_local_tool, remove_agent, save_agent
 from tools_app.selectors import list_links, list_tools
+from tools_app.variables import show_variables
 
 
 class AgentBody(Toolset, AgentSpec):
@@ -31,6 +32,7 @@ def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[JsonObject]:
         agent.id: {
             "agentId": agent.id,
             **agent.fields,
+            "variables": show_variables(actor, agent),
             "orgUID": agent.organization_id,
             "customerUID": agent.customer_id,
             "availableToolDetails": [],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+from oktivo.core.stored import read_record
 
 MAX_HISTORY_BYTES = 400_000
 MAX_HISTORY_ENTRIES = 200
@@ -76,7 +77,7 @@ class History:
 
 def read_history(stored: JsonObject, *, since: float) -> History:
     entries = [
-        Entry(**{**entry, "steps": [Step(**step) for step in entry["steps"]]})
+        read_record(Entry, {**entry, "steps": [read_record(Step, step) for step in entry["steps"]]})
         for entry in stored["entries"]
         if entry["at"] >= since
     ]

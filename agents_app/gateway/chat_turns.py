@@ -148,7 +148,7 @@ def _carry_options(lease: Lease, sent: ChatRequest, said: Said) -> Options:
     """An output or an approval goes on under the options of the request that it answers."""
     given = sent.model_dump(mode="json", include=set(Options.model_fields), exclude_none=True)
     lease.history.options = lease.history.options | given if said.is_answer else given
-    return Options.parse(lease.history.options)
+    return Options.model_validate(lease.history.options, extra="ignore")
 
 
 async def _open_access(runtime: Runtime, toolbox: Toolbox, model: ModelChoice) -> Access:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from starlette.responses import Response
 
+from agents_app.actions import record_erasure
 from agents_app.conversations import Change, apply_changes, conversation_key
 from agents_app.gateway.doors import Door, Visit, json_response
 from agents_app.selectors import get_agent
@@ -105,6 +106,7 @@ async def erase_conversation(visit: Visit) -> Response:
     conversation = agent.id, _conversation_id(visit)
     lock = conversation_key(*conversation)
     await visit.runtime.writer.submit(erase_conversations, conversation, lock=lock, durable=True)
+    await visit.runtime.query(record_erasure, visit.actor, agent)
     await visit.runtime.query(finish_erasure)
     return json_response(success(None))
 

@@ -6,13 +6,14 @@ from django.utils import timezone
 from oktivo.accounts.models import Customer, Owned
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
-from oktivo.storage import JsonTextField
+from oktivo.core.stored import STORED_AGENT
+from oktivo.storage import StoredShapeField
 
 
 class Agent(Owned):
     customer = models.ForeignKey(Customer, models.PROTECT, related_name="+")
     name = models.CharField(max_length=200)
-    fields = JsonTextField(default=dict)
+    fields = StoredShapeField(STORED_AGENT)
     model_connection = models.ForeignKey(
         Connection, models.SET_NULL, null=True, related_name="agents"
     )

@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
@@ -21,6 +21,7 @@ from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Shape)
 
 _IN_USE = "$inUse"
 
@@ -36,10 +37,10 @@ class Stored(dict[str, Any]):
         self.needed = needed
 
 
-class StoredShape:
+class StoredShape(Generic[S]):
     """How one shape is stored. `stand_ins` take the place of unreadable required fields."""
 
-    def __init__(self, shape: type[Shape], **stand_ins: str) -> None:
+    def __init__(self, shape: type[S], **stand_ins: str) -> None:
         self._shape, self._stand_ins = shape, stand_ins
 
     @cached_property
@@ -47,12 +48,20 @@ class StoredShape:
         return self._shape.parse(self._stand_ins).to_json()
 
     def write(self, fields: JsonObject) -> JsonObject:
-        in_use = {name for name, value in fields.items() if value != self._defaults.get(name, ...)}
+        in_use = {
+            name for name, usual in self._defaults.items() if fields.get(name, usual) != usual
+        }
         unread = fields.unread if isinstance(fields, Stored) else {}
         return {**fields, **unread, _IN_USE: sorted(in_use | needed_fields(fields))}
 
+    def open(self, subject: str, stored: JsonObject) -> S:
+        """For acting on. Raises `Conflict` if that takes a field that can't be read."""
+        fields = self.read(stored)
+        require_readable(subject, fields)
+        return self._shape.model_validate(fields)
+
     def read(self, stored: JsonObject) -> Stored:
-        fields = {**self._stand_ins, **stored}
+        fields: JsonObject = {**self._stand_ins, **stored}
         in_use = fields.pop(_IN_USE, ())
         unread: JsonObject = {}
         needed: set[str] = set()
@@ -62,6 +71,10 @@ class StoredShape:
                 return Stored(known, unread, frozenset(needed))
             except ValidationError as error:
                 problem = error.errors()[0]
+            if not problem["loc"]:
+                # A rule that spans fields, so none of them can be trusted.
+                needed = stored.keys() - {_IN_USE}
+                return Stored(self._defaults, {n: stored[n] for n in needed}, frozenset(needed))
             name, *inner = problem["loc"]
             name = str(name)
             unread[name] = stored[name]

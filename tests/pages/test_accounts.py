@@ -3,7 +3,9 @@
 import html
 import re
 import socket
+import ssl
 
+import kombu
 import pytest
 from django.core import mail as django_mail
 from django.test import Client
@@ -16,6 +18,7 @@ from oktivo.connections.selectors import list_connections
 from oktivo.console.pages import account
 from oktivo.console.tasks import mail_reset_link
 from oktivo.core.errors import Unavailable
+from oktivo.environment import read_redis_url
 from oktivo.jobs.models import Job
 from tests.browser import Site
 from tests.remote_mcp.scripted import Scripted, add_server
@@ -191,3 +194,37 @@ def test_only_the_import_routes_take_a_large_body(server, agent):
     for named in ("runners", "conversations"):
         assert status("PUT", f"/api/v1/agents/{agent}/{named}/openapi") == 413
     assert status("POST", "/integrations/openapi") == 413
+
+
+def test_only_those_who_may_change_an_agent_see_its_secret_variables(server, tenant, api, site):
+    secret = {"api_key": "hunter2-a", "crm": {"password": "hunter2-b"}, "pass_on": "hunter2-c"}
+    agent = api.add_agent(variables={**secret, "branch": "north"})
+    api.add_tool(ORIGIN, agent, headers=[{"key": "Authorization", "value": "Bearer {{pass_on}}"}])
+    data(api.post(f"/agents/{agent}/versions"))
+    viewer = tenant.add_user("viewer")
+    pages, reader = Site(server, viewer), tenant.key([Scope.AGENTS_READ])
+    for client in (pages, tenant.signed_in(viewer), reader):
+        assert "north" in client.get(f"/agents/{agent}", follow_redirects=True).text
+        for path in ("/agents", f"/agents/{agent}", f"/agents/{agent}/versions"):
+            assert "hunter2" not in client.get(path, follow_redirects=True).text
+    assert "hunter2-a" in site.get(f"/agents/{agent}", follow_redirects=True).text
+    sent_back = data(api.put(f"/agents/{agent}", json=data(reader.get(f"/agents/{agent}"))))
+    assert sent_back["variables"] == {**secret, "branch": "north"}
+
+
+def test_an_erasure_is_audited_without_what_was_erased(api, agent, site):
+    data(api.delete(f"/agents/{agent}/conversations/14155550100"))
+    trail = site.get("/logs/audit?about=conversation").text
+    assert "erased a conversation of" in trail
+    assert "14155550100" not in trail
+
+
+@pytest.mark.parametrize(
+    ("query", "checks"),
+    [("", True), ("?ssl_ca_certs=/etc/ca.pem", True), ("?ssl_cert_reqs=CERT_NONE", False)],
+)
+def test_a_redis_certificate_is_checked_unless_the_url_says_not_to(monkeypatch, query, checks):
+    monkeypatch.setenv("OKTIVO_REDIS_URL", f"rediss://:p%40ss@127.0.0.1:9/0{query}")
+    broker = kombu.Connection(read_redis_url())
+    assert broker.ssl["ssl_cert_reqs"] == (ssl.CERT_REQUIRED if checks else ssl.CERT_NONE)
+    assert (broker.ssl["ssl_check_hostname"], broker.password) == (checks, "p@ss")

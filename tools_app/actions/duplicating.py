@@ -6,6 +6,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.stored import require_readable
 from tools_app.actions.tools import create_tool
 from tools_app.models import Tool
 from tools_app.selectors import can_change, get_tool
@@ -16,6 +17,7 @@ def duplicate_tool(actor: Actor, *, tool_id: str) -> Tool:
     tool = get_tool(actor, tool_id)
     if tool.kind == "mcp":
         raise Invalid("An MCP tool comes from its server, and can't be duplicated")
+    require_readable(tool.name, tool.fields)
     fields = {**tool.fields, "toolName": _free_name(tool), **_copy_credential(actor, tool)}
     if tool.spec.display_name:
         fields["displayName"] = f"{tool.spec.display_name[:190]} (copy)"

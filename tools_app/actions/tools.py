@@ -16,6 +16,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.shape import Shape
+from oktivo.core.stored import keep_unread
 from tools_app.actions.links import check_room, set_assignments
 from tools_app.actions.renaming import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth
@@ -139,7 +140,8 @@ def start_tool(actor: Actor, plan: ToolPlan) -> Tool:
 def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> None:
     """Sets all that a plan decides but the connection, which may still have to be made."""
     spec = plan.spec
-    tool.fields, tool.spec, tool.customer_id = spec.to_json(), spec, plan.customer_id
+    tool.fields = keep_unread(tool.fields, spec.to_json())
+    tool.spec, tool.customer_id = spec, plan.customer_id
     tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
     tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
     tool.warnings = list_warnings(spec, secret_names)
@@ -194,7 +196,7 @@ def revise_switch(actor: Actor, tool: Tool, is_active: bool) -> Revision | None:
     if tool.is_active == is_active:
         return None
     tool.spec = tool.spec.model_copy(update={"is_active": is_active})
-    tool.fields, tool.is_active = tool.spec.to_json(), is_active
+    tool.fields, tool.is_active = keep_unread(tool.fields, tool.spec.to_json()), is_active
     # A deleted tool may have lost its connection, which is not the same as needing none.
     last = get_revision(tool, tool.revision)
     switched = next_revision(actor, tool, "updated", ["isActive"])
