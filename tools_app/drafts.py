@@ -16,6 +16,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.literals import move_credentials
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, implied_defaults, method_of
+from oktivo.core.stored import read_record
 from tools_app.credentials import credential_of
 from tools_app.models import Draft, Tool
 from tools_app.planning import ToolPlan, plan_tool
@@ -174,7 +175,7 @@ def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
 def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
     """Of the latest few, those that hold some work."""
     latest = _list_drafts(actor).order_by("-expires_at")[:20]
-    drafts = [ToolDraft(**unseal(each.sealed_state)) for each in latest]
+    drafts = [read_record(ToolDraft, unseal(each.sealed_state)) for each in latest]
     edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
     usable = {"", *edited.values_list("id", flat=True)}
     return [draft for draft in drafts if draft.tool_id in usable and draft.has_work]
@@ -218,7 +219,7 @@ def _list_drafts(actor: Actor) -> QuerySet[Draft]:
 
 
 def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
-    return ToolDraft(**unseal(found(drafts, draft_id, "Draft").sealed_state))
+    return read_record(ToolDraft, unseal(found(drafts, draft_id, "Draft").sealed_state))
 
 
 def _columns(draft: ToolDraft) -> JsonObject:

@@ -14,12 +14,13 @@ from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.request import RequestTemplate
 from oktivo.core.shape import Shape
+from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
-from tools_app.history import Change, changed_names, compare_revisions, list_changes, looks_secret
+from tools_app.history import Change, changed_names, compare_revisions, list_changes
 from tools_app.models import Revision, Tool, Version
 from tools_app.selectors import is_organization_wide, resolve_tools
+from tools_app.variables import secret_variables
 
 # In place of a version's number: the agent as it now is, whatever is pinned.
 LIVE = 0
@@ -29,6 +30,7 @@ _FROZEN = (
     *("instructions", "variables", "timeZone", "language", "voice"),
     *("allowToolUse", "availableTools", "transfers"),
 )
+_NOT_ABOUT_TOOLS = {"name", "description", "instructions", "voice", "model", "transfers"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,8 @@ class Lineup:
     tools: Sequence[Tool]
     # The ids of a version's tools whose connection is gone, and which so can't be sent.
     stranded: Collection[str] = ()
+    # The agent's fields that this release can't read, and that may guard its tools.
+    unreadable: frozenset[str] = frozenset()
 
 
 class ToolDifference(Shape):
@@ -106,36 +110,31 @@ def current_revisions(tools: Sequence[Tool]) -> QuerySet[Revision]:
 
 def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
     """The fields that a version keeps. A variable that is secret or sensitive stays live."""
-    credentials = {
-        placeholder.path[0]
-        for tool in tools
-        if agent.spec.variables and tool.spec.base_url
-        for placeholder in RequestTemplate(tool.spec).sent_as_credentials
-        if placeholder.source == "variable"
-    }
-    credentials.update(name for tool in tools for name in tool.spec.sensitive_params)
-    variables = {
-        name: value
-        for name, value in agent.spec.variables.items()
-        if name not in credentials and not looks_secret(name, value)
-    }
-    return {**{name: agent.fields[name] for name in _FROZEN}, "variables": variables}
+    secret = secret_variables(agent, tools)
+    variables = {name: value for name, value in agent.spec.variables.items() if name not in secret}
+    return keep_unread(agent.fields, {**_frozen(agent.fields), "variables": variables})
+
+
+def _frozen(fields: JsonObject) -> JsonObject:
+    return {name: fields[name] for name in _FROZEN}
 
 
 def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
     """That version or `LIVE`. Given neither, the pinned one or else the live agent."""
     number = agent.live_version if number is None else number
+    unreadable = needed_fields(agent.fields) - _NOT_ABOUT_TOOLS
     if number is None or number == LIVE:
-        return Lineup(None, agent.spec, resolve_tools(agent))
+        return Lineup(None, agent.spec, resolve_tools(agent), unreadable=unreadable)
     version = get_version(agent, number)
     live = {
         "variables": {**agent.spec.variables, **version.fields["variables"]},
         "allowToolUse": agent.spec.allow_tool_use and version.fields["allowToolUse"],
     }
-    spec = AgentSpec.model_validate({**agent.fields, **version.fields, **live})
+    spec = AgentSpec.model_validate({**agent.fields, **_frozen(version.fields), **live})
     if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
         return Lineup(number, spec, [])
-    return Lineup(number, spec, *_thaw_tools(version, agent.customer_id))
+    unreadable |= needed_fields(version.fields) - _NOT_ABOUT_TOOLS
+    return Lineup(number, spec, *_thaw_tools(version, agent.customer_id), unreadable=unreadable)
 
 
 def _thaw_tools(version: Version, customer_id: str) -> tuple[list[Tool], set[str]]:

@@ -26,6 +26,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.shape import Shape
+from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.jobs.actions import enqueue, report_progress
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.selectors import latest_job
@@ -211,6 +212,8 @@ def _find_obstacle(group: _Group, originals: list[Tool], is_taken: bool, most_to
         return NAME_TAKEN
     if {tool.name for tool in originals} != {group.name}:
         return "Its tools were renamed, switched off or deleted during the run"
+    if names := frozenset[str]().union(*(needed_fields(tool.fields) for tool in originals)):
+        return explain_unreadable(group.name, names)
     if len(originals) > 1:
         first, *others = map(_definition, originals)
         if differing := {name for other in others for name in first if first[name] != other[name]}:

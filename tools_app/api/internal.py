@@ -13,7 +13,7 @@ from tools_app.actions.reports import Report, log_report
 from tools_app.actions.sharing import MigrationStatus, migration_status, start_migration
 from tools_app.api.shapes import present_tool
 from tools_app.models import Tool
-from tools_app.runtime.toolbox import transfer_tool
+from tools_app.runtime.toolbox import compile_tool, transfer_tool
 from tools_app.versions import resolve_lineup
 
 
@@ -32,7 +32,10 @@ class AgentToolsView(ApiView):
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
         lineup = resolve_lineup(agent)
-        tools = {t.name: _with_secrets(t) for t in lineup.tools if t.id not in lineup.stranded}
+        usable = (
+            [] if lineup.unreadable else [t for t in lineup.tools if t.id not in lineup.stranded]
+        )
+        tools = {t.name: _with_secrets(t) for t in usable if not compile_tool(t, agent).fault}
         if built_in := transfer_tool(agent, lineup.agent):
             transfer = {
                 "toolId": built_in.id,

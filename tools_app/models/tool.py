@@ -8,7 +8,8 @@ from agents_app.models import Agent
 from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
 from oktivo.core.spec import ToolSpec
-from oktivo.storage import JsonTextField
+from oktivo.core.stored import STORED_TOOL
+from oktivo.storage import JsonTextField, StoredShapeField
 from tools_app.models.mcp_server import McpServer
 
 SIGNED_KINDS = ("webhook", "function")
@@ -26,7 +27,7 @@ class Tool(Owned):
     is_saved_by_member = models.BooleanField(default=False)
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
     # The `ToolSpec`. The six columns after it are copies, to filter and constrain by.
-    fields = JsonTextField(default=dict)
+    fields = StoredShapeField(STORED_TOOL)
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=10)
     is_active = models.BooleanField(default=True)
@@ -99,7 +100,7 @@ class Revision(Row):
     # created, updated, deleted or restored
     event = models.CharField(max_length=10)
     actor_label = models.CharField(max_length=254)
-    fields = JsonTextField(default=dict)
+    fields = StoredShapeField(STORED_TOOL)
     customer_id = models.CharField(max_length=40, null=True)
     is_open_to_all = models.BooleanField(default=False)
     is_saved_by_member = models.BooleanField(default=False)

@@ -2,7 +2,8 @@ from django.db import models
 
 from agents_app.models import Agent
 from oktivo.accounts.models import Row
-from oktivo.storage import JsonTextField
+from oktivo.core.stored import STORED_AGENT
+from oktivo.storage import JsonTextField, StoredShapeField
 from tools_app.models.tool import Revision, Tool
 
 
@@ -12,8 +13,8 @@ class Version(Row):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     actor_label = models.CharField(max_length=254)
-    # Those of the agent's own fields that a version freezes.
-    fields = JsonTextField(default=dict)
+    # Those of the agent's own fields that a version freezes. The rest read as their defaults.
+    fields = StoredShapeField(STORED_AGENT)
     revisions = models.ManyToManyField(Revision, related_name="versions")
     is_published_by_member = models.BooleanField(default=False)
     # Those of its tools that an admin has since taken from the agent's customer.

@@ -29,7 +29,7 @@ _SCOPES = {
     ),
     Scope.AGENTS_READ: "See customers, and agents with their settings, tools and versions",
     Scope.AGENTS_WRITE: (
-        "Add, change, publish and delete agents, and link tools to them. "
+        "Add, change, publish and delete agents, and link tools to them. See secret variables. "
         "Store and delete end users' credentials"
     ),
     Scope.LOGS_READ: "See call logs, with what callers said and what tools answered",
@@ -43,7 +43,7 @@ class KeyForm(Form):
         choices=[(scope.value, described(scope, text)) for scope, text in _SCOPES.items()],
         initial=[Scope.INVOKE],
         error_messages={"required": "Choose at least one scope"},
-        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+        widget=forms.CheckboxSelectMultiple({"class": "checks whole-list"}),
     )
 
 

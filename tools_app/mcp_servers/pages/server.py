@@ -91,7 +91,7 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
     pending, is_theirs = describe_sync(server), actor.can_change(server.customer_id)
     return {
         "server": server,
-        "auth_type": AUTH_TYPES[own_auth(server)["type"]],
+        "auth_type": AUTH_TYPES.get(own_auth(server)["type"], "Unknown"),
         "can_test": Scope.TOOLS_WRITE in actor.scopes,
         "can_change": Scope.TOOLS_WRITE in actor.scopes and is_theirs,
         "rows": [
