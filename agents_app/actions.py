@@ -106,6 +106,7 @@ def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
         _check_transfers(agent, spec)
     if "toolCallbackUrl" in changed and spec.tool_callback_url:
         _check_callback(spec.tool_callback_url)
+        agent.is_callback_set_by_member = bool(actor.customer_id)
     if "model" in changed:
         _attach_model(actor, agent, spec)
     agent.name, agent.fields, agent.spec, agent.updated_at = spec.name, after, spec, timezone.now()

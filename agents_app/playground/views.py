@@ -31,8 +31,11 @@ _VERSIONS_OFFERED = 20
 def show_playground(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     agents = name_agents(list_agents(actor))
-    if not (agent_id := request.GET.get("agent") or next(iter(agents), "")):
-        return render(request, "playground/playground.html")
+    # Its calls are real, so which customer they are for is never guessed.
+    spans_customers = list_agents(actor).values("customer").distinct().count() > 1
+    usual = "" if spans_customers else next(iter(agents), "")
+    if not (agent_id := request.GET.get("agent") or usual):
+        return render(request, "playground/playground.html", {"agents": agents})
     toolbox = _open_toolbox(actor, agent_id, read_version(request))
     conversation_id = new_id("cnv")
     context = {

@@ -17,7 +17,7 @@ def connection(api, endpoint):
 
 
 def test_a_member_links_and_tests_a_shared_tool_but_cannot_change_it(api, editor, agent, endpoint):
-    tool = api.add_tool(endpoint.url)
+    tool = api.add_tool(endpoint.url, openToAll=True)
     route = f"/shared-tools/{tool['toolId']}"
     data(editor.post(f"/agents/{agent}/linked-tools", json={"toolId": tool["toolId"]}))
     assert editor.post(f"{route}/test", json={}).json()["success"]
@@ -45,7 +45,7 @@ def test_what_a_member_makes_stays_theirs_until_an_admin_shares_it(api, tenant, 
     route = f"/shared-tools/{editor.add_tool(endpoint.url)['toolId']}"
     assert neighbour.get(route).status_code == 404
     assert editor.patch(route, json={"customerUID": None}).status_code == 403
-    data(api.patch(route, json={"customerUID": None}))
+    data(api.patch(route, json={"customerUID": None, "openToAll": True}))
     assert neighbour.get(route).status_code == 200
 
 

@@ -15,7 +15,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.shape import Name, Shape, without
-from tools_app.actions.links import check_room, set_links
+from tools_app.actions.links import check_room, pass_on_links, set_links
 from tools_app.actions.tools import retire, save_new_tools, save_plan
 from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
@@ -61,7 +61,9 @@ def save_agent(
 def remove_agent(actor: Actor, *, agent_id: str) -> None:
     agent = get_agent(actor, agent_id)
     delete_agent(actor, agent_id=agent_id)
+    links = list(agent.links.select_related("tool"))
     agent.links.all().delete()
+    pass_on_links(links)
     retire(actor, list(agent.inline_tools.filter(deleted_at=None)))
 
 

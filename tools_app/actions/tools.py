@@ -17,7 +17,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.shape import Shape
 from oktivo.core.stored import keep_unread
-from tools_app.actions.links import check_room, set_assignments
+from tools_app.actions.links import check_room, close_tool, set_assignments
 from tools_app.actions.renaming import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth
 from tools_app.history import changed_names, get_revision
@@ -105,8 +105,10 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
     while tools:
         links = Link.unscoped.filter(tool__in=tools)
         deletions = {tool.id: next_revision(actor, tool, "deleted") for tool in tools}
-        for tool_id, agent_id in links.values_list("tool_id", "agent_id"):
-            deletions[tool_id].unlinked_agent_ids.append(agent_id)
+        for link in links:
+            deletions[link.tool_id].unlinked_agent_ids.append(link.agent_id)
+            if link.is_self_service:
+                deletions[link.tool_id].self_service_agent_ids.append(link.agent_id)
         links.delete()
         for tool in tools:
             tool.deleted_at = now
@@ -134,6 +136,7 @@ def start_tool(actor: Actor, plan: ToolPlan) -> Tool:
         organization_id=actor.organization_id,
         agent=plan.agent,
         user_id=actor.user_id,
+        is_saved_by_member=bool(actor.customer_id),
     )
 
 
@@ -143,6 +146,8 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
     tool.fields = keep_unread(tool.fields, spec.to_json())
     tool.spec, tool.customer_id = spec, plan.customer_id
     tool.name, tool.kind, tool.is_active = spec.tool_name, spec.kind, spec.is_active
+    is_open = tool.is_open_to_all if plan.is_open_to_all is None else plan.is_open_to_all
+    tool.is_open_to_all = is_open and plan.customer_id is None
     tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
     tool.warnings = list_warnings(spec, secret_names)
     if plan.agent:
@@ -163,13 +168,19 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     tools = [revision.tool for revision in made]
     close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active])
     record_all(actor, [_describe(actor, revision) for revision in made])
+    for revision in made:
+        if "customerUID" in revision.changed and revision.customer_id:
+            # Its new owner's links no longer rest on anyone else's.
+            revision.tool.links.update(is_self_service=False)
+        if "openToAll" in revision.changed and not revision.is_open_to_all:
+            close_tool(actor, revision.tool)
 
 
 def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | None:
     """Changes the tool in memory, if the plan does. Its own credential and its agents are saved."""
     spec = plan.spec
     credential_before = open_credential(tool)
-    before = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
+    before = _comparable(tool)
     if plan.credential != credential_before or not (
         tool.fields and spec.sends_the_same_as(tool.spec) and spec.mock == tool.spec.mock
     ):
@@ -183,12 +194,12 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
         follow_rename(actor, tool, spec.tool_name)
     apply_plan(tool, plan, plan.credential.auth.secrets if plan.credential else ())
 
-    after = {**tool.fields, "customerUID": tool.customer_id, "auth": tool.connection_id}
-    changed = changed_names(before, after)
+    changed = changed_names(before, _comparable(tool))
     if plan.credential != credential_before and "auth" not in changed:
         changed.append("auth")
     if not changed and event == "updated":
         return None
+    tool.is_saved_by_member = bool(actor.customer_id)
     return next_revision(actor, tool, event, changed if tool.revision else ())
 
 
@@ -219,6 +230,8 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
         actor_label=actor.label,
         fields=tool.fields,
         customer_id=tool.customer_id,
+        is_open_to_all=tool.is_open_to_all,
+        is_saved_by_member=tool.is_saved_by_member,
         origin=split_url(base_url)[0] if base_url else "",
         changed=list(changed),
     )
@@ -241,6 +254,11 @@ def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
     others = Link.unscoped.filter(tool__in=moved).exclude(agent__customer_id=customer_id)
     if names := ", ".join(others.values_list("agent__name", flat=True).distinct()):
         raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
+
+
+def _comparable(tool: Tool) -> JsonObject:
+    reach = {"customerUID": tool.customer_id, "openToAll": tool.is_open_to_all}
+    return {**tool.fields, **reach, "auth": tool.connection_id}
 
 
 def _check_names(tool: Tool, names: Sequence[str]) -> None:

@@ -30,6 +30,8 @@ class CompiledTool:
     credential: Credential | None = None
     # Where the agent has its local tools answered, if it does.
     callback_url: str = ""
+    # Whether the calling customer's secret signs it, in place of the organization's.
+    signs_as_customer: bool = False
     # Answers a tool that is built into Oktivo.
     built_in: Callable[[JsonObject], Json] | None = None
     # Why every call of it fails, if it can't be run at all.

@@ -10,7 +10,7 @@ from agents_app.selectors import list_agents
 from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import create_key, revoke_key
 from oktivo.accounts.selectors import list_keys
-from oktivo.console.pages.presenting import customer_choices, finish, show_form
+from oktivo.console.pages.presenting import OwnerField, customer_choices, finish, show_form
 from oktivo.web.forms import Form, described, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
 
@@ -60,9 +60,10 @@ def show_keys(request: ActorRequest) -> HttpResponse:
 def add_key(request: ActorRequest) -> HttpResponse:
     actor, form = request.actor, KeyForm(posted(request))
     agents = name_agents(list_agents(actor))
-    groups = [("One customer", customer_choices(actor)), ("One agent", list(agents.items()))]
-    form.fields["limit"] = forms.ChoiceField(
-        label="Works for", required=False, choices=[("", "The whole organization"), *groups]
+    customers = customer_choices(actor)
+    groups = [("One customer", customers), ("One agent", list(agents.items()))]
+    form.fields["limit"] = OwnerField(
+        "Works for", "The whole organization", groups, must_choose=len(customers) > 1
     )
     if form.is_valid():
         name, scopes, limit = (form.cleaned_data[field] for field in ("name", "scopes", "limit"))

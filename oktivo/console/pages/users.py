@@ -44,8 +44,9 @@ class UserForm(EditForm):
 
     def __init__(self, request: ActorRequest, **kwargs: Any) -> None:
         super().__init__(posted(request), **kwargs)
+        customers = customer_choices(request.actor)
         self.fields["customer"] = forms.ChoiceField(
-            choices=customer_choices(request.actor),
+            choices=[("", "Choose a customer"), *customers] if customers[1:] else customers,
             required=False,
             help_text="For an editor or a viewer.",
         )
