@@ -1,10 +1,13 @@
 """A real Chromium, and a plain client, signed in to the pages of the shared server."""
 
 import asyncio
+import html
 import os
 import re
 import shutil
+from collections import defaultdict
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urljoin, urlsplit
 
 import httpx
 import pytest
@@ -74,6 +77,23 @@ def assert_queries_dont_grow(user, path, add_row):
             client.get(path)
         counts.append(len(queries))
     assert 0 < counts[1] <= counts[0], [query["sql"] for query in queries]
+
+
+def follow_links(site, *starts, within=""):
+    """Opens each path once for each set of query names. Gives the text seen at each path."""
+    waiting, seen, texts = list(starts), set(), defaultdict(str)
+    while waiting:
+        url = urlsplit(address := waiting.pop())
+        if (key := (url.path, *sorted(parse_qs(url.query)))) in seen:
+            continue
+        seen.add(key)
+        response = site.get(address, follow_redirects=True)
+        assert response.status_code == 200, address
+        texts[url.path] += response.text
+        for link in re.findall(r'(?:<a [^>]*?href|hx-get)="([/?][^"]*)"', response.text):
+            if re.match(within, link := urljoin(address, html.unescape(link))):
+                waiting.append(link)
+    return texts
 
 
 def expect_toast(page, text):

@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from pydantic.alias_generators import to_snake
 
+from agents_app.selectors import list_agents
 from logs_app.pages.tabs import present_tabs
 from oktivo.accounts.access import Scope
 from oktivo.accounts.models import AuditEntry
@@ -14,6 +15,7 @@ from oktivo.accounts.selectors import list_audit_entries
 from oktivo.console.pages.presenting import FEATURES
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.web.pages import ActorRequest, page
+from oktivo.web.queries import refuse_unknown_filters
 
 _ROWS = 50
 _SUBJECTS = {
@@ -60,6 +62,7 @@ _FIELDS = {"auth": "credential", "customerUID": "customer", "isActive": "on or o
 
 @page(Scope.LOGS_READ)
 def show_audit(request: ActorRequest) -> HttpResponse:
+    refuse_unknown_filters(request.GET, ("q", "about", "after"))
     entries = list_audit_entries(request.actor).order_by("-id")
     if q := request.GET.get("q", "").strip()[:200]:
         named = Q(subject_name__icontains=q) | Q(actor_label__icontains=q)
@@ -69,8 +72,12 @@ def show_audit(request: ActorRequest) -> HttpResponse:
     if after := request.GET.get("after"):
         entries = entries.filter(id__lt=after)
     found = list(entries[: _ROWS + 1])
+    named_ids = [entry.subject_id for entry in found]
+    agent_ids = set(
+        list_agents(request.actor).filter(id__in=named_ids).values_list("id", flat=True)
+    )
     context = {
-        "rows": [_present_entry(entry) for entry in found[:_ROWS]],
+        "rows": [_present_entry(entry, agent_ids) for entry in found[:_ROWS]],
         "next": found[_ROWS - 1].id if len(found) > _ROWS else None,
         "subjects": _SUBJECTS,
     }
@@ -78,12 +85,13 @@ def show_audit(request: ActorRequest) -> HttpResponse:
     return render(request, f"logs/audit.html{part}", context | present_tabs(request, "audit"))
 
 
-def _present_entry(entry: AuditEntry) -> dict[str, Any]:
+def _present_entry(entry: AuditEntry, agent_ids: set[str]) -> dict[str, Any]:
     noun, _, verb = entry.action.partition(".")
     plain = f"{verb} the {noun} {{}}".replace("_", " ").replace("mcp", "MCP")
     halves = _SENTENCES.get(entry.action, plain).split("{}")
     before, after = (half.format_map(entry.details) for half in halves)
-    link = "" if entry.action == "agent.deleted" else _LINKS.get(noun, "")
+    # A deleted agent has no page.
+    link = "" if noun == "agent" and entry.subject_id not in agent_ids else _LINKS.get(noun, "")
     return {
         "entry": entry,
         "before": before,

@@ -1,10 +1,7 @@
 """Every page that a link leads to opens, whatever kinds of call the log holds."""
 
-import html
-import re
-from urllib.parse import parse_qs, urljoin, urlsplit
 
-from tests.browser import Site
+from tests.browser import Site, follow_links
 from tests.remote_mcp.scripted import Scripted, add_server
 from tests.tenants import INTERNAL, data, schema
 
@@ -59,22 +56,6 @@ def make_every_kind_of_call(api, endpoint, remote):
     return agent
 
 
-def follow_links(site, *starts, within=""):
-    """Opens each path once for each set of query names. Gives the paths that it opened."""
-    waiting, seen = list(starts), set()
-    while waiting:
-        url = urlsplit(address := waiting.pop())
-        if (key := (url.path, *sorted(parse_qs(url.query)))) in seen:
-            continue
-        seen.add(key)
-        response = site.get(address, follow_redirects=True)
-        assert response.status_code == 200, address
-        for link in re.findall(r'(?:<a [^>]*?href|hx-get)="([/?][^"]*)"', response.text):
-            if re.match(within, link := urljoin(address, html.unescape(link))):
-                waiting.append(link)
-    return {path for path, *_ in seen}
-
-
 def test_every_page_opens_over_every_kind_of_call(server, tenant, site, api, endpoint):
     with Scripted() as remote:
         agent = make_every_kind_of_call(api, endpoint, remote)
@@ -84,8 +65,8 @@ def test_every_page_opens_over_every_kind_of_call(server, tenant, site, api, end
 
     # Editors and the playground's forms show no calls.
     opened = follow_links(site, "/", within=r"(?!/api/|/playground/|/tools/(edit|new|\w+/))")
-    assert {f"/logs/{log['logId']}" for log in logs} <= opened
-    assert {f"/agents/{agent}/analysis", "/logs/figures", "/logs/attention"} <= opened
+    assert {f"/logs/{log['logId']}" for log in logs} <= opened.keys()
+    assert {f"/agents/{agent}/analysis", "/logs/figures", "/logs/attention"} <= opened.keys()
     with Site(server, tenant.add_user("viewer")) as viewer:
         for path in ("/", "/logs?type=all", "/logs/attention", f"/logs/figures?agentId={agent}"):
             assert viewer.get(path).status_code == 200, path

@@ -20,6 +20,10 @@ from oktivo.core.results import ErrorCode
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 
+# Held and unknown calls keep their tool's fingerprint through an upgrade. So a field that is new
+# since the first release belongs here, and enters a fingerprint only when it isn't at its default.
+_ADDED_FIELDS = ("auto_mask",)
+
 
 # Compared by identity: an edit or a passed test makes a new one.
 @dataclass(frozen=True, eq=False)
@@ -121,4 +125,10 @@ class CompiledTool:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.id, self.wire_spec.to_json(), self.auth.whole())
+        spec = self.wire_spec
+        unused = {
+            name
+            for name in _ADDED_FIELDS
+            if getattr(spec, name) == ToolSpec.model_fields[name].default
+        }
+        return digest(self.id, spec.model_dump(mode="json", exclude=unused), self.auth.whole())
