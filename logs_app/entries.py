@@ -18,7 +18,7 @@ from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
 from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor
-from oktivo.core.sensitive import Sensitive
+from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.storage import purge
 
 _ESCAPED_MASK = escape(MASK)
@@ -44,9 +44,9 @@ class Scrubber:
     @classmethod
     def of(cls, secrets: Redactor, sensitive: Sensitive, holders: Json) -> Self:
         """`holders` has every part of the call in which a sensitive value may first be seen."""
-        if not sensitive.may_be_in(holders):
+        if not (values := sensitive.values_in(holders)):
             return cls(secrets)
-        return cls(secrets | sensitive.redactor(holders), sensitive)
+        return cls(secrets | redactor_of(values), sensitive)
 
     def value(self, value: Json) -> Json:
         if isinstance(value, str):

@@ -8,6 +8,9 @@ _LONGEST_CARD = 19
 # Grouped in any way, since a transcript may space every digit. Decimals are left alone.
 _DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:[ +-]?[0-9]){{{SHORTEST_CARD - 1},}}")
 _GROUP = re.compile(r"[0-9]+")
+# Anything longer is a table, whose neighbouring numbers would often pass for a card.
+_LONGEST_RUN = 200
+_UNBROKEN = re.compile(rf"[0-9]{{{SHORTEST_CARD},}}")
 _ISSUED = re.compile(
     r"4\d{15}(\d{3})?"  # Visa
     r"|(5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"  # Mastercard
@@ -23,8 +26,11 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 def find_cards(text: str) -> Iterator[str]:
     """Each as it is written, even when its expiry date or its code follows it."""
     for run in _DIGITS.finditer(text):
-        groups = list(_GROUP.finditer(text, *run.span()))
+        group = _GROUP if len(run[0]) <= _LONGEST_RUN else _UNBROKEN
+        groups = list(group.finditer(text, *run.span()))
         for index, first in enumerate(groups):
+            if first[0][0] not in "23456":
+                continue
             number = ""
             for last in groups[index : index + _LONGEST_CARD]:
                 number += last[0]

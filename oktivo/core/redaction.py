@@ -64,7 +64,8 @@ class Redactor:
         return [each for each in spellings if all(map(holds, self._spellings[each]))]
 
     def _mask(self, spellings: Collection[str], text: str) -> str:
-        spans = list(self._find_phrases(text)) if self._phrases else []
+        may_hold_phrase = self._phrases and not self._phrases.keys().isdisjoint(_WORD.findall(text))
+        spans = list(self._find_phrases(text)) if may_hold_phrase else []
         if spellings and (suspects := self._suspects(text, spellings)):
             spans += find_escaped(text, partial(_find, suspects))
         if not spans:

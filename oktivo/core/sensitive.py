@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from string import ascii_lowercase, digits
+from typing import Literal
 from urllib.parse import unquote_plus
 
 from pydantic_core import from_json
@@ -11,6 +12,8 @@ from pydantic_core import from_json
 from oktivo.core.cards import SHORTEST_CARD, find_cards
 from oktivo.core.jsonvalue import Json, as_text, json_text
 from oktivo.core.redaction import MASK, Redactor
+
+Cover = Literal["", "named", "common"]
 
 # In a log, mangling a stray match costs little, and a card's code is only three digits.
 _SHORTEST_SOUGHT = 3
@@ -63,16 +66,7 @@ class Sensitive:
         return re.compile(b"|".join(map(re.escape, self._clues)) or b"(?!)")
 
     def covers(self, name: str) -> bool:
-        return self._is_named(name) or self._is_common(name)
-
-    def may_be_in(self, value: Json) -> bool:
-        """Far cheaper than a walk, and rules out nearly every call."""
-        if not self:
-            return False
-        folded = _fold(as_text(value))
-        if self._common and b"0" * SHORTEST_CARD in folded.translate(_DIGITS_ALIKE):
-            return True
-        return any(map(folded.__contains__, self._clues))
+        return bool(self._why_covered(name))
 
     def mask(self, value: Json) -> Json:
         """Masks by position: the values of these keys, at any depth, and in JSON text too."""
@@ -89,25 +83,29 @@ class Sensitive:
         return value
 
     def redactor(self, holders: Json) -> Redactor:
-        """Finds these values where they recur under no key, as in a URL or a sentence."""
+        return redactor_of(self.values_in(holders))
+
+    def values_in(self, holders: Json) -> list[str]:
+        """The text of each sensitive value. With none, `mask` has nothing to do either."""
         found: list[str] = []
-        self._collect(holders, found, inside=False)
-        if self._common:
-            # Line breaks and the like are escaped here, so no number runs into the next.
-            found += find_cards(json_text(holders))
-        return Redactor([each for each in found if each != MASK], shortest=_SHORTEST_SOUGHT)
+        # A look at the text is far cheaper than a walk, and rules out nearly every call.
+        text = json_text(holders) if self else ""
+        folded = _fold(text)
+        if any(map(folded.__contains__, self._clues)):
+            self._collect(holders, found, inside=False)
+        if self._common and b"0" * SHORTEST_CARD in folded.translate(_DIGITS_ALIKE):
+            found += find_cards(text)
+        return found
 
-    def _is_named(self, name: str) -> bool:
-        return _fold_name(name) in self._names
-
-    def _is_common(self, name: str) -> bool:
-        return self._common and _is_common(_fold_name(name))
+    def _why_covered(self, name: str) -> Cover:
+        # Keys come from endpoints, so only short ones are remembered.
+        judge = _judge_cached if len(name) <= 64 else _judge
+        return judge(name, self._names, self._common)
 
     def _hides(self, key: str, value: Json) -> bool:
-        if value is None:
-            return False
+        cover = self._why_covered(key)
         # `has_password: true` tells nothing.
-        return self._is_named(key) or (self._is_common(key) and not isinstance(value, bool))
+        return bool(cover) and value is not None and (cover == "named" or type(value) is not bool)
 
     def _collect(self, value: Json, found: list[str], *, inside: bool) -> None:
         if isinstance(value, dict):
@@ -117,8 +115,7 @@ class Sensitive:
             for item in value:
                 self._collect(item, found, inside=inside)
         elif inside:
-            if value is not None and not isinstance(value, bool):
-                found.append(as_text(value))
+            found.append("" if value is None or isinstance(value, bool) else as_text(value))
         elif isinstance(value, str) and self._any_clue.search(_fold(value)):
             if (inner := _json_in(value)) is None:
                 found += self._labelled_values(value)
@@ -136,21 +133,24 @@ class Sensitive:
                 place, value = match.end(), match[match.lastindex or 0].strip()
                 # "Invalid token: it has expired" gives a reason, and no token.
                 is_prose = match.re is _VALUE_AFTER[":"] and value.replace(" ", "").isalpha()
-                if self._is_named(name) or not is_prose:
+                if self._why_covered(name) == "named" or not is_prose:
                     yield from (value, unquote_plus(value)) if sign == "=" else (value,)
 
 
-@lru_cache(maxsize=4096)
-def _fold_short(name: str) -> bytes:
-    return _fold(name)
+def redactor_of(values: Iterable[str]) -> Redactor:
+    """Finds sensitive values where they recur under no key, as in a URL or a sentence."""
+    return Redactor([each for each in values if each != MASK], shortest=_SHORTEST_SOUGHT)
 
 
-def _fold_name(name: str) -> bytes:
-    return _fold_short(name) if len(name) <= 64 else _fold(name)
+def _judge(name: str, names: frozenset[bytes], common: bool) -> Cover:
+    folded = _fold(name)
+    if folded in names:
+        return "named"
+    is_common = common and (folded in _COMMON_NAMES or folded.endswith(_COMMON_ENDINGS))
+    return "common" if is_common else ""
 
 
-def _is_common(folded: bytes) -> bool:
-    return folded in _COMMON_NAMES or folded.endswith(_COMMON_ENDINGS)
+_judge_cached = lru_cache(maxsize=8192)(_judge)
 
 
 def _json_in(text: str) -> Json:

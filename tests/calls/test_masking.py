@@ -1,9 +1,12 @@
 """Callers' data reaches the endpoint and the model, and stays out of the log."""
 
+import re
+
 import pytest
 
 from tests.endpoint import Answer
 from tests.tenants import INTERNAL, Api, data, schema
+from tests.wizard.test_rules import Wizard
 
 CARD = "4242 4242 4242 4242"
 PAYMENT = {"card_number": "5555555555554444", "cvv": "Q73", "password": "open sesame"}
@@ -32,6 +35,18 @@ def test_cards_passwords_and_tokens_are_masked_unless_the_tool_opts_out(
     assert "at-91Zq" in str(result["result"])
     assert [each in logs(api) for each in PRIVATE] == [not auto_mask] * len(PRIVATE)
     assert "Or use" in api.log(result)["arguments"]["note"]
+
+
+def test_the_wizard_masks_by_default_and_offers_to_opt_out(site, api, endpoint):
+    tool = api.add_tool(endpoint.url)
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    assert re.search(r'name="autoMask"[^>]* checked', wizard.get("settings").text)
+    wizard.post(
+        "settings", {"timeoutMs": 10, "maxRetries": 0, "repeatWindowMs": 30, "logBodies": "on"}
+    )
+    assert wizard.save("save:untested")
+    saved = data(api.get(f"/shared-tools/{tool['toolId']}"))
+    assert (saved["autoMask"], saved["logBodies"]) == (False, True)
 
 
 def test_a_value_is_masked_by_the_name_that_the_request_gives_it(api, agent, endpoint):

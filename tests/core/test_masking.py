@@ -59,7 +59,7 @@ def test_a_card_has_an_issuer_and_a_check_digit(text, card):
 
 def scrub(value, *names):
     sensitive = Sensitive(names, common=True)
-    if not sensitive.may_be_in(value):
+    if not sensitive.values_in(value):
         return value
     return sensitive.redactor(value).json(sensitive.mask(value))
 

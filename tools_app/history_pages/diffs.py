@@ -24,6 +24,7 @@ _LABELS = {
     "repeatWindowMs": "Repeat window (ms)",
     "fixedParams": "Fixed parameters",
     "sensitiveParams": "Sensitive parameters",
+    "autoMask": "Mask cards and passwords",
     "parentToolId": "Parent tool",
 }
 # It would read as the mark of a removed line.

@@ -221,6 +221,11 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     yield Section(
         [
             ask.names("sensitiveParams", "Mask in logs", "Parameters, separated by commas."),
+            ask.flag(
+                "autoMask",
+                "Mask card numbers, passwords and tokens in logs",
+                "The endpoint and the model still get them.",
+            ),
             ask.flag("logBodies", "Log arguments and replies"),
         ],
         "Privacy",
