@@ -12,6 +12,7 @@ from django.db.models.functions import Cast, Exp, Left, Ln, Round
 from django.utils import timezone
 
 from logs_app.models import CallLog
+from oktivo.core.results import PUT_OFF
 
 # A duration to within 5%, in steps that are each a tenth longer than the last.
 _ROUGH_DURATION = Round(Exp(Round(Ln(Cast(F("duration_ms") + 1, FloatField())) * 10) / 10)) - 1
@@ -102,8 +103,9 @@ class Tally:
 
 
 def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
-    """Figures leave out tests, and writes that are still running."""
-    return logs.exclude(source="test").exclude(running_until__gt=timezone.now())
+    """Figures leave out tests, writes that are still running, and those that were put off."""
+    ended = logs.exclude(source="test").exclude(running_until__gt=timezone.now())
+    return ended.exclude(error__in=PUT_OFF)
 
 
 def group_calls(logs: QuerySet[CallLog], *, exactly: bool = False) -> Iterator[Group]:

@@ -36,6 +36,14 @@ def report_outage(error: Exception) -> None:
         logger.error("The database failed a call: %s", error)
 
 
+class CommitInDoubt(Unavailable):
+    """The database failed during the commit, which may have gone through all the same."""
+
+    def __init__(self, answer: Any) -> None:
+        super().__init__(DATABASE_DOWN)
+        self.answer = answer
+
+
 @dataclass(slots=True)
 class _Entry:
     handler: Callable[[list[Any]], Sequence[Any] | None]
@@ -43,6 +51,8 @@ class _Entry:
     lock: str
     is_durable: bool
     done: asyncio.Future[Any]
+    answer: Any = None
+    reached_commit: bool = False
 
 
 class Writer:
@@ -99,7 +109,10 @@ def _write(batch: list[_Entry]) -> list[Any]:
         return with_connection(_commit, batch)
     except (OperationalError, InterfaceError) as error:
         report_outage(error)
-        return [Unavailable(DATABASE_DOWN) for _ in batch]
+        return [
+            CommitInDoubt(entry.answer) if entry.reached_commit else Unavailable(DATABASE_DOWN)
+            for entry in batch
+        ]
     except Exception as error:
         if len(batch) == 1:
             return [error]
@@ -122,7 +135,9 @@ def _commit(batch: list[_Entry]) -> list[Any]:
         for handler, entries in groups.items():
             if results := handler([entry.item for entry in entries]):
                 answers.update(zip(map(id, entries), results, strict=True))
-    return [answers.get(id(entry)) for entry in batch]
+        for entry in batch:
+            entry.answer, entry.reached_commit = answers.get(id(entry)), True
+    return [entry.answer for entry in batch]
 
 
 def _set_durability(database: Any, is_durable: bool) -> None:

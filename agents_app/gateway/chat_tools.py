@@ -98,7 +98,13 @@ class ChatTools:
         hold_id = step.confirmation["id"] if step.confirmation else ""
         try:
             return await decide(
-                self.runtime, self.actor, self.agent_id, hold_id, approve=approve, hands_back=True
+                self.runtime,
+                self.actor,
+                self.agent_id,
+                hold_id,
+                approve=approve,
+                hands_back=True,
+                tells_model=True,
             )
         except NotFound:
             # A history outlives the claims of its calls.

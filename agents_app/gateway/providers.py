@@ -49,6 +49,7 @@ async def run_tool_calls(visit: Visit) -> Response:
             sent.user_fields,
             sent.variables or {},
             source=sent.format,
+            shares_id=True,
         )
         for call in asked
     ]

@@ -22,6 +22,8 @@ _ERRORS = {
     "declared_failure": "The reply reported a failure",
     "confirmation_required": "Waiting for approval",
     "confirmation_expired": "Not approved in time",
+    "possible_repeat": "Done earlier, so the agent was told to ask the caller",
+    "earlier_call_waiting": "Not sent, since the call before it was waiting",
     "timeout": "No answer in time",
     "blocked_url": "The address is blocked",
     "circuit_open": "Paused after repeated failures",

@@ -1,5 +1,6 @@
 """How a call ends, and what the model is told about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,8 @@ ErrorCode = Literal[
     "declined",
     "confirmation_expired",
     "call_limit_reached",
+    "possible_repeat",
+    "earlier_call_waiting",
     "timeout",
     "connection_failed",
     "blocked_url",
@@ -29,7 +32,10 @@ ErrorCode = Literal[
     "internal_error",
 ]
 
-_REFUSED_BY_US = ("declined", "confirmation_expired", "call_limit_reached")
+# The model is to make these calls again later, so they are no failure.
+PUT_OFF: tuple[ErrorCode, ...] = ("possible_repeat", "earlier_call_waiting")
+
+_REFUSED_BY_US = ("declined", "confirmation_expired", "call_limit_reached", "earlier_call_waiting")
 _UNAVAILABLE = "This tool is temporarily unavailable."
 _BLOCKED = "This tool is misconfigured, and was blocked for safety."
 _UNKNOWN = (
@@ -37,6 +43,11 @@ _UNKNOWN = (
     "and promise nothing. Say that it could not be confirmed and that someone will check."
 )
 _ALREADY_DONE = "This was already done, and was not done again. This is the first result."
+_DONE_EARLIER = (
+    "Nothing was done now, because exactly this was done earlier in the conversation. Tell the "
+    "caller, and ask what they want. Make the same call again, after they have answered, only if "
+    "they want a second one or a later action undid the first."
+)
 
 AWAITING_APPROVAL: JsonObject = {
     "error": "AWAITING_APPROVAL",
@@ -71,6 +82,15 @@ class CallFailure(Exception):
         return self.code == "declared_failure"
 
 
+class NothingSaved(CallFailure):
+    """The call needs a value that another tool saves. That is a step to take, not an outage."""
+
+    def __init__(self, name: str, savers: Sequence[str]) -> None:
+        advice = f" Call {' or '.join(savers)} first, then try again." if savers else ""
+        detail = f"Nothing was done: this needs {name}, which no earlier call has saved.{advice}"
+        super().__init__("missing_value", detail)
+
+
 def invalid_arguments(problems: dict[str, str]) -> CallFailure:
     detail = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
     return CallFailure("invalid_arguments", detail, problems=problems)
@@ -97,6 +117,19 @@ def unknown(failure: CallFailure) -> Ending:
 def mark_already_done(result: Json) -> JsonObject:
     fields = result if isinstance(result, dict) else {"result": result}
     return {**fields, "alreadyDone": _ALREADY_DONE}
+
+
+def done_earlier(result: Json, seconds_ago: int, since: Sequence[tuple[str, int]]) -> Ending:
+    """`since` has each later write's tool, and its age in seconds."""
+    told = {
+        "error": "DONE_EARLIER",
+        "message": _DONE_EARLIER,
+        "secondsAgo": seconds_ago,
+        "writesSince": [{"toolName": name, "secondsAgo": age} for name, age in since],
+        "earlierResult": result,
+    }
+    detail = "The same write succeeded earlier, so the model was told to ask the caller first"
+    return Ending("failed", told, "possible_repeat", detail)
 
 
 @dataclass(slots=True)
@@ -139,7 +172,7 @@ def _tell_model(failure: CallFailure, failed_line: str) -> JsonObject:
     if failure.code == "invalid_arguments":
         message = "Nothing was done. Correct these arguments, asking the caller if need be."
         return {"error": "INVALID_ARGUMENTS", "message": message, "fields": failure.problems}
-    if failure.code in _REFUSED_BY_US:
+    if failure.code in _REFUSED_BY_US or isinstance(failure, NothingSaved):
         return {"error": "TOOL_REFUSED", "message": failure.detail}
     if failure.is_refusal:
         return {

@@ -1,13 +1,11 @@
 """One write per intention."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import httpx
 import pytest
-from django.db.models import F
 
+from tests.calls.writes import SHORT_MS, SLOT, age
 from tests.endpoint import Answer, Endpoint
 from tests.servers import Server, wait_for
 from tests.tenants import Api, data, schema
@@ -15,43 +13,6 @@ from tools_app.actions.calls import list_unsettled, purge_claims, settle_unknown
 from tools_app.models import Claim
 from tools_app.runtime.resuming import send_again
 from tools_app.runtime.services import run_sync
-
-SLOT = {"slot": "S7"}
-# The claim's commit counts against a write's deadline, and a busy disk can take seconds over it.
-SHORT_MS = 3000
-
-
-@pytest.fixture
-def add(api, agent, endpoint):
-    endpoint.handler = lambda _: Answer({"booking": len(endpoint.requests)}, status=201)
-
-    def add(**fields):
-        return api.add_tool(endpoint.url, agent, parameterSchema=schema(slot="string"), **fields)
-
-    return add
-
-
-@pytest.fixture
-def book(api, agent):
-    def book(arguments=SLOT, via=api, **fields):
-        return via.invoke(agent, arguments, **{"conversationId": "c", **fields})
-
-    return book
-
-
-@pytest.fixture
-def release(add, endpoint):
-    """The endpoint answers once this is called. It comes after `add`, to replace its handler."""
-    released = threading.Event()
-    endpoint.handler = lambda _: Answer({"booking": 1}, status=201, drop=not released.wait(60))
-    yield released.set
-    released.set()
-
-
-def age(result, **span):
-    span = timedelta(**span)
-    claim = Claim.unscoped.filter(id=result["logId"])
-    claim.update(ends_at=F("ends_at") - span, created_at=F("created_at") - span)
 
 
 def test_a_model_that_books_again_gets_the_first_booking(add, book, api, endpoint):
@@ -67,30 +28,13 @@ def test_a_model_that_books_again_gets_the_first_booking(add, book, api, endpoin
     assert not book({"slot": "S8"})["repeated"]
 
 
-def test_book_cancel_book_sends_three(add, book, endpoint):
-    add()
-    add(toolName="cancel")
-    for name in ("book", "cancel", "book", "book"):
-        book(toolName=name)
-    assert len(endpoint.requests) == 3
-
-
-def test_a_write_on_another_origin_leaves_the_window_open(add, book, api, agent, endpoint):
-    add()
-    with Endpoint() as sms:
-        api.add_tool(sms.url, agent, toolName="text")
-        book()
-        book({}, toolName="text")
-    assert book()["repeated"]
-
-
 def test_the_window_ends_but_a_call_id_holds_for_a_day(add, book, endpoint):
     add()
     first = book(callId="c1")
     book(callId="c2")
     age(first, seconds=31)
     assert book(callId="c2")["result"] == first["result"]
-    assert book(callId="c3")["result"] == {"booking": 2}
+    assert book(callId="c3")["error"] == "possible_repeat"
     age(first, hours=24)
     assert not book({"slot": "S9"}, callId="c1")["repeated"]
 
@@ -136,9 +80,10 @@ def test_a_resend_is_answered_even_after_the_tool_has_gone(add, book, api):
     assert book(callId="c2")["error"] == "tool_not_found"
 
 
-def test_a_failed_write_may_be_tried_again(add, book, endpoint):
+@pytest.mark.parametrize("status", [400, 429, 501, 503])
+def test_a_failed_write_may_be_tried_again(add, book, endpoint, status):
     add()
-    endpoint.reply(status=500)
+    endpoint.reply(status=status)
     assert book()["outcome"] == "failed"
     endpoint.reply()
     assert book()["success"]
@@ -172,8 +117,8 @@ def test_a_timed_out_write_is_unknown_until_its_late_answer(add, book, api, endp
     [
         Answer(status=201, body="<oops", headers={"Content-Type": "application/json"}),
         Answer(status=303),
-        Answer(status=502),
-        Answer(status=504),
+        *(Answer(status=status) for status in (500, 502, 504, 520, 524)),
+        Answer(status=503, delay=2.1),
         Answer(drop=True),
     ],
 )

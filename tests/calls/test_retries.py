@@ -28,7 +28,8 @@ def test_retries_follow_the_effect(api, agent, endpoint, effect, status, sent):
     api.add_tool(endpoint.url, agent, effect=effect, retryOnFailure=True)
     endpoint.reply(status=status)
     result = api.invoke(agent)
-    assert (result["outcome"], result["attempts"], len(endpoint.requests)) == ("failed", sent, sent)
+    assert (result["attempts"], len(endpoint.requests)) == (sent, sent)
+    assert result["outcome"] == ("unknown" if status == 500 else "failed")
     assert [attempt["status"] for attempt in api.log(result)["attempts"]] == [status] * sent
     keys = {request.headers["Idempotency-Key"] for request in endpoint.requests}
     assert keys == {None if effect == "read" else result["logId"]}
@@ -77,7 +78,9 @@ def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(monkeypatch):
     breaker = Breaker()
     for _ in range(5):
         breaker.note(tool, "a", CallFailure("timeout", ""))
-    assert (breaker.is_open(tool, "a"), breaker.is_open(tool, "b")) == (True, False)
+    breaker.admit(tool, "b")
+    with pytest.raises(CallFailure):
+        breaker.admit(tool, "a")
 
     later = time.monotonic() + 10
     with monkeypatch.context() as patch:
@@ -86,7 +89,7 @@ def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(monkeypatch):
         with pytest.raises(CallFailure):
             breaker.admit(tool, "a")
     breaker.note(tool, "a", None)
-    assert not breaker.is_open(tool, "a")
+    breaker.admit(tool, "a")
 
 
 @pytest.mark.parametrize("effect", ["read", "write"])

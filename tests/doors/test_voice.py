@@ -102,7 +102,7 @@ def test_vapi_calls_come_in_three_forms_and_are_answered_on_one_line(api, agent,
 
 def test_vapi_says_the_failed_line_only_when_the_tool_is_down(api, agent, endpoint):
     api.add_tool(endpoint.url, agent, messages=LINES)
-    endpoint.reply(status=500)
+    endpoint.reply(status=503)
     [down] = tool_calls(api, agent, {"id": "a", "name": "book"})
     endpoint.reply(status=504)
     [unknown] = tool_calls(api, agent, {"id": "b", "name": "book"})

@@ -112,7 +112,7 @@ def test_calls_go_on_without_redis_and_jobs_resume_with_it(cluster, api, agent, 
     cluster.stop_redis()
     try:
         # A failure queues an alert, from the thread that commits every call.
-        endpoint.reply(status=500)
+        endpoint.reply(status=501)
         assert api.invoke(agent)["outcome"] == "failed"
         endpoint.reply()
         assert api.invoke(agent)["success"]

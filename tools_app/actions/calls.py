@@ -1,7 +1,6 @@
 """Changes to calls that have been made: settling an unknown write, and purging."""
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -16,13 +15,13 @@ from oktivo.core.results import CallFailure, Ending, failed
 from oktivo.storage import purge
 from tools_app.models import CallCount, Claim, Erasure
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.answers import EXPIRED, settled
+from tools_app.runtime.answers import settled
 from tools_app.runtime.claims import live_claims
 from tools_app.runtime.closing import ERASURE_LIFETIME
+from tools_app.runtime.settling import expire_holds_among, update_repeats
 
 _DONE = Ending("succeeded", {"message": "A person has checked, and this was done."})
 _NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was not done."))
-_UNANSWERED = "Expired unanswered"
 
 
 def list_unsettled(actor: Actor) -> QuerySet[Claim]:
@@ -38,7 +37,11 @@ def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
     if claim.state_at(timezone.now()) != "unknown":
         raise Conflict("This call has been settled already")
     ending, words = (_DONE, "done") if was_done else (_NOT_DONE, "not done")
+    if claim.state == "running":
+        # Its process died, and what came after its start may have undone it.
+        claim.ends_at = claim.started_at
     settled(claim, ending).save()
+    update_repeats(claim, ending.outcome, ending.error)
     cleared: JsonObject = {"error": ""} if was_done else {}
     amend_log(
         claim.id, note=f"Marked as {words} by {actor.label}", outcome=ending.outcome, **cleared
@@ -54,15 +57,7 @@ def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
 
 
 def expire_holds() -> None:
-    """They already read as expired; this drops what they kept, and tells their log rows."""
-    held = Claim.unscoped.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now())
-    for claim in held:
-        closed = settled(claim, EXPIRED)
-        with transaction.atomic():
-            if held.filter(id=claim.id).update(
-                state=closed.state, intent=None, sealed_call="", sealed_answer=closed.sealed_answer
-            ):
-                amend_log(claim.id, note=_UNANSWERED, outcome="failed", error=EXPIRED.error)
+    expire_holds_among(Claim.unscoped.all())
 
 
 def purge_claims() -> None:

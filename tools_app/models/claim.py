@@ -21,8 +21,9 @@ class Claim(Row):
     call_key = models.CharField(max_length=32, unique=True)
     arguments_key = models.CharField(max_length=32)
     user_key = models.CharField(max_length=32)
-    conversation_key = models.CharField(max_length=32, null=True, db_index=True)
+    conversation_key = models.CharField(max_length=32, null=True)
     # A digest of what the caller meant. It is cleared once this write answers no others.
+    # A failed write keeps it only to pass its idempotency key on.
     intent = models.CharField(max_length=32, null=True, db_index=True)
     # The same, with the values that this write saved in place of those that it used.
     next_intent = models.CharField(max_length=32, null=True)
@@ -35,14 +36,24 @@ class Claim(Row):
     request_id = models.CharField(max_length=40)
     window_ms = models.PositiveIntegerField()
     started_at = models.DateTimeField()
-    # While running, the deadline. While held, the expiry. After that, when it ended.
+    # While running, the deadline. While held, the expiry. After that, when the endpoint answered or
+    # was given up on, by the database's clock: this orders a conversation's writes.
     ends_at = models.DateTimeField()
+    # How long after that the model heard of its success, which starts the window. Null until then.
+    told_after_ms = models.PositiveIntegerField(null=True, db_default=0)
+    # When a repeat of it was last questioned, unless one has been sent since.
+    questioned_at = models.DateTimeField(null=True)
+    # The idempotency key of the same write, which the endpoint turned away before.
+    inherited_key = models.CharField(max_length=40, db_default="")
+    # Whether it counts towards `maxCallsPerConversation`.
+    is_counted = models.BooleanField(db_default=True)
     # Kept only while the call may yet be run: when held, running or unknown.
     sealed_call = SealedField()
     sealed_answer = SealedField()
 
     class Meta:
         indexes = [
+            models.Index(fields=["conversation_key", "ends_at"], name="claims_by_conversation"),
             models.Index(
                 fields=["organization_id", "id"],
                 condition=models.Q(sealed_call__gt=""),
@@ -58,6 +69,10 @@ class Claim(Row):
     @property
     def confirmation_id(self) -> str:
         return self.id.replace("log_", "cnf_")
+
+    @property
+    def idempotency_key(self) -> str:
+        return self.inherited_key or self.id
 
     def state_at(self, now: datetime) -> str:
         """Time alone moves a claim on, so a crash needs no recovery step."""
@@ -75,4 +90,5 @@ class CallCount(Row):
 class Erasure(Row):
     """Tells the calls that are still under way that their conversation, its id, has been erased."""
 
+    # By the database's clock.
     first_kept_id = models.CharField(max_length=40)

@@ -7,6 +7,7 @@ from oktivo.bulk import new_row
 from oktivo.connections.sealing import seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, failed
+from oktivo.core.stored import read_record
 from tools_app.models import Claim
 from tools_app.runtime.recording import INTERRUPTED
 from tools_app.runtime.run import Call, Run
@@ -37,6 +38,7 @@ def seal_call(run: Run) -> str:
             "call": frozen,
             "displayName": run.tool.spec.title,
             "fingerprint": run.tool.fingerprint,
+            "now": run.values.get("now", ""),
         }
     )
 
@@ -44,7 +46,12 @@ def seal_call(run: Run) -> str:
 def open_call(claim: Claim) -> tuple[Call, str]:
     """The stored call, and the fingerprint that its tool had."""
     kept = unseal(claim.sealed_call)
-    return Call(**kept["call"]), kept["fingerprint"]
+    return read_record(Call, kept["call"]), kept["fingerprint"]
+
+
+def stored_now(claim: Claim) -> str:
+    """The `{{now}}` of the stored call's request, if it has one."""
+    return str(unseal(claim.sealed_call).get("now", ""))
 
 
 def describe_hold(claim: Claim) -> JsonObject:
@@ -58,16 +65,25 @@ def describe_hold(claim: Claim) -> JsonObject:
     }
 
 
-def settled(claim: Claim, ending: Ending, saved: JsonObject | None = None) -> Claim:
-    """A copy of the claim as it stands once its call has ended so."""
+def settled(
+    claim: Claim, ending: Ending, run: Run | None = None, *, is_told: bool = False
+) -> Claim:
+    """A copy of the claim once its call has ended so. `run` is the one that sent it."""
     claim = new_row(Claim, **vars(claim))
-    claim.state, claim.ends_at = ending.outcome, datetime.now(UTC)
-    claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved or {}])
+    claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
+    saved = run.to_save if run else {}
+    claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved])
     if ending.outcome != "unknown":
         claim.sealed_call = ""
-        if ending.outcome == "failed" or not claim.window_ms:
+        if not (_passes_key_on(claim, run) if ending.outcome == "failed" else claim.window_ms):
             claim.intent = None
     return claim
+
+
+def _passes_key_on(claim: Claim, run: Run | None) -> bool:
+    """After a 503 the next identical write has the same key, until the endpoint takes one in."""
+    statuses = {attempt["status"] for attempt in run.attempts} if run else set()
+    return 503 in statuses or (bool(claim.inherited_key) and statuses <= {None, 429})
 
 
 def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
@@ -80,5 +96,5 @@ def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
     if not claim.sealed_answer:
         gone = failed(CallFailure("declined", _ERASED))
         return (Ending("succeeded", {"message": _ERASED}) if state == "succeeded" else gone), {}
-    result, error, detail, saved = unseal(claim.sealed_answer)
+    result, error, detail, saved, *_ = unseal(claim.sealed_answer)
     return Ending(state, result, error, detail), saved  # type: ignore[arg-type]

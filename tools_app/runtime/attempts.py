@@ -25,6 +25,8 @@ _LATE_ANSWER_SECONDS = 60
 # The sender gives up on an unsent request at the deadline; this is its time to say so.
 _GRACE_SECONDS = 0.03
 _SHORTEST_ATTEMPT_SECONDS = 0.05
+# A 503 this quick came from in front of the work. A slower one may be a proxy that gave up.
+_QUICK_REFUSAL_SECONDS = 2
 # Shaping a reply this large would hold up every other call on the loop.
 _LARGE_REPLY_BYTES = 256_000
 
@@ -74,19 +76,21 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
             quotable = replace(quotable, value=scrubber_for(run).scrub(quotable.value))
         raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
-        content = read_result(reply.status, content, run.redactor)
+        content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)
     result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
     return result
 
 
-def may_have_landed(failure: CallFailure, *, was_sent: bool = True) -> bool:
-    """Whether a write that ended so might have taken effect all the same."""
-    if not was_sent or failure.code == "declared_failure":
+def may_have_landed(failure: CallFailure, seconds: float) -> bool:
+    """Whether a write that was sent, and ended so after this long, might have taken effect."""
+    if failure.code == "declared_failure":
         return False
-    # A gateway's error says nothing of the server behind it, and a 3xx often follows success.
-    return failure.status is None or failure.status < 400 or failure.status in (502, 504)
+    if failure.status == 503:
+        return seconds > _QUICK_REFUSAL_SECONDS
+    # A server can fail after its work is done, and a 3xx often follows success.
+    return not (400 <= (failure.status or 0) < 500 or failure.status == 501)
 
 
 async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
@@ -104,10 +108,11 @@ async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
         return interpret(run, reply, attempt)
     except CallFailure as failure:
         entry["error"] = failure.code
-        if not may_have_landed(failure, was_sent=attempt.was_sent):
+        if not (attempt.was_sent and may_have_landed(failure, time.monotonic() - started)):
             run.may_have_landed = run.was_in_doubt_before
         raise
     finally:
+        run.has_sent |= attempt.was_sent
         entry.update(status=run.status, durationMs=round((time.monotonic() - started) * 1000))
 
 
@@ -147,10 +152,10 @@ def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
     """Adds the idempotency key, which all attempts share, and this attempt's signature."""
     added: tuple[Header, ...] = ()
     if run.tool.is_write and all(name.lower() != "idempotency-key" for name, _ in request.headers):
-        added += (("Idempotency-Key", run.log_id),)
+        added += (("Idempotency-Key", run.idempotency_key),)
     if run.tool.wire_spec.kind in ("webhook", "function"):
         now = datetime.now(UTC)
         secrets = [key for key, until in run.toolbox.signing_secrets if not until or now < until]
-        added += signature_headers(secrets, run.log_id, request.body or b"", now)
+        added += signature_headers(secrets, run.idempotency_key, request.body or b"", now)
     run.added_headers = added
     return with_headers(request, *added) if added else request

@@ -29,13 +29,19 @@ async def invoke_batch(
     if len(calls) > 1:
         _number(toolbox, calls)
     results: list[CallResult] = []
+    waiting = ""
     for group in _groups(toolbox, calls):
         # Started only now, so that each call has its whole deadline.
-        answers = [watch(call, _answer(start_run(runtime, toolbox, call))) for call in group]
-        if len(answers) == 1:
-            results.append(await answers[0])
-        else:
-            results += await asyncio.gather(*answers)
+        runs = [start_run(runtime, toolbox, call) for call in group]
+        # A write may rest on the one before it. One that needs approval is held in any case.
+        if runs[0].tool.is_write and not runs[0].tool.spec.requires_confirmation:
+            runs[0].waits_for = waiting
+        answers = [watch(run.call, _answer(run)) for run in runs]
+        ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
+        for call, result in zip(group, ended, strict=True):
+            if result.ending.outcome == "held" or result.ending.error == "possible_repeat":
+                waiting = waiting or call.tool_name
+        results += ended
     return results
 
 

@@ -22,10 +22,6 @@ class Breaker:
         # An edit or a passed test compiles the tool anew, and so resets its circuits.
         self._circuits: WeakKeyDictionary[CompiledTool, dict[str, _Circuit]] = WeakKeyDictionary()
 
-    def is_open(self, tool: CompiledTool, customer_id: str) -> bool:
-        circuit = self._tripped(tool, customer_id)
-        return circuit is not None and monotonic() < circuit.next_probe
-
     def admit(self, tool: CompiledTool, customer_id: str) -> None:
         """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
         if circuit := self._tripped(tool, customer_id):

@@ -1,41 +1,73 @@
 """Commits how a call ended: its log row, its claim and its saved values, all or none."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from agents_app.conversations import Change, apply_changes, conversation_key, forget
 from logs_app.entries import erase_logs, save_logs
 from logs_app.models import CallLog
 from oktivo.bulk import upsert
-from oktivo.core.ids import new_id
-from oktivo.core.results import Ending
+from oktivo.clock import database_now
+from oktivo.core.ids import first_id_at
+from oktivo.core.results import PUT_OFF, Ending
 from oktivo.keyed import fetch, select_by_id
 from tools_app.models import Claim, Erasure
+from tools_app.runtime.answers import present_ending
+from tools_app.runtime.limiting import limit_key_of, refund
 from tools_app.runtime.recording import write_up
+from tools_app.runtime.repeats import start_window
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Write
+from tools_app.runtime.settling import update_repeats
 
 # Longer than any call runs, its late answer and its retried record included.
 ERASURE_LIFETIME = timedelta(minutes=5)
 
-_SETTLED_COLUMNS = ("state", "intent", "next_intent", "ends_at", "sealed_call", "sealed_answer")
+_SETTLED_COLUMNS = (
+    *("state", "intent", "next_intent", "ends_at"),
+    *("told_after_ms", "sealed_call", "sealed_answer"),
+)
+
+
+class Timeline:
+    """Places this process's calls on the database's clock, since its own may be off."""
+
+    @cached_property
+    def _reading(self) -> tuple[float, datetime]:
+        return time.monotonic(), database_now()
+
+    @property
+    def now(self) -> datetime:
+        return self._reading[1]
+
+    def place(self, run: Run) -> str:
+        """A mark for its start, which sorts as log ids do. A late answer gets the same one."""
+        if not run.place:
+            monotonic, now = self._reading
+            run.place = first_id_at("log", now - timedelta(seconds=monotonic - run.started))
+        return run.place
 
 
 @dataclass(frozen=True, slots=True)
 class _Closing:
-    conversation_key: str
+    run: Run
     log: CallLog
     claim: Claim | None
+    first: Claim | None
     saving: Change | None
 
 
 async def close_call(
-    run: Run, ending: Ending, *, claim: Claim | None = None, repeat_of: str = ""
+    run: Run, ending: Ending, *, claim: Claim | None = None, first: Claim | None = None
 ) -> None:
-    saving = saving_for(run) if run.to_save or not repeat_of else None
-    log = write_up(run, ending, repeat_of=repeat_of)
-    closing = _Closing(run.conversation_key, log, claim, saving)
+    """`claim` is the call's own, settled. `first` is that of the write that it repeats."""
+    leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
+    log = write_up(run, ending, repeat_of=first.id if first else "")
+    log.detail |= run.kept_detail
+    closing = _Closing(run, log, claim, first, None if leaves_saved else saving_for(run))
     await run.runtime.record(Write(_commit, closing, run.conversation_key))
 
 
@@ -53,23 +85,58 @@ def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
     for agent_id, conversation_id in conversations:
         key = conversation_key(agent_id, conversation_id)
         claims = Claim.unscoped.filter(conversation_key=key)
-        claims.filter(state="held").update(state="failed", intent=None)
+        for hold in claims.filter(state="held"):
+            if claims.filter(id=hold.id, state="held").update(state="failed", intent=None):
+                refund(limit_key_of(hold))
         claims.update(sealed_call="", sealed_answer="")
         erase_logs(agent_id, conversation_id)
         forget(key)
-        Erasure(id=key, first_kept_id=new_id("log")).save()
+        Erasure(id=key, first_kept_id=first_id_at("log", database_now())).save()
 
 
 def _commit(closings: Sequence[_Closing]) -> None:
-    keys = {closing.conversation_key for closing in closings} - {""}
+    keys = {closing.run.conversation_key for closing in closings} - {""}
     first_kept = fetch(select_by_id(Erasure, "first_kept_id", keys)) if keys else {}
-    kept = []
+    timeline, logs, savings = Timeline(), [], []
     for closing in closings:
-        # A call that was under way when its conversation was erased must not bring it back.
-        if closing.log.id > first_kept.get(closing.conversation_key, ""):
-            kept.append(closing)
-        elif closing.claim:
-            closing.claim.sealed_call = closing.claim.sealed_answer = ""
+        run, claim = closing.run, closing.claim
+        if claim:
+            claim.ends_at = timeline.now
+        mark = first_kept.get(run.conversation_key)
+        if not (mark and _was_erased(run, mark, timeline)):
+            logs.append(closing.log)
+            if closing.saving:
+                savings.append(replace(closing.saving, log_id=timeline.place(run)))
+        elif claim:
+            claim.sealed_call = claim.sealed_answer = ""
     upsert([closing.claim for closing in closings if closing.claim], _SETTLED_COLUMNS)
-    save_logs([closing.log for closing in kept])
-    apply_changes([closing.saving for closing in kept if closing.saving])
+    for closing in closings:
+        run, log = closing.run, closing.log
+        if run.request and not run.has_sent:
+            refund(run.counted_under)
+        if closing.first:
+            _follow(log, closing.first)
+        # A repeat waits for a running write, so only a stored or overdue one has any to tell.
+        elif closing.claim and (run.kept_detail or time.monotonic() > run.deadline):
+            update_repeats(closing.claim, log.outcome, log.error)
+    save_logs(logs)
+    apply_changes(savings)
+
+
+def _was_erased(run: Run, first_kept_id: str, timeline: Timeline) -> bool:
+    """A call that was under way when its conversation was erased must not bring it back."""
+    if run.has_row:
+        return not CallLog.unscoped.filter(id=run.log_id).exists()
+    return timeline.place(run) < first_kept_id
+
+
+def _follow(log: CallLog, first: Claim) -> None:
+    """Ties a repeat to its write."""
+    if log.outcome == "succeeded" and first.told_after_ms is None:
+        start_window(first)
+    elif log.outcome in ("held", "unknown"):
+        # The write may have been settled since the repeat read it.
+        latest = Claim.unscoped.select_for_update().filter(id=first.id).first()
+        if latest and latest.state != first.state:
+            ending, _ = present_ending(latest)
+            log.outcome, log.error = ending.outcome, ending.error or ""

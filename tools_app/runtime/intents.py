@@ -1,6 +1,7 @@
 """What a write means, as a digest: two calls with the same one are a write and its repeat."""
 
 from oktivo.connections.sealing import digest
+from oktivo.core.arguments import read_arguments
 from oktivo.core.jsonvalue import Json, comparable
 from oktivo.core.placeholders import Values
 from oktivo.core.request import public_user
@@ -9,7 +10,13 @@ from tools_app.runtime.run import Run
 
 
 def digest_arguments(run: Run) -> str:
-    return digest(comparable(run.call.arguments if run.arguments is None else run.arguments))
+    arguments = run.arguments
+    if arguments is None:
+        try:
+            arguments = read_arguments(run.call.arguments)
+        except CallFailure:
+            arguments = run.call.arguments
+    return digest(comparable(arguments))
 
 
 def intent_of(run: Run, arguments_key: str, values: Values) -> str | None:

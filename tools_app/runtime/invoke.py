@@ -11,7 +11,7 @@ from tools_app.runtime.closing import close_call
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
-from tools_app.runtime.limiting import spend_limit
+from tools_app.runtime.limiting import limit_for, spend_limit
 from tools_app.runtime.once import answer_resend, run_once
 from tools_app.runtime.preparing import begin, prepare
 from tools_app.runtime.recording import write_up_running
@@ -60,19 +60,31 @@ async def _take_steps(run: Run) -> CallResult:
     tool, call = run.tool, run.call
     needs_claim = (tool.runs_once or tool.spec.requires_confirmation) and not call.is_test
     try:
+        if run.waits_for:
+            raise _put_off(run)
         await prepare(run)
-        if not needs_claim:
-            await spend_limit(run)
+        limit = limit_for(run)
+        if limit and not needs_claim:
+            await spend_limit(run, limit)
     except CallFailure as failure:
         could_be_resend = call.call_id and (needs_claim or tool.is_absent)
         if could_be_resend and (answer := await answer_resend(run)):
             return answer
         return await _finish(run, run.fail(failure))
     if needs_claim:
-        return await run_once(run)
+        return await run_once(run, limit)
     if tool.is_write:
-        await run.runtime.writer.submit(save_logs, write_up_running(run))
+        await run.runtime.writer.submit(save_logs, write_up_running(run), lock=run.conversation_key)
+        run.has_row = True
     return await _finish(run, await execute(run))
+
+
+def _put_off(run: Run) -> CallFailure:
+    detail = (
+        f"This was not done, because {run.waits_for}, which was called before it, is waiting for "
+        "an answer. Once that is settled, call this again if it is still wanted."
+    )
+    return CallFailure("earlier_call_waiting", detail)
 
 
 async def _finish(run: Run, ending: Ending) -> CallResult:

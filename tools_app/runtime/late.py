@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agents_app.conversations import Change, apply_changes
+from agents_app.conversations import apply_changes
 from logs_app.entries import amend_log, load_log
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import JsonObject
@@ -13,21 +13,19 @@ from oktivo.outbound.sender import SendError
 from tools_app.models import Claim
 from tools_app.runtime.answers import settled
 from tools_app.runtime.attempts import Attempt, interpret, may_have_landed
-from tools_app.runtime.closing import saving_for
-from tools_app.runtime.intents import next_intent_of
+from tools_app.runtime.closing import Timeline, saving_for
+from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
 from tools_app.runtime.recording import scrubber_for, shown_response
 from tools_app.runtime.run import Run
 from tools_app.runtime.services import Write
+from tools_app.runtime.settling import update_repeats
 
 
 @dataclass(frozen=True, slots=True)
 class _LateAnswer:
-    log_id: str
+    run: Run
     ending: Ending
-    saved: JsonObject
     shown: JsonObject
-    saving: Change | None
-    next_intent: str | None
 
 
 def listen_for_late_answer(run: Run) -> None:
@@ -43,7 +41,8 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         return
     except CallFailure as failure:
         # This attempt's failure says nothing of an earlier one that may have landed.
-        is_in_doubt = run.was_in_doubt_before or may_have_landed(failure)
+        is_in_doubt = run.was_in_doubt_before or (failure.status or 0) >= 500
+        is_in_doubt |= may_have_landed(failure, run.elapsed_ms / 1000)
         ending = unknown(failure) if is_in_doubt else failed(failure)
     response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
     shown = {
@@ -51,26 +50,28 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         "afterMs": run.elapsed_ms,
         **(response or {"status": run.status, "body": None}),
     }
-    answer = _LateAnswer(
-        run.log_id, ending, run.to_save, shown, saving_for(run), next_intent_of(run)
-    )
-    await run.runtime.record(Write(_record, answer, run.conversation_key))
+    await run.runtime.record(Write(_record, _LateAnswer(run, ending, shown), run.conversation_key))
 
 
 def _record(answers: Sequence[_LateAnswer]) -> None:
+    timeline = Timeline()
     for answer in answers:
-        ending, is_erased = answer.ending, load_log(answer.log_id) is None
-        claim = Claim.unscoped.select_for_update().filter(id=answer.log_id).first()
+        run, ending = answer.run, answer.ending
+        is_erased = load_log(run.log_id) is None
+        claim = Claim.unscoped.select_for_update().filter(id=run.log_id).first()
         # A person may have settled it meanwhile, but the endpoint's own "done" outranks that.
         open_states = ("unknown", "failed") if ending.outcome == "succeeded" else ("unknown",)
         columns: JsonObject = {}
         if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
             columns = {"outcome": ending.outcome, "error": ending.error or ""}
             if claim:
-                claim = settled(claim, ending, answer.saved)
-                claim.next_intent = answer.next_intent
+                # "Mark as not done" will have cleared it.
+                claim.intent = intent_of(run, digest_arguments(run), run.values)
+                claim = settled(claim, ending, run)
+                claim.ends_at, claim.next_intent = timeline.now, next_intent_of(run)
                 claim.sealed_answer = "" if is_erased else claim.sealed_answer
                 claim.save()
-        if answer.saving and not is_erased:
-            apply_changes([answer.saving])
-        amend_log(answer.log_id, detail={"lateAnswer": answer.shown}, **columns)
+                update_repeats(claim, ending.outcome, ending.error)
+        if not is_erased and (saving := saving_for(run)):
+            apply_changes([replace(saving, log_id=timeline.place(run))])
+        amend_log(run.log_id, detail={"lateAnswer": answer.shown}, **columns)

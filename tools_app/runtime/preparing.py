@@ -71,7 +71,8 @@ def _gather(run: Run, stored: State) -> Values:
         "conversation": {"id": call.conversation_id or None},
     }
     if "now" in run.tool.sources:
-        values["now"] = datetime.now(ZoneInfo(agent.time_zone)).isoformat(timespec="seconds")
+        now = datetime.now(ZoneInfo(agent.time_zone))
+        values["now"] = run.now or now.isoformat(timespec="seconds")
     return values
 
 

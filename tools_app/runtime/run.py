@@ -11,7 +11,7 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
 from oktivo.core.replies import Content
-from oktivo.core.results import CallFailure, CallResult, Ending, failed, unknown
+from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
@@ -38,6 +38,8 @@ class Call:
     # The calls of one batch share a request id. Identical ones count up from 0, and are all meant.
     request_id: str = ""
     occurrence: int = 0
+    # Whether other calls may have its call id, as where a model's server numbers each call_0.
+    shares_id: bool = False
     # Given, it stands in for all that the conversation has stored.
     saved: JsonObject | None = None
 
@@ -79,10 +81,31 @@ class Run:
     late_reply: asyncio.Task[Reply] | None = None
     # `may_have_landed`, as it stood before the last attempt.
     was_in_doubt_before: bool = False
+    # Whether any attempt's request left for the endpoint.
+    has_sent: bool = False
+    # The key of the limit that this call has been counted towards.
+    counted_under: str = ""
+    # Where it isn't the log id.
+    inherited_key: str = ""
+    # The tool of a call earlier in its batch that is waiting for someone's answer.
+    waits_for: str = ""
+    # Whether its log row was committed before it was sent.
+    has_row: bool = False
+    # For a stored call: what stays of its log row, and the `{{now}}` that it was sent with.
+    kept_detail: JsonObject = field(default_factory=dict)
+    now: str = ""
+    # Where its start falls among other calls and erasures, once `Timeline` has placed it.
+    place: str = ""
+    # False where the answer goes to a person.
+    tells_model: bool = True
 
     @property
     def call_id(self) -> str:
         return self.call.call_id or self.log_id.replace("log_", "call_")
+
+    @property
+    def idempotency_key(self) -> str:
+        return self.inherited_key or self.log_id
 
     @property
     def deadline(self) -> float:
@@ -106,7 +129,19 @@ class Run:
     def fail(self, failure: CallFailure) -> Ending:
         if self.may_have_landed:
             return unknown(failure)
+        if failure.code == "missing_value":
+            failure = self._find_unsaved() or failure
         return failed(failure, self.tool.spec.messages.get("failed", ""))
+
+    def _find_unsaved(self) -> NothingSaved | None:
+        saved = self.values.get("saved", {})
+        for name in (p.path[0] for p in self.tool.placeholders if p.source == "saved"):
+            if saved.get(name) is None:
+                others = [
+                    tool.spec for tool in self.toolbox.tools.values() if tool is not self.tool
+                ]
+                return NothingSaved(name, [s.tool_name for s in others if name in s.save_fields])
+        return None
 
     def answer(
         self, ending: Ending, *, repeated: bool = False, confirmation: JsonObject | None = None

@@ -7,9 +7,14 @@ from oktivo.core.replies import Content, explain, read_content
 from oktivo.core.results import CallFailure
 
 _INTERNAL_ERROR = -32603
+# The protocol's codes for a request that was turned away before any tool ran. Servers use others
+# for a timeout, a lost connection or a crash.
+_NOTHING_RAN = (-32700, -32600, -32601, -32602, -32020, -32021, -32022, -32042)
 
 
-def read_result(status: int, answer: Content, redactor: Redactor) -> Content:
+def read_result(
+    status: int, answer: Content, redactor: Redactor, *, is_write: bool = False
+) -> Content:
     """Raises `CallFailure`, which carries the server's own words when it refused."""
 
     def refuse(detail: str, reason: Content) -> CallFailure:
@@ -18,9 +23,10 @@ def read_result(status: int, answer: Content, redactor: Redactor) -> Content:
 
     problem = "The reply isn't the result of an MCP tool"
     match answer.value:
-        # Unlike the other errors, this one doesn't say that the tool did nothing.
         case {"error": {"code": code}} if code == _INTERNAL_ERROR:
             problem = f"The MCP server had an internal error ({code})"
+        case {"error": {"code": int(code)}} if is_write and code not in _NOTHING_RAN:
+            problem = f"The MCP server gave an error ({code}), and the tool may have run"
         case {"error": {"code": int(code), "message": str(text)}}:
             raise refuse(f"The MCP server refused the call ({code})", Content(text, False))
         case {"result": {"resultType": "input_required"}}:
