@@ -5,8 +5,10 @@ from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_attachable
 from oktivo.connections.targets import check_target
 from oktivo.core.auth import NO_AUTH, Credential
+from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.spec import ToolSpec
 from tools_app.models import McpServer, Tool
 
 
@@ -29,6 +31,12 @@ def own_auth(owner: Tool | McpServer | None) -> JsonObject:
 
 def open_credential(tool: Tool) -> Credential | None:
     return tool.connection.open() if tool.connection else None
+
+
+def secrets_used_by(spec: ToolSpec) -> frozenset[str]:
+    """The named secrets that its calls can't be sent without."""
+    placeholders = placeholders_of(spec) if spec.sends else ()
+    return frozenset(each.path[0] for each in placeholders if each.source == "secrets")
 
 
 def choose_connection(

@@ -4,6 +4,7 @@ from agents_app.conversations import purge_conversations
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from tools_app.actions.calls import expire_holds, purge_claims
+from tools_app.actions.connections import purge_unused_secrets
 from tools_app.actions.sharing import MIGRATION_JOB, run_migration
 from tools_app.actions.trials import VERIFY_JOB, run_verification
 from tools_app.drafts import purge_drafts
@@ -19,3 +20,4 @@ def purge_expired(_: Job) -> None:
     purge_claims()
     purge_conversations()
     purge_drafts()
+    purge_unused_secrets()

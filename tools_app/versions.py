@@ -46,6 +46,22 @@ class Lineup:
     unreadable: frozenset[str] = frozenset()
 
 
+@dataclass(frozen=True, slots=True)
+class Published:
+    """A tool as one agent's version runs it: a copy that must never be saved."""
+
+    tool: Tool
+    agent_id: str
+    agent_name: str
+    customer_id: str
+    # Whether the connection that it needs is gone.
+    is_stranded: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.tool.name} in the pinned version of {self.agent_name}"
+
+
 class ToolDifference(Shape):
     tool_id: str
     tool_name: str
@@ -134,22 +150,57 @@ def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
     if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
         return Lineup(number, spec, [])
     unreadable |= needed_fields(version.fields) - _NOT_ABOUT_TOOLS
-    return Lineup(number, spec, *_thaw_tools(version, agent.customer_id), unreadable=unreadable)
+    return Lineup(number, spec, *_thaw_tools(version), unreadable=unreadable)
 
 
-def _thaw_tools(version: Version, customer_id: str) -> tuple[list[Tool], set[str]]:
-    """Each gets its tool's live credential or, if that has moved, the last for its origin."""
+def list_pinned_copies(tool: Tool) -> list[Published]:
+    """The tool as each pinned version that holds it runs it."""
+    pinned = Version.unscoped.filter(number=F("agent__live_version"), agent__deleted_at=None)
+    return _thaw(Revision.unscoped.filter(versions__in=pinned, tool=tool))
+
+
+def list_pinned_users(agents: QuerySet[Agent], connection_ids: Collection[str]) -> list[Published]:
+    """The tools that these agents' pinned versions send with one of these connections."""
+    pinned = Version.unscoped.filter(agent__in=agents, number=F("agent__live_version"))
+    return list_published_users(pinned, connection_ids)
+
+
+def list_published_users(
+    versions: QuerySet[Version], connection_ids: Collection[str]
+) -> list[Published]:
+    """Those that are switched off too, since they can be switched on."""
+    once_used = Revision.unscoped.filter(connection_id__in=connection_ids).values("tool_id")
+    published = _thaw(Revision.unscoped.filter(versions__in=versions, tool__in=once_used))
+    return [each for each in published if each.tool.connection_id in connection_ids]
+
+
+def _thaw_tools(version: Version) -> tuple[list[Tool], set[str]]:
+    withdrawn = version.withdrawn_tools.exclude(available_to(version.agent.customer_id))
+    running = Revision.unscoped.filter(versions=version, tool__is_active=True)
+    thawed = _thaw(running.exclude(tool__in=withdrawn))
+    published = [each for each in thawed if may_have(version.agent, each.tool.customer_id)]
+    stranded = {each.tool.id for each in published if each.is_stranded}
+    return [each.tool for each in published], stranded
+
+
+def _thaw(held: QuerySet[Revision]) -> list[Published]:
+    """`held` is filtered by `versions`, and has a row for each version that holds a revision.
+
+    Each tool gets its live credential or, if that has moved, the last one for its origin.
+    """
     same_origin = Revision.unscoped.filter(tool=OuterRef("tool"), origin=OuterRef("origin"))
-    last = Subquery(same_origin.order_by("-number").values("connection_id")[:1])
-    running = version.revisions.filter(tool__is_active=True).select_related("tool__connection")
-    running = running.exclude(tool__in=version.withdrawn_tools.exclude(available_to(customer_id)))
-    revisions = list(running.annotate(last_connection_id=last).order_by("tool_id"))
+    annotated = held.select_related("tool__connection").annotate(
+        last_connection_id=Subquery(same_origin.order_by("-number").values("connection_id")[:1]),
+        agent_id=F("versions__agent_id"),
+        agent_name=F("versions__agent__name"),
+        agent_customer_id=F("versions__agent__customer_id"),
+    )
+    revisions = list(annotated.order_by("tool_id"))
     ids = {each for r in revisions for each in (r.last_connection_id, r.connection_id) if each}
     kept = Connection.unscoped.in_bulk(ids)
-    tools, stranded = [], set()
+    published = []
     for revision in revisions:
-        if not may_have(version.agent, revision.tool.customer_id):
-            continue
+        customer_id = revision.agent_customer_id
         tool, wanted_id = copy(revision.tool), revision.last_connection_id
         tool.fields, tool.revision = revision.fields, revision.number
         tool.name, tool.kind = revision.fields["toolName"], revision.fields["kind"]
@@ -159,10 +210,10 @@ def _thaw_tools(version: Version, customer_id: str) -> tuple[list[Tool], set[str
         if not _may_send_with(revision, tool):
             wanted_id = revision.connection_id
             tool.connection = revision.choose_connection([kept.get(wanted_id)], customer_id)
-        if wanted_id and not tool.connection and tool.spec.sends:
-            stranded.add(tool.id)
-        tools.append(tool)
-    return tools, stranded
+        is_stranded = bool(wanted_id and not tool.connection and tool.spec.sends)
+        agent = (revision.agent_id, revision.agent_name, customer_id)
+        published.append(Published(tool, *agent, is_stranded))
+    return published
 
 
 def _may_send_with(revision: Revision, thawed: Tool) -> bool:

@@ -1,13 +1,13 @@
 """Every change to connections. A secret never gains an origin without being entered again."""
 
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import owner_for
-from oktivo.connections.models import Connection
+from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.sealing import seal
 from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_target, clean_origins
@@ -49,6 +49,30 @@ def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) 
 
 
 @action
+def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
+    """Brings back the secret before the present one, for no origin that it wasn't saved for."""
+    connection = get_changeable(actor, connection_id)
+    replaced = list_replaced_secrets().filter(connection=connection).first()
+    if replaced is None:
+        raise Conflict("Its secret hasn't been replaced in the last day: enter the one you want")
+    origins = [origin for origin in connection.origins if origin in replaced.origins]
+    if not origins:
+        raise Conflict("The earlier secret was saved for other origins: enter the one you want")
+    fields = {"name": connection.name, "origins": origins, "customerUID": connection.customer_id}
+    return _save(actor, connection, fields, replaced.open().auth, "connection.restored")
+
+
+def list_replaced_secrets() -> QuerySet[ReplacedSecret]:
+    """Those that can still be brought back, the latest first."""
+    kept = ReplacedSecret.unscoped.filter(created_at__gt=timezone.now() - UNDO_PERIOD)
+    return kept.order_by("-created_at")
+
+
+def purge_replaced_secrets() -> None:
+    ReplacedSecret.unscoped.filter(created_at__lte=timezone.now() - UNDO_PERIOD).delete()
+
+
+@action
 def delete_connection(actor: Actor, *, connection_id: str) -> None:
     connection = get_changeable(actor, connection_id)
     if users := list_users_of(connection):
@@ -68,6 +92,7 @@ def list_users_of(connection: Connection) -> list[Model]:
     return [
         row
         for relation in Connection._meta.related_objects
+        if relation.related_model is not ReplacedSecret
         for row in getattr(connection, relation.get_accessor_name() or "").all()
         if getattr(row, "deleted_at", None) is None
     ]
@@ -83,6 +108,8 @@ def keep_private(actor: Actor, stored: Connection | None, credential: Credential
         stored.is_private, stored.origins = True, sorted(credential.origins)
     elif stored.open() == credential:
         return stored
+    else:
+        _keep_for_undo(stored)
     _store(stored, credential.auth)
     return stored
 
@@ -103,11 +130,28 @@ def _save(
         users = list_users_of(connection)
         if others := [row for row in users if getattr(row, "customer_id", None) != customer_id]:
             raise Conflict(f"This connection is used beyond that customer, by {_names(others)}")
+    is_new = not connection.sealed_auth
+    is_replaced = not is_new and auth != connection.open().auth
+    if customer_id != connection.customer_id:
+        # Its new owner must not be able to bring back the old one's secret.
+        connection.replaced_secrets.all().delete()
+    elif is_replaced:
+        _keep_for_undo(connection)
     connection.name, connection.origins, connection.customer_id = wanted.name, origins, customer_id
     _store(connection, auth)
-    changed: JsonObject = {"origins": origins, "authChanged": auth != stored}
+    changed: JsonObject = {"origins": origins, "authChanged": is_new or is_replaced}
     record(actor, event, connection.id, connection.name, customer_id=customer_id, **changed)
     return connection
+
+
+def _keep_for_undo(connection: Connection) -> None:
+    ReplacedSecret.unscoped.create(
+        id=new_id("old"),
+        connection=connection,
+        origins=connection.origins,
+        sealed_auth=connection.sealed_auth,
+        saved_at=connection.updated_at,
+    )
 
 
 def _store(connection: Connection, auth: Auth) -> None:

@@ -1,10 +1,15 @@
+from datetime import timedelta
+
 from django.db import models
 from django.utils import timezone
 
-from oktivo.accounts.models import Customer, Owned
+from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.sealing import SealedField, unseal
 from oktivo.core.auth import Auth, Credential
 from oktivo.storage import JsonTextField
+
+# How long a secret that was replaced or removed can be brought back.
+UNDO_PERIOD = timedelta(hours=24)
 
 
 class Connection(Owned):
@@ -17,8 +22,28 @@ class Connection(Owned):
     sealed_auth = SealedField()
     updated_at = models.DateTimeField(default=timezone.now)
 
+    @property
+    def secret_names(self) -> set[str]:
+        return set(self.public_auth.get("secretNames", ()))
+
     def open(self) -> Credential:
-        return Credential(Auth.model_validate(unseal(self.sealed_auth)), frozenset(self.origins))
+        return _open(self.sealed_auth, self.origins)
+
+
+class ReplacedSecret(Row):
+    """What a connection held from `saved_at` until this row was made, kept so as to undo that."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="replaced_secrets")
+    origins = JsonTextField(default=list)
+    sealed_auth = SealedField()
+    saved_at = models.DateTimeField()
+
+    def open(self) -> Credential:
+        return _open(self.sealed_auth, self.origins)
+
+
+def _open(sealed_auth: str, origins: list[str]) -> Credential:
+    return Credential(Auth.model_validate(unseal(sealed_auth)), frozenset(origins))
 
 
 class UserCredential(Owned):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -86,6 +86,10 @@ def check_keys() -> None:
     for model, column in sealed_columns():
         stored = model._default_manager.exclude(**{column: ""}).values_list(column, flat=True)
         samples += [*stored.order_by("pk")[:_ROWS_CHECKED], *stored.order_by("-pk")[:_ROWS_CHECKED]]
+    check_keys_open(samples)
+
+
+def check_keys_open(samples: Sequence[str]) -> None:
     # Asked before a key is generated, which would hide that one is missing.
     if samples and not settings.ENCRYPTION_KEYS and not key_file().exists():
         raise ImproperlyConfigured(

@@ -10,6 +10,7 @@ from pydantic import Field, StringConstraints
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.literals import looks_like_a_key
 from oktivo.core.origins import origin_of
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK
@@ -45,7 +46,7 @@ class Auth(Shape):
     client_secret: Secret = Field(default="", repr=False)
     scope: Paragraph = ""
     client_auth: Literal["basic", "body"] = "basic"
-    secrets: dict[SecretName, Secret] = Field(default={}, repr=False, max_length=50)
+    secrets: dict[SecretName, Secret] = Field(default={}, repr=False, max_length=500)
 
     @property
     def is_empty(self) -> bool:
@@ -58,6 +59,17 @@ class Auth(Shape):
             is_key = len(self.password) <= 1 and (len(self.username) >= 8 or not self.password)
             return ("username", "password") if is_key else ("password",)
         return tuple(name for name in _FIELDS[self.type] if name in ("token", "clientSecret"))
+
+    @property
+    def warnings(self) -> list[str]:
+        # What is read back has no password, so a copy of it arrives with the user name alone.
+        is_email = "@" in self.username
+        is_key = looks_like_a_key(self.username) and not is_email
+        if self.type != "basic" or self.password or is_key:
+            return []
+        return [
+            "Its basic auth has no password, so an empty one is sent: enter it, if there is one"
+        ]
 
     def secret_values(self) -> list[str]:
         fields = self.to_json()

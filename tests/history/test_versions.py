@@ -140,7 +140,7 @@ def test_an_admins_connection_does_not_follow_a_request_that_only_a_member_saved
 
 
 @pytest.mark.parametrize("loss", ["deleted", "limited", "moved"])
-def test_a_version_that_has_lost_its_connection_sends_nothing(
+def test_a_version_keeps_its_connection_while_pinned_and_without_one_sends_nothing(
     tenant, api, agent, endpoint, elsewhere, loss
 ):
     connection = add_connection(api, endpoint.url, elsewhere.url)
@@ -153,11 +153,19 @@ def test_a_version_that_has_lost_its_connection_sends_nothing(
         "limited": {"customerUID": tenant.add_customer().id},
         "moved": {"origins": [elsewhere.url]},
     }.get(loss)
-    data(api.request("PATCH" if changes else "DELETE", f"/connections/{connection}", json=changes))
+    request = ("PATCH" if changes else "DELETE", f"/connections/{connection}")
+    refused = api.request(*request, json=changes)
+    assert refused.status_code == 409
+    assert "book in the pinned version of Front desk" in refused.json()["message"]
+    assert sent_token(api, agent, endpoint) == TOKEN
+
+    change(api, agent, liveVersion=None)
+    data(api.request(*request, json=changes))
+    change(api, agent, liveVersion=1)
     edit(api, tool, isActive=False)
     edit(api, tool, isActive=True)
     assert api.invoke(agent)["error"] == "integration_unavailable"
-    assert (len(endpoint.requests), resolved(api, agent)) == (1, [])
+    assert (len(endpoint.requests), resolved(api, agent)) == (2, [])
 
 
 def test_a_version_freezes_variables_and_transfers_but_no_credential(tenant, api, agent, endpoint):

@@ -7,6 +7,7 @@ from django.db import transaction
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.accounts.audit import action
+from oktivo.connections.actions import keep_private, list_replaced_secrets
 from oktivo.connections.models import Connection
 from oktivo.core.errors import Conflict, Forbidden, Refusal
 from oktivo.core.jsonvalue import JsonObject
@@ -77,7 +78,10 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
         connection = revision.choose_connection((kept, tool.connection), revision.customer_id)
     plan = plan_with_connection(actor, fields, tool, connection)
     # An MCP tool has its server's connection, whichever it had then.
-    if connection or plan.server or not revision.connection_id:
+    if connection and not plan.server:
+        warnings += _restore_secret(actor, revision, connection)
+        return replace(plan, credential=connection.open()), warnings
+    if plan.server or not revision.connection_id:
         return plan, warnings
     problem = f"The connection that {tool.name} used has been deleted, or no longer fits it"
     if not tool.deleted_at:
@@ -85,6 +89,23 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
     # Refusing would leave it deleted for good, and on it would send with no credential.
     off = replace(plan, spec=plan.spec.model_copy(update={"is_active": False}))
     return off, [*warnings, f"{problem}. It is switched off: give it a credential first"]
+
+
+def _restore_secret(actor: Actor, revision: Revision, connection: Connection) -> list[str]:
+    """Puts back the secret that the revision had, or else warns that the present one stays."""
+    then = revision.created_at
+    since = list_replaced_secrets().filter(connection=connection, created_at__gt=then)
+    if not connection.is_private:
+        # Other tools use it too, so one tool's restore doesn't change it.
+        stays = f"{connection.name} keeps its new secret: undo that under Integrations"
+        return [stays] if since.exists() else []
+    if connection.id == revision.connection_id:
+        if connection.updated_at <= then:
+            return []
+        if replaced := since.filter(saved_at__lte=then).first():
+            keep_private(actor, connection, replaced.open())
+            return []
+    return ["It keeps its present secret: a replaced one can be brought back for only a day"]
 
 
 def _relink(actor: Actor, tool: Tool) -> list[str]:

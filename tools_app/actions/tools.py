@@ -19,7 +19,7 @@ from oktivo.core.shape import Shape
 from oktivo.core.stored import keep_unread
 from tools_app.actions.links import check_room, close_tool, set_assignments
 from tools_app.actions.renaming import follow_rename
-from tools_app.credentials import attached_connection, open_credential, own_auth
+from tools_app.credentials import attached_connection, open_credential, own_auth, secrets_used_by
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
 from tools_app.planning import ToolPlan, plan_tool, require_changeable, require_revision
@@ -30,6 +30,7 @@ from tools_app.selectors import (
     link_warnings,
     list_tools,
 )
+from tools_app.versions import list_pinned_copies
 
 NAME_TAKEN = "A tool with this name already exists"
 
@@ -150,6 +151,8 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
     tool.is_open_to_all = is_open and plan.customer_id is None
     tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
     tool.warnings = list_warnings(spec, secret_names)
+    if plan.credential and spec.sends:
+        tool.warnings += plan.credential.auth.warnings
     if plan.agent:
         tool.warnings += link_warnings(tool, plan.agent)
 
@@ -157,7 +160,10 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
 def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     _check_names(tool, [plan.spec.tool_name])
     check_owner([tool], plan.customer_id)
+    had = tool.connection.secret_names if tool.connection else set()
     save_revisions(actor, [revise(actor, tool, plan, event)])
+    if lost := had - (tool.connection.secret_names if tool.connection else set()):
+        _check_unneeded(tool, lost)
 
 
 def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
@@ -259,6 +265,14 @@ def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
 def _comparable(tool: Tool) -> JsonObject:
     reach = {"customerUID": tool.customer_id, "openToAll": tool.is_open_to_all}
     return {**tool.fields, **reach, "auth": tool.connection_id}
+
+
+def _check_unneeded(tool: Tool, secret_names: set[str]) -> None:
+    """That no call needs the named secrets which a save has just taken from the tool."""
+    for name, user in [(tool.name, tool), *((p.label, p.tool) for p in list_pinned_copies(tool))]:
+        kept = user.connection.secret_names if user.connection else set()
+        if needed := (secret_names - kept) & secrets_used_by(user.spec):
+            raise Conflict.about("auth.secrets", f"{min(needed)} is still needed by {name}")
 
 
 def _check_names(tool: Tool, names: Sequence[str]) -> None:

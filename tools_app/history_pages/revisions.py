@@ -62,7 +62,8 @@ def restore_as_seen(request: ActorRequest, tool_id: str) -> None:
         advice = ": rename or delete that one first" if refusal.message == NAME_TAKEN else ""
         toast(request, f"Nothing was restored. {refusal.message}{advice}", "error")
         return
-    toast(request, f"{tool.name} is back{f' as it was at revision {number}' if number else ''}")
+    how = f" {'at' if warnings else 'as it was at'} revision {number}" if number else ""
+    toast(request, f"{tool.name} is back{how}{', but not all of it' if warnings else ''}")
     if not tool.is_active and not warnings:
         warnings = ["It is still switched off: switch it on in the list of tools"]
     if warnings:

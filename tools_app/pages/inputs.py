@@ -191,13 +191,18 @@ def pairs(name: str, label: str, help_text: str, noun: str, *extra: Column) -> I
 
     def show_row(row: JsonObject) -> Row:
         cells = {each.name: row.get(each.name, next(iter(each.choices or [""]))) for each in extra}
-        enabled = "on" if row.get("enabled", True) else "off"
+        enabled = "secret" if row.get("secret") else "on" if row.get("enabled", True) else "off"
         return {"key": row["key"], "value": row.get("value", ""), **cells, "enabled": enabled}
+
+    def read_row(row: Row) -> JsonObject:
+        # The mark lasts until the draft moves the value to `auth`.
+        mark = {"secret": True} if row["enabled"] == "secret" else {}
+        return {**row, "enabled": row["enabled"] in ("on", "secret"), **mark}
 
     def read(entered: list[Row], values: JsonObject) -> JsonObject:
         kept = {json_text(as_posted([show_row(row)])): row for row in values[name]}
         rows = [
-            kept.get(json_text([row]), {**row, "enabled": row["enabled"] == "on"})
+            kept.get(json_text([row]), read_row(row))
             for row in entered
             if row["key"].strip() or row["value"].strip()
         ]
@@ -208,7 +213,7 @@ def pairs(name: str, label: str, help_text: str, noun: str, *extra: Column) -> I
         Column("key", "Name"),
         Column("value", "Value", takes_variables=True),
         *extra,
-        Column("enabled", "Send", choices={"on": "On", "off": "Off"}),
+        Column("enabled", "Send", choices={"on": "On", "secret": "As a secret", "off": "Off"}),
     )
     field = make_field(label, help_text, widget)
     return Input(name, field, lambda values: [show_row(row) for row in values[name]], read)

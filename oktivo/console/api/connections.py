@@ -8,8 +8,6 @@ from oktivo.accounts.access import Scope
 from oktivo.connections.actions import (
     ConnectionFields,
     create_connection,
-    delete_connection,
-    update_connection,
 )
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_connection, list_connections
@@ -18,6 +16,7 @@ from oktivo.core.auth import Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Shape
 from oktivo.web.api import ApiView, each, operation
+from tools_app.actions.connections import change_connection, remove_connection, restore_secret
 
 
 class ConnectionBody(ConnectionFields):
@@ -79,15 +78,22 @@ class ConnectionView(ApiView):
         reply=ConnectionReply,
     )
     def put(self, request: Request, connection_id: str) -> Response:
-        connection = update_connection(self.actor, connection_id=connection_id, changes=self.fields)
+        connection = change_connection(self.actor, connection_id=connection_id, changes=self.fields)
         return self.reply(present_connection(connection))
 
     patch = put
 
     @operation("Delete a connection", Scope.TOOLS_WRITE)
     def delete(self, request: Request, connection_id: str) -> Response:
-        delete_connection(self.actor, connection_id=connection_id)
+        remove_connection(self.actor, connection_id=connection_id)
         return self.reply(None)
+
+
+class RestoreSecretView(ApiView):
+    @operation("Undo a replaced secret, within a day", Scope.TOOLS_WRITE, reply=ConnectionReply)
+    def post(self, request: Request, connection_id: str) -> Response:
+        connection = restore_secret(self.actor, connection_id=connection_id)
+        return self.reply(present_connection(connection))
 
 
 class UserCredentialView(ApiView):

@@ -7,6 +7,7 @@ urlpatterns = [
     path("auth/refresh", tokens.RefreshView.as_view()),
     path("connections", connections.ConnectionsView.as_view()),
     path("connections/<connection_id>", connections.ConnectionView.as_view()),
+    path("connections/<connection_id>/restore", connections.RestoreSecretView.as_view()),
     path("customers", organization.CustomersView.as_view()),
     path(
         "customers/<customer_id>/users/<path:user_id>/credentials/<name>",

@@ -10,15 +10,17 @@ from django.urls import reverse
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
-from oktivo.connections.actions import create_connection, delete_connection, update_connection
+from oktivo.connections.actions import create_connection, list_replaced_secrets
 from oktivo.connections.selectors import get_changeable, list_connections
 from oktivo.console.pages.presenting import customer_choices, finish, show_form
 from oktivo.web.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
+from tools_app.actions.connections import change_connection, remove_connection, restore_secret
 from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.selectors import list_servers
 from tools_app.selectors import list_tools
+from tools_app.versions import list_pinned_users
 
 
 class Use(NamedTuple):
@@ -47,13 +49,17 @@ def show_connections(request: ActorRequest) -> HttpResponse:
     connections = paginate(
         request, list_connections(actor).select_related("customer").order_by("name", "id")
     )
-    uses = _list_uses(actor, [connection.id for connection in connections])
+    ids = [connection.id for connection in connections]
+    uses = _list_uses(actor, ids)
+    replaced = list_replaced_secrets().filter(connection__in=ids)
+    undoable = set(replaced.values_list("connection", flat=True))
     can_write = Scope.TOOLS_WRITE in actor.scopes
     rows = [
         {
             "connection": connection,
             "kind": AUTH_TYPES[connection.public_auth["type"]],
             "uses": uses[connection.id],
+            "can_undo": connection.id in undoable,
             "can_change": can_write and actor.can_change(connection.customer_id),
         }
         for connection in connections
@@ -86,7 +92,7 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
         }
         with errors_onto(form, auth):
             if stored:
-                update_connection(actor, connection_id=stored.id, changes=fields)
+                change_connection(actor, connection_id=stored.id, changes=fields)
             else:
                 create_connection(actor, fields=fields)
             return finish(request, "connections", "Connection saved")
@@ -96,19 +102,29 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
 
 @page(Scope.TOOLS_WRITE, methods=POST)
 def remove(request: ActorRequest, connection_id: str) -> HttpResponse:
-    delete_connection(request.actor, connection_id=connection_id)
+    remove_connection(request.actor, connection_id=connection_id)
     return finish(request, "connections", "Connection deleted")
 
 
-def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str, list[Use]]:
+@page(Scope.TOOLS_WRITE, methods=POST)
+def undo(request: ActorRequest, connection_id: str) -> HttpResponse:
+    restore_secret(request.actor, connection_id=connection_id)
+    return finish(request, "connections", "The earlier secret is back")
+
+
+def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str | None, list[Use]]:
     servers = list_servers(actor).filter(connection__in=connection_ids).order_by("name")
     agents = list_agents(actor).filter(model_connection__in=connection_ids).order_by("name")
     tools = list_tools(actor).filter(connection__in=connection_ids).order_by("name")
-    uses = defaultdict(list)
+    uses: dict[str | None, list[Use]] = defaultdict(list)
     for server in servers.select_related(None).only("name", "connection"):
-        uses[server.connection_id or ""].append(Use(server.name, "MCP server", server_url(server)))
+        uses[server.connection_id].append(Use(server.name, "MCP server", server_url(server)))
     for held, agent_id, name in agents.values_list("model_connection", "id", "name"):
         uses[held].append(Use(name, "model", reverse("agents:setup", args=[agent_id])))
     for held, tool_id, name in tools.values_list("connection", "id", "name"):
         uses[held].append(Use(name, "", f"/tools/{tool_id}"))
+    for pinned in list_pinned_users(list_agents(actor), connection_ids):
+        use = Use(pinned.agent_name, "pinned", reverse("agents:versions", args=[pinned.agent_id]))
+        if use not in (others := uses[pinned.tool.connection_id]):
+            others.append(use)
     return uses

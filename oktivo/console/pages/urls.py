@@ -21,6 +21,7 @@ urlpatterns = [
     path("integrations/new", integrations.edit_connection, name="connection"),
     path("integrations/<connection_id>", integrations.edit_connection, name="connection"),
     path("integrations/<connection_id>/delete", integrations.remove, name="delete-connection"),
+    path("integrations/<connection_id>/restore", integrations.undo, name="restore-connection"),
     path("settings", organization.show_customers, name="customers"),
     path("settings/customers/new", organization.edit_customer, name="customer"),
     path("settings/customers/<customer_id>", organization.edit_customer, name="customer"),

@@ -23,7 +23,12 @@ from oktivo.core.importers.shell import Command, split_command
 from oktivo.core.importers.spans import find_body_spans
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_REQUEST_BYTES
-from oktivo.core.literals import is_literal_credential, move_credentials, names_a_credential
+from oktivo.core.literals import (
+    is_issued_key,
+    is_literal_credential,
+    move_credentials,
+    names_a_credential,
+)
 from oktivo.core.request import CONNECTION_HEADERS
 from oktivo.core.shape import without
 
@@ -186,7 +191,8 @@ def _move_body_credentials(tool: JsonObject) -> list[str]:
     pieces, moved = [], []
     for span in find_body_spans(tool):
         is_text = isinstance(span.value, str) and span.value == span.value.strip()
-        if is_text and names_a_credential(span.key) and is_literal_credential(span.key, span.value):
+        is_certain = is_text and (names_a_credential(span.key) or is_issued_key(span.value))
+        if is_certain and is_literal_credential(span.key, span.value):
             name = names.claim(snake_case(span.key, "secret"))
             secrets[name] = span.value
             pieces += [text[position : span.start], span.write("secrets." + name)]

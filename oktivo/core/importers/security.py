@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from oktivo.core.importers.document import Unimportable, list_of, object_of, resolve, text_of
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.literals import names_a_credential
+from oktivo.core.literals import may_name_a_credential
 
 # In a query or a body, `password` and `token` are often the caller's own data. These never are.
 _ALWAYS_A_CREDENTIAL = (
@@ -18,6 +18,9 @@ _ALWAYS_A_CREDENTIAL = (
     "apitoken",
     "apisecret",
     "clientsecret",
+    "consumerkey",
+    "consumersecret",
+    "applicationkey",
 )
 _SAYS_AUTH = re.compile(
     r"(?i)\b(auth(entication|orization)?|access|api|bearer) token|\byour (\w+ )?api key"
@@ -36,7 +39,7 @@ class Security:
         if self._is_key(location, name, *self.keys) or location == "cookie":
             return True
         if location == "header":
-            return names_a_credential(name)
+            return may_name_a_credential(name)
         word = re.sub(r"[^a-z]", "", name.lower())
         return word in _ALWAYS_A_CREDENTIAL or (
             word in ("token", "key", "appid") and bool(_SAYS_AUTH.search(description))

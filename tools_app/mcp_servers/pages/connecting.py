@@ -8,6 +8,7 @@ from django.shortcuts import render
 from oktivo.accounts.access import Feature, Scope
 from oktivo.console.pages.presenting import customer_choices
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.literals import move_credentials
 from oktivo.web.auth_form import AuthForm
 from oktivo.web.forms import EditForm, errors_onto, posted
 from oktivo.web.pages import FORM, ActorRequest, go, page, toast
@@ -116,4 +117,7 @@ def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:
         fields["customerUID"] = entered["customer"] or None
     if connection_id := entered.get("connection"):
         return {**fields, "connectionId": connection_id}
-    return {**fields, "auth": auth.to_auth()}
+    # A key that is typed into a header or the URL goes where it is encrypted.
+    address = {"baseUrl": fields["url"], "headers": fields["headers"], "auth": auth.to_auth()}
+    moved = move_credentials(address)[0]
+    return {**fields, "url": moved["baseUrl"], "headers": moved["headers"], "auth": moved["auth"]}
