@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from oktivo.accounts.access import Actor
 from oktivo.core.errors import NotFound
@@ -35,7 +35,8 @@ class RevisionEntry(Shape):
 
 def list_revisions(actor: Actor, tool_id: str) -> QuerySet[Revision]:
     """Newest first. A deleted tool has them too."""
-    return get_tool(actor, tool_id, deleted_too=True).revisions.order_by("-number")
+    revisions = get_tool(actor, tool_id, deleted_too=True).revisions.order_by("-number")
+    return _readable(actor, revisions)
 
 
 def get_revision(tool: Tool, number: int) -> Revision:
@@ -44,12 +45,12 @@ def get_revision(tool: Tool, number: int) -> Revision:
     return revision
 
 
-def describe_revisions(revisions: Sequence[Revision]) -> list[RevisionEntry]:
+def describe_revisions(actor: Actor, revisions: Sequence[Revision]) -> list[RevisionEntry]:
     """Some of one tool's revisions, each with what it changed."""
     known = {revision.number: revision for revision in revisions}
     if lacking := {number - 1 for number in known} - known.keys() - {0}:
         earlier = Revision.unscoped.filter(tool_id=revisions[0].tool_id, number__in=lacking)
-        known |= {revision.number: revision for revision in earlier}
+        known |= {revision.number: revision for revision in _readable(actor, earlier)}
     return [
         RevisionEntry.model_construct(
             revision_id=revision.id,
@@ -58,7 +59,7 @@ def describe_revisions(revisions: Sequence[Revision]) -> list[RevisionEntry]:
             actor=revision.actor_label,
             created_at=revision.created_at,
             changes=compare_revisions(known[revision.number - 1], revision, revision.changed)
-            if revision.changed
+            if revision.changed and revision.number - 1 in known
             else [],
         )
         for revision in revisions
@@ -83,11 +84,18 @@ def looks_secret(name: str, value: Json) -> bool:
     return isinstance(value, str) and is_literal_credential(name, value)
 
 
+def _readable(actor: Actor, revisions: QuerySet[Revision]) -> QuerySet[Revision]:
+    """Without those from when the tool was another customer's."""
+    if not actor.customer_id:
+        return revisions
+    return revisions.filter(Q(customer_id=None) | Q(customer_id=actor.customer_id))
+
+
 def _show(revision: Revision, sensitive: Collection[str]) -> JsonObject:
     # A key that was typed into a fixed parameter, and moved since, must not live on here.
     fixed = {
         name: MASK if looks_secret(name, value) else value
         for name, value in Sensitive(sensitive).mask(revision.fields["fixedParams"]).items()
     }
-    owner = {"customerUID": revision.customer_id, "auth": revision.auth}
-    return {**revision.fields, "fixedParams": fixed, **owner}
+    owner = {"customerUID": revision.customer_id, "openToAll": revision.is_open_to_all}
+    return {**revision.fields, "fixedParams": fixed, **owner, "auth": revision.auth}

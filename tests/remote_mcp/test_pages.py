@@ -120,8 +120,8 @@ def test_a_form_that_is_out_of_date_overwrites_nothing(site, api, remote):
     assert data(api.get(path)) == tool
 
 
-def test_strangers_find_nothing_and_members_only_look(server, tenant, api, remote):
-    registered = add_server(api, remote.url, tools=["book"])
+def test_strangers_find_nothing_and_members_only_look(server, tenant, api, agent, remote):
+    registered = add_server(api, remote.url, agent, tools=["book"])
     server_id, [tool_id] = registered["serverId"], registered["offers"][0]["toolIds"]
     outsider, member = Site(server, Tenant(server).admin), Site(server, tenant.add_user("editor"))
     for method, path, for_member in [

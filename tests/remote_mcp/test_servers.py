@@ -268,6 +268,7 @@ def test_a_member_may_link_an_admins_tools_but_not_pick_more(tenant, api, agent,
     for owner in (None, tenant.customer.id):
         fields = {"connectionId": connection["connectionId"], "customerUID": owner}
         server = add_server(api, remote.url, **fields)
+        data(api.patch(tool_path(server), json={"openToAll": owner is None}))
         path = f"/mcp-servers/{server['serverId']}"
         assert member.patch(path, json={"tools": ["book", "erase"]}).status_code == 403
         assert member.patch(path, json={"url": f"{remote.url}/admin"}).status_code == 403

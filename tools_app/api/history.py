@@ -1,5 +1,7 @@
 """Changing a tool safely: its revisions, undoing one, and checking an edit beforehand."""
 
+from functools import partial
+
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,7 +12,7 @@ from oktivo.core.shape import Shape
 from tools_app.actions.restoring import restore_tool
 from tools_app.api.shapes import ToolReply, present_tool
 from tools_app.api.tools import OneToolView, reading, writing
-from tools_app.history import RevisionEntry, describe_revisions
+from tools_app.history import RevisionEntry, describe_revisions, list_revisions
 from tools_app.planning import plan_tool
 from tools_app.replay import EditReport, check_edit
 
@@ -27,8 +29,8 @@ class CheckBody(Shape):
 class RevisionsView(OneToolView):
     @reading("List a tool's revisions, newest first", reply=RevisionEntry, is_paged=True)
     def get(self, request: Request, tool_id: str) -> Response:
-        revisions = self.find(tool_id, deleted_too=True).revisions.all()
-        return self.page(revisions, describe_revisions, newest_first=True)
+        revisions = list_revisions(self.actor, self.find(tool_id, deleted_too=True).id)
+        return self.page(revisions, partial(describe_revisions, self.actor), newest_first=True)
 
 
 class RestoreView(OneToolView):

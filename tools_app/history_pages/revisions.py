@@ -33,7 +33,7 @@ def show_history(request: ActorRequest, tool_id: str) -> HttpResponse:
         "page": revisions,
         "entries": [
             (entry, [diff_change(change) for change in entry.changes])
-            for entry in describe_revisions(list(revisions))
+            for entry in describe_revisions(actor, list(revisions))
         ],
         "pinned": list_pinned_agents(actor, tool),
         "can_restore": may_change(actor, tool),
