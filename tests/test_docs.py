@@ -175,7 +175,7 @@ def test_the_importers_run_from_python(tmp_path, monkeypatch, capsys):
         " paths: {/tables: {get: {operationId: listTables}}}}"
     )
     exec(blocks("importing.md", "python")[0], names := {})
-    assert (names["name"], names["value"]) == ("table_id", 42)
+    assert (names["name"], names["value"]) == ("table_id", "42")
     assert "list_tables" in capsys.readouterr().out
 
 

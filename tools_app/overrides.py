@@ -12,11 +12,11 @@ def find_stand_ins(tools: Sequence[Tool]) -> dict[str, Tool]:
         agent_id__in={agent_id for agent_id, _ in inline},
         tool__name__in={name for _, name in inline},
         tool__is_active=True,
-    ).select_related("tool")
+    ).select_related("tool", "agent")
     return {
         inline[key]: link.tool
         for link in links
-        if (key := (link.agent_id, link.tool.name)) in inline
+        if (key := (link.agent_id, link.tool.name)) in inline and link.agent.spec.offers(key[1])
     }
 
 

@@ -26,3 +26,10 @@ def test_switching_off_an_inline_tool_says_that_its_shared_copy_runs_and_offers_
     expect(row).not_to_contain_text("in its place")
     assert api.invoke(agent)["error"] == "tool_not_found"
     assert api.invoke(other)["success"]
+
+
+def test_a_shared_tool_that_isnt_offered_is_not_said_to_run(site, api, endpoint):
+    agent = api.add_agent(availableTools=[])
+    api.add_tool(endpoint.url, agent)
+    api.add_tool(endpoint.url, agentId=agent, isActive=False)
+    assert "in its place" not in site.get("/tools").text

@@ -4,6 +4,7 @@ import pytest
 
 from tests.tenants import schema
 from tests.wizard.test_rules import BASICS, Wizard
+from tools_app.models import Tool
 
 TOOL = {"toolName": "book", "toolDescription": "Books"}
 
@@ -48,8 +49,19 @@ def test_any_other_look_alike_is_warned_of(api, endpoint, fields, stray):
     assert [each.partition(" is")[0] for each in warnings] == ([stray] if stray else [])
 
 
-def test_the_wizard_warns_above_its_save_button(site, endpoint):
+def test_the_wizard_warns_on_its_last_step(site, endpoint):
     wizard = Wizard(site)
     wizard.post("basics", BASICS)
     wizard.post("endpoint", {"url": endpoint.url + "/orders/{id}"})
-    assert "{id} isn&#x27;t a placeholder" in wizard.get("verify").text.partition('id="save"')[0]
+    assert "{id} isn&#x27;t a placeholder" in wizard.get("verify").text
+
+
+def test_a_stored_tool_that_would_now_be_refused_opens_runs_and_stops(site, api, agent, endpoint):
+    tool = Tool.unscoped.get(id=api.add_tool(endpoint.url, agent)["toolId"])
+    tool.fields["path"] = "/{{order number}}"
+    tool.save()
+    assert api.invoke(agent)["success"]
+    wizard = Wizard(site, f"/tools/edit/client?id={tool.id}")
+    assert "{{order number}} isn&#x27;t a placeholder" in wizard.get("verify").text
+    site.post(f"/tools/{tool.id}/active")
+    assert api.invoke(agent)["error"] == "tool_not_found"

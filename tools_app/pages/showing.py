@@ -17,7 +17,6 @@ from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.strays import list_stray_warnings
 from oktivo.web.forms import Form, errors_onto
 from oktivo.web.pages import ActorRequest
 from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
@@ -193,7 +192,6 @@ def _describe_verification(
         "is_passed": is_passed,
         "awaits_test": needs_test(plan, stored) and not is_passed,
         "withholding": _list_withholding(actor, draft, stored.name if stored else spec.tool_name),
-        "strays": list_stray_warnings(spec),
         "lacking": [
             (agent, names)
             for agent in (_find_chosen(actor, draft).only("name", "fields") if needed else ())
