@@ -97,7 +97,7 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
     log.detail["request"]["url"] += stored.fields["path"]
     log.detail["request"]["headers"]["X-Clinic-Key"] = KEY
     log.save()
-    assert import_module("tools_app.migrations.0004_move_clear_credentials").move_all(apps)
+    assert import_module("tools_app.migrations.0005_move_clear_credentials").move_all(apps)
 
     rows = (
         Tool.unscoped.filter(id=stored.id),

@@ -199,7 +199,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("connections", "0001_initial"),
         ("logs_app", "0001_initial"),
-        ("tools_app", "0003_note_what_members_saved"),
+        ("tools_app", "0004_questioned_repeats"),
     ]
 
     operations = [migrations.RunPython(move_clear_credentials, migrations.RunPython.noop)]
