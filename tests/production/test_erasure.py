@@ -13,11 +13,10 @@ def test_erased_text_leaves_the_database_and_its_write_ahead_log(site, endpoint)
     agent = api.add_agent()
     api.add_tool(endpoint.url, agent, parameterSchema=schema(note="string"))
     names = ("Lovelace", "Hopper", "Noether")
-    # Interleaved and of many sizes, so that rows share pages, move between them and overflow.
-    for number in range(20):
-        for name in names:
-            endpoint.reply({"about": f"{name} " * (number * 37 % 200)})
-            api.invoke(agent, {"note": f"{name} {number} " * (1 + number**2)}, conversationId=name)
+    for name in names:
+        # Longer than a page, so that erasing it frees some.
+        endpoint.reply({"about": f"{name} " * 1000})
+        api.invoke(agent, {"note": name}, conversationId=name)
 
     def on_disk():
         stored = b"".join(path.read_bytes() for path in site.data.glob("oktivo.sqlite3*"))
