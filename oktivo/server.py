@@ -19,9 +19,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agents_app.gateway.doors import json_response
 from agents_app.gateway.router import enter, find_door
 from oktivo.console.probes import PROBES
+from oktivo.console.startup import load_digest_key
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
 from oktivo.jobs.worker import embedded_worker
+from oktivo.storage import with_connection
 from oktivo.web.bodies import header, read_body, replay
 from oktivo.web.envelope import CRASHED, failure, failure_headers
 from oktivo.web.operations import API_ROOT
@@ -89,6 +91,8 @@ class Server:
 
     @asynccontextmanager
     async def _run(self, _: object) -> AsyncIterator[None]:
+        # With several workers, this isn't the process that prepared the database.
+        await asyncio.to_thread(with_connection, load_digest_key)
         async with open_runtime() as self.runtime:
             jobs = ExitStack()
             await asyncio.to_thread(jobs.enter_context, embedded_worker())

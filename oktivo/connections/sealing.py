@@ -20,6 +20,7 @@ _ROWS_CHECKED = 20
 _CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 _last_read: tuple[object, tuple[str, ...]] | None = None
+_digest_key: bytes | None = None
 
 
 class SealedField(models.TextField[str, str]):
@@ -37,7 +38,17 @@ def unseal(sealed: str) -> Json:
 def digest(*parts: Json) -> str:
     """Tells equal values apart from others. Keyed, so that a short value can't be guessed back."""
     canonical = _CANONICAL.encode(parts).encode()
-    return hashlib.blake2b(canonical, key=_digest_key(), digest_size=16).hexdigest()
+    return hashlib.blake2b(canonical, key=digest_key(), digest_size=16).hexdigest()
+
+
+def digest_key() -> bytes:
+    """The database's own, once it has been loaded. It is first made from the secret key."""
+    return _digest_key or hashlib.sha256(f"oktivo.digest:{settings.SECRET_KEY}".encode()).digest()
+
+
+def use_digest_key(key: bytes) -> None:
+    global _digest_key
+    _digest_key = key
 
 
 def generate_key() -> str:
@@ -120,8 +131,3 @@ def _keyring_of(texts: tuple[str, ...]) -> MultiFernet:
             f"{source_of_keys()} must hold comma-separated keys of 32 bytes in URL-safe base64. "
             "`oktivo rotate-keys --print-key` makes one"
         ) from None
-
-
-@cache
-def _digest_key() -> bytes:
-    return hashlib.sha256(f"oktivo.digest:{settings.SECRET_KEY}".encode()).digest()

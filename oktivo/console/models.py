@@ -1,10 +1,12 @@
 from django.db import models
 
+from oktivo.connections.sealing import SealedField
 
-class SecretKeyMark(models.Model):
-    """One row: a digest under the secret key of the process that started last."""
 
-    digest = models.CharField(max_length=32)
+class DigestKey(models.Model):
+    """One row. It stays with the digests, so that a new secret key forgets no write."""
+
+    sealed_key = SealedField()
 
     def __str__(self) -> str:
-        return self.digest
+        return "The digest key"

@@ -1,6 +1,5 @@
 """What must hold before a command serves or writes: current tables, and keys that fit them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,12 +10,10 @@ from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from oktivo.connections.sealing import check_keys, digest
+from oktivo.connections.sealing import check_keys, digest_key, seal, unseal, use_digest_key
 from oktivo.connections.targets import address_policy
-from oktivo.console.models import SecretKeyMark
+from oktivo.console.models import DigestKey
 from oktivo.storage import leave_pool
-
-logger = logging.getLogger(__name__)
 
 # Outside the 32-bit range that the writer's locks use.
 _MIGRATION_LOCK = 2**40
@@ -34,7 +31,7 @@ def prepare_database() -> None:
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
             check_keys()
-            _check_secret_key()
+            load_digest_key()
 
 
 @contextmanager
@@ -57,17 +54,10 @@ def hold_lock(name: str) -> Iterator[None]:
         yield
 
 
-def _check_secret_key() -> None:
-    mine = digest("secret key")
-    mark, _ = SecretKeyMark.objects.get_or_create(id=1, defaults={"digest": mine})
-    if mark.digest != mine:
-        logger.warning(
-            "The secret key isn't the one that this database was last used with, so a write that "
-            "was made under that one and is resent will be sent again. Unless you meant to change "
-            "it, give every process the same OKTIVO_SECRET_KEY, or put secret.key back in %s",
-            settings.DATA_DIR,
-        )
-        SecretKeyMark.objects.update(digest=mine)
+def load_digest_key() -> None:
+    first = {"sealed_key": seal(digest_key().hex())}
+    stored, _ = DigestKey.objects.get_or_create(id=1, defaults=first)
+    use_digest_key(bytes.fromhex(unseal(stored.sealed_key)))
 
 
 @contextmanager

@@ -186,7 +186,6 @@ def test_a_restored_backup_makes_calls_and_its_keys_can_be_rotated(cluster, agen
     site.env |= {"OKTIVO_DATABASE_URL": url, "OKTIVO_ENCRYPTION_KEYS": f"{NEW_KEY}, {KEY}"}
     rotated = site.run("rotate-keys")
     assert "resealed" in rotated.stdout
-    assert "The secret key isn't the one" in rotated.stderr
 
     site.env["OKTIVO_ENCRYPTION_KEYS"] = NEW_KEY
     assert site.open()[1].invoke(agent)["success"]

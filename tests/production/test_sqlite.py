@@ -126,10 +126,10 @@ def test_a_restored_backup_makes_calls_but_only_with_its_keys(running, api, agen
     assert "encryption keys are missing" in site.fail("serve", "--port=0")
     assert not (site.data / "encryption.keys").exists()
 
-    for name in ("encryption.keys", "secret.key"):
-        shutil.copy(running.site.data / name, site.data)
+    # With a new secret key, the writes from before are still known.
+    shutil.copy(running.site.data / "encryption.keys", site.data)
     site.key = running.site.key
-    _, restored = site.open()
+    _, restored = site.open("--workers=2")
     assert is_logged(restored, booked)
     assert restored.invoke(agent, callId="before")["repeated"]
     assert restored.invoke(agent, callId="after")["success"]
