@@ -16,6 +16,7 @@ from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Name, Shape, Url, without
+from oktivo.core.stored import STORED_AUTH
 
 _READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "auth"})
 
@@ -155,7 +156,10 @@ def _keep_for_undo(connection: Connection) -> None:
 
 
 def _store(connection: Connection, auth: Auth) -> None:
-    connection.public_auth, connection.sealed_auth = auth.public(), seal(auth.whole())
+    connection.public_auth, connection.sealed_auth = (
+        auth.public(),
+        seal(STORED_AUTH.write(auth.whole())),
+    )
     connection.updated_at = timezone.now()
     connection.save()
 

@@ -5,7 +5,8 @@ from django.utils import timezone
 
 from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.sealing import SealedField, unseal
-from oktivo.core.auth import Auth, Credential
+from oktivo.core.auth import Credential
+from oktivo.core.stored import STORED_AUTH
 from oktivo.storage import JsonTextField
 
 # How long a secret that was replaced or removed can be brought back.
@@ -43,7 +44,7 @@ class ReplacedSecret(Row):
 
 
 def _open(sealed_auth: str, origins: list[str]) -> Credential:
-    return Credential(Auth.model_validate(unseal(sealed_auth)), frozenset(origins))
+    return Credential(STORED_AUTH.open("The credential", unseal(sealed_auth)), frozenset(origins))
 
 
 class UserCredential(Owned):

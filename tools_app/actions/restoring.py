@@ -12,6 +12,7 @@ from oktivo.connections.models import Connection
 from oktivo.core.errors import Conflict, Forbidden, Refusal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.core.stored import require_readable
 from tools_app.actions.links import add_links, check_room, count_tools
 from tools_app.actions.tools import save_plan
 from tools_app.history import get_revision
@@ -65,6 +66,7 @@ def _restore(actor: Actor, tool: Tool, revision: Revision) -> list[str]:
 def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[str]]:
     if actor.customer_id not in (None, revision.customer_id):
         raise Forbidden("Only an org admin can restore a revision from before this tool was yours")
+    require_readable(f"Revision {revision.number}", revision.fields)
     fields: JsonObject = {**revision.fields, "customerUID": revision.customer_id}
     warnings = []
     parent = Tool.unscoped.filter(id=fields["parentToolId"], deleted_at=None)

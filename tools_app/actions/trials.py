@@ -5,10 +5,10 @@ from datetime import timedelta
 from agents_app.selectors import live_agents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.connections.sealing import seal, unseal
-from oktivo.core.auth import Auth, Credential
+from oktivo.core.auth import Credential
 from oktivo.core.errors import Unavailable
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.spec import ToolSpec
+from oktivo.core.stored import STORED_AUTH, STORED_TOOL
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.models import Job
 from oktivo.jobs.selectors import wait_for_job
@@ -43,8 +43,8 @@ def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: s
         "agentId": agent.id if agent else "",
         "toolId": tool_id,
         "isShared": plan.agent is None,
-        "spec": plan.spec.to_json(),
-        "auth": credential and credential.auth.whole(),
+        "spec": STORED_TOOL.write(plan.spec.to_json()),
+        "auth": credential and STORED_AUTH.write(credential.auth.whole()),
         "origins": credential and sorted(credential.origins),
         "trial": trial.to_json(),
     }
@@ -77,12 +77,14 @@ def run_verification(job: Job) -> str:
         raise Unavailable("No worker took the test in time, so nothing was sent")
     agent = live_agents().filter(id=order["agentId"]).first()
     tool = CompiledTool(
-        ToolSpec.model_validate(order["spec"]),
+        STORED_TOOL.open("This tool", order["spec"]),
         order["toolId"],
         order["isShared"],
         order["auth"]
-        and Credential(Auth.model_validate(order["auth"]), frozenset(order["origins"])),
+        and Credential(
+            STORED_AUTH.open("The credential", order["auth"]), frozenset(order["origins"])
+        ),
         agent.spec.tool_callback_url if agent else "",
     )
-    trial = Trial.parse(order["trial"])
+    trial = Trial.model_validate(order["trial"], extra="ignore")
     return seal(run_trial(order["organizationId"], order["customerId"], agent, tool, trial))

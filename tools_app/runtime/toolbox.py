@@ -11,12 +11,14 @@ from oktivo.accounts.access import Feature
 from oktivo.accounts.selectors import found
 from oktivo.connections.signing_secrets import SigningSecrets, open_signing_secrets
 from oktivo.core.agent import AgentSpec
+from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.core.results import ErrorCode
+from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.versions import resolve_lineup
+from tools_app.versions import Lineup, resolve_lineup
 
 # So that agents share what they have in common, and an edit compiles only what it changed.
 _compiled: WeakValueDictionary[object, CompiledTool] = WeakValueDictionary()
@@ -54,10 +56,7 @@ def load_toolbox(organization_id: str, agent_id: str, version: int | None = None
     """Given no version, the pinned one or else the live agent."""
     agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
     lineup = resolve_lineup(agent, version)
-    tools = {
-        tool.name: _strand(tool) if tool.id in lineup.stranded else compile_tool(tool, agent)
-        for tool in lineup.tools
-    }
+    tools = {tool.name: _compile_in(lineup, tool, agent) for tool in lineup.tools}
     if built_in := transfer_tool(agent, lineup.agent):
         tools.setdefault(TRANSFER_TOOL, built_in)
     toolbox = pack_toolbox(agent.organization_id, agent.customer_id, agent.id, lineup.agent, tools)
@@ -79,12 +78,17 @@ def pack_toolbox(
 
 def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
     connection = tool.connection
+    if names := needed_fields(tool.fields):
+        return _disable(tool, explain_unreadable("This tool", names))
     callback_url = agent.spec.tool_callback_url if agent and tool.kind == "local" else ""
     connected = connection and (connection.id, connection.updated_at)
     # A version's copy of a tool has its own revision, and may have another connection.
     key = (tool.id, tool.revision, tool.verified_at, connected, callback_url)
     if (compiled := _compiled.get(key)) is None:
-        credential = connection.open() if connection else None
+        try:
+            credential = connection.open() if connection else None
+        except Conflict as unreadable:
+            return _disable(tool, unreadable.message)
         compiled = CompiledTool(tool.spec, tool.id, tool.is_shared, credential, callback_url)
         _compiled[key] = compiled
     return compiled
@@ -99,8 +103,16 @@ def transfer_tool(agent: Agent, spec: AgentSpec) -> CompiledTool | None:
     return CompiledTool(transfer_spec(transfers), TRANSFER_TOOL, built_in=answer)
 
 
-def _strand(tool: Tool) -> CompiledTool:
-    """Still offered, but it must not be sent without its credential."""
-    detail = "The connection that this version uses has been deleted, or no longer fits it"
+def _compile_in(lineup: Lineup, tool: Tool, agent: Agent) -> CompiledTool:
+    if tool.id in lineup.stranded:
+        detail = "The connection that this version uses has been deleted, or no longer fits it"
+        return _disable(tool, detail)
+    if lineup.unreadable:
+        return _disable(tool, explain_unreadable("This agent", lineup.unreadable))
+    return compile_tool(tool, agent)
+
+
+def _disable(tool: Tool, detail: str) -> CompiledTool:
+    """Still offered, but it must not be sent without its credential or a safeguard."""
     fault: tuple[ErrorCode, str] = ("integration_unavailable", detail)
     return CompiledTool(tool.spec, tool.id, tool.is_shared, fault=fault)

@@ -14,7 +14,7 @@ from oktivo.connections.actions import create_connection, list_replaced_secrets
 from oktivo.connections.selectors import get_changeable, list_connections
 from oktivo.console.pages.presenting import customer_choices, finish, show_form
 from oktivo.web.auth_form import AUTH_TYPES, AuthForm
-from oktivo.web.forms import Form, errors_onto, posted
+from oktivo.web.forms import EditForm, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
 from tools_app.actions.connections import change_connection, remove_connection, restore_secret
 from tools_app.mcp_servers.pages.presenting import server_url
@@ -30,7 +30,7 @@ class Use(NamedTuple):
     url: str
 
 
-class ConnectionForm(Form):
+class ConnectionForm(EditForm):
     error_fields = {"customerUID": "customer"}
 
     name = forms.CharField(max_length=200, help_text="Such as “Booking system”.")
@@ -57,7 +57,7 @@ def show_connections(request: ActorRequest) -> HttpResponse:
     rows = [
         {
             "connection": connection,
-            "kind": AUTH_TYPES[connection.public_auth["type"]],
+            "kind": AUTH_TYPES.get(connection.public_auth["type"], "Unknown"),
             "uses": uses[connection.id],
             "can_undo": connection.id in undoable,
             "can_change": can_write and actor.can_change(connection.customer_id),
@@ -73,7 +73,7 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
     actor = request.actor
     stored = get_changeable(actor, connection_id) if connection_id else None
     form = ConnectionForm(posted(request))
-    auth = AuthForm(posted(request), stored=stored.public_auth if stored else None)
+    auth = AuthForm(posted(request), stored=stored.public_auth if stored else None, is_shared=True)
     auth.fields["type"].initial = "bearer"
     if stored:
         origins = "\n".join(stored.origins)
@@ -83,7 +83,7 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
         form.fields["customer"] = forms.ChoiceField(
             label="Available to", choices=choices, required=False
         )
-    if form.is_valid() and auth.is_valid():
+    if auth.is_valid_with(form, "origins", "customer"):
         fields = {
             "name": form.cleaned_data["name"],
             "origins": form.cleaned_data["origins"].replace(",", " ").split(),
