@@ -219,7 +219,12 @@ def _list_drafts(actor: Actor) -> QuerySet[Draft]:
 
 
 def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
-    return read_record(ToolDraft, unseal(found(drafts, draft_id, "Draft").sealed_state))
+    draft = read_record(ToolDraft, unseal(found(drafts, draft_id, "Draft").sealed_state))
+    # The tool itself keeps a newer release's field. One that was changed here is refused on saving.
+    for name in draft.opened_fields.keys() - {*_BLANK, "agentId", "customerUID"}:
+        if draft.fields.get(name, ...) == draft.opened_fields[name]:
+            del draft.fields[name], draft.opened_fields[name]
+    return draft
 
 
 def _columns(draft: ToolDraft) -> JsonObject:

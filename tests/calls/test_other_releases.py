@@ -12,6 +12,7 @@ from oktivo.connections.models import Connection
 from oktivo.connections.sealing import seal, unseal
 from oktivo.core.stored import STORED_TOOL
 from tests.tenants import INTERNAL, Api, data
+from tools_app.drafts import draft_from, get_draft, keep_draft, plan_draft
 from tools_app.models import Claim, Draft, Tool
 
 GUARD = {"laterGuard": ["only members"], "$inUse": ["laterGuard"]}
@@ -162,3 +163,10 @@ def test_what_is_stored_names_the_fields_that_are_off_their_defaults(tool):
     in_use = stored("tools_app_tool", "id", tool)[tool]["$inUse"]
     assert in_use == ["baseUrl", "toolDescription", "toolName"]
     assert STORED_TOOL.read({"toolName": "Not valid"}).needed == {"toolName"}
+
+
+def test_an_edit_that_a_later_release_began_can_be_saved(tenant, tool):
+    draft = draft_from(tenant.actor, Tool.unscoped.get(id=tool))
+    draft.fields["later"] = draft.opened_fields["later"] = 1
+    keep_draft(tenant.actor, draft)
+    assert plan_draft(tenant.actor, get_draft(tenant.actor, draft.id)).spec.tool_name == "book"
