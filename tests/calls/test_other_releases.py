@@ -159,9 +159,11 @@ def test_drafts_holds_and_keys_open_with_fields_of_a_later_release(
     assert api.post(path, json={"decision": "approve"}).json()["success"]
 
 
-def test_what_is_stored_names_the_fields_that_are_off_their_defaults(tool):
+def test_what_is_stored_names_the_fields_that_are_off_their_defaults(api, tool):
+    data(api.patch(f"/shared-tools/{tool}", json={"requiresConfirmation": True}))
     in_use = stored("tools_app_tool", "id", tool)[tool]["$inUse"]
-    assert in_use == ["baseUrl", "toolDescription", "toolName"]
+    assert "requiresConfirmation" in in_use
+    assert "timeoutMs" not in in_use
     assert STORED_TOOL.read({"toolName": "Not valid"}).needed == {"toolName"}
 
 
