@@ -37,10 +37,6 @@ class Scrubber:
     # Keys whose values are masked wherever they stand.
     sensitive: Sensitive | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.sensitive, tuple | list):
-            self.sensitive = Sensitive(self.sensitive)
-
     @classmethod
     def of(cls, secrets: Redactor, sensitive: Sensitive, holders: Json) -> Self:
         """`holders` has every part of the call in which a sensitive value may first be seen."""

@@ -19,15 +19,17 @@ from oktivo.core.cutting import cut_result
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
-from oktivo.core.redaction import Redactor, sensitive_redactor
+from oktivo.core.redaction import Redactor
 from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure, CallResult, Ending, failed
+from oktivo.core.sensitive import Sensitive
 from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 from tools_app.runtime.answers import EXPIRED
 from tools_app.runtime.batch import invoke_batch
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.executing import HANDED_BACK
+from tools_app.runtime.recording import shown_result
 from tools_app.runtime.resuming import decide
 from tools_app.runtime.run import Call
 from tools_app.runtime.services import Runtime
@@ -123,13 +125,15 @@ class ChatTools:
         # This request's user, if it names one, has been stored by now.
         user = (await self.runtime.conversation(key)).user
         secrets = Redactor([user.get("auth_token", "")])
-        ending, saved = _shape_output(self._tools.get(step.name), output, secrets)
+        tool = self._tools.get(step.name)
+        ending, saved = _shape_output(tool, output, secrets)
         if saved:
             change = Change(key, saved=saved, log_id=step.log_id)
             await self.runtime.writer.submit(apply_changes, change, lock=key)
-        names = step.sensitive_params
-        scrub = Scrubber(sensitive_redactor([step.inputs, output], names) | secrets, names)
-        told = {"result": scrub.value(ending.result), "reason": scrub.line(ending.detail)}
+        sensitive = Sensitive(step.sensitive_params, common=tool is None or tool.spec.auto_mask)
+        scrub = Scrubber.of(secrets, sensitive, [step.inputs, output])
+        result = shown_result(tool, ending.result, scrub) if tool else scrub.value(ending.result)
+        told = {"result": result, "reason": scrub.line(ending.detail)}
         await self.runtime.query(
             amend_log,
             step.log_id,

@@ -136,15 +136,3 @@ def _spellings(secret: str) -> set[str]:
 
 def _clues(spelling: str) -> list[str]:
     return sorted(_PLAIN.findall(spelling[:256]), key=len, reverse=True)[:_CLUES]
-
-
-def mask_keys(value: Json, names: Collection[str]) -> Json:
-    from oktivo.core.sensitive import Sensitive
-
-    return Sensitive(names).mask(value)
-
-
-def sensitive_redactor(holders: Json, names: Collection[str]) -> Redactor:
-    from oktivo.core.sensitive import Sensitive
-
-    return Sensitive(names).redactor(holders)

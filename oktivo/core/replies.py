@@ -83,7 +83,7 @@ def status_failure(
 ) -> CallFailure:
     """`quotable` has no sensitive value either: a cut could leave half of one."""
     explanation = explain(content)
-    quoted = explanation if quotable is content else explain(quotable)
+    quoted = explanation if quotable.value is content.value else explain(quotable)
     reason = "Redirects are never followed" if 300 <= status < 400 else as_text(quoted)
     detail = f"HTTP {status} (attempt {attempt}/{attempts}): {cut_text(reason, _DETAIL_BYTES)}"
     return CallFailure(

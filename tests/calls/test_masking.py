@@ -77,6 +77,12 @@ def test_a_renamed_key_is_masked_in_the_result_and_in_its_repeat(api, agent, end
     assert (len(endpoint.requests), "123-45" in logs(api)) == (1, False)
 
 
+def test_a_cut_leaves_no_part_of_a_card(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    endpoint.reply(body=f"{'x' * 285} 4242424242424242", status=400)
+    assert "42424242" not in str(api.log(api.invoke(agent)))
+
+
 def test_an_agent_servers_report_is_masked_by_default(api, server, agent, endpoint):
     report = {
         "toolId": api.add_tool(endpoint.url, agent)["toolId"],

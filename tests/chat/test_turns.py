@@ -86,6 +86,16 @@ def test_an_output_is_logged_under_its_tools_rules(chat, model, book, fields):
     assert "private" not in json.dumps(chat.logs())
 
 
+@pytest.mark.parametrize("auto_mask", [True, False])
+def test_a_token_in_an_output_is_masked_unless_the_tool_opts_out(chat, model, book, auto_mask):
+    book(kind="local", autoMask=auto_mask, responseFields={"t": "access_token"})
+    model.will(call("book", {"slot": "S7"}))
+    [handed] = chat.say("Book")["toolCalls"]
+    chat.say(toolOutputs=[{"id": handed["id"], "output": {"access_token": "at-91Zq"}}])
+    assert told(model) == {"t": "at-91Zq"}
+    assert ("at-91Zq" in json.dumps(chat.logs())) != auto_mask
+
+
 def test_an_output_that_echoes_the_users_token_gives_it_to_no_model_or_log(chat, model):
     model.will(call("note"))
     user = {"id": "u1", "auth_token": "token-0123456789"}

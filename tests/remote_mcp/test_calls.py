@@ -267,3 +267,11 @@ def test_callers_share_the_handshake_of_a_server_that_keeps_no_session(api, agen
     for conversation in ("c1", "c2"):
         assert api.invoke(agent, conversationId=conversation)["success"]
     assert len(remote.got("initialize")) == before + 1
+
+
+def test_a_sensitive_key_is_masked_in_the_json_of_a_text_block(api, agent, remote, pick):
+    pick(sensitiveParams=["ssn"])
+    remote.give(says('{"name": "Ada", "ssn": "123-45-6789"}'))
+    result = api.invoke(agent)
+    log = str(api.log(result))
+    assert (result["result"]["ssn"], "Ada" in log, "123-45" in log) == ("123-45-6789", True, False)

@@ -71,9 +71,7 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     content = read_content(reply)
     run.status, run.content = reply.status, content.scrubbed(run.redactor)
     if not 200 <= reply.status < 300:
-        quotable = run.content
-        if run.tool.spec.sensitive_params:
-            quotable = replace(quotable, value=scrubber_for(run).scrub(quotable.value))
+        quotable = replace(run.content, value=scrubber_for(run).scrub(run.content.value))
         raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
         content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)

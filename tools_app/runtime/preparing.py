@@ -8,7 +8,7 @@ from agents_app.conversations import State, conversation_key
 from oktivo.connections.vault import open_user_credentials
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
-from oktivo.core.redaction import MASK, Redactor, mask_keys
+from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.run import Run
@@ -50,7 +50,7 @@ def masked_values(tool: CompiledTool, values: Values) -> Values:
     """The values with a mask in place of each that is secret or sensitive."""
     masked = dict(values)
     for source in ("argument", "variable", "saved", "user"):
-        masked[source] = mask_keys(values[source], tool.spec.sensitive_params)
+        masked[source] = tool.sensitive.mask(values[source])
     masked["secrets"] = {p.path[0]: MASK for p in tool.placeholders if p.source == "secrets"}
     masked["user"] |= {"auth_token": MASK, "creds": dict.fromkeys(tool.vault_names, MASK)}
     return masked

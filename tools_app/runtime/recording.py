@@ -69,15 +69,16 @@ def describe(run: Run, ending: Ending) -> JsonObject:
     """The call from its arguments to its result, fit to be shown."""
     scrub = scrubber_for(run, ending.result)
     response = shown_response(run, scrub)
-    is_whole_reply = run.content and ending.result is run.content.value
+    if response and run.content and ending.result is run.content.value:
+        result = response["body"]
+    else:
+        result = shown_result(run.tool, ending.result, scrub)
     arguments, request = _shown_input(run, scrub)
     return {
         "arguments": arguments,
         "request": request,
         "response": response,
-        "result": response["body"]
-        if response and is_whole_reply
-        else shown_result(run.tool, ending.result, scrub),
+        "result": result,
         "reason": ending.detail and scrub.line(ending.detail),
     }
 
