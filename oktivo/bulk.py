@@ -52,7 +52,7 @@ class _Table:
         replaced = changing or [field.column for field in fields if not field.primary_key]
         updates = ",".join(f'"{column}"=excluded."{column}"' for column in replaced)
         self.on_conflict = f'ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {updates}'
-        adapters: dict[type, Callable[[Any], str]] = {JsonTextField: json_text}
+        adapters: dict[type, Callable[[Any], str | None]] = {JsonTextField: json_text}
         if vendor == "sqlite":
             adapters[models.DateTimeField] = _sqlite_datetime
         self._values_of = attrgetter(*(field.attname for field in fields))
