@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from agents_app.selectors import list_agents
+from agents_app.selectors import list_agent_names
 from oktivo.accounts.access import Actor
 from oktivo.connections.selectors import list_connections
 from oktivo.core.auth import Auth, authorize
@@ -73,7 +73,7 @@ def offer_variables(actor: Actor, draft: ToolDraft) -> JsonObject:
 
 def list_agent_variables(actor: Actor, draft: ToolDraft) -> list[str]:
     """Of the chosen agents or, while there are none, of those that could be chosen."""
-    agents = list_agents(actor).order_by("name")
+    agents = list_agent_names(actor)
     if chosen := [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids:
         agents = agents.filter(id__in=chosen)
     stored = agents.values_list("fields", flat=True)[:_MOST_OFFERED]
