@@ -117,7 +117,7 @@ def test_a_hold_too_long_for_the_log_still_shows_each_argument(site, api, agent,
     api.add_tool(endpoint.url, agent, parameterSchema=NAME, requiresConfirmation=True)
     api.invoke(agent, {"name": "Ada " * 20_000, "pin": "4821"})
     shown = words(site.get("/logs/attention"))
-    assert re.search("nameAda Ada .*pin4821 The arguments are too long", shown)
+    assert re.search("nameAda Ada .*pin.redacted. The arguments are too long", shown)
     assert "The reply" not in shown
 
 
