@@ -24,7 +24,7 @@ class State:
     user: JsonObject = field(default_factory=dict)
     variables: JsonObject = field(default_factory=dict)
     saved: JsonObject = field(default_factory=dict)
-    # For each saved name, the log id of the call that last set or cleared it.
+    # For each saved name, the place and log id of the call that last set or cleared it.
     saved_by: dict[str, str] = field(default_factory=dict)
     saved_user_id: str | None = None
 
@@ -42,6 +42,8 @@ class Change:
     log_id: str = ""
     # The user of the call that saved.
     user_id: str | None = None
+    # When that call began, by the database's clock. Without it, it replaces only its own values.
+    place: str = ""
 
 
 def conversation_key(agent_id: str, conversation_id: str) -> str:
@@ -80,9 +82,12 @@ def _apply(change: Change, state: State) -> None:
     if change.variables is not None:
         state.variables = change.variables
     for name, value in change.saved.items():
-        # Log ids sort by time, so a slow look-up can't overwrite the one that followed it.
-        if change.log_id >= state.saved_by.get(name, ""):
-            state.saved[name], state.saved_by[name] = value, change.log_id
+        last = state.saved_by.get(name, "")
+        if last.endswith(change.log_id):
+            state.saved[name] = value
+        # A slow look-up can't overwrite the one that followed it.
+        elif change.place >= last:
+            state.saved[name], state.saved_by[name] = value, f"{change.place} {change.log_id}"
 
 
 def forget(key: str) -> None:

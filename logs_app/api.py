@@ -45,6 +45,7 @@ class LogReply(Shape):
     notes: list[str]
     repeat_of: str | None = None
     late_answer: JsonObject | None = None
+    earlier_sends: list[JsonObject] | None = None
     version: int | None = None
     bodies_omitted: bool = False
 

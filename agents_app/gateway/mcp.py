@@ -81,6 +81,7 @@ async def _resume(
             toolbox.agent_id,
             confirmation_id,
             approve=action == "accept",
+            tells_model=True,
         )
     except NotFound as gone:
         raise Invalid(gone.message) from None

@@ -19,6 +19,7 @@ from logs_app.search import search_logs
 from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import Invalid
+from oktivo.core.results import PUT_OFF
 from oktivo.web.pages import ActorRequest, page
 
 _ROWS = 50
@@ -67,6 +68,7 @@ def _group_recent_errors(actor: Actor, wanted: LogFilter) -> dict[str, Any]:
     recent = {} if is_dated else {"since": timezone.now() - timedelta(1)}
     failed = wanted.model_copy(update={"outcome": "failed", **recent})
     found = search_logs(actor, failed, timezone.get_current_timezone(), limit=_FAILURES_GROUPED)
-    counts = Counter((log.error, log.tool_id, log.tool_name) for log in found.logs)
+    failures = [log for log in found.logs if log.error not in PUT_OFF]
+    counts = Counter((log.error, log.tool_id, log.tool_name) for log in failures)
     groups = [ErrorCount(*key, calls) for key, calls in counts.most_common(_GROUPS_SHOWN)]
-    return {"errors": present_errors(groups), "failures": len(found.logs)}
+    return {"errors": present_errors(groups), "failures": len(failures)}

@@ -16,6 +16,7 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
+from oktivo.core.results import PUT_OFF
 from oktivo.web.pages import POST, ActorRequest, go, page, toast
 from tools_app.actions.trials import try_saved_tool
 from tools_app.models import Tool
@@ -65,6 +66,8 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "sent": _present_body(request and request["body"]),
         "received": _present_body(detail["response"] and detail["response"]["body"]),
         "late": _present_body(late and late["body"]),
+        "earlier_sends": [_present_send(send) for send in detail.get("earlierSends", ())],
+        "was_put_off": log.error in PUT_OFF,
         "result": _present_body(detail["result"]),
         "curl": write_curl(request) if request and not detail.get("bodiesOmitted") else "",
         "tool": tool,
@@ -73,6 +76,16 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "is_waiting": is_open and list_waiting(actor).filter(id=log.id).exists(),
         "conversation_url": f"/logs?{urlencode(conversation)}",
         "timeline": _list_neighbours(actor, log) if log.conversation_id else [],
+    }
+
+
+def _present_send(send: JsonObject) -> dict[str, Any]:
+    request, answer = send["request"], send["lateAnswer"] or send["response"]
+    return {
+        "request": request,
+        "sent": _present_body(request and request["body"]),
+        "status": answer and answer["status"],
+        "received": _present_body(answer and answer["body"]),
     }
 
 

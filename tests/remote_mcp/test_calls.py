@@ -50,7 +50,10 @@ def test_a_write_is_unknown_only_when_it_may_have_run(api, agent, remote, pick):
 
     for reply, outcome, code in [
         (error(-32602), "failed", "declared_failure"),
-        (error(-32603), "unknown", "invalid_function_response"),
+        *(
+            (error(code), "unknown", "invalid_function_response")
+            for code in (-32603, -32001, -32000, 408, 0)
+        ),
         (
             Answer({"result": {"resultType": "input_required"}}),
             "unknown",

@@ -44,11 +44,9 @@ class Timeline:
         return self._reading[1]
 
     def place(self, run: Run) -> str:
-        """A mark for its start, which sorts as log ids do. A late answer gets the same one."""
-        if not run.place:
-            monotonic, now = self._reading
-            run.place = first_id_at("log", now - timedelta(seconds=monotonic - run.started))
-        return run.place
+        """A mark for its start, which sorts as log ids do."""
+        monotonic, now = self._reading
+        return first_id_at("log", now - timedelta(seconds=monotonic - run.started))
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +104,7 @@ def _commit(closings: Sequence[_Closing]) -> None:
         if not (mark and _was_erased(run, mark, timeline)):
             logs.append(closing.log)
             if closing.saving:
-                savings.append(replace(closing.saving, log_id=timeline.place(run)))
+                savings.append(replace(closing.saving, place=timeline.place(run)))
         elif claim:
             claim.sealed_call = claim.sealed_answer = ""
     upsert([closing.claim for closing in closings if closing.claim], _SETTLED_COLUMNS)

@@ -73,5 +73,5 @@ def _record(answers: Sequence[_LateAnswer]) -> None:
                 claim.save()
                 update_repeats(claim, ending.outcome, ending.error)
         if not is_erased and (saving := saving_for(run)):
-            apply_changes([replace(saving, log_id=timeline.place(run))])
+            apply_changes([replace(saving, place=timeline.place(run))])
         amend_log(run.log_id, detail={"lateAnswer": answer.shown}, **columns)

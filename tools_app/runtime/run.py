@@ -94,8 +94,6 @@ class Run:
     # For a stored call: what stays of its log row, and the `{{now}}` that it was sent with.
     kept_detail: JsonObject = field(default_factory=dict)
     now: str = ""
-    # Where its start falls among other calls and erasures, once `Timeline` has placed it.
-    place: str = ""
     # False where the answer goes to a person.
     tells_model: bool = True
 
