@@ -63,6 +63,8 @@ class UserCredential(Owned):
 
 
 class SigningSecret(Owned):
+    # None for the organization's own.
+    customer = models.ForeignKey(Customer, models.CASCADE, null=True, related_name="+")
     sealed_value = SealedField()
     # Set once a newer one exists. Until then, requests carry a signature under each.
     retires_at = models.DateTimeField(null=True)
@@ -71,7 +73,12 @@ class SigningSecret(Owned):
         constraints = [
             models.UniqueConstraint(
                 fields=["organization"],
-                condition=models.Q(retires_at=None),
+                condition=models.Q(retires_at=None, customer=None),
                 name="one_current_signing_secret",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["customer"],
+                condition=models.Q(retires_at=None),
+                name="one_current_customer_secret",
+            ),
         ]

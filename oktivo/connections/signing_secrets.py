@@ -1,4 +1,4 @@
-"""The secret under which an organization's webhook and function requests are signed."""
+"""The secrets that sign webhook and function requests: the organization's, and each customer's."""
 
 from datetime import datetime, timedelta
 
@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
+from oktivo.accounts.selectors import get_customer
 from oktivo.connections.models import SigningSecret
 from oktivo.connections.sealing import seal, unseal
 from oktivo.core.ids import new_id
@@ -19,10 +20,11 @@ OVERLAP = timedelta(hours=24)
 SigningSecrets = tuple[tuple[str, datetime | None], ...]
 
 
-def open_signing_secrets(organization_id: str) -> SigningSecrets:
-    rows = SigningSecret.unscoped.filter(organization_id=organization_id)
+def open_signing_secrets(organization_id: str, customer_id: str | None = None) -> SigningSecrets:
+    rows = SigningSecret.unscoped.filter(organization_id=organization_id, customer_id=customer_id)
     rows.get_or_create(
         organization_id=organization_id,
+        customer_id=customer_id,
         retires_at=None,
         defaults={"id": new_id("sig"), "sealed_value": seal(new_signing_secret())},
     )
@@ -31,19 +33,24 @@ def open_signing_secrets(organization_id: str) -> SigningSecrets:
     return tuple((unseal(row.sealed_value), row.retires_at) for row in ordered)
 
 
-def show_signing_secrets(actor: Actor) -> SigningSecrets:
-    """Whoever knows the secret can forge any customer's requests, so members never see it."""
+def show_signing_secrets(actor: Actor, customer_id: str | None = None) -> SigningSecrets:
+    """Members see only their customer's: the organization's could forge any customer's requests."""
     actor.require(Scope.ORG_MANAGE)
-    actor.require_whole_organization()
-    return open_signing_secrets(actor.organization_id)
+    if not customer_id:
+        actor.require_whole_organization()
+        return open_signing_secrets(actor.organization_id)
+    actor.require_whole_customer()
+    return open_signing_secrets(actor.organization_id, get_customer(actor, customer_id).id)
 
 
 @action
-def rotate_signing_secret(actor: Actor) -> SigningSecrets:
-    show_signing_secrets(actor)
-    rows = SigningSecret.unscoped.filter(organization_id=actor.organization_id)
+def rotate_signing_secret(actor: Actor, customer_id: str | None = None) -> SigningSecrets:
+    show_signing_secrets(actor, customer_id)
+    actor.require_whole_organization()
+    rows = actor.owned(SigningSecret.unscoped.filter(customer_id=customer_id))
     # Only the one before overlaps, so rotating twice ends a leaked secret at once.
     rows.exclude(retires_at=None).delete()
     rows.update(retires_at=timezone.now() + OVERLAP)
-    record(actor, "signing_secret.rotated", actor.organization_id, "Signing secret")
-    return open_signing_secrets(actor.organization_id)
+    subject_id = customer_id or actor.organization_id
+    record(actor, "signing_secret.rotated", subject_id, "Signing secret", customer_id=customer_id)
+    return open_signing_secrets(actor.organization_id, customer_id)

@@ -13,6 +13,7 @@ from oktivo.core.errors import Conflict, Forbidden, Refusal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.stored import require_readable
+from tools_app.access import may_have
 from tools_app.actions.links import add_links, check_room, count_tools
 from tools_app.actions.tools import save_plan
 from tools_app.history import get_revision
@@ -68,6 +69,7 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
         raise Forbidden("Only an org admin can restore a revision from before this tool was yours")
     require_readable(f"Revision {revision.number}", revision.fields)
     fields: JsonObject = {**revision.fields, "customerUID": revision.customer_id}
+    fields["openToAll"] = revision.is_open_to_all
     warnings = []
     parent = Tool.unscoped.filter(id=fields["parentToolId"], deleted_at=None)
     if fields["parentToolId"] and not parent.exists():
@@ -114,15 +116,22 @@ def _relink(actor: Actor, tool: Tool) -> list[str]:
     deletion = tool.revisions.filter(event="deleted").latest("number")
     agents = list(list_agents(actor).filter(id__in=deletion.unlinked_agent_ids).order_by("id"))
     counts, links, warnings = count_tools([agent.id for agent in agents]), [], []
+    own_doing = set(deletion.self_service_agent_ids)
+    given_to = {agent.customer_id for agent in agents if agent.id not in own_doing}
     for agent in agents:
         if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
             reason = f"the feature {Feature.DYNAMIC_TOOLS} is off for it"
-        elif tool.customer_id not in (None, agent.customer_id):
+        elif not may_have(agent, tool.customer_id):
             reason = "it belongs to another customer"
+        elif not (tool.customer_id or tool.is_open_to_all or agent.customer_id in given_to):
+            reason = "no admin gave it to that agent's customer"
         elif counts[agent.id] >= MAX_TOOLS_PER_AGENT:
             reason = "it has as many tools as an agent can"
         else:
             links.append((tool, agent))
             continue
         warnings.append(f"{agent.name} doesn't get {tool.name} back: {reason}")
-    return warnings + add_links(actor, links)
+    warnings += add_links(actor, links)
+    if tool.customer_id is None:
+        tool.links.filter(agent_id__in=own_doing).update(is_self_service=True)
+    return warnings

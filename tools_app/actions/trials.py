@@ -16,7 +16,7 @@ from tools_app.actions.tools import mark_verified
 from tools_app.models import Tool
 from tools_app.planning import ToolPlan
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.toolbox import compile_tool
+from tools_app.runtime.toolbox import compile_tool, signs_as_customer
 from tools_app.runtime.trial import Trial, run_trial, trial_agent
 
 VERIFY_JOB = "tool.verify"
@@ -43,6 +43,7 @@ def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: s
         "agentId": agent.id if agent else "",
         "toolId": tool_id,
         "isShared": plan.agent is None,
+        "isMembers": bool(actor.customer_id),
         "spec": STORED_TOOL.write(plan.spec.to_json()),
         "auth": credential and STORED_AUTH.write(credential.auth.whole()),
         "origins": credential and sorted(credential.origins),
@@ -76,8 +77,9 @@ def run_verification(job: Job) -> str:
     if job.started_at and job.started_at - job.created_at > _TIME_TO_START:
         raise Unavailable("No worker took the test in time, so nothing was sent")
     agent = live_agents().filter(id=order["agentId"]).first()
+    spec = STORED_TOOL.open("This tool", order["spec"])
     tool = CompiledTool(
-        STORED_TOOL.open("This tool", order["spec"]),
+        spec,
         order["toolId"],
         order["isShared"],
         order["auth"]
@@ -85,6 +87,7 @@ def run_verification(job: Job) -> str:
             STORED_AUTH.open("The credential", order["auth"]), frozenset(order["origins"])
         ),
         agent.spec.tool_callback_url if agent else "",
+        signs_as_customer(order["isMembers"], spec.kind, agent),
     )
     trial = Trial.model_validate(order["trial"], extra="ignore")
     return seal(run_trial(order["organizationId"], order["customerId"], agent, tool, trial))

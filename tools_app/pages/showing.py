@@ -201,6 +201,10 @@ def _describe_verification(
     if stored:
         context["report"] = check_edit(actor, stored, plan)
         context["pinned"] = list_pinned_agents(actor, stored)
+        is_taking_over = stored.is_saved_by_member != bool(actor.customer_id)
+        context["changes_secret"] = (
+            stored.signed_with and is_taking_over and list_own_changes(draft)
+        )
     if job := find_test(actor, draft):
         context |= {"is_running": not job.finished, "is_stale": is_test_stale(draft, plan)}
         if job.finished and not context["is_stale"]:

@@ -153,7 +153,9 @@ def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
         added += (("Idempotency-Key", run.idempotency_key),)
     if run.tool.wire_spec.kind in ("webhook", "function"):
         now = datetime.now(UTC)
-        secrets = [key for key, until in run.toolbox.signing_secrets if not until or now < until]
+        secrets = [
+            key for key, until in run.toolbox.secrets_for(run.tool) if not until or now < until
+        ]
         added += signature_headers(secrets, run.idempotency_key, request.body or b"", now)
     run.added_headers = added
     return with_headers(request, *added) if added else request

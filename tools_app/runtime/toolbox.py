@@ -17,6 +17,7 @@ from oktivo.core.results import ErrorCode
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from tools_app.models import Tool
+from tools_app.models.tool import SIGNED_KINDS
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.versions import Lineup, resolve_lineup
 
@@ -33,6 +34,7 @@ class Toolbox:
     # Before `allowToolUse` and `availableTools` have narrowed them.
     all_tools: Mapping[str, CompiledTool]
     signing_secrets: SigningSecrets = field(default=(), repr=False)
+    customer_secrets: SigningSecrets = field(default=(), repr=False)
     # The published version that this is, whether it was named or pinned.
     version: int | None = None
     _rendered: dict[object, bytes] = field(default_factory=dict, init=False, repr=False)
@@ -40,6 +42,11 @@ class Toolbox:
     @cached_property
     def tools(self) -> dict[str, CompiledTool]:
         return {name: tool for name, tool in self.all_tools.items() if self.agent.offers(name)}
+
+    def secrets_for(self, tool: CompiledTool) -> SigningSecrets:
+        # An admin's test of an organization-wide tool may be for no customer.
+        is_customers = tool.signs_as_customer and self.customer_id
+        return self.customer_secrets if is_customers else self.signing_secrets
 
     def unnarrowed(self) -> "Toolbox":
         agent = self.agent.model_copy(update={"allow_tool_use": True, "available_tools": None})
@@ -70,10 +77,16 @@ def pack_toolbox(
     agent: AgentSpec,
     tools: Mapping[str, CompiledTool],
 ) -> Toolbox:
-    kinds = {tool.spec.kind for tool in tools.values()}
-    signs = agent.tool_callback_url or kinds & {"webhook", "function"}
-    secrets = open_signing_secrets(organization_id) if signs else ()
-    return Toolbox(organization_id, customer_id, agent_id, agent, tools, secrets)
+    signed = [t for t in tools.values() if t.callback_url or t.spec.kind in SIGNED_KINDS]
+    secrets = open_signing_secrets(organization_id) if signed else ()
+    has_own = customer_id and any(tool.signs_as_customer for tool in signed)
+    own = open_signing_secrets(organization_id, customer_id) if has_own else ()
+    return Toolbox(organization_id, customer_id, agent_id, agent, tools, secrets, own)
+
+
+def signs_as_customer(is_saved_by_member: bool, kind: str, agent: Agent | None) -> bool:
+    """The organization's secret signs only when admins chose both the tool and its address."""
+    return is_saved_by_member or bool(kind == "local" and agent and agent.is_callback_set_by_member)
 
 
 def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
@@ -82,14 +95,17 @@ def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
         return _disable(tool, explain_unreadable("This tool", names))
     callback_url = agent.spec.tool_callback_url if agent and tool.kind == "local" else ""
     connected = connection and (connection.id, connection.updated_at)
+    is_customers = signs_as_customer(tool.is_saved_by_member, tool.kind, agent)
     # A version's copy of a tool has its own revision, and may have another connection.
-    key = (tool.id, tool.revision, tool.verified_at, connected, callback_url)
+    key = (tool.id, tool.revision, tool.verified_at, connected, callback_url, is_customers)
     if (compiled := _compiled.get(key)) is None:
         try:
             credential = connection.open() if connection else None
         except Conflict as unreadable:
             return _disable(tool, unreadable.message)
-        compiled = CompiledTool(tool.spec, tool.id, tool.is_shared, credential, callback_url)
+        compiled = CompiledTool(
+            tool.spec, tool.id, tool.is_shared, credential, callback_url, is_customers
+        )
         _compiled[key] = compiled
     return compiled
 

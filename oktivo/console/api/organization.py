@@ -1,5 +1,6 @@
 from datetime import datetime
 
+from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -13,7 +14,7 @@ from oktivo.connections.signing_secrets import (
     show_signing_secrets,
 )
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import Shape
+from oktivo.core.shape import Name, Shape
 from oktivo.web.api import ApiView, each, operation
 
 
@@ -21,6 +22,10 @@ class CustomerReply(Shape):
     customer_uid: str
     name: str
     features: list[Feature]
+
+
+class SigningOwner(Shape):
+    customer_uid: Name | None = Field(None, description="Left out, the organization's own")
 
 
 class SigningReply(Shape):
@@ -50,15 +55,22 @@ class CustomersView(ApiView):
 
 
 class SigningSecretView(ApiView):
-    @operation("Get the signing secret", Scope.ORG_MANAGE, reply=SigningReply)
+    @operation("Get the signing secret", Scope.ORG_MANAGE, query=SigningOwner, reply=SigningReply)
     def get(self, request: Request) -> Response:
-        return self.reply(_present_secrets(show_signing_secrets(self.actor)))
+        customer_id = self.query(SigningOwner).customer_uid
+        return self.reply(_present_secrets(show_signing_secrets(self.actor, customer_id)))
 
 
 class RotationView(ApiView):
-    @operation("Replace the signing secret", Scope.ORG_MANAGE, reply=SigningReply)
+    @operation(
+        "Replace the signing secret", Scope.ORG_MANAGE, query=SigningOwner, reply=SigningReply
+    )
     def post(self, request: Request) -> Response:
-        return self.reply(_present_secrets(rotate_signing_secret(self.actor)))
+        # A customer that is named in the body must not rotate the organization's secret.
+        named = (
+            self.query(SigningOwner).customer_uid or SigningOwner.parse(self.fields).customer_uid
+        )
+        return self.reply(_present_secrets(rotate_signing_secret(self.actor, named)))
 
 
 class AlertsView(ApiView):

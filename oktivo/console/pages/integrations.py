@@ -12,7 +12,7 @@ from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.connections.actions import create_connection, list_replaced_secrets
 from oktivo.connections.selectors import get_changeable, list_connections
-from oktivo.console.pages.presenting import customer_choices, finish, show_form
+from oktivo.console.pages.presenting import OwnerField, customer_choices, finish, show_form
 from oktivo.web.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.forms import EditForm, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
@@ -79,9 +79,12 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
         origins = "\n".join(stored.origins)
         form.initial = {"name": stored.name, "origins": origins, "customer": stored.customer_id}
     if actor.is_org_admin:
-        choices = [("", "All customers"), *customer_choices(actor)]
-        form.fields["customer"] = forms.ChoiceField(
-            label="Available to", choices=choices, required=False
+        customers = customer_choices(actor)
+        form.fields["customer"] = OwnerField(
+            "Available to",
+            "All customers",
+            customers,
+            must_choose=not stored and len(customers) > 1,
         )
     if auth.is_valid_with(form, "origins", "customer"):
         fields = {

@@ -3,14 +3,16 @@
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from logs_app.alerts import show_alert_settings, update_alert_settings
+from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
 from oktivo.connections.signing_secrets import rotate_signing_secret, show_signing_secrets
-from oktivo.console.pages.presenting import FEATURES, finish, show_form
+from oktivo.console.pages.presenting import FEATURES, customer_choices, finish, show_form
 from oktivo.web.forms import EditForm, SecretField, errors_onto, posted
-from oktivo.web.pages import FORM, POST, ActorRequest, page, paginate
+from oktivo.web.pages import FORM, POST, ActorRequest, go, page, paginate, toast
 
 
 class CustomerForm(EditForm):
@@ -59,18 +61,26 @@ def edit_customer(request: ActorRequest, customer_id: str = "") -> HttpResponse:
     return show_form(request, "customers", heading, form, submit="Save customer")
 
 
-@page(methods=FORM, role="admin")
+@page(Scope.ORG_MANAGE, methods=FORM)
 def show_signing(request: ActorRequest) -> HttpResponse:
     """The secret is in the page only once it has been asked for, with a POST."""
-    secrets = show_signing_secrets(request.actor)
-    secret = secrets[0][0] if request.method == "POST" else ""
-    return render(request, "console/signing.html", {"secret": secret, "retires_at": secrets[-1][1]})
+    actor = request.actor
+    customer_id = request.GET.get("customer") or actor.customer_id
+    secrets = show_signing_secrets(actor, customer_id)
+    context = {
+        "secret": secrets[0][0] if request.method == "POST" else "",
+        "retires_at": secrets[-1][1],
+        "customer": get_customer(actor, customer_id) if customer_id else None,
+        "customers": customer_choices(actor),
+    }
+    return render(request, "console/signing.html", context)
 
 
 @page(methods=POST, role="admin")
 def rotate_signing(request: ActorRequest) -> HttpResponse:
-    rotate_signing_secret(request.actor)
-    return finish(request, "signing", "Signing secret rotated")
+    rotate_signing_secret(request.actor, request.GET.get("customer") or None)
+    toast(request, "Signing secret rotated")
+    return go(request, reverse("console:signing", query=request.GET))
 
 
 @page(methods=FORM, role="admin")
