@@ -95,7 +95,8 @@ def test_without_the_feature_there_are_no_cards_and_no_wizard(server, tenant):
 def test_a_member_can_test_a_shared_tool_but_neither_change_it_nor_copy_its_key(
     server, tenant, site, api, endpoint
 ):
-    tool_id = api.add_tool(endpoint.url, auth={"type": "bearer", "token": KEY})["toolId"]
+    auth = {"type": "bearer", "token": KEY}
+    tool_id = api.add_tool(endpoint.url, auth=auth, openToAll=True)["toolId"]
     member = Site(server, tenant.add_user("editor"))
     opened = member.get(f"/tools/edit/client?id={tool_id}", follow_redirects=True)
     assert "an org admin can change it" in opened.text
