@@ -6,7 +6,7 @@ from oktivo.core.bodies import JSON_TYPE, fill_tree, parse_body, parse_tree
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, Header, Method, PreparedRequest
 from oktivo.core.jsonvalue import JsonObject, dump_json
-from oktivo.core.literals import names_a_credential
+from oktivo.core.literals import may_name_a_credential, names_a_credential
 from oktivo.core.placeholders import ABSENT, Placeholder, Template, TemplateParser, Values
 from oktivo.core.results import CallFailure, invalid_arguments
 from oktivo.core.spec import ToolSpec
@@ -94,6 +94,14 @@ class RequestTemplate:
         ]
         fixed_keys = set(filter(names_a_credential, spec.fixed_params))
         self.sent_as_credentials = self.fixed.trace(named, fixed_keys)
+        # Under a name such as X-Clinic-Key, only the value can tell.
+        self.sent_as_keys = [
+            (name, placeholder)
+            for name, template in self._headers + self._url.query_templates
+            if may_name_a_credential(name) and not names_a_credential(name)
+            for placeholder in self.fixed.trace(list(template.placeholders), set())
+            if placeholder.source in ("variable", "saved")
+        ]
 
     @property
     def unsent_parameters(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from oktivo.connections.models import Connection
 from tests.endpoint import Answer, Endpoint
 from tests.servers import Server
 from tests.tenants import INTERNAL, Api, data, schema
@@ -109,7 +110,10 @@ def test_a_connection_serves_only_its_origins(api, agent, endpoint):
         api.invoke(agent)
         assert endpoint.requests[0].headers["Authorization"] == "Bearer second-secret"
 
-        data(api.patch(route, json={"origins": [other.url], "auth": {"token": "third-secret"}}))
+        # An earlier release let a connection lose an origin that a tool used.
+        stored = Connection.unscoped.filter(id=connection["connectionId"])
+        stored.update(origins=[other.url])
+        data(api.patch(route, json={"auth": {"token": "third-secret"}}))
         assert (api.invoke(agent)["error"], len(endpoint.requests)) == ("blocked_url", 1)
 
     in_use = api.delete(route)
@@ -222,7 +226,12 @@ def test_a_key_in_a_user_name_is_not_revealed_by_a_new_password(api, endpoint):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"path": "/?api_key={{key}}"}, {"fixedParams": {"api_key": "{{key}}"}}]
+    "fields",
+    [
+        {"path": "/?api_key={{key}}"},
+        {"fixedParams": {"api_key": "{{key}}"}},
+        {"headers": [{"key": "X-Clinic-Key", "value": "{{key}}"}]},
+    ],
 )
 def test_a_variable_that_is_sent_as_a_credential_is_masked(api, agent, endpoint, fields):
     endpoint.handler = echo(200)

@@ -13,13 +13,15 @@ from oktivo.connections.sealing import unseal
 from tests.history.steps import NEW_TOKEN, TOKEN, add_connection, bearer, edit, route, sent_token
 from tests.history.test_restore import restore
 from tests.history.test_versions import change, freeze
+from tests.remote_mcp.scripted import Scripted, add_server
 from tests.servers import wait_for
 from tests.tenants import data
 from tests.wizard.test_rules import Wizard
 from tools_app.actions.connections import purge_unused_secrets
-from tools_app.models import Revision, Tool
+from tools_app.models import McpServer, Revision, Tool
 
 KEY, OLD_KEY = "sk_live_9f8e7d6c5b4a3210", "sk_live_0123a4b5c6d7e8f9"
+UPGRADE = import_module("tools_app.migrations.0005_move_clear_credentials")
 USES_PIN = [{"key": "X-Pin", "value": "{{secrets.pin}}"}]
 WITH_PIN = {**bearer(), "secrets": {"pin": "4711"}}
 WITHOUT_PIN = {"secrets": {"pin": None}}
@@ -97,7 +99,7 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
     log.detail["request"]["url"] += stored.fields["path"]
     log.detail["request"]["headers"]["X-Clinic-Key"] = KEY
     log.save()
-    assert import_module("tools_app.migrations.0005_move_clear_credentials").move_all(apps)
+    assert UPGRADE.move_all(apps)
 
     rows = (
         Tool.unscoped.filter(id=stored.id),
@@ -112,6 +114,23 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
         request = endpoint.requests[-1]
         assert request.headers["X-Clinic-Key"] == key
         assert request.target == "/visits?consumer_key=ck%2B77a1&sort_key=name"
+
+
+def test_an_upgrade_encrypts_an_mcp_servers_key(api, agent):
+    with Scripted() as remote:
+        server = McpServer.unscoped.get(id=add_server(api, remote.url, agent)["serverId"])
+        server.headers = [{"key": "X-Key", "value": KEY, "enabled": True}]
+        server.save()
+        tool = server.tools.get()
+        for row in (tool, *tool.revisions.all()):
+            row.fields["headers"] = server.headers
+            row.save()
+        assert UPGRADE.move_all(apps)
+
+        assert KEY not in api.get("/mcp-servers").text + api.get("/shared-tools").text
+        data(api.patch(f"/mcp-servers/{server.id}", json={"name": "Renamed"}))
+        assert api.invoke(agent, {"slot": "S7"})["success"]
+        assert remote.got("tools/call")[0].headers["X-Key"] == KEY
 
 
 def test_a_restore_brings_back_a_replaced_secret_for_a_day(tenant, api, agent, endpoint):

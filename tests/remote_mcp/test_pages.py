@@ -150,3 +150,11 @@ def test_the_pages_queries_dont_grow_with_tools_or_servers(tenant, api, agent, r
     assert_queries_dont_grow(
         tenant.admin, "/tools/new/mcp", lambda _: add_server(api, remote.url, tools=["t0"])
     )
+
+
+def test_a_key_typed_into_a_servers_header_is_encrypted(site, api, remote):
+    key = "sk_live_9f8e7d6c5b4a3210"
+    typed = {"url": f"{remote.url}/mcp", "headers": f"X-Clinic-Key: {key}", "auth-type": "none"}
+    assert site.post("/tools/new/mcp", data=typed).status_code == 302
+    assert remote.requests[0].headers["X-Clinic-Key"] == key
+    assert key not in api.get("/mcp-servers").text

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from agents_app.conversations import State, conversation_key
 from oktivo.connections.vault import open_user_credentials
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.literals import is_literal_credential
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
@@ -100,3 +101,6 @@ def _learn_secrets(run: Run) -> None:
         values = template.fixed.add_to(run.values)
         texts = [placeholder.text(values) for placeholder in template.sent_as_credentials]
         run.redactor |= Redactor(filter(None, texts))
+    for name, placeholder in template.sent_as_keys if template else ():
+        if (text := placeholder.text(run.values)) and is_literal_credential(name, text):
+            run.redactor |= Redactor([text])
