@@ -6,6 +6,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from tests.browser import Site, follow_links
+from tests.servers import wait_for
 from tests.tenants import Api, data
 
 CLINIC_KEY = "sk_live_9f8e7d6c5b4a39281706"
@@ -172,8 +173,14 @@ def test_a_draft_is_saved_and_keeps_its_credential(
     name, arguments, header, value, upgraded, site, invoke, endpoint
 ):
     last_step = upgraded.drafts[name].replace("step=basics", "step=verify")
-    # A draft moves its typed key to Auth by itself, and then asks for a test.
-    assert site.post(last_step, data={"do": "save:untested"}).headers.get("location") == "/tools"
+    if name == "chart":
+        # The draft moves its typed key to Auth, so the wizard wants a test.
+        site.post(
+            last_step,
+            data={"do": "test", "test-saved.patient": "P-7", "test-variable.branch": "north"},
+        )
+        wait_for(lambda: "The test passed" in site.get(last_step).text)
+    assert site.post(last_step, data={"do": "save"}).headers.get("location") == "/tools"
     tool = data(upgraded.api.get(f"/shared-tools/{upgraded.tools[name]}"))
     assert tool["toolDescription"] == "Half rewritten"
     assert CLINIC_KEY not in str(tool)
