@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from oktivo.accounts.models import Owned, Row
 from oktivo.connections.sealing import SealedField
+from oktivo.core.results import PUT_OFF
 from oktivo.storage import JsonTextField
 
 ENDPOINT_FAILURE = "webhook_failure"
@@ -71,6 +72,10 @@ class CallLog(Row):
             ),
             models.Index(fields=["organization_id", "id"], condition=OF_MCP, name="logs_of_mcp"),
         ]
+
+    @property
+    def was_put_off(self) -> bool:
+        return self.error in PUT_OFF
 
     @property
     def is_running(self) -> bool:

@@ -16,7 +16,6 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
-from oktivo.core.results import PUT_OFF
 from oktivo.web.pages import POST, ActorRequest, go, page, toast
 from tools_app.actions.trials import try_saved_tool
 from tools_app.models import Tool
@@ -67,7 +66,6 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "received": _present_body(detail["response"] and detail["response"]["body"]),
         "late": _present_body(late and late["body"]),
         "earlier_sends": [_present_send(send) for send in detail.get("earlierSends", ())],
-        "was_put_off": log.error in PUT_OFF,
         "result": _present_body(detail["result"]),
         "curl": write_curl(request) if request and not detail.get("bodiesOmitted") else "",
         "tool": tool,

@@ -128,7 +128,7 @@ def done_earlier(result: Json, seconds_ago: int, since: Sequence[tuple[str, int]
         "writesSince": [{"toolName": name, "secondsAgo": age} for name, age in since],
         "earlierResult": result,
     }
-    detail = "The same write succeeded earlier, so the model was told to ask the caller first"
+    detail = "The same write succeeded earlier, so the agent was told to ask the caller first."
     return Ending("failed", told, "possible_repeat", detail)
 
 

@@ -85,6 +85,15 @@ def test_a_write_to_any_api_counts_but_an_approved_read_does_not(add, book, api,
     assert book()["error"] == "possible_repeat"
 
 
+@pytest.mark.parametrize(("status", "outcome"), [(201, "succeeded"), (504, "unknown")])
+def test_a_rename_hides_no_repeat(add, book, api, endpoint, status, outcome):
+    tool = add()
+    endpoint.reply(status=status)
+    book()
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"toolName": "reserve"}))
+    assert (book(toolName="reserve")["outcome"], len(endpoint.requests)) == (outcome, 1)
+
+
 def test_a_question_lapses_and_one_answer_sends_one_write(add, book, endpoint):
     add()
     first = book()

@@ -27,6 +27,8 @@ class Claim(Row):
     intent = models.CharField(max_length=32, null=True, db_index=True)
     # The same, with the values that this write saved in place of those that it used.
     next_intent = models.CharField(max_length=32, null=True)
+    # `intent` with the tool's id in place of its name, so that a rename hides no repeat.
+    intent_by_id = models.CharField(max_length=32, null=True)
     # For a call that was answered by another's write: that write's claim.
     repeat_of = models.CharField(max_length=40, null=True)
     # running, held, succeeded, failed, unknown, or repeat
@@ -63,6 +65,11 @@ class Claim(Row):
                 fields=["next_intent"],
                 condition=models.Q(next_intent__isnull=False),
                 name="claims_by_next_intent",
+            ),
+            models.Index(
+                fields=["intent_by_id"],
+                condition=models.Q(intent__isnull=False),
+                name="claims_by_tool_id",
             ),
         ]
 

@@ -121,12 +121,14 @@ class _Ledger:
         self._closed: set[str] = set()
         calls = [key for bid in bids for key in bid.call_keys]
         intents = [bid.claim.intent for bid in bids]
+        by_id = [bid.claim.intent_by_id for bid in bids]
         # Raw, because building this queryset would cost more than running it.
         query = (
             f"SELECT * FROM {_TABLE} WHERE call_key IN ({_marks(calls)})"
             f" OR intent IN ({_marks(intents)}) OR next_intent IN ({_marks(intents)})"
+            f" OR (intent_by_id IN ({_marks(by_id)}) AND intent IS NOT NULL)"
         )
-        for claim in Claim.unscoped.raw(query, [*calls, *intents, *intents]):
+        for claim in Claim.unscoped.raw(query, [*calls, *intents, *intents, *by_id]):
             if claim.created_at > self._now - CLAIM_LIFETIME:
                 self._remember(claim)
             else:
@@ -175,11 +177,9 @@ class _Ledger:
     def _twins(self, bid: Bid) -> list[Claim]:
         """The earlier writes with the same intention. There are few, as old ones are closed."""
         claim = bid.claim
-        return [
-            earlier
-            for earlier in (self._by_intent.get(claim.intent, ()) if claim.intent else ())
-            if len({earlier.user_key, claim.user_key} - {""}) < 2
-        ]
+        keys = filter(None, (claim.intent, claim.intent_by_id))
+        found = dict.fromkeys(twin for key in keys for twin in self._by_intent.get(key, ()))
+        return [twin for twin in found if len({twin.user_key, claim.user_key} - {""}) < 2]
 
     def _is_in_the_way(self, twin: Claim, bid: Bid) -> bool:
         state = twin.state_at(self._now)
@@ -200,7 +200,7 @@ class _Ledger:
                     _set_question(twin, None)
             elif twin.state in ("succeeded", "failed") and twin.id not in self._closed:
                 self._closed.add(twin.id)
-                if twin.state == "failed" and twin.intent == claim.intent:
+                if twin.state == "failed" and twin.intent:
                     claim.inherited_key = twin.idempotency_key
         self._add(claim)
 
@@ -226,7 +226,7 @@ class _Ledger:
 
     def _remember(self, claim: Claim) -> None:
         self._by_id[claim.id] = self._by_call[claim.call_key] = claim
-        for intent in {claim.intent, claim.next_intent}:
+        for intent in {claim.intent, claim.next_intent, claim.intent and claim.intent_by_id}:
             self._by_intent.setdefault(intent, []).append(claim)
 
 

@@ -19,8 +19,8 @@ def digest_arguments(run: Run) -> str:
     return digest(comparable(arguments))
 
 
-def intent_of(run: Run, arguments_key: str, values: Values) -> str | None:
-    if not run.conversation_key:
+def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = False) -> str | None:
+    if not run.conversation_key or (by_id and not run.tool.id):
         return None
     tool = run.tool
     served: list[Json] = [
@@ -29,7 +29,7 @@ def intent_of(run: Run, arguments_key: str, values: Values) -> str | None:
         if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
     ]
     served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.kind == "webhook" else {}]
-    name, occurrence = tool.spec.tool_name, run.call.occurrence
+    name, occurrence = tool.id if by_id else tool.spec.tool_name, run.call.occurrence
     return digest(run.conversation_key, name, arguments_key, served, occurrence)
 
 

@@ -32,6 +32,7 @@ async def run_once(run: Run, limit: Limit | None) -> CallResult:
     """For a prepared write, or a call that needs confirmation."""
     spec, claim = run.tool.spec, _draft_claim(run)
     claim.intent = intent_of(run, claim.arguments_key, run.values)
+    claim.intent_by_id = intent_of(run, claim.arguments_key, run.values, by_id=True)
     claim.sealed_call, claim.is_counted = seal_call(run), limit is not None
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
@@ -151,6 +152,7 @@ def _draft_claim(run: Run) -> Claim:
         is_counted=False,
         intent=None,
         next_intent=None,
+        intent_by_id=None,
         repeat_of=None,
         sealed_call="",
         sealed_answer="",

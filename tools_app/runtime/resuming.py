@@ -174,8 +174,9 @@ async def _close(run: Run, claim: Claim, ending: Ending) -> CallResult:
 async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallResult:
     """What came of a call that someone else has already moved on."""
     started = time.monotonic()
-    claim = await runtime.query(load_claim, claim.id) or claim
-    claim = await wait_until_settled(runtime, claim, started + _LONGEST_WAIT_SECONDS) or claim
+    latest = await runtime.query(load_claim, claim.id)
+    deadline = started + _LONGEST_WAIT_SECONDS
+    claim = await wait_until_settled(runtime, latest or claim, deadline) or claim
     if tells_model:
         await runtime.query(start_window, claim)
     log = await runtime.query(load_log, claim.id)
