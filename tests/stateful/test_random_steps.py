@@ -1,0 +1,46 @@
+"""Seeded random steps as several customers and roles, held against the invariants in `model`.
+
+`OKTIVO_STATEFUL_SEEDS=1-200` makes a long run, and `OKTIVO_STATEFUL_SEEDS=17` repeats one of it.
+"""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from tests.stateful.agency import CARD, Agency
+from tests.stateful.steps import STEPS, look_everywhere
+
+STEPS_IN_A_RUN = 200
+# The seeds up to this one are the default, and take no slow steps.
+LAST_QUICK_SEED = 3
+
+
+def list_seeds():
+    first, _, last = os.environ.get("OKTIVO_STATEFUL_SEEDS", f"1-{LAST_QUICK_SEED}").partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+def take_steps(agency, *, slow_too):
+    steps = [step for step in STEPS if slow_too or not step.is_slow]
+    for _ in range(STEPS_IN_A_RUN):
+        possible = [step for step in steps if step.is_possible(agency)]
+        [step] = agency.random.choices(possible, [step.weight for step in possible])
+        step.take(agency)
+        agency.take_request(None, "this step sends nothing")
+    look_everywhere(agency)
+    agency.check_for_secrets(agency.read_server_output(), "the server's output", [CARD])
+
+
+@pytest.mark.parametrize("seed", list_seeds())
+def test_no_steps_crash_a_page_write_twice_or_leak(server, endpoint, seed):
+    with closing(Agency(server, endpoint, seed)) as agency:
+        try:
+            take_steps(agency, slow_too=seed > LAST_QUICK_SEED)
+        finally:
+            # pytest shows this when the run fails.
+            print(*(f"{n:3}. {line}" for n, line in enumerate(agency.story, 1)), sep="\n")
+            print(agency.read_server_output())
+    # A run in which everything was refused would have proved nothing.
+    assert agency.tally["sent"], agency.tally
+    assert agency.tally["stopped"], agency.tally
