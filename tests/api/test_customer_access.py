@@ -5,6 +5,7 @@ import pytest
 from tests.browser import Site
 from tests.remote_mcp.scripted import Scripted, offer
 from tests.tenants import data
+from tests.wizard.test_rules import Wizard
 
 TOKEN = {"type": "bearer", "token": "token-of-the-first-customer"}
 
@@ -218,3 +219,13 @@ def test_the_playground_opens_no_customers_agent_by_itself(site, agent, hill):
     assert "Which agent do you want to try?" in site.get("/playground").text
     assert "Calls here are real" in site.get(f"/playground?agent={agent}").text
     assert "Calls here are real" in hill.site.get("/playground").text
+
+
+def test_the_wizard_opens_a_tool_and_closes_it_when_it_gets_an_owner(
+    api, tenant, agent, site, hill, tool
+):
+    for owner, is_open in (("", True), (tenant.customer.id, False)):
+        wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+        wizard.post("agents", {"customerUID": owner, "openToAll": "on", "agents": agent})
+        assert wizard.post("verify", do="save").headers["location"] == "/tools"
+        assert data(api.get(route_of(tool)))["openToAll"] == hill.has(tool) == is_open

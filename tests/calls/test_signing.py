@@ -12,6 +12,7 @@ from agents_app.models import Agent
 from tests.browser import Site
 from tests.history.test_migration import migrate
 from tests.tenants import data
+from tests.wizard.test_rules import Wizard
 from tools_app.models import Revision, Tool
 
 
@@ -88,6 +89,14 @@ def test_the_shared_copy_of_a_members_tool_keeps_their_secret(
     migrate(api)
     data(editor.delete(f"/dynamic-tools/{inline}"))
     assert signers(editor.invoke(agent)) == ["own"]
+
+
+def test_the_wizard_warns_before_a_save_changes_the_secret(site, editor, endpoint):
+    tool = editor.add_tool(endpoint.url, kind="webhook")
+    wizard = Wizard(site, f"/tools/edit/webhook?id={tool['toolId']}")
+    assert "Once you save" not in wizard.get("verify").text
+    wizard.post("basics", {"toolDescription": "Reworded"})
+    assert "Once you save, its requests are signed" in wizard.get("verify").text
 
 
 def test_a_secret_is_shown_only_to_its_owners(api, tenant, agent, editor):

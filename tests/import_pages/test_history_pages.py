@@ -70,7 +70,7 @@ def test_a_long_change_shows_only_the_lines_around_it(site, api, endpoint):
 
 
 def test_those_who_cant_change_a_tool_see_its_history_but_cant_restore(server, tenant, endpoint):
-    tool_id = tenant.api.add_tool(endpoint.url)["toolId"]
+    tool_id = tenant.api.add_tool(endpoint.url, openToAll=True)["toolId"]
     data(tenant.api.delete(f"/shared-tools/{tool_id}"))
     for role in ("viewer", "editor"):
         site = Site(server, tenant.add_user(role))

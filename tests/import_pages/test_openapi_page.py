@@ -117,3 +117,15 @@ def test_an_import_is_its_readers_alone_and_a_members_tools_stay_theirs(server, 
     assert editor.post(address, data={**NEW, "pick": "0"}).status_code == 302
     saved = data(tenant.api.get("/shared-tools")) + data(tenant.api.get("/connections"))
     assert [each["customerUID"] for each in saved] == [tenant.customer.id] * 2
+
+
+def test_an_import_picks_no_customers_connection_by_itself(tenant, site, api, endpoint):
+    auth, hill = {"type": "bearer", "token": "t"}, tenant.add_customer("Hill Clinic")
+    fields = {"name": "CRM", "origins": [endpoint.url], "auth": auth, "customerUID": hill.id}
+    data(api.post("/connections", json=fields))
+    address = start(site, document(endpoint.url))
+    shown = site.get(address).text
+    assert '<option value="" selected>Choose a connection' in shown
+    assert "CRM · Hill Clinic" in shown
+    site.post(address, data={"pick": "0", "connection": ""})
+    assert names(api) == []

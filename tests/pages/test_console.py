@@ -72,10 +72,11 @@ def test_members_dont_see_other_customers_tools(server, tenant, api, site):
 
 def test_each_page_is_for_its_role(server, tenant, site):
     viewer = Site(server, tenant.add_user("viewer"))
-    for tab in ("", "/customers/new", "/users", "/users/new", "/keys", "/signing", "/alerts"):
+    for tab in ("", "/customers/new", "/users", "/users/new", "/keys", "/alerts"):
         assert site.get(f"/settings{tab}").status_code == 200
         assert "Only an org admin" in viewer.get(f"/settings{tab}").text
-    assert viewer.get("/integrations/new").status_code == 403
+    for path in ("/integrations/new", "/settings/signing"):
+        assert (site.get(path).status_code, viewer.get(path).status_code) == (200, 403)
     assert site.get("/superadmin").status_code == 403
 
 
