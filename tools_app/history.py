@@ -9,11 +9,13 @@ from oktivo.accounts.access import Actor
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.literals import is_literal_credential
-from oktivo.core.redaction import MASK
+from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.shape import Shape
 from tools_app.models import Revision, Tool
 from tools_app.selectors import get_tool
+
+_TEMPLATES = ("baseUrl", "path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
 class Change(Shape):
@@ -51,6 +53,7 @@ def describe_revisions(actor: Actor, revisions: Sequence[Revision]) -> list[Revi
     if lacking := {number - 1 for number in known} - known.keys() - {0}:
         earlier = Revision.unscoped.filter(tool_id=revisions[0].tool_id, number__in=lacking)
         known |= {revision.number: revision for revision in _readable(actor, earlier)}
+    secrets = named_secrets_of(revisions[0].tool) if revisions else Redactor()
     return [
         RevisionEntry.model_construct(
             revision_id=revision.id,
@@ -58,7 +61,9 @@ def describe_revisions(actor: Actor, revisions: Sequence[Revision]) -> list[Revi
             event=revision.event,
             actor=revision.actor_label,
             created_at=revision.created_at,
-            changes=compare_revisions(known[revision.number - 1], revision, revision.changed)
+            changes=compare_revisions(
+                known[revision.number - 1], revision, revision.changed, secrets
+            )
             if revision.changed and revision.number - 1 in known
             else [],
         )
@@ -66,9 +71,21 @@ def describe_revisions(actor: Actor, revisions: Sequence[Revision]) -> list[Revi
     ]
 
 
-def compare_revisions(before: Revision, after: Revision, names: Collection[str]) -> list[Change]:
+def compare_revisions(
+    before: Revision, after: Revision, names: Collection[str], secrets: Redactor
+) -> list[Change]:
     sensitive = {*before.fields["sensitiveParams"], *after.fields["sensitiveParams"]}
-    return list_changes(_show(before, sensitive), _show(after, sensitive), names)
+    sides = [_show(revision, sensitive) for revision in (before, after)]
+    for side in sides:
+        side |= {name: secrets.json(side[name]) for name in _TEMPLATES if name in names}
+    return list_changes(sides[0], sides[1], names)
+
+
+def named_secrets_of(tool: Tool) -> Redactor:
+    """A value that has been made a secret still stands in the revisions from before that."""
+    if tool.connection is None or not tool.connection.secret_names:
+        return Redactor()
+    return Redactor(tool.connection.open().auth.secrets.values(), shortest=4)
 
 
 def list_changes(before: JsonObject, after: JsonObject, names: Collection[str]) -> list[Change]:

@@ -17,7 +17,13 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.shape import Shape
 from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
-from tools_app.history import Change, changed_names, compare_revisions, list_changes
+from tools_app.history import (
+    Change,
+    changed_names,
+    compare_revisions,
+    list_changes,
+    named_secrets_of,
+)
 from tools_app.models import Revision, Tool, Version
 from tools_app.selectors import is_organization_wide, resolve_tools
 from tools_app.variables import secret_variables
@@ -95,12 +101,15 @@ def list_pinned_agents(actor: Actor, tool: Tool) -> QuerySet[Agent]:
 def compare_with_live(version: Version) -> Differences:
     agent, tools = version.agent, resolve_tools(version.agent)
     frozen = {revision.tool_id: revision for revision in version.revisions.order_by("tool_id")}
-    found = []
+    found, by_id = [], {tool.id: tool for tool in tools}
     for live in current_revisions(tools):
         if (before := frozen.pop(live.tool_id, None)) is None:
             found.append(_difference(live, "added"))
         elif names := changed_names(before.fields, live.fields):
-            found.append(_difference(live, "changed", compare_revisions(before, live, names)))
+            secrets = named_secrets_of(by_id[live.tool_id])
+            found.append(
+                _difference(live, "changed", compare_revisions(before, live, names, secrets))
+            )
     found += [_difference(revision, "removed") for revision in frozen.values()]
     fields = freeze_agent(agent, tools)
     changes = list_changes(version.fields, fields, changed_names(version.fields, fields))

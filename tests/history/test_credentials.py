@@ -54,7 +54,7 @@ def test_the_api_refuses_a_key_in_clear(api, endpoint):
 
 
 def test_the_wizard_encrypts_a_typed_key_and_any_value_marked_secret(site, api, agent, endpoint):
-    tool = api.add_tool(endpoint.url, agent)
+    tool = api.add_tool(endpoint.url, agent, headers=[{"key": "X-Branch", "value": "rosebud"}])
     wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
     rows = {
         "headers_key": ["X-Clinic-Key", "X-Branch"],

@@ -213,7 +213,7 @@ def pairs(name: str, label: str, help_text: str, noun: str, *extra: Column) -> I
         Column("key", "Name"),
         Column("value", "Value", takes_variables=True),
         *extra,
-        Column("enabled", "Send", choices={"on": "On", "secret": "As a secret", "off": "Off"}),
+        Column("enabled", "Send", choices={"on": "On", "secret": "Secret", "off": "Off"}),
     )
     field = make_field(label, help_text, widget)
     return Input(name, field, lambda values: [show_row(row) for row in values[name]], read)

@@ -17,6 +17,7 @@ from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.origins import origin_of
 from oktivo.web.forms import Form, errors_onto
 from oktivo.web.pages import ActorRequest
 from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
@@ -201,6 +202,9 @@ def _describe_verification(
     if stored:
         context["report"] = check_edit(actor, stored, plan)
         context["pinned"] = list_pinned_agents(actor, stored)
+        # A version sends only to its own origin, so a credential for another never reaches it.
+        urls = (stored.spec.base_url, plan.spec.base_url)
+        context["moves_origin"] = len({url and origin_of(url) for url in urls}) > 1
         is_taking_over = stored.is_saved_by_member != bool(actor.customer_id)
         context["changes_secret"] = (
             stored.signed_with and is_taking_over and list_own_changes(draft)

@@ -124,7 +124,7 @@ def _ask_endpoint(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     method = ask.choice("method", "Method", methods, "segmented")
     yield Section([address] if kind == "function" else [method, address])
     style = Column("style", "Lists as", choices=_LIST_STYLES)
-    help_text = "A key or token is moved to Auth and encrypted, as is any value sent “As a secret”."
+    help_text = "A key or token is moved to Auth and encrypted, as is any value set to Secret."
     yield Section([ask.pairs("headers", "Headers", help_text, "header")], "Headers")
     query = ask.pairs("query", "Query", "Added to the URL, after a “?”.", "query value", style)
     yield Section([query], "Query")

@@ -133,8 +133,12 @@ def _take(visit: Visit) -> None:
 def _settle(visit: Visit) -> None:
     """What an autosave leaves undone, since half a key or half a name must not be acted on."""
     follow_renames(visit.draft)
+    had_connection = visit.draft.fields.get("connectionId")
     if moved := visit.draft.hide_credentials():
         toast(visit.request, f"Moved to Auth, where it is encrypted: {', '.join(moved)}", "info")
+        if had_connection:
+            advice = "To use both, add the value to the connection as a named secret"
+            toast(visit.request, f"The saved connection is no longer used. {advice}", "warning")
 
 
 def _read_curl(command: str) -> CurlImport | Invalid:
