@@ -203,7 +203,8 @@ def _move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
     auth = fields.get("auth", {})
     named = {"secrets": auth["secrets"]} if "secrets" in auth else {}
     replaced, moved = move_credentials({**fields, "auth": {"type": "none", **named}})
-    if moved and _place_of(replaced["auth"]) == _place_of(auth):
+    is_auth = moved and replaced["auth"]["type"] != "none"
+    if is_auth and _place_of(replaced["auth"]) == _place_of(auth):
         return replaced, moved
     return move_credentials(fields)
 

@@ -71,6 +71,16 @@ def test_the_wizard_encrypts_a_typed_key_and_any_value_marked_secret(site, api, 
     assert "rosebud" not in shown
 
 
+def test_marking_a_value_secret_leaves_the_tools_auth(site, api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, auth=bearer())
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    row = {"headers_key": "X-Branch", "headers_value": "rosebud", "headers_enabled": "secret"}
+    wizard.post("endpoint", row)
+    wizard.post("verify", do="save:untested")
+    assert sent_token(api, agent, endpoint) == TOKEN
+    assert endpoint.requests[0].headers["X-Branch"] == "rosebud"
+
+
 @pytest.mark.parametrize("credential", ["none", "own", "shared"])
 def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
     tenant, api, agent, endpoint, credential
