@@ -127,7 +127,8 @@ def move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
     taken = {name.removeprefix("secrets.") for name in PLACEHOLDER.findall(json_text(fields))}
 
     def keep_as_auth(name: str, as_auth: JsonObject) -> bool:
-        if is_free := auth.get("type", "none") == "none":
+        is_free: bool = auth.get("type", "none") == "none"
+        if is_free:
             moved.append(name)
             auth.update(as_auth)
         return is_free
