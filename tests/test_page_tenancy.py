@@ -41,6 +41,7 @@ QUERIES = {
     "/tools/edit/mcp": "id={server_id}",
     "/tools/edit/mcp/connection": "id={server_id}",
     "/tools/edit/mcp/sync": "id={server_id}",
+    "/tools/edit/mcp/restore": "id={server_id}",
     "/tools/edit/mcp/delete": "id={server_id}",
 }
 # Here an id only narrows or fills in the asker's own page, so a stranger gets that, without ours.

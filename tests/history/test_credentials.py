@@ -206,6 +206,25 @@ def test_a_connections_new_customer_cannot_undo_its_way_to_the_old_secret(tenant
     assert tenant.signed_in(tenant.add_user("editor")).post(f"{address}/restore").status_code == 409
 
 
+def test_an_mcp_servers_secret_can_be_undone_and_stays_while_needed(tenant, site, api, agent):
+    with Scripted() as remote:
+        server_id = add_server(api, remote.url, agent, auth=WITH_PIN, headers=USES_PIN)["serverId"]
+        address = f"/mcp-servers/{server_id}"
+        freeze(api, agent)
+        refused = api.patch(address, json={"auth": WITHOUT_PIN, "headers": []})
+        assert "pinned version of Front desk" in refused.json()["message"]
+
+        data(api.patch(address, json={"auth": {"type": "api_key", "token": NEW_TOKEN}}))
+        assert "Undo new secret" in site.get(f"/tools/edit/mcp?id={server_id}").text
+        site.post(f"/tools/edit/mcp/restore?id={server_id}")
+        assert api.invoke(agent, {"slot": "S7"})["success"]
+        assert remote.got("tools/call")[0].headers["Authorization"] == f"Bearer {TOKEN}"
+        assert data(api.post(f"{address}/restore"))["auth"]["type"] == "api_key"
+
+        data(api.patch(address, json={"customerUID": tenant.customer.id}))
+        assert api.post(f"{address}/restore").status_code == 409
+
+
 def test_a_connection_keeps_the_origins_and_named_secrets_that_are_needed(
     site, api, agent, endpoint, elsewhere
 ):

@@ -163,7 +163,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     had = tool.connection.secret_names if tool.connection else set()
     save_revisions(actor, [revise(actor, tool, plan, event)])
     if lost := had - (tool.connection.secret_names if tool.connection else set()):
-        _check_unneeded(tool, lost)
+        check_secrets_unneeded(tool, lost)
 
 
 def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
@@ -267,7 +267,7 @@ def _comparable(tool: Tool) -> JsonObject:
     return {**tool.fields, **reach, "auth": tool.connection_id}
 
 
-def _check_unneeded(tool: Tool, secret_names: set[str]) -> None:
+def check_secrets_unneeded(tool: Tool, secret_names: set[str]) -> None:
     """That no call needs the named secrets which a save has just taken from the tool."""
     for name, user in [(tool.name, tool), *((p.label, p.tool) for p in list_pinned_copies(tool))]:
         kept = user.connection.secret_names if user.connection else set()

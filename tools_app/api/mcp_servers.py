@@ -18,6 +18,7 @@ from tools_app.mcp_servers.actions import (
     accept_sync,
     delete_server,
     register_server,
+    restore_server_secret,
     sync_server,
     update_server,
 )
@@ -73,6 +74,13 @@ class ServerView(ApiView):
     def delete(self, request: Request, server_id: str) -> Response:
         delete_server(self.actor, server_id=server_id)
         return self.reply(None)
+
+
+class RestoreSecretView(ApiView):
+    @writing("Undo an MCP server's replaced secret, within a day", reply=ServerReply)
+    def post(self, request: Request, server_id: str) -> Response:
+        server = restore_server_secret(self.actor, server_id=server_id)
+        return self.reply(*_present(self.actor, [server]))
 
 
 class SyncView(ApiView):

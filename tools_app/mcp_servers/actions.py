@@ -9,7 +9,8 @@ from django.utils import timezone
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
-from oktivo.connections.actions import keep_private
+from oktivo.connections.actions import keep_private, list_replaced_secrets
+from oktivo.connections.models import ReplacedSecret
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import new_id
@@ -20,6 +21,7 @@ from oktivo.storage import leaving_room, paced
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     check_owner,
+    check_secrets_unneeded,
     retire,
     revise,
     revise_switch,
@@ -54,6 +56,26 @@ def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
 def update_server(actor: Actor, *, server_id: str, changes: JsonObject) -> McpServer:
     server = get_changeable_server(actor, server_id)
     return _save(actor, server, plan_server(actor, changes, server), "updated")
+
+
+@action
+def restore_server_secret(actor: Actor, *, server_id: str) -> McpServer:
+    """Brings back the secret of its own that it had before the present one."""
+    server = get_changeable_server(actor, server_id)
+    if (replaced := find_replaced_secret(server)) is None:
+        raise Conflict("Its secret hasn't been replaced in the last day: enter the one you want")
+    auth = replaced.open().auth
+    added = dict.fromkeys(replaced.connection.secret_names)
+    changes = {"auth": {**auth.to_json(), "secrets": added | auth.secrets}}
+    return _save(actor, server, plan_server(actor, changes, server), "restored")
+
+
+def find_replaced_secret(server: McpServer) -> ReplacedSecret | None:
+    return (
+        list_replaced_secrets()
+        .filter(connection__is_private=True, connection__mcp_servers=server)
+        .first()
+    )
 
 
 def reconnect_server(actor: Actor, *, server_id: str, changes: JsonObject) -> None:
@@ -175,10 +197,18 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> McpServer:
 
 def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpServer:
     wanted, before = plan.wanted, _reach(server)
+    had = server.connection.secret_names if server.connection else set()
     if plan.connection or not plan.credential:
         server.connection = plan.connection
     else:
         server.connection = keep_private(actor, server.connection, plan.credential)
+    if (
+        server.connection
+        and server.connection.is_private
+        and server.customer_id != plan.customer_id
+    ):
+        # Its new owner must not be able to bring back the old one's secret.
+        server.connection.replaced_secrets.all().delete()
     if server.url != wanted.url:
         server.pending_listing = None
     server.name, server.url, server.headers = plan.name, wanted.url, wanted.to_json()["headers"]
@@ -190,6 +220,9 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
         retire(actor, [t for t in picked_tools(server) if t.spec.remote.name not in wanted.tools])
     if _reach(server) != before and (tools := list(picked_tools(server))):
         _readdress(actor, server, tools)
+    if lost := had - (server.connection.secret_names if server.connection else set()):
+        for tool in picked_tools(server):
+            check_secrets_unneeded(tool, lost)
     if wanted.agent_ids is not None:
         for tool in picked_tools(server):
             set_assignments(actor, tool_id=tool.id, agent_ids=wanted.agent_ids)

@@ -15,7 +15,14 @@ from oktivo.web.forms import Form, errors_onto, posted
 from oktivo.web.pages import FORM, POST, ActorRequest, go, page, toast
 from tools_app.credentials import own_auth
 from tools_app.history import Change
-from tools_app.mcp_servers.actions import accept_sync, delete_server, pick_tools, sync_server
+from tools_app.mcp_servers.actions import (
+    accept_sync,
+    delete_server,
+    find_replaced_secret,
+    pick_tools,
+    restore_server_secret,
+    sync_server,
+)
 from tools_app.mcp_servers.changes import OfferChange, describe_sync, list_offers
 from tools_app.mcp_servers.pages.presenting import server_url
 from tools_app.mcp_servers.pages.tool import edit_tool
@@ -81,6 +88,13 @@ def remove(request: ActorRequest) -> HttpResponse:
     return go(request, reverse("mcp:new"))
 
 
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def restore(request: ActorRequest) -> HttpResponse:
+    server = restore_server_secret(request.actor, server_id=request.GET.get("id", ""))
+    toast(request, "The earlier secret is back")
+    return go(request, server_url(server))
+
+
 def _describe(actor: Actor, server: McpServer) -> JsonObject:
     tools = list(list_tools(actor).filter(mcp_server=server).order_by("id"))
     agents = defaultdict(list)
@@ -94,6 +108,7 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
         "auth_type": AUTH_TYPES.get(own_auth(server)["type"], "Unknown"),
         "can_test": Scope.TOOLS_WRITE in actor.scopes,
         "can_change": Scope.TOOLS_WRITE in actor.scopes and is_theirs,
+        "can_undo": find_replaced_secret(server) is not None,
         "rows": [
             (tool, agents[tool.id], tool.spec.remote.name in server.listing) for tool in tools
         ],

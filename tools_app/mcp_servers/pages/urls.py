@@ -8,5 +8,6 @@ urlpatterns = [
     path("tools/edit/mcp", server.edit, name="edit"),
     path("tools/edit/mcp/connection", connecting.edit_connection, name="connection"),
     path("tools/edit/mcp/sync", server.sync, name="sync"),
+    path("tools/edit/mcp/restore", server.restore, name="restore"),
     path("tools/edit/mcp/delete", server.remove, name="delete"),
 ]
