@@ -12,6 +12,8 @@ from oktivo.core.jsonvalue import Json, as_text, json_text
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
 SHORTEST_SECRET = 8
+# Unless it is neither a word nor a number, as "hunter2" isn't, and so is no coincidence.
+_DISTINCTIVE = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!#$%&*+=?@^~]).{5,}")
 # Each costs a pass over the text. The rest are found in one pass, as whole words.
 _SOUGHT_ONE_BY_ONE = 32
 # What no server escapes.
@@ -27,7 +29,11 @@ class Redactor:
         # Further secrets, by their first word and then their length.
         self._phrases: dict[str, dict[int, set[str]]] = {}
         if secrets:
-            self._learn(secret for secret in dict.fromkeys(secrets) if len(secret) >= shortest)
+            self._learn(
+                secret
+                for secret in dict.fromkeys(secrets)
+                if len(secret) >= shortest or _DISTINCTIVE.match(secret)
+            )
 
     def _learn(self, secrets: Iterator[str]) -> None:
         for secret in islice(secrets, _SOUGHT_ONE_BY_ONE):

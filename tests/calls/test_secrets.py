@@ -64,6 +64,14 @@ def test_what_get_returns_can_be_put_back_and_the_key_still_works(api, agent, en
     assert log["request"]["headers"]["X-Pin"] == "[redacted]"
 
 
+@pytest.mark.parametrize("token", ["hunter2", "k9x2q", "pa$$wd"])
+def test_a_short_secret_that_is_no_word_or_number_is_masked_too(api, agent, endpoint, token):
+    api.add_tool(endpoint.url, agent, auth={"type": "bearer", "token": token})
+    endpoint.reply({"seen": f"Bearer {token}"})
+    result = api.invoke(agent)
+    assert result["result"] == api.log(result)["result"] == {"seen": "Bearer [redacted]"}
+
+
 def test_a_short_password_does_not_mangle_results(api, agent, endpoint):
     api.add_tool(endpoint.url, agent, auth={"type": "basic", "username": "bob", "password": "x"})
     endpoint.reply({"text": "next box for bob"})
