@@ -67,7 +67,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Ask:
-    """Two calls with the same one are a write and its repeat."""
+    """What a model asks for."""
 
     agent: Agent
     conversation: str | None
@@ -80,7 +80,7 @@ class Write:
     log_id: str
     label: str
     ask: Ask
-    design: Design
+    tool: Tool
     # held, unknown, succeeded or failed
     state: str = "held"
     request: object = None
@@ -89,6 +89,10 @@ class Write:
     is_overtaken: bool = False
     questioned_at: float | None = None
 
+    @property
+    def design(self):
+        return self.tool.design
+
 
 class Ledger:
     """Every write that was sent or held, in order."""
@@ -96,28 +100,33 @@ class Ledger:
     def __init__(self):
         self.writes = []
 
-    def twins(self, ask, design):
-        same = [write for write in self.writes if (write.ask, write.design) == (ask, design)]
-        return same if ask.conversation else []
+    def uses(self, ask, tool):
+        """Of this tool under any name, or of a copy under this one, in the conversation."""
+        return [
+            write
+            for write in self.beside(ask.agent, ask.conversation)
+            if write.tool is tool or (write.ask.name, write.design) == (ask.name, tool.design)
+        ]
+
+    def twins(self, ask, tool):
+        uses = self.uses(ask, tool) if ask.conversation else []
+        return [write for write in uses if write.ask.slot == ask.slot]
 
     def beside(self, agent, conversation):
         return [
             w for w in self.writes if (w.ask.agent, w.ask.conversation) == (agent, conversation)
         ]
 
-    def objection(self, ask, design, now):
+    def objection(self, ask, tool, now):
         """Why a new call mustn't be sent, if it mustn't."""
+        design = tool.design
         if design.is_confirmed:
             return "nobody has approved it"
-        if design.limit:
-            used = [
-                write
-                for write in self.beside(ask.agent, ask.conversation)
-                if (write.ask.name, write.design) == (ask.name, design)
-            ]
-            if not ask.conversation or len(used) >= design.limit:
-                return "it is over its limit, or has no conversation to count in"
-        twins = self.twins(ask, design)
+        if design.limit and not ask.conversation:
+            return "it has a limit, and no conversation to count in"
+        if design.limit and len(self.uses(ask, tool)) >= design.limit:
+            return "it is over its limit"
+        twins = self.twins(ask, tool)
         if any(twin.state == "unknown" for twin in twins):
             return "the same write may have landed"
         last = twins[-1] if twins else None
@@ -133,7 +142,7 @@ class Ledger:
     def objection_to_approval(self, write):
         if write.state != "held":
             return f"its hold has ended as {write.state}"
-        twins = self.twins(write.ask, write.design) if write.design.window else []
+        twins = self.twins(write.ask, write.tool) if write.design.window else []
         later = twins[twins.index(write) + 1 :] if twins else []
         if any(twin.state in ("succeeded", "unknown") for twin in later):
             return "the hold that replaced it has been sent"

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from oktivo import api_urls
+from tests.calls.writes import age
 from tests.doors.callers import HANDSHAKE, call_through
 from tests.history.steps import bearer
 from tests.history.test_migration import migrate as run_migration
@@ -57,7 +58,6 @@ class Step(NamedTuple):
     take: object
     weight: float
     is_possible: object
-    is_slow: bool
 
 
 class Call(NamedTuple):
@@ -70,11 +70,9 @@ class Call(NamedTuple):
 STEPS = []
 
 
-def step(weight, when=lambda agency: True, *, is_slow=False):
-    """A slow step is taken only in a long run."""
-
+def step(weight, when=lambda agency: True):
     def register(take):
-        STEPS.append(Step(take, weight, when, is_slow))
+        STEPS.append(Step(take, weight, when))
         return take
 
     return register
@@ -86,6 +84,10 @@ def has_tools(agency):
 
 def shared_tools(agency):
     return [tool for tool in agency.tools if tool.is_shared]
+
+
+def questioned_writes(agency):
+    return [write for write in agency.ledger.writes[-6:] if write.questioned_at]
 
 
 def writes_in(state):
@@ -409,11 +411,15 @@ def resend(agency):
     agency.take_request(ask.agent.customer, "its callId has been used")
 
 
-@step(0.3, lambda agency: [w for w in agency.ledger.writes[-3:] if w.questioned_at], is_slow=True)
+@step(2, questioned_writes)
 def ask_the_caller(agency):
-    write = agency.pick(w for w in agency.ledger.writes[-3:] if w.questioned_at)
-    agency.story.append("the caller thinks it over")
-    time.sleep(SECONDS_TO_ASK_THE_CALLER)
+    """They want a second one, and the model then asks for it twice."""
+    write = agency.pick(questioned_writes(agency))
+    agency.story.append(f"{SECONDS_TO_ASK_THE_CALLER} s pass")
+    age({"logId": write.log_id}, seconds=SECONDS_TO_ASK_THE_CALLER)
+    for other in agency.ledger.beside(write.ask.agent, write.ask.conversation):
+        if other.questioned_at:
+            other.questioned_at -= SECONDS_TO_ASK_THE_CALLER
     for _ in range(2):
         _call(agency, write.ask)
 
@@ -525,21 +531,21 @@ def _call(agency, ask, copies=1):
     agency.story[-1] += f" -> {log['error'] or log['outcome']}{' again' * log['repeated']}"
     _note_log(agency, log["logId"], agent)
     tool = next((tool for tool in agency.tools if tool.id == log["toolId"]), None)
-    write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool.design), tool, log)
+    write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool), log)
     agency.calls.append(Call(ask, call_id, bool(write) and door == "api"))
-    for twin in agency.ledger.twins(ask, tool.design) if tool else ():
+    for twin in agency.ledger.twins(ask, tool) if tool else ():
         if log["error"] == "possible_repeat":
             twin.questioned_at = twin.questioned_at or started
         twin.is_told |= twin.state == "succeeded"
 
 
-def _judge(agency, write, tool, log):
+def _judge(agency, write, log):
     """Holds a call against the model, and gives its write if it was sent or held."""
-    ledger, ask, design = agency.ledger, write.ask, write.design
-    twins, objection = ledger.twins(ask, design), ledger.objection(ask, design, time.monotonic())
+    ledger, ask, tool, design = agency.ledger, write.ask, write.tool, write.design
+    twins, objection = ledger.twins(ask, tool), ledger.objection(ask, tool, time.monotonic())
     request = agency.take_request(ask.agent.customer, objection)
     if not request and (log["outcome"] != "held" or log["repeated"]):
-        is_known = any(other.ask == ask for other in ledger.writes)
+        is_known = twins or any(other.ask == ask for other in ledger.writes)
         require(is_known or not log["repeated"], NO_FORBIDDEN_WRITE, "a new write was swallowed")
         agency.tally["stopped"] += bool(twins and objection)
         return None

@@ -11,23 +11,24 @@ import pytest
 from tests.stateful.agency import CARD, Agency
 from tests.stateful.steps import STEPS, look_everywhere
 
-STEPS_IN_A_RUN = 200
-# The seeds up to this one are the default, and take no slow steps.
-LAST_QUICK_SEED = 3
+FEWEST_STEPS, MOST_STEPS = 200, 1000
 
 
 def list_seeds():
-    first, _, last = os.environ.get("OKTIVO_STATEFUL_SEEDS", f"1-{LAST_QUICK_SEED}").partition("-")
+    first, _, last = os.environ.get("OKTIVO_STATEFUL_SEEDS", "1-3").partition("-")
     return range(int(first), int(last or first) + 1)
 
 
-def take_steps(agency, *, slow_too):
-    steps = [step for step in STEPS if slow_too or not step.is_slow]
-    for _ in range(STEPS_IN_A_RUN):
-        possible = [step for step in steps if step.is_possible(agency)]
+def take_steps(agency):
+    taken = 0
+    # A run in which no write was sent, or no repeat was stopped, would prove little.
+    while taken < FEWEST_STEPS or not (agency.tally["sent"] and agency.tally["stopped"]):
+        assert taken < MOST_STEPS, agency.tally
+        possible = [step for step in STEPS if step.is_possible(agency)]
         [step] = agency.random.choices(possible, [step.weight for step in possible])
         step.take(agency)
         agency.take_request(None, "this step sends nothing")
+        taken += 1
     look_everywhere(agency)
     agency.check_for_secrets(agency.read_server_output(), "the server's output", [CARD])
 
@@ -36,11 +37,8 @@ def take_steps(agency, *, slow_too):
 def test_no_steps_crash_a_page_write_twice_or_leak(server, endpoint, seed):
     with closing(Agency(server, endpoint, seed)) as agency:
         try:
-            take_steps(agency, slow_too=seed > LAST_QUICK_SEED)
+            take_steps(agency)
         finally:
             # pytest shows this when the run fails.
             print(*(f"{n:3}. {line}" for n, line in enumerate(agency.story, 1)), sep="\n")
             print(agency.read_server_output())
-    # A run in which everything was refused would have proved nothing.
-    assert agency.tally["sent"], agency.tally
-    assert agency.tally["stopped"], agency.tally
