@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from django import forms
+from django.db.models import prefetch_related_objects
 from django.http import QueryDict
 
 from agents_app.models import Agent
@@ -49,9 +50,9 @@ class TrialForm(Form):
         if agents[1:]:
             choices = [(agent.id, agent.name) for agent in agents]
             if spans_customers:
-                owned = Agent.unscoped.filter(id__in=ids).order_by("customer__name", "name")
-                rows = owned.values_list("id", "name", "customer__name")
-                named = [(key, f"{name} · {customer}") for key, name, customer in rows]
+                prefetch_related_objects(agents, "customer")
+                ordered = sorted(agents, key=lambda agent: (agent.customer.name, agent.name))
+                named = [(agent.id, f"{agent.name} · {agent.customer.name}") for agent in ordered]
                 choices = [("", "Choose an agent"), *named]
             self.fields["agent"] = forms.ChoiceField(
                 label="Test as", choices=choices, required=False
