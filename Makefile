@@ -15,7 +15,7 @@ run: $(VENV)/.runtime
 # Without cached bytecode, each of the tests' many processes would compile the source again.
 test: export PYTHONDONTWRITEBYTECODE :=
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -p tests.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
+	$(BIN)/python -m pytest -p tests.support.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
 
 # Django's checks load the settings, which would otherwise make a data directory here.

@@ -1,1 +1,1 @@
-"""Who calls: agents, their conversations, and the doors that calls come through."""
+"""Who calls: agents, their conversations, runners and the chat loop."""

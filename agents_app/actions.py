@@ -16,12 +16,12 @@ from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.connections.targets import check_target
 from oktivo.core.agent import AgentSpec
 from oktivo.core.checks import parse_tool
-from oktivo.core.dialling import explain_bad_number
 from oktivo.core.errors import Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.redaction import MASK
 from oktivo.core.stored import keep_unread
+from oktivo.core.transfer_numbers import explain_bad_number
 from oktivo.core.transfers import TRANSFER_TOOL
 
 

@@ -8,12 +8,12 @@ from django.conf import settings
 from django.utils import timezone
 
 from agents_app.models import Conversation, Transcript
-from oktivo.bulk import new_row, upsert
-from oktivo.connections.sealing import digest, seal, unseal
+from oktivo.connections.encryption import digest, seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import read_record
-from oktivo.keyed import Select, fetch, select_by_id
-from oktivo.storage import purge
+from oktivo.db.bulk import new_row, upsert
+from oktivo.db.fast_reads import Select, fetch, select_by_id
+from oktivo.db.pacing import purge
 
 # It can hold a user's token, so it goes long before the logs do.
 STATE_LIFETIME = timedelta(hours=24)

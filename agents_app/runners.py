@@ -12,14 +12,14 @@ from agents_app.models.runner import CONTROLS
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
-from oktivo.connections.sealing import seal, unseal
+from oktivo.connections.encryption import seal, unseal
 from oktivo.core.agent import ToolNames
-from oktivo.core.cutting import cut_result, cut_text
+from oktivo.core.api_model import Line, Shape
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
-from oktivo.core.shape import Line, Shape
-from oktivo.storage import purge
+from oktivo.core.truncation import cut_result, cut_text
+from oktivo.db.pacing import purge
 
 MAX_RUNNERS_PER_AGENT = 100
 

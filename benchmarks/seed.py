@@ -31,9 +31,9 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.actions import create_customer, create_key, found_organization
 from oktivo.accounts.authentication import actor_for
 from oktivo.accounts.models import Customer, User
-from oktivo.console.startup import prepare_database
 from oktivo.core.ids import first_id_at, new_id
 from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.ops.startup import prepare_database
 from tools_app.actions.tools import create_tool, next_revision
 from tools_app.models import Link, Revision, Tool
 

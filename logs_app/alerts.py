@@ -9,12 +9,12 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.actions import clean_email
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import Organization, Role, User
-from oktivo.connections.sealing import seal, unseal
+from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.targets import check_target
+from oktivo.core.api_model import Line, Shape, Url
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
-from oktivo.core.shape import Line, Shape, Url
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
 

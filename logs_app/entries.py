@@ -9,17 +9,17 @@ from django.utils import timezone
 
 from logs_app.incidents import track_incidents
 from logs_app.models import IN_CONVERSATION, CallLog, Incident
-from oktivo.bulk import upsert
-from oktivo.core.cutting import cut_result, cut_text
+from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.http import Header
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
-from oktivo.core.literals import names_a_credential
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive, redactor_of
-from oktivo.storage import purge
+from oktivo.core.truncation import cut_result, cut_text
+from oktivo.db.bulk import upsert
+from oktivo.db.pacing import purge
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000

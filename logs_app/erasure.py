@@ -1,7 +1,7 @@
 """The step after an erasure has been committed: its text leaves the database's files too."""
 
+from oktivo.db.pacing import empty_write_ahead_log
 from oktivo.jobs.actions import enqueue
-from oktivo.storage import empty_write_ahead_log
 
 FINISH_ERASURE = "erasure.finish"
 

@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from logs_app.entries import oldest_kept_id
 from logs_app.models import OF_MCP, OF_WEBHOOK
+from oktivo.core.api_model import Line, Shape
 from oktivo.core.http import Method
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import json_text
 from oktivo.core.results import Outcome
-from oktivo.core.shape import Line, Shape
 
 TYPES = {"client": ~(OF_WEBHOOK | OF_MCP), "webhook": OF_WEBHOOK, "mcp": OF_MCP}
 

@@ -12,7 +12,6 @@ _SECONDS = Histogram(
     "How long calls took, the endpoint's time included.",
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
 )
-DATABASE_ERRORS = Counter("oktivo_database_errors", "Times that the database failed live calls.")
 LOST_RECORDS = Counter("oktivo_lost_records", "Records of calls that were never committed.")
 
 # Finding a series by its labels costs more than counting does.

@@ -4,9 +4,9 @@ from django.db import models
 from django.utils import timezone
 
 from oktivo.accounts.models import Owned, Row
-from oktivo.connections.sealing import SealedField
+from oktivo.connections.encryption import SealedField
 from oktivo.core.results import PUT_OFF
-from oktivo.storage import JsonTextField
+from oktivo.db.fields import JsonTextField
 
 ENDPOINT_FAILURE = "webhook_failure"
 

@@ -16,9 +16,9 @@ from django.utils import timezone
 
 from logs_app.models import CallLog, RolledHour, Rollup
 from logs_app.tallies import Group, Tally, counted, group_calls, hour_of, start_of
-from oktivo.bulk import upsert
 from oktivo.core.ids import first_id_at
-from oktivo.storage import purge
+from oktivo.db.bulk import upsert
+from oktivo.db.pacing import purge
 
 # An owner's id, and a tool's key or "" for all of its tools.
 Key = tuple[str, str]

@@ -16,18 +16,18 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agents_app.gateway.doors import json_response
-from agents_app.gateway.router import enter, find_door
-from oktivo.console.probes import PROBES
-from oktivo.console.startup import load_digest_key
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
+from oktivo.db.threads import with_connection
 from oktivo.jobs.worker import embedded_worker
-from oktivo.storage import with_connection
+from oktivo.ops.startup import load_digest_key
 from oktivo.web.bodies import header, read_body, replay
 from oktivo.web.envelope import CRASHED, failure, failure_headers
+from oktivo.web.gateway.probes import PROBES
+from oktivo.web.gateway.router import enter, find_door
+from oktivo.web.gateway.routes import json_response
 from oktivo.web.operations import API_ROOT
-from tools_app.runtime.services import Runtime, open_runtime
+from tools_app.runtime.process import Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 

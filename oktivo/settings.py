@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 from csp.constants import NONE, SELF
 
-from oktivo import environment as env
-from oktivo.datadir import open_data_dir, read_or_generate
+from oktivo.config import environment as env
+from oktivo.config.datadir import open_data_dir, read_or_generate
 
 # Lets annotations subscript Django's classes, as in `Field[Any, Any]`.
 django_stubs_ext.monkeypatch()
@@ -105,7 +105,7 @@ REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None}
 
 INSTALLED_APPS = [
     # First, so that its commands replace those of django.contrib.auth.
-    "oktivo.console",
+    "oktivo.ops",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -134,7 +134,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "oktivo.web.middleware.PageMiddleware",
+    "oktivo.web.pages.middleware.PageMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "oktivo.urls"
@@ -157,7 +157,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "oktivo.web.forms.Renderer"
+FORM_RENDERER = "oktivo.web.pages.forms.Renderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_shipped("static")]
 TIME_ZONE = "UTC"
@@ -178,7 +178,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "safe": {
-            "()": "oktivo.logformat.Formatter",
+            "()": "oktivo.config.logformat.Formatter",
             "as_json": _log_format == "json" if _log_format else not sys.stderr.isatty(),
             "secrets": [SECRET_KEY, INTERNAL_SECRET, *ENCRYPTION_KEYS],
         }

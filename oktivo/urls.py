@@ -1,16 +1,17 @@
 from django.urls import include, path
 
-handler500 = "oktivo.console.failures.explain_failure"
+handler500 = "oktivo.web.pages.server_error.explain_failure"
 
 urlpatterns = [
-    path("api/v1/", include("oktivo.api_urls")),
-    path("", include("oktivo.console.pages.urls")),
-    path("", include("oktivo.console.overview")),
-    path("", include("tools_app.mcp_servers.pages.urls")),
-    path("", include("tools_app.pages.urls")),
-    path("", include("tools_app.importing.pages.urls")),
-    path("", include("tools_app.history_pages.urls")),
-    path("", include("agents_app.pages.urls")),
-    path("", include("agents_app.playground.urls")),
-    path("", include("logs_app.pages.urls")),
+    path("api/v1/", include("oktivo.web.api.urls")),
+    path("", include("oktivo.web.pages.account.urls")),
+    path("", include("oktivo.web.pages.settings.urls")),
+    path("", include("oktivo.web.pages.overview.urls")),
+    path("", include("oktivo.web.pages.mcp.urls")),
+    path("", include("oktivo.web.pages.tools.urls")),
+    path("", include("oktivo.web.pages.imports.urls")),
+    path("", include("oktivo.web.pages.history.urls")),
+    path("", include("oktivo.web.pages.agents.urls")),
+    path("", include("oktivo.web.pages.playground.urls")),
+    path("", include("oktivo.web.pages.logs.urls")),
 ]

@@ -4,12 +4,12 @@ from unittest.mock import patch
 
 import pytest
 
-from tests.chat.model import ScriptedModel
-from tests.endpoint import Endpoint
-from tests.servers import Server
-from tests.tenants import Api, Tenant
+from tests.support.endpoint import Endpoint
+from tests.support.model import ScriptedModel
+from tests.support.servers import Server
+from tests.support.tenants import Api, Tenant
 
-pytest_plugins = ["tests.browser", "tests.redis_server"]
+pytest_plugins = ["tests.support.browser", "tests.support.redis_server"]
 
 QUICK = ("api", "client", "core", "history", "importers", "outbound")
 

@@ -3,28 +3,18 @@
 import os
 import subprocess
 import sys
-import tomllib
-from fnmatch import fnmatch
 
 import pytest
 
-from tests.servers import ROOT
-
-RULES = tomllib.loads((ROOT / ".ci/importlinter.toml").read_text())["tool"]["importlinter"]
-[DOORS] = [rule["protected_modules"] for rule in RULES["contracts"] if rule.get("id") == "doors"]
+from tests.support.servers import ROOT
 
 
-def is_door(path):
-    module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-    return any(fnmatch(f"{module}.", f"{door}.*") for door in DOORS)
-
-
-def test_no_door_reaches_rows_without_checking_access():
-    sources = [path for name in RULES["root_packages"] for path in (ROOT / name).rglob("*.py")]
-    doors = [path for path in sources if is_door(path)]
-    assert {ROOT / "logs_app/tasks.py", ROOT / "agents_app/gateway/rest.py"} <= set(doors)
-    assert ROOT / "tools_app/selectors.py" not in doors
-    assert [path for path in doors if "unscoped" in path.read_text()] == []
+def test_no_route_job_or_command_reaches_rows_without_checking_access():
+    packages = [ROOT / "oktivo" / name for name in ("web", "ops", "demo")]
+    sources = [path for package in packages for path in package.rglob("*.py")]
+    sources += [*ROOT.glob("*_app/tasks.py"), *ROOT.glob("oktivo/*/tasks.py")]
+    assert {ROOT / "logs_app/tasks.py", ROOT / "oktivo/web/gateway/rest.py"} <= set(sources)
+    assert [path for path in sources if "unscoped" in path.read_text()] == []
 
 
 @pytest.mark.parametrize(("ci", "summary"), [("true", "1 failed, 1 error"), ("", "2 skipped")])
@@ -32,7 +22,13 @@ def test_a_skip_fails_the_run_only_in_ci(tmp_path, ci, summary):
     (tmp_path / "test_one.py").write_text("import pytest\ndef test_one(): pytest.skip('absent')")
     (tmp_path / "test_all.py").write_text("import pytest\npytest.importorskip('absent')")
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-ptests.no_skips", "--continue-on-collection-errors"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-ptests.support.no_skips",
+            "--continue-on-collection-errors",
+        ],
         cwd=tmp_path,
         env={
             **os.environ,

@@ -11,11 +11,11 @@ import pytest
 import yaml
 from django.core.management import get_commands, load_command_class
 
-from tests.chat.model import call
-from tests.logs.rows import add_logs
-from tests.remote_mcp.scripted import Scripted, offer
-from tests.servers import ROOT
-from tests.tenants import INTERNAL, Api, data, schema
+from tests.support.log_rows import add_logs
+from tests.support.model import call
+from tests.support.servers import ROOT
+from tests.support.tenants import INTERNAL, Api, data, schema
+from tests.tools_app.mcp_servers.scripted import Scripted, offer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 needs_curl = pytest.mark.skipif(

@@ -1,4 +1,4 @@
-from tests.tenants import data, schema
+from tests.support.tenants import data, schema
 
 
 def test_a_tool_is_defined_attached_listed_called_and_logged(api, agent, endpoint):

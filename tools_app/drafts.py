@@ -11,16 +11,16 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
-from oktivo.connections.sealing import seal, unseal
+from oktivo.connections.encryption import seal, unseal
+from oktivo.core.credential_detection import move_credentials
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.literals import move_credentials
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, implied_defaults, method_of
 from oktivo.core.stored import read_record
 from tools_app.credentials import credential_of
 from tools_app.models import Draft, Tool
-from tools_app.planning import ToolPlan, plan_tool
 from tools_app.selectors import get_tool, list_links, list_tools
+from tools_app.validation import ToolPlan, plan_tool
 
 _LIFETIME = timedelta(hours=24)
 

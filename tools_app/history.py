@@ -6,12 +6,12 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from oktivo.accounts.access import Actor
+from oktivo.core.api_model import Shape
+from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
-from oktivo.core.literals import is_literal_credential
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive
-from oktivo.core.shape import Shape
 from tools_app.models import Revision, Tool
 from tools_app.selectors import get_tool
 

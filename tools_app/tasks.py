@@ -5,8 +5,8 @@ from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from tools_app.actions.calls import expire_holds, purge_claims
 from tools_app.actions.connections import purge_unused_secrets
-from tools_app.actions.sharing import MIGRATION_JOB, run_migration
-from tools_app.actions.trials import VERIFY_JOB, run_verification
+from tools_app.actions.inline_migration import MIGRATION_JOB, run_migration
+from tools_app.actions.tool_tests import VERIFY_JOB, run_verification
 from tools_app.drafts import purge_drafts
 
 # It may have been sent, so it is never run again by itself.

@@ -12,9 +12,9 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
+from oktivo.core.api_model import Shape
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import Shape
 from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
 from tools_app.history import (

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from agents_app.chat.history import History, read_history
 from agents_app.models import Transcript
-from oktivo.connections.sealing import seal, unseal
+from oktivo.connections.encryption import seal, unseal
 from oktivo.core.errors import Conflict, Unavailable
 from oktivo.core.ids import new_id
 

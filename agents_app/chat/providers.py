@@ -25,19 +25,19 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from agents_app.chat.asking import ModelFailed, Prompt, PromptRefused
+from agents_app.chat.compatible_servers import StrayReply
 from agents_app.chat.history import Entry, Step
-from agents_app.chat.mending import StrayReply
+from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused
 from agents_app.chat.sdks import open_model
-from agents_app.chat.written_calls import ends_in_call
+from agents_app.chat.text_tool_calls import ends_in_call
 from oktivo.core.agent import Provider
-from oktivo.core.cutting import cut_text
 from oktivo.core.formats import definition
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, depth_of, json_text
 from oktivo.core.limits import MAX_JSON_DEPTH
 from oktivo.core.redaction import Redactor
 from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_text
 from oktivo.outbound.sender import Sender, SendError
 
 logger = logging.getLogger(__name__)

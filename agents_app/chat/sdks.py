@@ -7,8 +7,8 @@ from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_core import from_json
 
-from agents_app.chat.asking import NO_KEY, Access
-from agents_app.chat.mending import mend
+from agents_app.chat.compatible_servers import mend
+from agents_app.chat.model_client import NO_KEY, Access
 from oktivo.outbound.sender import Sender
 from oktivo.outbound.transport import GuardedTransport
 

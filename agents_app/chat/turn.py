@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agents_app.chat import events
-from agents_app.chat.asking import ModelFailed, Prompt, PromptRefused, ask_model
 from agents_app.chat.events import CONFIRM, DECLINE, Event
 from agents_app.chat.history import Entry, Step
 from agents_app.chat.lease import Lease
-from agents_app.chat.written_calls import Speech, split_calls
+from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused, ask_model
+from agents_app.chat.text_tool_calls import Speech, split_calls
 from oktivo.core.errors import Conflict, Invalid, Refusal, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json

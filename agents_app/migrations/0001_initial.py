@@ -5,8 +5,8 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.connections.sealing
-import oktivo.storage
+import oktivo.connections.encryption
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("sealed_state", oktivo.connections.sealing.SealedField()),
+                ("sealed_state", oktivo.connections.encryption.SealedField()),
                 (
                     "updated_at",
                     models.DateTimeField(db_index=True, default=django.utils.timezone.now),
@@ -42,7 +42,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
-                ("fields", oktivo.storage.JsonTextField(default=dict)),
+                ("fields", oktivo.db.fields.JsonTextField(default=dict)),
                 ("live_version", models.PositiveIntegerField(null=True)),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("deleted_at", models.DateTimeField(null=True)),
@@ -84,7 +84,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("sealed_history", oktivo.connections.sealing.SealedField()),
+                ("sealed_history", oktivo.connections.encryption.SealedField()),
                 ("turn_id", models.CharField(default="", max_length=40)),
                 ("busy_until", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -105,8 +105,8 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
-                ("sealed_report", oktivo.connections.sealing.SealedField()),
-                ("sealed_memory", oktivo.connections.sealing.SealedField()),
+                ("sealed_report", oktivo.connections.encryption.SealedField()),
+                ("sealed_memory", oktivo.connections.encryption.SealedField()),
                 ("command", models.CharField(default="", max_length=200)),
                 ("reported_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

@@ -7,7 +7,7 @@ from oktivo.accounts.models import Customer, Owned
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
 from oktivo.core.stored import STORED_AGENT
-from oktivo.storage import StoredShapeField
+from oktivo.db.fields import StoredShapeField
 
 
 class Agent(Owned):

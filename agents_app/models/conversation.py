@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from oktivo.accounts.models import Row
-from oktivo.connections.sealing import SealedField
+from oktivo.connections.encryption import SealedField
 
 
 class Conversation(Row):

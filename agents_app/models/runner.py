@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from agents_app.models.agent import Agent
 from oktivo.accounts.models import Row
-from oktivo.connections.sealing import SealedField, unseal
+from oktivo.connections.encryption import SealedField, unseal
 from oktivo.core.jsonvalue import JsonObject
 
 # What every runner understands, whatever it calls them.

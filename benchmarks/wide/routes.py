@@ -10,13 +10,13 @@ import httpx
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import URLPattern, URLResolver, get_resolver
 
-from agents_app.gateway.router import DOORS
 from benchmarks.wide.timing import PAGE_MS, SEARCH_MS, Row, time_request
 from benchmarks.wide.world import World, names_in
 from benchmarks.work import ARGUMENTS
 from oktivo.accounts.models import User
-from oktivo.console.api.reference import list_routes
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.api.reference import list_routes
+from oktivo.web.gateway.router import DOORS
 
 Ids = dict[str, str]
 

@@ -5,8 +5,8 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.connections.sealing
-import oktivo.storage
+import oktivo.connections.encryption
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -22,7 +22,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("hour", models.PositiveIntegerField(primary_key=True, serialize=False)),
                 ("until", models.DateTimeField()),
-                ("census", oktivo.storage.JsonTextField()),
+                ("census", oktivo.db.fields.JsonTextField()),
             ],
             managers=[
                 ("unscoped", django.db.models.manager.Manager()),
@@ -52,7 +52,7 @@ class Migration(migrations.Migration):
                 ("status", models.PositiveSmallIntegerField(null=True)),
                 ("duration_ms", models.PositiveIntegerField()),
                 ("running_until", models.DateTimeField(null=True)),
-                ("detail", oktivo.storage.JsonTextField()),
+                ("detail", oktivo.db.fields.JsonTextField()),
             ],
             options={
                 "indexes": [
@@ -95,7 +95,7 @@ class Migration(migrations.Migration):
                 ("owner_id", models.CharField(max_length=40)),
                 ("tool_key", models.CharField(max_length=220)),
                 ("hour", models.PositiveIntegerField()),
-                ("tally", oktivo.storage.JsonTextField()),
+                ("tally", oktivo.db.fields.JsonTextField()),
             ],
             options={
                 "indexes": [
@@ -112,7 +112,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("email", models.EmailField(max_length=254)),
-                ("sealed_url", oktivo.connections.sealing.SealedField()),
+                ("sealed_url", oktivo.connections.encryption.SealedField()),
                 (
                     "organization",
                     models.ForeignKey(

@@ -22,9 +22,9 @@ from oktivo.accounts.selectors import (
     list_organizations,
     list_users,
 )
+from oktivo.core.api_model import Name, Shape
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
-from oktivo.core.shape import Name, Shape
 
 
 class _Named(Shape):

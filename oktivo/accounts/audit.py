@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
-from oktivo.bulk import new_row, upsert
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.db.bulk import new_row, upsert
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
 
-from oktivo.storage import JsonTextField
+from oktivo.db.fields import JsonTextField
 
 
 class Row(models.Model):

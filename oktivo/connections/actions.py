@@ -7,15 +7,15 @@ from pydantic import Field
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import owner_for
+from oktivo.connections.encryption import seal
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
-from oktivo.connections.sealing import seal
 from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_target, clean_origins
+from oktivo.core.api_model import Name, Shape, Url, without
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import Name, Shape, Url, without
 from oktivo.core.stored import STORED_AUTH
 
 _READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "auth"})

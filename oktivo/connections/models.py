@@ -4,10 +4,10 @@ from django.db import models
 from django.utils import timezone
 
 from oktivo.accounts.models import Customer, Owned, Row
-from oktivo.connections.sealing import SealedField, unseal
+from oktivo.connections.encryption import SealedField, unseal
 from oktivo.core.auth import Credential
 from oktivo.core.stored import STORED_AUTH
-from oktivo.storage import JsonTextField
+from oktivo.db.fields import JsonTextField
 
 # How long a secret that was replaced or removed can be brought back.
 UNDO_PERIOD = timedelta(hours=24)

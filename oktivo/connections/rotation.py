@@ -12,9 +12,9 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.db import models
 
-from oktivo.connections.sealing import generate_key, key_file, keyring, keys, sealed_columns
+from oktivo.config.datadir import replace_text
+from oktivo.connections.encryption import generate_key, key_file, keyring, keys, sealed_columns
 from oktivo.core.errors import Conflict
-from oktivo.datadir import replace_text
 from oktivo.jobs.models import Job
 
 Tally = Counter[Literal["resealed", "current", "unreadable"]]

@@ -8,8 +8,8 @@ from django.utils import timezone
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import get_customer
+from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.models import SigningSecret
-from oktivo.connections.sealing import seal, unseal
 from oktivo.core.ids import new_id
 from oktivo.outbound.signing import new_signing_secret
 

@@ -8,14 +8,14 @@ from pydantic import Field
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import get_customer
+from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.models import UserCredential
-from oktivo.connections.sealing import seal, unseal
 from oktivo.connections.targets import clean_origins
+from oktivo.core.api_model import Name, Shape, Url
 from oktivo.core.auth import Secret, SecretName
 from oktivo.core.errors import NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import Name, Shape, Url
 
 
 class UserSecret(Shape):

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
-from oktivo.core.dialling import tidy_number
+from oktivo.core.api_model import ForeignId, Line, Name, Paragraph, Shape, Url
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import ForeignId, Line, Name, Paragraph, Shape, Url
 from oktivo.core.spec import Schema
+from oktivo.core.transfer_numbers import tidy_number
 
 Provider = Literal["openai", "anthropic", "gemini"]
 

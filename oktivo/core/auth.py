@@ -7,15 +7,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
 
+from oktivo.core.api_model import NUMBERS_AS_TEXT, Line, Paragraph, Shape, Url
+from oktivo.core.credential_detection import looks_like_a_key
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.literals import looks_like_a_key
 from oktivo.core.origins import origin_of
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK
 from oktivo.core.request import CONNECTION_HEADERS, with_headers
-from oktivo.core.shape import NUMBERS_AS_TEXT, Line, Paragraph, Shape, Url
 
 AuthType = Literal["none", "bearer", "api_key", "basic", "oauth2"]
 # Pasted keys often bring a space or a line end with them.

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
+from oktivo.core.credential_detection import credentials_in_body, refuse_literal_credentials
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.literals import credentials_in_body, refuse_literal_credentials
+from oktivo.core.placeholder_typos import list_stray_warnings, refuse_misspelt_placeholders
 from oktivo.core.placeholders import PLACEHOLDER, Placeholder
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
 from oktivo.core.schema import repair_schema, undescribed_parameters
 from oktivo.core.spec import ToolSpec
-from oktivo.core.strays import list_stray_warnings, refuse_misspelt_placeholders
 
 
 def parse_tool(fields: JsonObject) -> ToolSpec:

@@ -9,14 +9,14 @@ from functools import lru_cache
 
 from pydantic_core import from_json
 
-from oktivo.core.cutting import cut_result, cut_text
 from oktivo.core.errors import blame
+from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
-from oktivo.core.picking import Picker
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_result, cut_text
 
 _EXPLANATION_BYTES = 4000
 _DETAIL_BYTES = 300

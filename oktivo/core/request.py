@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from oktivo.core.bodies import JSON_TYPE, fill_tree, parse_body, parse_tree
+from oktivo.core.credential_detection import may_name_a_credential, names_a_credential
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, Header, Method, PreparedRequest
 from oktivo.core.jsonvalue import JsonObject, dump_json
-from oktivo.core.literals import may_name_a_credential, names_a_credential
 from oktivo.core.placeholders import ABSENT, Placeholder, Template, TemplateParser, Values
 from oktivo.core.results import CallFailure, invalid_arguments
 from oktivo.core.spec import ToolSpec
-from oktivo.core.target import UrlTemplate
+from oktivo.core.url_template import UrlTemplate
 
 # These describe the connection or the framing, so only the sender may set them.
 CONNECTION_HEADERS = frozenset(

@@ -12,10 +12,10 @@ from pydantic import (
     model_validator,
 )
 
+from oktivo.core.api_model import NUMBERS_AS_TEXT, Line, Name, Paragraph, Shape, Url
 from oktivo.core.errors import Invalid
 from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
-from oktivo.core.shape import NUMBERS_AS_TEXT, Line, Name, Paragraph, Shape, Url
 
 Kind = Literal["request", "webhook", "function", "local", "mcp"]
 BodyType = Literal["json", "form", "multipart", "raw", "none"]

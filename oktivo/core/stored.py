@@ -14,10 +14,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from oktivo.core.agent import AgentSpec
+from oktivo.core.api_model import Shape
 from oktivo.core.auth import Auth
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.shape import Shape
 from oktivo.core.spec import ToolSpec
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from typing import Any
 import httpx
 
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.demo.seeding import Credentials
+from oktivo.demo.seed import Credentials
 
 
 def take_tour(url: str, credentials: Credentials) -> None:

@@ -9,8 +9,8 @@ from oktivo.core.errors import Conflict
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
 from oktivo.jobs.app import announce
+from oktivo.jobs.execution import this_attempt
 from oktivo.jobs.models import UNFINISHED, Job, State
-from oktivo.jobs.running import this_attempt
 
 
 def enqueue(

@@ -7,7 +7,7 @@ from time import monotonic
 from celery import Celery
 from django.conf import settings
 
-from oktivo.jobs.running import run_job
+from oktivo.jobs.execution import run_job
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from oktivo.storage import JsonTextField
+from oktivo.db.fields import JsonTextField
 
 
 class State(models.TextChoices):

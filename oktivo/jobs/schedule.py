@@ -14,12 +14,13 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from oktivo.core.errors import Conflict
+from oktivo.db.pacing import purge
+from oktivo.db.threads import with_connection
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.app import THREADS, announce
+from oktivo.jobs.execution import beat, count_running_here, is_due, this_attempt
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.registry import known_kinds
-from oktivo.jobs.running import beat, count_running_here, is_due, this_attempt
-from oktivo.storage import purge, with_connection
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from oktivo.core.errors import NotFound
+from oktivo.db.threads import with_connection
+from oktivo.jobs.execution import is_due
 from oktivo.jobs.models import Job, State
-from oktivo.jobs.running import is_due
-from oktivo.storage import with_connection
 
 
 def get_job(job_id: str, owner: str) -> Job:

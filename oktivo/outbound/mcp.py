@@ -16,7 +16,7 @@ from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
-from oktivo.core.remote.messages import (
+from oktivo.core.mcp.messages import (
     CLIENT_INFO,
     EVENT_STREAM,
     HANDSHAKE_VERSIONS,

@@ -14,8 +14,8 @@ from aiohttp.http import RawResponseMessage, StreamWriter
 from multidict import CIMultiDict
 
 from oktivo.core.http import PreparedRequest
+from oktivo.outbound.decompression import ACCEPTED, Inflater
 from oktivo.outbound.failures import FAILURES, SendError, explain
-from oktivo.outbound.inflating import ACCEPTED, Inflater
 from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 
 # Some endpoints send cookies and policies far past aiohttp's 8 KB.

@@ -1,1 +1,1 @@
-"""What the doors share: the envelope, error mapping, paging, pages and forms."""
+"""Everything that serves HTTP, and what the pages, the API and the gateway share."""

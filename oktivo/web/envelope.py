@@ -1,8 +1,8 @@
 """The JSON around every answer, for the management API and the call routes alike."""
 
+from oktivo.core.api_model import Shape
 from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.shape import Shape
 
 CRASHED: JsonObject = {
     "success": False,

@@ -10,9 +10,9 @@ from typing import Any
 import pytest
 
 from oktivo.client import Oktivo, OktivoError
-from tests.chat.model import Say, call
-from tests.endpoint import Answer
-from tests.servers import ROOT, wait_for
+from tests.support.endpoint import Answer
+from tests.support.model import Say, call
+from tests.support.servers import ROOT, wait_for
 
 Warehouse = runpy.run_path(str(ROOT / "examples/warehouse.py"))["Warehouse"]
 

@@ -6,11 +6,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from oktivo.core.checks import parse_tool
-from oktivo.core.cutting import cut_result
 from oktivo.core.jsonvalue import dump_json
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.request import RequestTemplate
-from tests.tenants import schema
+from oktivo.core.truncation import cut_result
+from tests.support.tenants import schema
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

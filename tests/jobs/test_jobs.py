@@ -18,11 +18,11 @@ from oktivo.core.errors import Conflict, NotFound
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.schedule import MAX_ATTEMPTS, purge_jobs
 from oktivo.jobs.selectors import get_job, latest_job, wait_for_job
-from tests.commands.forks import FORKS, finish, start_command
-from tests.endpoint import Answer, Endpoint
 from tests.jobs.sample import process as inside
-from tests.redis_server import running_redis
-from tests.servers import wait_for
+from tests.ops.forks import FORKS, finish, start_command
+from tests.support.endpoint import Answer, Endpoint
+from tests.support.redis_server import running_redis
+from tests.support.servers import wait_for
 
 SETTINGS = "tests.jobs.sample.settings"
 LONG_AGO = datetime.now(UTC) - timedelta(days=8)

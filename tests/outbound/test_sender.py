@@ -16,9 +16,9 @@ import uvloop
 
 from oktivo.outbound import connector
 from oktivo.outbound.transport import GuardedTransport
-from tests.endpoint import Answer, Endpoint
 from tests.outbound.sending import StubResolver, facts, send, send_one, with_sender
-from tests.servers import wait_for
+from tests.support.endpoint import Answer, Endpoint
+from tests.support.servers import wait_for
 
 # A deadline that is waited out, but leaves time to send on a machine that stalls.
 SHORT = 2.5

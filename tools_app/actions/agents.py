@@ -10,17 +10,17 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.agent import LocalTool
+from oktivo.core.api_model import Name, Shape, without
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
-from oktivo.core.shape import Name, Shape, without
 from tools_app.actions.links import check_room, pass_on_links, set_links
 from tools_app.actions.tools import retire, save_new_tools, save_plan
 from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
-from tools_app.planning import ToolPlan, plan_tool, require_changeable
 from tools_app.selectors import require_tools
+from tools_app.validation import ToolPlan, plan_tool, require_changeable
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})

@@ -12,7 +12,7 @@ from oktivo.core.errors import Conflict
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, Ending, failed
-from oktivo.storage import purge
+from oktivo.db.pacing import purge
 from tools_app.models import CallCount, Claim, Erasure
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.answers import settled

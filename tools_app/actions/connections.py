@@ -25,7 +25,7 @@ from oktivo.core.origins import origin_of, split_url
 from oktivo.core.spec import ToolSpec
 from tools_app.credentials import secrets_used_by
 from tools_app.models import Revision, Tool, Version
-from tools_app.planning import address_of
+from tools_app.validation import address_of
 from tools_app.versions import list_pinned_users, list_published_users
 
 

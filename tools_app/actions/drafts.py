@@ -13,14 +13,14 @@ from oktivo.jobs.actions import withdraw_job
 from oktivo.jobs.models import Job
 from oktivo.jobs.selectors import get_job
 from tools_app.actions.links import set_assignments
+from tools_app.actions.tool_tests import start_verification, verification_result
 from tools_app.actions.tools import create_tool, mark_verified, update_tool
-from tools_app.actions.trials import start_verification, verification_result
 from tools_app.credentials import open_credential
 from tools_app.drafts import ToolDraft, discard_draft, get_edited_tool, plan_draft
 from tools_app.models import Tool
-from tools_app.planning import ToolPlan, require_revision
-from tools_app.runtime.trial import Trial
+from tools_app.runtime.tool_test import Trial
 from tools_app.selectors import list_links
+from tools_app.validation import ToolPlan, require_revision
 
 _UNVERIFIED = "Please verify the endpoint before saving"
 

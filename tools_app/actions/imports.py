@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping, Sequence
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
-from oktivo.bulk import upsert
 from oktivo.connections.actions import create_connection
 from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.core.errors import Conflict, Invalid
@@ -17,7 +16,8 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
-from oktivo.storage import paced
+from oktivo.db.bulk import upsert
+from oktivo.db.pacing import paced
 from tools_app.access import may_have
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import (
@@ -28,8 +28,8 @@ from tools_app.actions.tools import (
     start_tool,
 )
 from tools_app.models import Link, Revision, Tool
-from tools_app.planning import plan_tool
 from tools_app.selectors import list_shared_names, require_tools
+from tools_app.validation import plan_tool
 
 
 def import_tools(

@@ -9,10 +9,10 @@ from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, describe_event, record_all
-from oktivo.bulk import upsert
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.db.bulk import upsert
 from tools_app.access import may_have
 from tools_app.models import Link, Tool, Version
 from tools_app.selectors import (

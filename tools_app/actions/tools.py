@@ -8,21 +8,20 @@ from logs_app.incidents import close_incidents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
-from oktivo.bulk import upsert
 from oktivo.connections.actions import keep_private
+from oktivo.core.api_model import Shape
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
-from oktivo.core.shape import Shape
 from oktivo.core.stored import keep_unread
+from oktivo.db.bulk import upsert
 from tools_app.actions.links import check_room, close_tool, set_assignments
-from tools_app.actions.renaming import follow_rename
+from tools_app.actions.rename import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth, secrets_used_by
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
-from tools_app.planning import ToolPlan, plan_tool, require_changeable, require_revision
 from tools_app.selectors import (
     can_change,
     get_tool,
@@ -30,6 +29,7 @@ from tools_app.selectors import (
     link_warnings,
     list_tools,
 )
+from tools_app.validation import ToolPlan, plan_tool, require_changeable, require_revision
 from tools_app.versions import list_pinned_copies
 
 NAME_TAKEN = "A tool with this name already exists"

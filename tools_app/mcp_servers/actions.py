@@ -11,13 +11,13 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
 from oktivo.connections.actions import keep_private, list_replaced_secrets
 from oktivo.connections.models import ReplacedSecret
+from oktivo.core.api_model import without
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import new_id
-from oktivo.core.importers.naming import Names, snake_case
+from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.shape import without
-from oktivo.storage import leaving_room, paced
+from oktivo.db.pacing import leaving_room, paced
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     check_owner,
@@ -30,12 +30,12 @@ from tools_app.actions.tools import (
     update_tool,
 )
 from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
-from tools_app.mcp_servers.fetching import Found, fetch_listing
-from tools_app.mcp_servers.planning import ServerPlan, plan_server, settings_of
+from tools_app.mcp_servers.discovery import Found, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
+from tools_app.mcp_servers.validation import ServerPlan, plan_server, settings_of
 from tools_app.models import McpServer, Revision, Tool
-from tools_app.planning import ToolPlan, address_of, plan_tool
 from tools_app.selectors import list_links, list_shared_names
+from tools_app.validation import ToolPlan, address_of, plan_tool
 
 _OVERTAKEN = "These are no longer the latest changes. Sync again, and review them"
 

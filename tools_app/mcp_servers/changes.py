@@ -7,12 +7,12 @@ from typing import Literal
 from pydantic import Field
 
 from oktivo.accounts.access import Actor
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
+from oktivo.core.api_model import Shape
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.remote.offers import Listing, draft_tool
-from oktivo.core.shape import Shape
+from oktivo.core.mcp.offers import Listing, draft_tool
 from oktivo.core.spec import Effect, ToolSpec
-from oktivo.storage import paced
+from oktivo.db.pacing import paced
 from tools_app.history import Change, changed_names, list_changes
 from tools_app.mcp_servers.selectors import picked_tools
 from tools_app.models import McpServer, Tool

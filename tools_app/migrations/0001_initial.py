@@ -5,8 +5,8 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.connections.sealing
-import oktivo.storage
+import oktivo.connections.encryption
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -69,8 +69,8 @@ class Migration(migrations.Migration):
                 ("window_ms", models.PositiveIntegerField()),
                 ("started_at", models.DateTimeField()),
                 ("ends_at", models.DateTimeField()),
-                ("sealed_call", oktivo.connections.sealing.SealedField()),
-                ("sealed_answer", oktivo.connections.sealing.SealedField()),
+                ("sealed_call", oktivo.connections.encryption.SealedField()),
+                ("sealed_answer", oktivo.connections.encryption.SealedField()),
             ],
             options={
                 "indexes": [
@@ -96,7 +96,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("user_id", models.CharField(max_length=40)),
-                ("sealed_state", oktivo.connections.sealing.SealedField()),
+                ("sealed_state", oktivo.connections.encryption.SealedField()),
                 ("expires_at", models.DateTimeField(db_index=True)),
                 (
                     "organization",
@@ -121,9 +121,9 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
                 ("url", models.TextField()),
-                ("headers", oktivo.storage.JsonTextField(default=list)),
-                ("listing", oktivo.storage.JsonTextField(default=dict)),
-                ("pending_listing", oktivo.storage.JsonTextField(null=True)),
+                ("headers", oktivo.db.fields.JsonTextField(default=list)),
+                ("listing", oktivo.db.fields.JsonTextField(default=dict)),
+                ("pending_listing", oktivo.db.fields.JsonTextField(null=True)),
                 ("protocol_version", models.CharField(max_length=10)),
                 ("synced_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -166,12 +166,12 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("fields", oktivo.storage.JsonTextField(default=dict)),
+                ("fields", oktivo.db.fields.JsonTextField(default=dict)),
                 ("name", models.CharField(max_length=64)),
                 ("kind", models.CharField(max_length=10)),
                 ("is_active", models.BooleanField(default=True)),
                 ("search_text", models.TextField()),
-                ("warnings", oktivo.storage.JsonTextField(default=list)),
+                ("warnings", oktivo.db.fields.JsonTextField(default=list)),
                 ("revision", models.PositiveIntegerField(default=0)),
                 ("user_id", models.CharField(max_length=40, null=True)),
                 ("verified_at", models.DateTimeField(null=True)),
@@ -243,14 +243,14 @@ class Migration(migrations.Migration):
                 ("number", models.PositiveIntegerField()),
                 ("event", models.CharField(max_length=10)),
                 ("actor_label", models.CharField(max_length=254)),
-                ("fields", oktivo.storage.JsonTextField(default=dict)),
+                ("fields", oktivo.db.fields.JsonTextField(default=dict)),
                 ("customer_id", models.CharField(max_length=40, null=True)),
                 ("connection_id", models.CharField(max_length=40, null=True)),
-                ("auth", oktivo.storage.JsonTextField(default=dict)),
+                ("auth", oktivo.db.fields.JsonTextField(default=dict)),
                 ("origin", models.TextField()),
                 ("is_approved", models.BooleanField()),
-                ("unlinked_agent_ids", oktivo.storage.JsonTextField(default=list)),
-                ("changed", oktivo.storage.JsonTextField(default=list)),
+                ("unlinked_agent_ids", oktivo.db.fields.JsonTextField(default=list)),
+                ("changed", oktivo.db.fields.JsonTextField(default=list)),
                 (
                     "tool",
                     models.ForeignKey(
@@ -297,9 +297,9 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("number", models.PositiveIntegerField()),
                 ("actor_label", models.CharField(max_length=254)),
-                ("fields", oktivo.storage.JsonTextField(default=dict)),
+                ("fields", oktivo.db.fields.JsonTextField(default=dict)),
                 ("tool_count", models.PositiveIntegerField()),
-                ("warnings", oktivo.storage.JsonTextField(default=list)),
+                ("warnings", oktivo.db.fields.JsonTextField(default=list)),
                 (
                     "agent",
                     models.ForeignKey(

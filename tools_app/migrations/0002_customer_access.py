@@ -2,7 +2,7 @@
 
 from django.db import migrations, models
 
-import oktivo.storage
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -29,7 +29,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="revision",
             name="self_service_agent_ids",
-            field=oktivo.storage.JsonTextField(default=list),
+            field=oktivo.db.fields.JsonTextField(default=list),
         ),
         migrations.AddField(
             model_name="tool",

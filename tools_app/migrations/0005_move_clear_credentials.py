@@ -13,10 +13,10 @@ from django.db import migrations, transaction
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.models import Q
 
-from oktivo.connections.sealing import check_keys_open, seal, unseal
+from oktivo.connections.encryption import check_keys_open, seal, unseal
+from oktivo.core.credential_detection import replace_credentials, secret_names_for
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.literals import replace_credentials, secret_names_for
 from oktivo.core.origins import origin_of
 from oktivo.core.redaction import Redactor
 

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from django.db import models
 
 from oktivo.accounts.models import Row
-from oktivo.connections.sealing import SealedField
+from oktivo.connections.encryption import SealedField
 
 CLAIM_LIFETIME = timedelta(hours=24)
 # The time that a write's own process has, after the deadline, to record how it ended.

@@ -1,7 +1,7 @@
 from django.db import models
 
 from oktivo.accounts.models import Owned
-from oktivo.connections.sealing import SealedField
+from oktivo.connections.encryption import SealedField
 
 
 class Draft(Owned):

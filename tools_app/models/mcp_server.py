@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from oktivo.accounts.models import Customer, Owned
 from oktivo.connections.models import Connection
-from oktivo.storage import JsonTextField
+from oktivo.db.fields import JsonTextField
 
 
 class McpServer(Owned):

@@ -9,7 +9,7 @@ from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
 from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import STORED_TOOL
-from oktivo.storage import JsonTextField, StoredShapeField
+from oktivo.db.fields import JsonTextField, StoredShapeField
 from tools_app.models.mcp_server import McpServer
 
 SIGNED_KINDS = ("webhook", "function")

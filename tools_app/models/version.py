@@ -3,7 +3,7 @@ from django.db import models
 from agents_app.models import Agent
 from oktivo.accounts.models import Row
 from oktivo.core.stored import STORED_AGENT
-from oktivo.storage import JsonTextField, StoredShapeField
+from oktivo.db.fields import JsonTextField, StoredShapeField
 from tools_app.models.tool import Revision, Tool
 
 

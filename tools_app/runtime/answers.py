@@ -3,13 +3,13 @@
 from dataclasses import fields
 from datetime import UTC, datetime
 
-from oktivo.bulk import new_row
-from oktivo.connections.sealing import seal, unseal
+from oktivo.connections.encryption import seal, unseal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, failed
 from oktivo.core.stored import read_record
+from oktivo.db.bulk import new_row
 from tools_app.models import Claim
-from tools_app.runtime.recording import INTERRUPTED
+from tools_app.runtime.log_entry import INTERRUPTED
 from tools_app.runtime.run import Call, Run
 
 HELD = Ending("held", AWAITING_APPROVAL, "confirmation_required", "Waiting for approval")

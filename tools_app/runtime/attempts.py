@@ -9,15 +9,15 @@ from functools import partial
 from oktivo.core.auth import authorize
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json
-from oktivo.core.remote.results import read_result
+from oktivo.core.mcp.results import read_result
 from oktivo.core.replies import read_content, status_failure
 from oktivo.core.request import with_headers
 from oktivo.core.results import CallFailure
 from oktivo.outbound.retries import retry_delay
 from oktivo.outbound.sender import SendError
 from oktivo.outbound.signing import signature_headers
-from tools_app.runtime.recording import scrubber_for
-from tools_app.runtime.remote import Send, call_remote
+from tools_app.runtime.log_entry import scrubber_for
+from tools_app.runtime.mcp_sessions import Send, call_remote
 from tools_app.runtime.run import Run
 
 _LATE_ANSWER_SECONDS = 60

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import comparable
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from tools_app.runtime.invoke import invoke_run, start_run
+from tools_app.runtime.process import Runtime
 from tools_app.runtime.run import Call, Run
-from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
 
 # Awaits one call as its turn comes, for a door that tells of each as it starts and ends.

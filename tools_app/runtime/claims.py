@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
-from oktivo.bulk import upsert
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
+from oktivo.db.bulk import upsert
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.answers import open_call

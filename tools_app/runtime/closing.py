@@ -9,18 +9,18 @@ from functools import cached_property
 from agents_app.conversations import Change, apply_changes, conversation_key, forget
 from logs_app.entries import erase_logs, save_logs
 from logs_app.models import CallLog
-from oktivo.bulk import upsert
-from oktivo.clock import database_now
 from oktivo.core.ids import first_id_at
 from oktivo.core.results import PUT_OFF, Ending
-from oktivo.keyed import fetch, select_by_id
+from oktivo.db.bulk import upsert
+from oktivo.db.clock import database_now
+from oktivo.db.fast_reads import fetch, select_by_id
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.answers import present_ending
 from tools_app.runtime.limiting import limit_key_of, refund
-from tools_app.runtime.recording import write_up
+from tools_app.runtime.log_entry import write_up
+from tools_app.runtime.process import Write
 from tools_app.runtime.repeats import start_window
 from tools_app.runtime.run import Run
-from tools_app.runtime.services import Write
 from tools_app.runtime.settling import update_repeats
 
 # Longer than any call runs, its late answer and its retried record included.

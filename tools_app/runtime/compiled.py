@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from oktivo.connections.encryption import digest
 from oktivo.connections.oauth import client_credentials
-from oktivo.connections.sealing import digest
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.checks import placeholders_of
+from oktivo.core.credential_detection import credentials_in_body
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.literals import credentials_in_body
+from oktivo.core.mcp.messages import CallTemplate
 from oktivo.core.placeholders import Placeholder
 from oktivo.core.redaction import Redactor
-from oktivo.core.remote.messages import CallTemplate
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import ErrorCode

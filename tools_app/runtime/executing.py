@@ -2,13 +2,13 @@
 
 import logging
 
-from oktivo.core.cutting import cut_result
 from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.request import FixedParams
 from oktivo.core.results import CallFailure, Ending
+from oktivo.core.truncation import cut_result
 from tools_app.runtime.attempts import send_with_retries
-from tools_app.runtime.preparing import masked_values
+from tools_app.runtime.prepare import masked_values
 from tools_app.runtime.run import Run
 
 logger = logging.getLogger(__name__)

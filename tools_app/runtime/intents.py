@@ -1,6 +1,6 @@
 """What a write means, as a digest: two calls with the same one are a write and its repeat."""
 
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
 from oktivo.core.arguments import read_arguments
 from oktivo.core.jsonvalue import Json, comparable
 from oktivo.core.placeholders import Values

@@ -12,11 +12,11 @@ from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import limit_for, spend_limit
+from tools_app.runtime.log_entry import write_up_running
 from tools_app.runtime.once import answer_resend, run_once
-from tools_app.runtime.preparing import begin, prepare
-from tools_app.runtime.recording import write_up_running
+from tools_app.runtime.prepare import begin, prepare
+from tools_app.runtime.process import Runtime
 from tools_app.runtime.run import Call, Run
-from tools_app.runtime.services import Runtime
 from tools_app.runtime.toolbox import Toolbox
 
 

@@ -15,9 +15,9 @@ from tools_app.runtime.answers import settled
 from tools_app.runtime.attempts import Attempt, interpret, may_have_landed
 from tools_app.runtime.closing import Timeline, saving_for
 from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
-from tools_app.runtime.recording import scrubber_for, shown_response
+from tools_app.runtime.log_entry import scrubber_for, shown_response
+from tools_app.runtime.process import Write
 from tools_app.runtime.run import Run
-from tools_app.runtime.services import Write
 from tools_app.runtime.settling import update_repeats
 
 

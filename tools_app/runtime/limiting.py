@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
 from oktivo.core.results import CallFailure
 from tools_app.models import CallCount, Claim
 from tools_app.runtime.run import Run

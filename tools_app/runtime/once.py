@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from logs_app.alerts import raise_alert
-from logs_app.writer import CommitInDoubt
-from oktivo.bulk import new_row
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
 from oktivo.core.errors import Conflict
 from oktivo.core.results import CallResult, mark_already_done
+from oktivo.db.batch_writer import CommitInDoubt
+from oktivo.db.bulk import new_row
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import Bid, Verdict, judge_bids, load_claim, withdraw_verdicts
@@ -19,9 +19,9 @@ from tools_app.runtime.executing import execute
 from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import Limit, limit_key_of, over_limit
-from tools_app.runtime.recording import ends_at, write_up, write_up_running
+from tools_app.runtime.log_entry import ends_at, write_up, write_up_running
+from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.run import Run
-from tools_app.runtime.services import Runtime, Write
 
 _HOLD_LIFETIME = timedelta(minutes=15)
 # After an outage, a process takes up to a second to record what it couldn't meanwhile.

@@ -7,9 +7,9 @@ questioned, and the write is sent once the caller has had the chance to answer.
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from oktivo.clock import database_now
-from oktivo.connections.sealing import digest
+from oktivo.connections.encryption import digest
 from oktivo.core.results import Ending, done_earlier
+from oktivo.db.clock import database_now
 from tools_app.models import Claim
 from tools_app.runtime.answers import present_ending
 

@@ -13,7 +13,7 @@ from oktivo.core.redaction import Redactor
 from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.services import Runtime
+from tools_app.runtime.process import Runtime
 from tools_app.runtime.toolbox import Toolbox
 
 

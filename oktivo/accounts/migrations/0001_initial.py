@@ -5,7 +5,7 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.storage
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -20,7 +20,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
-                ("features", oktivo.storage.JsonTextField(default=list)),
+                ("features", oktivo.db.fields.JsonTextField(default=list)),
                 ("revision", models.BigIntegerField(default=0)),
             ],
             options={
@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
-                ("features", oktivo.storage.JsonTextField(default=list)),
+                ("features", oktivo.db.fields.JsonTextField(default=list)),
                 (
                     "organization",
                     models.ForeignKey(
@@ -61,7 +61,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=200)),
                 ("digest", models.CharField(max_length=64, unique=True)),
                 ("hint", models.CharField(max_length=8)),
-                ("scopes", oktivo.storage.JsonTextField(default=list)),
+                ("scopes", oktivo.db.fields.JsonTextField(default=list)),
                 ("agent_id", models.CharField(max_length=40, null=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
                 (
@@ -100,7 +100,7 @@ class Migration(migrations.Migration):
                 ("action", models.CharField(max_length=40)),
                 ("subject_id", models.CharField(max_length=40)),
                 ("subject_name", models.CharField(max_length=254)),
-                ("details", oktivo.storage.JsonTextField(default=dict)),
+                ("details", oktivo.db.fields.JsonTextField(default=dict)),
                 (
                     "organization",
                     models.ForeignKey(

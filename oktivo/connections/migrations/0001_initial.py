@@ -5,8 +5,8 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.connections.sealing
-import oktivo.storage
+import oktivo.connections.encryption
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -24,9 +24,9 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=200)),
                 ("is_private", models.BooleanField(default=False)),
-                ("origins", oktivo.storage.JsonTextField(default=list)),
-                ("public_auth", oktivo.storage.JsonTextField(default=dict)),
-                ("sealed_auth", oktivo.connections.sealing.SealedField()),
+                ("origins", oktivo.db.fields.JsonTextField(default=list)),
+                ("public_auth", oktivo.db.fields.JsonTextField(default=dict)),
+                ("sealed_auth", oktivo.connections.encryption.SealedField()),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "customer",
@@ -58,7 +58,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("sealed_value", oktivo.connections.sealing.SealedField()),
+                ("sealed_value", oktivo.connections.encryption.SealedField()),
                 ("retires_at", models.DateTimeField(null=True)),
                 (
                     "organization",
@@ -89,8 +89,8 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("user_id", models.CharField(max_length=200)),
                 ("name", models.CharField(max_length=64)),
-                ("origins", oktivo.storage.JsonTextField(default=list)),
-                ("sealed_value", oktivo.connections.sealing.SealedField()),
+                ("origins", oktivo.db.fields.JsonTextField(default=list)),
+                ("sealed_value", oktivo.connections.encryption.SealedField()),
                 (
                     "customer",
                     models.ForeignKey(

@@ -5,8 +5,8 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.connections.sealing
-import oktivo.storage
+import oktivo.connections.encryption
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -20,8 +20,8 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("origins", oktivo.storage.JsonTextField(default=list)),
-                ("sealed_auth", oktivo.connections.sealing.SealedField()),
+                ("origins", oktivo.db.fields.JsonTextField(default=list)),
+                ("sealed_auth", oktivo.connections.encryption.SealedField()),
                 ("saved_at", models.DateTimeField()),
                 (
                     "connection",

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict
 
+from oktivo.core.api_model import ForeignId, Shape
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
-from oktivo.core.shape import ForeignId, Shape
 from oktivo.core.spec import ToolSpec
 
 

@@ -2,10 +2,10 @@
 
 from pydantic import Field, model_validator
 
+from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import ModelCall, describe_function, result_text
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import CallResult
-from oktivo.core.shape import ForeignId
 from oktivo.core.spec import ToolSpec
 
 

@@ -1,10 +1,10 @@
 """Tools and results as the Model Context Protocol spells them, in every revision."""
 
+from oktivo.core.api_model import without
 from oktivo.core.formats.calls import describe_function, result_text
 from oktivo.core.formats.schemas import inline_refs, map_children
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
-from oktivo.core.shape import without
 from oktivo.core.spec import Effect, ToolSpec
 
 QUESTION = "approval"

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from pydantic import AliasPath, Field
 
+from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import CalledName, ModelCall, describe_function, result_text
 from oktivo.core.formats.openai_strict import NotStrict, strict_schema
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import CallResult
-from oktivo.core.shape import ForeignId
 from oktivo.core.spec import ToolSpec
 
 

@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
+from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import CalledName, ForeignShape, describe_function
 from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.shape import ForeignId
 from oktivo.core.spec import ToolSpec
 
 

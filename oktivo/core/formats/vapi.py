@@ -5,6 +5,7 @@ import re
 
 from pydantic import AliasChoices, AliasPath, Field
 
+from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import (
     CalledName,
     ForeignShape,
@@ -23,7 +24,6 @@ from oktivo.core.formats.schemas import (
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallResult
-from oktivo.core.shape import ForeignId
 from oktivo.core.spec import Message, ToolSpec
 
 _MESSAGE_TYPES: dict[Message, str] = {

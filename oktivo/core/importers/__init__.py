@@ -1,7 +1,7 @@
 """Tools from what people already have: a cURL command, or an OpenAPI document."""
 
-from oktivo.core.importers.curl import CurlImport, import_curl
-from oktivo.core.importers.openapi import OpenApiImport, Operation, import_openapi
+from oktivo.core.importers.curl.command import CurlImport, import_curl
+from oktivo.core.importers.openapi.operations import OpenApiImport, Operation, import_openapi
 from oktivo.core.importers.samples import Sample, parameterize, sample_values
 
 __all__ = [

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.errors import Invalid
-from oktivo.core.importers.naming import Names, snake_case
+from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
-from oktivo.core.literals import names_a_credential
 from oktivo.core.placeholders import PLACEHOLDER
 from oktivo.core.schema import SCALAR_TYPES, compile_schema
 from oktivo.core.spec import implied_defaults

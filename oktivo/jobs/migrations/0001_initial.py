@@ -4,7 +4,7 @@ import django.db.models.manager
 import django.utils.timezone
 from django.db import migrations, models
 
-import oktivo.storage
+import oktivo.db.fields
 
 
 class Migration(migrations.Migration):
@@ -32,9 +32,9 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
-                ("payload", oktivo.storage.JsonTextField(null=True)),
-                ("progress", oktivo.storage.JsonTextField(null=True)),
-                ("result", oktivo.storage.JsonTextField(null=True)),
+                ("payload", oktivo.db.fields.JsonTextField(null=True)),
+                ("progress", oktivo.db.fields.JsonTextField(null=True)),
+                ("result", oktivo.db.fields.JsonTextField(null=True)),
                 ("error", models.TextField(blank=True)),
                 ("exclusive", models.BooleanField(default=False)),
                 ("period", models.DateTimeField(null=True)),

@@ -15,7 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from oktivo.core.jsonvalue import Json, json_text
-from oktivo.web.rows import Row
+from oktivo.web.pages.rows import Row
 
 register = template.Library()
 

@@ -1,1 +1,0 @@
-"""The call doors. Each translates its protocol to `invoke`, and has no rule of its own."""

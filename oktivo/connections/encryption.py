@@ -1,0 +1,133 @@
+"""Encryption at rest. The first key seals, and any of them opens."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.apps import apps
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import models
+from pydantic_core import from_json
+
+from oktivo.config.datadir import read_or_generate
+from oktivo.core.jsonvalue import Json, dump_json
+
+_ROWS_CHECKED = 20
+_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
+
+_last_read: tuple[object, tuple[str, ...]] | None = None
+_digest_key: bytes | None = None
+
+
+class SealedField(models.TextField[str, str]):
+    """Holds what `seal` returned, or nothing. Key checks and rotation find columns by this type."""
+
+
+def seal(value: Json) -> str:
+    return keyring().encrypt(dump_json(value)).decode()
+
+
+def unseal(sealed: str) -> Json:
+    return from_json(keyring().decrypt(sealed))
+
+
+def digest(*parts: Json) -> str:
+    """Tells equal values apart from others. Keyed, so that a short value can't be guessed back."""
+    canonical = _CANONICAL.encode(parts).encode()
+    return hashlib.blake2b(canonical, key=digest_key(), digest_size=16).hexdigest()
+
+
+def digest_key() -> bytes:
+    """The database's own, once it has been loaded. It is first made from the secret key."""
+    return _digest_key or hashlib.sha256(f"oktivo.digest:{settings.SECRET_KEY}".encode()).digest()
+
+
+def use_digest_key(key: bytes) -> None:
+    global _digest_key
+    _digest_key = key
+
+
+def generate_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+@cache
+def key_file() -> Path:
+    """Where the keys are, unless OKTIVO_ENCRYPTION_KEYS gives them."""
+    return settings.DATA_DIR / "encryption.keys"
+
+
+def keys() -> tuple[str, ...]:
+    """The key file is read again whenever it changes, so a rotation needs no restart."""
+    global _last_read
+    if settings.ENCRYPTION_KEYS:
+        return tuple(settings.ENCRYPTION_KEYS)
+    try:
+        status = key_file().stat()
+        stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
+    except FileNotFoundError:
+        # Lost while we run: go on with the keys that we have, and make no others.
+        if _last_read:
+            return _last_read[1]
+        stamp = None
+    if not _last_read or _last_read[0] != stamp:
+        text = read_or_generate(key_file(), generate_key)
+        _last_read = (stamp, tuple(text.replace(",", " ").split()))
+    return _last_read[1]
+
+
+def keyring() -> MultiFernet:
+    return _keyring_of(keys())
+
+
+def sealed_columns() -> Iterator[tuple[type[models.Model], str]]:
+    for model in apps.get_models():
+        for field in model._meta.concrete_fields:
+            if isinstance(field, SealedField):
+                yield model, field.name
+
+
+def check_keys() -> None:
+    """Refuses to go on with keys that can't open what is stored."""
+    samples: list[str] = []
+    for model, column in sealed_columns():
+        stored = model._default_manager.exclude(**{column: ""}).values_list(column, flat=True)
+        samples += [*stored.order_by("pk")[:_ROWS_CHECKED], *stored.order_by("-pk")[:_ROWS_CHECKED]]
+    check_keys_open(samples)
+
+
+def check_keys_open(samples: Sequence[str]) -> None:
+    # Asked before a key is generated, which would hide that one is missing.
+    if samples and not settings.ENCRYPTION_KEYS and not key_file().exists():
+        raise ImproperlyConfigured(
+            f"The database holds secrets, but their encryption keys are missing. Put {key_file()} "
+            "back, or set OKTIVO_ENCRYPTION_KEYS to the keys that they were saved with"
+        )
+    ring = keyring()
+    try:
+        for sealed in samples:
+            ring.decrypt(sealed)
+    except InvalidToken:
+        raise ImproperlyConfigured(
+            f"The encryption keys in {source_of_keys()} can't open the stored secrets. "
+            "OKTIVO_ENCRYPTION_KEYS, or else the key file, must hold the keys that sealed them"
+        ) from None
+
+
+def source_of_keys() -> str:
+    return "OKTIVO_ENCRYPTION_KEYS" if settings.ENCRYPTION_KEYS else str(key_file())
+
+
+@lru_cache(maxsize=1)
+def _keyring_of(texts: tuple[str, ...]) -> MultiFernet:
+    try:
+        return MultiFernet([Fernet(text) for text in texts])
+    except ValueError:
+        raise ImproperlyConfigured(
+            f"{source_of_keys()} must hold comma-separated keys of 32 bytes in URL-safe base64. "
+            "`oktivo rotate-keys --print-key` makes one"
+        ) from None

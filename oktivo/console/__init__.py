@@ -1,1 +1,0 @@
-"""Doors that belong to no one app."""

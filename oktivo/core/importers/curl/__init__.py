@@ -1,0 +1,1 @@
+"""A pasted cURL command as a tool."""

@@ -1,0 +1,1 @@
+"""An OpenAPI document's operations as tools."""

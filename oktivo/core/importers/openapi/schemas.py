@@ -1,0 +1,156 @@
+"""OpenAPI schemas as a tool's parameters: self-contained, bounded, and honest about each cut."""
+
+from oktivo.core.importers.openapi import keywords
+from oktivo.core.importers.openapi.document import Unimportable, object_of, prose_of, text_of
+from oktivo.core.importers.openapi.references import BROKEN, Merger, required_of, variants_of
+from oktivo.core.jsonvalue import Json, JsonObject
+
+_DEEPEST = 5
+_MOST_SCHEMAS = 600
+_MOST_CHOICES = 300
+_LONGEST_DESCRIPTION = 400
+_LONGEST_PATTERN = 500
+_CUTS = {
+    "cycle": "Cut where the schema refers to itself, so any value is accepted at",
+    "depth": "Cut to keep the tool small, so any value is accepted at",
+    "choices": f"Left out a list of over {_MOST_CHOICES} allowed values at",
+    "pattern": "Left out a pattern that can't be checked in linear time at",
+}
+_PLACES_SHOWN = 8
+
+
+class _TooBig(Exception):
+    pass
+
+
+def convert_schemas(merger: Merger, schemas: JsonObject) -> tuple[JsonObject, list[str]]:
+    """Each parameter's schema, as deep as one tool has room for, and what was cut."""
+    for depth in range(_DEEPEST, -1, -1):
+        writer = _Writer(merger, depth)
+        try:
+            converted = {name: writer.write(each, name, 0, ()) for name, each in schemas.items()}
+        except _TooBig:
+            continue
+        return converted, [_explain(cut, list(places)) for cut, places in writer.cuts.items()]
+    raise Unimportable(f"It has over {_MOST_SCHEMAS} parameters and alternatives")
+
+
+def list_fields(merger: Merger, merged: JsonObject) -> list[tuple[str, Json, bool]]:
+    """The name, schema and need of each field that a request may set."""
+    required, properties = set(required_of(merged)), object_of(merged.get("properties"))
+    if len(properties) > _MOST_SCHEMAS:
+        return []
+    return [
+        (name, child, name in required or object_of(child).get("required") is True)
+        for name, child in properties.items()
+        if merger.merge(child).get("readOnly") is not True
+    ]
+
+
+class _Writer:
+    def __init__(self, merger: Merger, deepest: int) -> None:
+        self._merger, self._deepest = merger, deepest
+        self._room = _MOST_SCHEMAS
+        self.cuts: dict[str, dict[str, None]] = {}
+
+    def write(self, schema: Json, place: str, depth: int, above: tuple[int, ...]) -> JsonObject:
+        """`above` identifies the schemas on the way here: meeting one again is a cycle."""
+        self._room -= 1
+        if self._room < 0:
+            raise _TooBig
+        merged = self._merger.merge(schema)
+        if BROKEN in merged:
+            self._cut(f"{merged[BROKEN]}, so its rules are missing at", place)
+        inside = merged.get("properties") or variants_of(merged) or merged.get("items")
+        if inside and id(inside) in above:
+            written = self._leave_open(merged, "cycle", place)
+        elif inside and len(above) > 3 * self._deepest + 1:
+            written = self._leave_open(merged, "depth", place)
+        elif variants_of(merged) and not merged.get("properties"):
+            written = self._write_variants(merged, place, depth, (*above, id(inside)))
+        else:
+            folded = self._merger.fold(merged) or merged
+            written = self._write_typed(folded, place, depth, (*above, id(inside)))
+        if description := prose_of(merged.get("description"), _LONGEST_DESCRIPTION):
+            return {**written, "description": description}
+        return written
+
+    def _write_variants(
+        self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
+    ) -> JsonObject:
+        shared: JsonObject = {key: merged[key] for key in ("type", "items") if key in merged}
+        variants: JsonObject = {}
+        for variant in variants_of(merged):
+            whole = {**shared, **self._merger.merge(variant)}
+            written = self.write(whole, place, depth, above)
+            variants[repr(written)] = written
+        if keywords.is_nullable(merged):
+            variants["null"] = {"type": "null"}
+        # Never `oneOf`: once cut, variants overlap, and a right value would match two.
+        distinct: list[JsonObject] = list(variants.values())
+        return {"anyOf": distinct} if distinct[1:] else distinct[0]
+
+    def _write_typed(
+        self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
+    ) -> JsonObject:
+        types = keywords.read_types(merged)
+        if merged.get("type") == "null":
+            return {"type": "null"}
+        written = _any_value_of(merged) | keywords.read_limits(merged, types)
+        choices = keywords.list_choices(merged)
+        if len(choices) > _MOST_CHOICES:
+            self._cut("choices", place)
+        elif choices := keywords.fit_values(choices, types):
+            self._merger.steps += len(choices)
+            written["enum"] = [*choices, None] if keywords.is_nullable(merged) else choices
+        for default in keywords.fit_values([merged.get("default")], types):
+            written["default"] = default
+        if "string" in types and (pattern := text_of(merged.get("pattern"))):
+            if len(pattern) <= _LONGEST_PATTERN and keywords.can_check(pattern):
+                written["pattern"] = pattern
+            else:
+                self._cut("pattern", place)
+        if "array" in types and merged.get("items"):
+            written["items"] = self.write(merged["items"], f"{place}[]", depth, above)
+        if "object" in types:
+            written |= self._write_fields(merged, place, depth + 1, above)
+        return written
+
+    def _write_fields(
+        self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
+    ) -> JsonObject:
+        others, count = merged.get("additionalProperties"), len(object_of(merged.get("properties")))
+        if (count or object_of(others)) and (depth > self._deepest or count > _MOST_SCHEMAS):
+            self._cut("depth", place)
+            return {}
+        written: JsonObject = {}
+        if fields := list_fields(self._merger, merged):
+            written["properties"] = {
+                name: self.write(child, f"{place}.{name}", depth, above)
+                for name, child, _ in fields
+            }
+            written["required"] = [name for name, _, is_required in fields if is_required]
+        if object_of(others):
+            written["additionalProperties"] = self.write(others, f"{place}.*", depth, above)
+        elif fields and others in (True, {}):
+            written["additionalProperties"] = True
+        return written
+
+    def _leave_open(self, merged: JsonObject, cut: str, place: str) -> JsonObject:
+        self._cut(cut, place)
+        return _any_value_of(merged)
+
+    def _cut(self, cut: str, place: str) -> None:
+        self.cuts.setdefault(_CUTS.get(cut, cut), {})[place[:200]] = None
+
+
+def _any_value_of(merged: JsonObject) -> JsonObject:
+    types = keywords.read_types(merged) or ["string", "number", "boolean", "object", "array"]
+    if keywords.is_nullable(merged):
+        types.append("null")
+    return {"type": types if types[1:] else types[0], **({"items": {}} if "array" in types else {})}
+
+
+def _explain(cut: str, places: list[str]) -> str:
+    more = len(places) - _PLACES_SHOWN
+    return f"{cut} {', '.join(places[:_PLACES_SHOWN])}" + (f" and {more} more" if more > 0 else "")

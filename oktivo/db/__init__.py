@@ -1,0 +1,1 @@
+"""Database helpers that every app shares. They know none of the models."""

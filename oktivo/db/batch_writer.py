@@ -1,0 +1,143 @@
+"""Commits the writes of concurrent calls together, on one thread, and then wakes each caller."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from django.db import InterfaceError, OperationalError, connections, transaction
+
+from oktivo.core.errors import Unavailable
+from oktivo.db.outages import DATABASE_DOWN, report_outage
+from oktivo.db.threads import leave_pool, with_connection
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+logger = logging.getLogger(__name__)
+
+
+LARGEST_BATCH = 500
+
+
+class CommitInDoubt(Unavailable):
+    """The database failed during the commit, which may have gone through all the same."""
+
+    def __init__(self, answer: Any) -> None:
+        super().__init__(DATABASE_DOWN)
+        self.answer = answer
+
+
+@dataclass(slots=True)
+class _Entry:
+    handler: Callable[[list[Any]], Sequence[Any] | None]
+    item: Any
+    lock: str
+    is_durable: bool
+    done: asyncio.Future[Any]
+    answer: Any = None
+    reached_commit: bool = False
+
+
+class Writer:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "oktivo-writer", leave_pool)
+        self._waiting: list[_Entry] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    def submit(
+        self,
+        handler: Callable[[list[Item]], Sequence[Answer] | None],
+        item: Item,
+        *,
+        lock: str = "",
+        durable: bool = False,
+    ) -> asyncio.Future[Answer]:
+        """Has `handler` write the item along with others, and gives the item's own answer.
+
+        Writes that name the same `lock` never overlap, in any process. A `durable` write
+        survives a power cut. The future raises `Unavailable` if the database is down.
+        """
+        done = self._loop.create_future()
+        self._waiting.append(_Entry(handler, item, lock, durable, done))
+        if self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
+        return done
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        await self._loop.run_in_executor(self._thread, connections.close_all)
+        self._thread.shutdown()
+
+    async def _drain(self) -> None:
+        try:
+            while batch := self._waiting[:LARGEST_BATCH]:
+                del self._waiting[:LARGEST_BATCH]
+                answers = await self._loop.run_in_executor(self._thread, _write, batch)
+                for entry, answer in zip(batch, answers, strict=True):
+                    if entry.done.cancelled():
+                        continue
+                    if isinstance(answer, Exception):
+                        entry.done.set_exception(answer)
+                    else:
+                        entry.done.set_result(answer)
+        finally:
+            self._draining = None
+
+
+def _write(batch: list[_Entry]) -> list[Any]:
+    """Each entry's answer, or its exception."""
+    try:
+        return with_connection(_commit, batch)
+    except (OperationalError, InterfaceError) as error:
+        report_outage(error)
+        return [
+            CommitInDoubt(entry.answer) if entry.reached_commit else Unavailable(DATABASE_DOWN)
+            for entry in batch
+        ]
+    except Exception as error:
+        if len(batch) == 1:
+            return [error]
+        # One bad row must not cost the others theirs.
+        return [answer for entry in batch for answer in _write([entry])]
+
+
+def _commit(batch: list[_Entry]) -> list[Any]:
+    groups: dict[Any, list[_Entry]] = {}
+    for entry in batch:
+        groups.setdefault(entry.handler, []).append(entry)
+    answers: dict[int, Any] = {}
+    database = connections["default"]
+    if database.vendor == "sqlite":
+        _set_durability(database, any(entry.is_durable for entry in batch))
+    with transaction.atomic():
+        # SQLite has only one writer at a time to begin with.
+        if database.vendor == "postgresql":
+            _lock(database, {entry.lock for entry in batch if entry.lock})
+        for handler, entries in groups.items():
+            if results := handler([entry.item for entry in entries]):
+                answers.update(zip(map(id, entries), results, strict=True))
+        for entry in batch:
+            entry.answer, entry.reached_commit = answers.get(id(entry)), True
+    return [entry.answer for entry in batch]
+
+
+def _set_durability(database: Any, is_durable: bool) -> None:
+    # Waiting for the disk on every log row would be most of a read's time.
+    # The connection is part of it, since a failed commit can replace that.
+    if getattr(database, "durability", None) != (database.connection, is_durable):
+        with database.cursor() as cursor:
+            cursor.execute(f"PRAGMA synchronous={'FULL' if is_durable else 'NORMAL'}")
+        database.durability = (database.connection, is_durable)
+
+
+def _lock(database: Any, names: set[str]) -> None:
+    # All at once and in order, so that two processes can't wait for each other.
+    if keys := sorted({zlib.crc32(name.encode()) for name in names}):
+        with database.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(k) FROM unnest(%s::bigint[]) k", [keys])

@@ -1,0 +1,108 @@
+"""Makes and saves rows by the thousand, at a fraction of the ORM's cost."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from django.db import connections, models
+from django.db.models.base import ModelState
+
+from oktivo.core.jsonvalue import json_text
+from oktivo.db.fields import JsonTextField, StoredShapeField
+
+M = TypeVar("M", bound=models.Model)
+
+# SQLite's driver caches a statement for each size, with the rows that it last held.
+_ROWS_PER_STATEMENT = 32
+
+
+def new_row(model: type[M], **columns: Any) -> M:
+    """`model(**columns)`, but every column must be named."""
+    row = object.__new__(model)
+    row.__dict__ = columns
+    row._state = ModelState()
+    return row
+
+
+def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None:
+    """`bulk_create(update_conflicts=True)`.
+
+    Given `changing`, a row that exists has only those columns replaced, which spares its indexes.
+    """
+    if not rows:
+        return
+    database = connections["default"]
+    table = _table(type(rows[0]), changing, database.vendor)
+    # One statement may not touch a row twice.
+    records = [table.read(row) for row in {row.pk: row for row in rows}.values()]
+    if database.vendor == "sqlite":
+        _write_to_sqlite(database, table, records)
+    else:
+        _write_to_postgres(database, table, records)
+
+
+class _Table:
+    def __init__(self, model: type[models.Model], changing: tuple[str, ...], vendor: str) -> None:
+        fields: Sequence[Any] = model._meta.concrete_fields
+        self.name = f'"{model._meta.db_table}"'
+        self.columns = [field.column for field in fields]
+        self.column_list = ",".join(f'"{column}"' for column in self.columns)
+        replaced = changing or [field.column for field in fields if not field.primary_key]
+        updates = ",".join(f'"{column}"=excluded."{column}"' for column in replaced)
+        self.on_conflict = f'ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {updates}'
+        adapters: dict[type, Callable[[Any], str | None]] = {JsonTextField: json_text}
+        if vendor == "sqlite":
+            adapters[models.DateTimeField] = _sqlite_datetime
+        self._values_of = attrgetter(*(field.attname for field in fields))
+        self._adapted = [
+            (index, adapt)
+            for index, field in enumerate(fields)
+            if (adapt := adapters.get(type(field)))
+        ]
+        self._adapted += [
+            (index, field.get_prep_value)
+            for index, field in enumerate(fields)
+            if isinstance(field, StoredShapeField)
+        ]
+
+    def read(self, row: models.Model) -> list[Any]:
+        values = list(self._values_of(row))
+        for index, adapt in self._adapted:
+            if values[index] is not None:
+                values[index] = adapt(values[index])
+        return values
+
+
+_table = cache(_Table)
+
+
+def _write_to_sqlite(database: Any, table: _Table, records: list[list[Any]]) -> None:
+    """Past Django's cursor, which would rewrite each placeholder of each statement."""
+    marks = f"({','.join('?' * len(table.columns))})"
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        for start in range(0, len(records), _ROWS_PER_STATEMENT):
+            chunk = records[start : start + _ROWS_PER_STATEMENT]
+            database.connection.execute(
+                f"INSERT INTO {table.name} ({table.column_list}) "
+                f"VALUES {','.join([marks] * len(chunk))} {table.on_conflict}",
+                [value for record in chunk for value in record],
+            )
+
+
+def _write_to_postgres(database: Any, table: _Table, records: list[list[Any]]) -> None:
+    """As one JSON parameter, since psycopg parses and quotes each parameter in Python."""
+    objects = [dict(zip(table.columns, record, strict=True)) for record in records]
+    with database.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table.name} ({table.column_list}) SELECT {table.column_list} "
+            f"FROM json_populate_recordset(NULL::{table.name}, %s) {table.on_conflict}",
+            [json_text(objects)],
+        )
+
+
+def _sqlite_datetime(moment: datetime) -> str:
+    """As Django stores it."""
+    return moment.astimezone(UTC).isoformat(" ").removesuffix("+00:00")

@@ -1,0 +1,56 @@
+"""Model fields that behave the same on SQLite and PostgreSQL."""
+
+import re
+from typing import Any
+
+from django.db import models
+from django.db.models import lookups
+from pydantic_core import from_json
+
+from oktivo.core.jsonvalue import Json, json_text
+from oktivo.core.stored import StoredShape
+
+
+class JsonTextField(models.Field[Any, Any]):
+    """JSON kept as text: PostgreSQL's jsonb reorders keys and refuses NUL characters."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: object) -> Json:
+        return None if value is None else from_json(value)
+
+    def get_prep_value(self, value: Json) -> str | None:
+        return None if value is None else json_text(value)
+
+
+@models.Field.register_lookup
+class IContains(lookups.IContains):
+    """SQLite's LIKE ignores the case of A to Z only, so "élise" wouldn't find "Élise"."""
+
+    def as_sqlite(self, *args: Any) -> Any:
+        if isinstance(self.rhs, str) and not self.rhs.isascii():
+            return lookups.IRegex(self.lhs, re.escape(self.rhs)).as_sql(*args)
+        return self.as_sql(*args)
+
+
+class StoredShapeField(JsonTextField):
+    """A shape's fields, which read as this release knows them whichever release stored them."""
+
+    def __init__(self, shape: StoredShape[Any]) -> None:
+        super().__init__(default=dict)
+        self.shape = shape
+
+    def deconstruct(self) -> Any:
+        # A migration must see the JSON as it is, and not as a later release reads it.
+        name, _, args, kwargs = super().deconstruct()
+        return name, "oktivo.db.fields.JsonTextField", args, kwargs
+
+    def clone(self) -> Any:
+        return JsonTextField(default=dict)
+
+    def from_db_value(self, value: str | None, *_: object) -> Json:
+        return None if value is None else self.shape.read(from_json(value))
+
+    def get_prep_value(self, value: Json) -> str | None:
+        return super().get_prep_value(value and self.shape.write(value))

@@ -1,0 +1,1 @@
+"""Running an installation: commands, start-up checks, serving and backups."""

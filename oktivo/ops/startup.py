@@ -1,0 +1,85 @@
+"""What must hold before a command serves or writes: current tables, and keys that fit them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.files import locks
+from django.core.management import CommandError, call_command
+from django.db import DatabaseError, connection, connections
+from django.db.migrations.executor import MigrationExecutor
+
+from oktivo.connections.encryption import check_keys, digest_key, seal, unseal, use_digest_key
+from oktivo.connections.targets import address_policy
+from oktivo.db.threads import leave_pool
+from oktivo.ops.models import DigestKey
+
+# Outside the 32-bit range that the writer's locks use.
+_MIGRATION_LOCK = 2**40
+
+
+def prepare_database() -> None:
+    try:
+        address_policy()
+    except ValueError as error:
+        raise CommandError(f"OKTIVO_ALLOWED_TARGETS: {error}") from None
+    with explained_failures(), _outside_pool():
+        connection.prepare_database()
+        with _one_at_a_time():
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+            check_keys()
+            load_digest_key()
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    """Ends a command with a sentence, not a traceback, when the fault is in its surroundings."""
+    try:
+        yield
+    except DatabaseError as error:
+        where = connection.settings_dict["NAME"]
+        raise CommandError(f"The database {where} can't be used: {error}") from None
+    except (ImproperlyConfigured, OSError) as error:
+        raise CommandError(error) from None
+
+
+@contextmanager
+def hold_lock(name: str) -> Iterator[None]:
+    """Waits for any other process that holds it and has the same data directory."""
+    with (settings.DATA_DIR / f"{name}.lock").open("w") as file:
+        locks.lock(file, locks.LOCK_EX)
+        yield
+
+
+def load_digest_key() -> None:
+    first = {"sealed_key": seal(digest_key().hex())}
+    stored, _ = DigestKey.objects.get_or_create(id=1, defaults=first)
+    use_digest_key(bytes.fromhex(unseal(stored.sealed_key)))
+
+
+@contextmanager
+def _outside_pool() -> Iterator[None]:
+    """A pool would only say that it has no connection, and not why."""
+    usual = connections["default"]
+    leave_pool()
+    try:
+        yield
+    finally:
+        connection.close()
+        connections["default"] = usual
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Processes that start together would otherwise run the same migration."""
+    if connection.vendor == "sqlite":
+        with hold_lock("migrate"):
+            yield
+        return
+    # Released when the connection closes.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+    yield

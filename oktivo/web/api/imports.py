@@ -1,0 +1,75 @@
+"""Tools from a cURL command or an OpenAPI document. Nothing is saved."""
+
+from django.conf import settings
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from oktivo.core.api_model import Shape
+from oktivo.core.importers import import_curl
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.api.base import ApiView
+from oktivo.web.api.tools import writing
+from tools_app.imports.download import fetch_document
+from tools_app.imports.parse import OpenApiSource, list_tools_in_body
+from tools_app.imports.subprocess import run_apart
+
+# Anything longer holds a document, and is left for the other process to parse.
+_LONGEST_BODY_WITH_URL = 200_000
+# Anything longer takes the tokenizer long enough for live calls to notice.
+_LONGEST_QUICK_COMMAND = 20_000
+
+
+class CurlBody(Shape):
+    curl: str = Field(min_length=1)
+
+
+class CurlReply(Shape):
+    tool: JsonObject
+    warnings: list[str]
+
+
+class ImportedOperation(Shape):
+    operation: str
+    tool_name: str
+    tags: list[str]
+    tokens: int = Field(description="Roughly what its definition costs a model on every turn")
+    warnings: list[str]
+
+
+class SkippedOperation(Shape):
+    operation: str
+    reason: str
+
+
+class OpenApiReply(Shape):
+    title: str
+    tools: list[JsonObject] = Field(description="Each can be posted to /shared-tools as it is")
+    operations: list[ImportedOperation] = Field(description="One for each of tools, in order")
+    skipped: list[SkippedOperation]
+    connection: JsonObject | None = Field(description="Add its secret, and post it to /connections")
+
+
+class CurlView(ApiView):
+    @writing("Make a tool from a cURL command, saving nothing", body=CurlBody, reply=CurlReply)
+    def post(self, request: Request) -> Response:
+        command = CurlBody.parse(self.fields).curl
+        is_quick = len(command) <= _LONGEST_QUICK_COMMAND
+        imported = import_curl(command) if is_quick else run_apart(import_curl, command)
+        return self.reply({"tool": imported.tool, "warnings": imported.warnings})
+
+
+class OpenApiView(ApiView):
+    @writing(
+        "Make tools from an OpenAPI document, saving nothing",
+        body=OpenApiSource,
+        reply=OpenApiReply,
+    )
+    def post(self, request: Request) -> Response:
+        is_short = len(request.body) <= _LONGEST_BODY_WITH_URL
+        url = OpenApiSource.parse(self.fields).url if is_short else None
+        fetched = fetch_document(url) if url else b""
+        data = run_apart(list_tools_in_body, request.body, fetched, settings.ALLOWED_TARGETS)
+        response = Response(headers={"Content-Type": "application/json"})
+        response.content = b'{"success":true,"data":%b}' % data
+        return response

@@ -1,0 +1,79 @@
+"""For the operator, and for an agent server that sends tool requests by itself."""
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from agents_app.selectors import live_agents
+from oktivo.accounts.selectors import found
+from oktivo.core.api_model import Shape
+from oktivo.core.auth import NO_AUTH
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.api.base import ApiView, operation
+from tools_app.actions.external_logs import Report, log_report
+from tools_app.actions.inline_migration import MigrationStatus, migration_status, start_migration
+from tools_app.models import Tool
+from tools_app.representation import present_tool
+from tools_app.runtime.toolbox import compile_tool, transfer_tool
+from tools_app.versions import resolve_lineup
+
+
+class ReportReply(Shape):
+    log_id: str
+
+
+class MigrationBody(Shape):
+    dry_run: bool = False
+
+
+class AgentToolsView(ApiView):
+    @operation(
+        "List an agent's tools, with their secrets", caller="internal", reply=list[JsonObject]
+    )
+    def get(self, request: Request, agent_id: str) -> Response:
+        agent = found(live_agents(), agent_id, "Agent")
+        lineup = resolve_lineup(agent)
+        usable = (
+            [] if lineup.unreadable else [t for t in lineup.tools if t.id not in lineup.stranded]
+        )
+        tools = {t.name: _with_secrets(t) for t in usable if not compile_tool(t, agent).fault}
+        if built_in := transfer_tool(agent, lineup.agent):
+            transfer = {
+                "toolId": built_in.id,
+                **built_in.spec.to_json(),
+                "auth": NO_AUTH.whole(),
+                "isShared": False,
+                "transfers": lineup.agent.transfers,
+            }
+            tools.setdefault(built_in.spec.tool_name, transfer)
+        response = self.reply([tool for name, tool in tools.items() if lineup.agent.offers(name)])
+        response["Cache-Control"] = "no-store"
+        return response
+
+
+class ReportsView(ApiView):
+    @operation("Log a call", caller="internal", body=Report, reply=ReportReply, status=201)
+    def post(self, request: Request) -> Response:
+        return self.reply({"logId": log_report(Report.parse(self.fields)).id})
+
+
+class MigrationView(ApiView):
+    @operation(
+        "Start migrating inline tools to shared ones",
+        caller="internal",
+        body=MigrationBody,
+        reply=MigrationStatus,
+        status=202,
+    )
+    def post(self, request: Request) -> Response:
+        return self.reply(start_migration(dry_run=MigrationBody.parse(self.fields).dry_run))
+
+
+class MigrationStatusView(ApiView):
+    @operation("Get the last migration's progress", caller="internal", reply=MigrationStatus)
+    def get(self, request: Request) -> Response:
+        return self.reply(migration_status())
+
+
+def _with_secrets(tool: Tool) -> JsonObject:
+    auth = tool.connection.open().auth if tool.connection else NO_AUTH
+    return {**present_tool(tool), "auth": auth.whole()}

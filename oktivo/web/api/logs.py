@@ -1,0 +1,90 @@
+from datetime import datetime
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from logs_app.filters import LogFilter
+from logs_app.models import CallLog
+from logs_app.search import search_logs
+from logs_app.selectors import get_log
+from oktivo.accounts.access import Scope
+from oktivo.core.api_model import Shape
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.results import Outcome
+from oktivo.web.api.base import ApiView, Paging, operation
+from oktivo.web.envelope import success
+
+
+class LogReply(Shape):
+    log_id: str
+    executed_at: datetime
+    tool_id: str | None
+    tool_name: str
+    kind: str
+    is_shared: bool
+    agent_id: str | None
+    agent_name: str
+    customer_uid: str | None
+    source: str
+    call_id: str
+    conversation_id: str | None
+    success: bool
+    outcome: Outcome
+    is_running: bool
+    error: str | None
+    tags: list[str]
+    repeated: bool
+    duration_ms: int
+    arguments: Json
+    request: JsonObject | None
+    attempts: list[JsonObject]
+    response: JsonObject | None
+    result: Json
+    reason: str
+    notes: list[str]
+    repeat_of: str | None = None
+    late_answer: JsonObject | None = None
+    earlier_sends: list[JsonObject] | None = None
+    version: int | None = None
+    bodies_omitted: bool = False
+
+
+def present_log(log: CallLog) -> JsonObject:
+    return {
+        "logId": log.id,
+        "executedAt": log.created_at,
+        "toolId": log.tool_id or None,
+        "toolName": log.tool_name,
+        "kind": log.kind,
+        "isShared": log.is_shared,
+        "agentId": log.agent_id or None,
+        "agentName": log.agent_name,
+        "customerUID": log.customer_id or None,
+        "source": log.source,
+        "callId": log.call_id,
+        "conversationId": log.conversation_id or None,
+        "success": log.outcome == "succeeded",
+        "outcome": log.outcome,
+        "isRunning": log.is_running,
+        "error": log.error or None,
+        "tags": [log.tag] if log.tag else [],
+        "repeated": log.repeated,
+        "durationMs": log.duration_ms,
+        **log.detail,
+    }
+
+
+class LogsView(ApiView):
+    @operation(
+        "List calls, newest first", Scope.LOGS_READ, query=LogFilter, reply=LogReply, is_paged=True
+    )
+    def get(self, request: Request) -> Response:
+        wanted, paging = self.query(LogFilter), self.query(Paging)
+        found = search_logs(self.actor, wanted, limit=paging.limit, after=paging.after, whole=True)
+        return Response({**success([present_log(log) for log in found.logs]), "next": found.next})
+
+
+class LogView(ApiView):
+    @operation("Get one call", Scope.LOGS_READ, reply=LogReply)
+    def get(self, request: Request, log_id: str) -> Response:
+        return self.reply(present_log(get_log(self.actor, log_id)))

@@ -1,0 +1,95 @@
+from datetime import datetime
+
+from pydantic import Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from logs_app.alerts import AlertChanges, show_alert_settings, update_alert_settings
+from oktivo.accounts.access import Feature, Scope
+from oktivo.accounts.models import Customer
+from oktivo.accounts.selectors import list_customers
+from oktivo.connections.signing_secrets import (
+    SigningSecrets,
+    rotate_signing_secret,
+    show_signing_secrets,
+)
+from oktivo.core.api_model import Name, Shape
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.api.base import ApiView, each, operation
+
+
+class CustomerReply(Shape):
+    customer_uid: str
+    name: str
+    features: list[Feature]
+
+
+class SigningOwner(Shape):
+    customer_uid: Name | None = Field(None, description="Left out, the organization's own")
+
+
+class SigningReply(Shape):
+    secret: str
+    previous_retires_at: datetime | None
+
+
+class UndeliveredAlert(Shape):
+    raised_at: datetime
+    headline: str
+    log_id: str
+    to: str
+    reason: str
+    is_retrying: bool
+
+
+class AlertsReply(Shape):
+    email: str
+    url_origin: str
+    undelivered: list[UndeliveredAlert]
+
+
+class CustomersView(ApiView):
+    @operation("List customers", Scope.AGENTS_READ, reply=CustomerReply, is_paged=True)
+    def get(self, request: Request) -> Response:
+        return self.page(list_customers(self.actor), each(_present_customer))
+
+
+class SigningSecretView(ApiView):
+    @operation("Get the signing secret", Scope.ORG_MANAGE, query=SigningOwner, reply=SigningReply)
+    def get(self, request: Request) -> Response:
+        customer_id = self.query(SigningOwner).customer_uid
+        return self.reply(_present_secrets(show_signing_secrets(self.actor, customer_id)))
+
+
+class RotationView(ApiView):
+    @operation(
+        "Replace the signing secret", Scope.ORG_MANAGE, query=SigningOwner, reply=SigningReply
+    )
+    def post(self, request: Request) -> Response:
+        # A customer that is named in the body must not rotate the organization's secret.
+        named = (
+            self.query(SigningOwner).customer_uid or SigningOwner.parse(self.fields).customer_uid
+        )
+        return self.reply(_present_secrets(rotate_signing_secret(self.actor, named)))
+
+
+class AlertsView(ApiView):
+    @operation("See where alerts go", Scope.ORG_MANAGE, reply=AlertsReply)
+    def get(self, request: Request) -> Response:
+        return self.reply(show_alert_settings(self.actor))
+
+    @operation("Change where alerts go", Scope.ORG_MANAGE, body=AlertChanges, reply=AlertsReply)
+    def put(self, request: Request) -> Response:
+        return self.reply(update_alert_settings(self.actor, changes=self.fields))
+
+    patch = put
+
+
+def _present_customer(customer: Customer) -> JsonObject:
+    features = sorted(customer.active_features)
+    return {"customerUID": customer.id, "name": customer.name, "features": features}
+
+
+def _present_secrets(secrets: SigningSecrets) -> JsonObject:
+    # The last is the previous secret or, with none, the current one, which has no such time.
+    return {"secret": secrets[0][0], "previousRetiresAt": secrets[-1][1]}

@@ -1,0 +1,234 @@
+"""Authoring over MCP: the management API's actions, as tools for a coding assistant."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+from starlette.types import ASGIApp
+
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.core.agent import Context, Instructions, ModelChoice
+from oktivo.core.api_model import ForeignId, Name, Paragraph, Shape, without
+from oktivo.core.errors import Invalid, Refusal
+from oktivo.core.formats import mcp, provider_warnings
+from oktivo.core.formats.schemas import inline_refs
+from oktivo.core.jsonvalue import JsonObject, dump_json, json_text
+from oktivo.core.spec import Effect, ToolSpec
+from oktivo.db.threads import with_connection
+from oktivo.web.envelope import failure
+from oktivo.web.gateway.chat_turns import ToolOutput, TurnFailed, talk
+from oktivo.web.gateway.mcp_exchange import Offer, ToolRequest, exchange
+from oktivo.web.gateway.routes import Visit
+from oktivo.web.operations import API_ROOT
+from tools_app.actions.agents import save_agent
+from tools_app.actions.tool_tests import try_saved_tool
+from tools_app.actions.tools import create_tool, update_tool
+from tools_app.models import Tool
+from tools_app.representation import present_tool
+from tools_app.runtime.tool_test import Trial
+from tools_app.selectors import get_tool, list_tools, require_tools, tools_of
+
+_PAGE = 100
+# What an assistant writes by habit, from the providers' own definitions.
+_USUAL_NAMES = {"description": "toolDescription", "parameters": "parameterSchema", "url": "baseUrl"}
+_CONFIG = (
+    "The tool's fields. toolDescription tells the model when to use it. parameterSchema is a JSON "
+    "Schema with a description for every property. baseUrl, method and path say where to send, and "
+    '{{name}} stands for an argument, as in "/orders/{{order_id}}". Credentials go in auth, such '
+    'as {"type": "bearer", "token": "…"}, or connectionId, and never in a header. With mock: true '
+    "nothing is sent and no baseUrl is needed. All the fields: "
+) + ", ".join(field.alias or name for name, field in ToolSpec.model_fields.items())
+
+
+class NewAgent(Shape):
+    name: Name
+    description: Paragraph = ""
+    instructions: Instructions = Field(default="", description="The system prompt")
+    model: ModelChoice | None = Field(default=None, description="What talk_to_agent runs on")
+    customer_uid: Name | None = Field(default=None, description="Where there are several customers")
+
+
+class NewTool(Shape):
+    ai_agent_id: Name
+    tool_type: Literal["request", "client", "webhook", "function", "local"] = Field(
+        description="request (or client) sends the HTTP request that config describes. webhook and "
+        "function post a signed envelope. local is run by the caller of chat"
+    )
+    name: Name = Field(description="In snake_case, such as lookup_order")
+    config: JsonObject = Field(description=_CONFIG)
+
+
+class ToolChanges(Shape):
+    tool_id: Name
+    name: Name | None = None
+    config: JsonObject = Field(default={}, description="The fields to change, as in create_tool")
+
+
+class ToolQuery(Shape):
+    ai_agent_id: Name | None = Field(default=None, description="Only this agent's tools")
+    after: Name | None = Field(default=None, description="The previous page's next")
+
+
+class ToolTrial(Context):
+    tool_id: Name
+    arguments: JsonObject = {}
+    ai_agent_id: Name | None = Field(default=None, description="Whose variables to use")
+    saved: JsonObject | None = None
+
+
+class Talk(Context):
+    ai_agent_id: Name
+    message: str | None = None
+    tool_outputs: tuple[ToolOutput, ...] | None = Field(
+        default=None, description="In place of a message, to answer a reply's toolCalls"
+    )
+    conversation_id: ForeignId | None = Field(default=None, description="To go on with one")
+
+
+async def _create_agent(visit: Visit, sent: NewAgent) -> JsonObject:
+    agent, _ = await visit.runtime.query(save_agent, visit.actor, fields=sent.to_json())
+    mcp_url = f"{visit.base_url}{API_ROOT}/agents/{agent.id}/mcp"
+    return {"aiAgentId": agent.id, "name": agent.name, "mcpUrl": mcp_url}
+
+
+async def _create_tool(visit: Visit, sent: NewTool) -> JsonObject:
+    kind = "request" if sent.tool_type == "client" else sent.tool_type
+    named = {"toolName": sent.name, "kind": kind, "agentId": sent.ai_agent_id}
+    fields = {"strict": True, **_tool_fields(sent.config), **named}
+    return await visit.runtime.query(lambda: _present(create_tool(visit.actor, fields=fields)))
+
+
+async def _update_tool(visit: Visit, sent: ToolChanges) -> JsonObject:
+    changes = _tool_fields(sent.config) | ({"toolName": sent.name} if sent.name else {})
+    update = partial(update_tool, visit.actor, tool_id=sent.tool_id, changes=changes)
+    return await visit.runtime.query(lambda: _present(update()))
+
+
+async def _list_tools(visit: Visit, sent: ToolQuery) -> JsonObject:
+    return await visit.runtime.query(_page_of_tools, visit.actor, sent)
+
+
+async def _test_tool(visit: Visit, sent: ToolTrial) -> JsonObject:
+    fields = sent.model_dump(exclude={"tool_id", "ai_agent_id"})
+    trial = Trial.parse({**fields, "agentId": sent.ai_agent_id})
+    tool = await visit.runtime.query(get_tool, visit.actor, sent.tool_id)
+    # A test blocks its thread until the endpoint answers, so it can't have one of the queries'.
+    test = partial(try_saved_tool, visit.actor, tool=tool, trial=trial)
+    return await asyncio.to_thread(with_connection, test)
+
+
+async def _talk(visit: Visit, sent: Talk) -> JsonObject:
+    fields = sent.model_dump(mode="json", exclude={"ai_agent_id"}, exclude_unset=True)
+    try:
+        # In chat a message approves a hold, and whoever writes this one is a model.
+        reply = await talk(visit.runtime, visit.actor, sent.ai_agent_id, fields, can_confirm=False)
+    except TurnFailed as failed:
+        return failed.body
+    hold = reply["confirmation"]
+    return {**reply, "confirmation": hold and without(hold, frozenset({"confirm"}))}
+
+
+def _tool_fields(config: JsonObject) -> JsonObject:
+    return {_USUAL_NAMES.get(name, name): value for name, value in config.items()}
+
+
+def _present(tool: Tool) -> JsonObject:
+    return {**present_tool(tool), "warnings": [*tool.warnings, *provider_warnings(tool.spec)]}
+
+
+def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:
+    actor.require(Scope.TOOLS_READ, Feature.DYNAMIC_TOOLS)
+    tools = list_tools(actor)
+    if wanted.ai_agent_id:
+        agent = get_agent(actor, wanted.ai_agent_id)
+        require_tools(agent)
+        tools = tools_of(agent)
+    found = list(tools.filter(id__gt=wanted.after or "").order_by("id")[: _PAGE + 1])
+    following = found[_PAGE - 1].id if len(found) > _PAGE else None
+    return {"tools": [present_tool(tool) for tool in found[:_PAGE]], "next": following}
+
+
+class _Command(NamedTuple):
+    description: str
+    scope: Scope
+    effect: Effect
+    shape: type[Shape]
+    run: Callable[[Visit, Any], Awaitable[JsonObject]]
+
+
+_COMMANDS = {
+    "create_ai_agent": _Command(
+        "Create an agent, and get its aiAgentId.",
+        Scope.AGENTS_WRITE,
+        "write",
+        NewAgent,
+        _create_agent,
+    ),
+    "create_tool": _Command(
+        "Create a tool that an agent can call at once. It is strict unless config says otherwise.",
+        Scope.TOOLS_WRITE,
+        "write",
+        NewTool,
+        _create_tool,
+    ),
+    "update_tool": _Command(
+        "Change some of a tool's fields. The change holds for the next call.",
+        Scope.TOOLS_WRITE,
+        "idempotent_write",
+        ToolChanges,
+        _update_tool,
+    ),
+    "list_tools": _Command(
+        "List tools with all their fields but their secrets.",
+        Scope.TOOLS_READ,
+        "read",
+        ToolQuery,
+        _list_tools,
+    ),
+    "test_tool": _Command(
+        "Really send a tool's request. Gives the request, the response and what a model would get.",
+        Scope.TOOLS_WRITE,
+        "write",
+        ToolTrial,
+        _test_tool,
+    ),
+    "talk_to_agent": _Command(
+        "Send a message to an agent that has a model, and get its answer. Its tools really run.",
+        Scope.INVOKE,
+        "write",
+        Talk,
+        _talk,
+    ),
+}
+
+
+async def author(visit: Visit) -> ASGIApp:
+    return await exchange(visit, Offer(_list_commands, partial(_run_command, visit)))
+
+
+@cache
+def _list_commands() -> bytes:
+    tools = [
+        {
+            "name": name,
+            "description": f"{command.description} Needs the scope {command.scope}.",
+            "inputSchema": inline_refs(command.shape.model_json_schema()),
+            "annotations": mcp.annotations(command.effect),
+        }
+        for name, command in _COMMANDS.items()
+    ]
+    return dump_json({"tools": tools})
+
+
+async def _run_command(visit: Visit, request: ToolRequest) -> JsonObject:
+    if (command := _COMMANDS.get(request.name)) is None:
+        raise Invalid(f"There is no tool {request.name}")
+    try:
+        visit.actor.require(command.scope)
+        reply = await command.run(visit, command.shape.parse(request.arguments))
+    except Refusal as refusal:
+        reply = failure(refusal)
+    return mcp.tool_result(reply, json_text(reply), is_error=reply.get("success") is False)

@@ -1,0 +1,188 @@
+"""An agent's tools as one chat request sees them. Every call goes through `invoke`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Annotated
+
+from pydantic import Field
+
+from agents_app.chat.history import Step
+from agents_app.chat.turn import Follow
+from agents_app.conversations import Change, apply_changes, conversation_key
+from logs_app.entries import Scrubber, amend_log
+from oktivo.accounts.access import Actor
+from oktivo.core.agent import LocalTool, ToolNames
+from oktivo.core.api_model import Shape
+from oktivo.core.checks import parse_tool
+from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
+from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from oktivo.core.redaction import Redactor
+from oktivo.core.replies import Content
+from oktivo.core.results import CallFailure, CallResult, Ending, failed
+from oktivo.core.sensitive import Sensitive
+from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_result
+from tools_app.runtime.answers import EXPIRED
+from tools_app.runtime.approvals import decide
+from tools_app.runtime.batch import invoke_batch
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.executing import HANDED_BACK
+from tools_app.runtime.log_entry import shown_result
+from tools_app.runtime.process import Runtime
+from tools_app.runtime.run import Call
+from tools_app.runtime.toolbox import Toolbox
+
+# What OpenAI, Anthropic and Gemini all accept.
+_SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class ToolChoice(Shape):
+    """Each field that is given wins over the agent's."""
+
+    allow_tool_use: bool | None = None
+    available_tools: ToolNames = None
+    available_tool_details: (
+        Annotated[tuple[LocalTool, ...], Field(max_length=MAX_TOOLS_PER_AGENT)] | None
+    ) = None
+
+
+@dataclass(slots=True)
+class ChatTools:
+    runtime: Runtime
+    actor: Actor
+    agent_id: str
+    choice: ToolChoice
+    # The request's own local tools, from `compile_details`.
+    added: Mapping[str, CompiledTool]
+    # What all the turn's calls share: conversation, user and variables.
+    context: Call
+    specs: Mapping[str, ToolSpec] = field(default_factory=dict)
+    _tools: Mapping[str, CompiledTool] = field(default_factory=dict)
+
+    def choose(self, toolbox: Toolbox) -> Toolbox:
+        """The agent's toolbox under the request's choices, which add no stored tool to it."""
+        agent, choice, tools = toolbox.agent, self.choice, toolbox.all_tools
+        names = choice.available_tools
+        if choice.available_tool_details is not None:
+            tools = {
+                name: tool
+                for name, tool in tools.items()
+                if tool.spec.kind != "local" or tool.is_shared or name in (names or ())
+            } | dict(self.added)
+        if names is None and agent.available_tools is not None:
+            names = (*agent.available_tools, *self.added)
+        allowed = agent.allow_tool_use if choice.allow_tool_use is None else choice.allow_tool_use
+        agent = agent.model_copy(update={"allow_tool_use": allowed, "available_tools": names})
+        chosen = replace(toolbox, agent=agent, all_tools=tools)
+        self._tools = tools
+        self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
+        return chosen
+
+    async def run(self, steps: Sequence[Step], follow: Follow) -> None:
+        # Read afresh: a tool that was switched off while the model thought must not run.
+        fresh = await self.runtime.catalog.toolbox(self.actor, self.agent_id, self.context.version)
+        toolbox = self.choose(fresh)
+        chooses = (self.choice.allow_tool_use, self.choice.available_tools) != (None, None)
+        context = replace(self.context, offered_by_request=chooses)
+        calls = [
+            replace(context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
+            for step in steps
+        ]
+        by_id = {step.id: step for step in steps}
+        await invoke_batch(
+            self.runtime, toolbox, calls, lambda call, work: follow(by_id[call.call_id], work)
+        )
+
+    async def decide(self, step: Step, *, approve: bool) -> CallResult:
+        hold_id = step.confirmation["id"] if step.confirmation else ""
+        try:
+            return await decide(
+                self.runtime,
+                self.actor,
+                self.agent_id,
+                hold_id,
+                approve=approve,
+                hands_back=True,
+                tells_model=True,
+            )
+        except NotFound:
+            # A history outlives the claims of its calls.
+            return CallResult(EXPIRED, step.id, step.log_id, 0)
+
+    def handed_back(self, step: Step, result: CallResult) -> Json:
+        tool = self._tools.get(step.name)
+        # An endpoint's reply may hold any key, so the tool's kind decides.
+        if not tool or tool.wire_spec.kind != "local" or tool.spec.mock or not result.success:
+            return None
+        step.log_bodies, step.sensitive_params = tool.spec.log_bodies, tool.spec.sensitive_params
+        return result.result.get(HANDED_BACK)
+
+    async def take_output(self, step: Step, output: Json) -> Ending:
+        key = conversation_key(self.agent_id, self.context.conversation_id)
+        # This request's user, if it names one, has been stored by now.
+        user = (await self.runtime.conversation(key)).user
+        secrets = Redactor([user.get("auth_token", "")])
+        tool = self._tools.get(step.name)
+        ending, saved = _shape_output(tool, output, secrets)
+        if saved:
+            change = Change(key, saved=saved, log_id=step.log_id)
+            await self.runtime.writer.submit(apply_changes, change, lock=key)
+        sensitive = Sensitive(step.sensitive_params, common=tool is None or tool.spec.auto_mask)
+        scrub = Scrubber.of(secrets, sensitive, [step.inputs, output])
+        result = shown_result(tool, ending.result, scrub) if tool else scrub.value(ending.result)
+        told = {"result": result, "reason": scrub.line(ending.detail)}
+        await self.runtime.query(
+            amend_log,
+            step.log_id,
+            note="Run by the caller",
+            detail=told if step.log_bodies else {},
+            outcome=ending.outcome,
+            error=ending.error or "",
+        )
+        return ending
+
+    async def log_unanswered(self, step: Step) -> None:
+        await self.runtime.query(amend_log, step.log_id, note="The caller never sent its output")
+
+
+def _shape_output(
+    tool: CompiledTool | None, output: Json, secrets: Redactor
+) -> tuple[Ending, JsonObject]:
+    """How the call ended, and the values to save."""
+    if tool is None or tool.wire_spec.kind != "local":
+        # It has gone since, and its rules with it.
+        return Ending("succeeded", cut_result(secrets.json(output))), {}
+    try:
+        result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "")
+    except CallFailure as failure:
+        return failed(failure, tool.spec.messages.get("failed", "")), {}
+    return Ending("succeeded", result), saved
+
+
+def compile_details(details: Sequence[LocalTool], callback_url: str) -> dict[str, CompiledTool]:
+    """Raises `Invalid`. Checking hundreds of schemas takes a while, so call it on a thread."""
+    tools = {}
+    for index, detail in enumerate(details):
+        try:
+            if not _SAFE_NAME.fullmatch(detail.name):
+                raise Invalid(
+                    "A name has up to 64 letters, digits, _ and -, and starts with a letter"
+                )
+            if detail.name in tools:
+                raise Invalid(f"Two tools are named {detail.name}")
+            tools[detail.name] = _compile(json_text(detail.to_tool_fields()), callback_url)
+        except Invalid as error:
+            raise Invalid.about(f"availableToolDetails.{index}", error.message) from None
+    return tools
+
+
+@lru_cache(maxsize=MAX_TOOLS_PER_AGENT)
+def _compile(written: str, callback_url: str) -> CompiledTool:
+    fields: JsonObject = parse_object(written)
+    # Only a stored tool's name has to be snake_case.
+    spec = parse_tool({**fields, "toolName": "local"})
+    named = spec.model_copy(update={"tool_name": fields["toolName"]})
+    return CompiledTool(named, callback_url=callback_url)

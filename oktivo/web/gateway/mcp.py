@@ -1,0 +1,125 @@
+"""An MCP server for each agent. Only its client's user can approve a call, never the model."""
+
+from contextlib import suppress
+from functools import partial
+
+from cryptography.fernet import InvalidToken
+from starlette.types import ASGIApp
+
+from oktivo.accounts.access import Scope
+from oktivo.connections.encryption import digest, seal, unseal
+from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.formats import mcp
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.bodies import header
+from oktivo.web.gateway.authoring import author
+from oktivo.web.gateway.mcp_exchange import Message, Offer, ToolRequest, exchange
+from oktivo.web.gateway.rest import ConversationName
+from oktivo.web.gateway.routes import Door, Visit
+from oktivo.web.operations import Operation
+from tools_app.runtime.approvals import decide
+from tools_app.runtime.batch import invoke_batch
+from tools_app.runtime.run import Call
+from tools_app.runtime.toolbox import Toolbox
+
+# Ours, then Vapi's for a call, for a chat's session, and for a chat that has none.
+_CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
+
+
+async def serve_agent(visit: Visit) -> ASGIApp:
+    toolbox = await visit.toolbox()
+    call = partial(_call_tool, visit, toolbox, _conversation_id(visit))
+    return await exchange(visit, Offer(partial(_list_tools, toolbox), call))
+
+
+def _conversation_id(visit: Visit) -> str:
+    named = next(filter(None, (header(visit.asgi, name) for name in _CONVERSATION_HEADERS)), "")
+    # As UTF-8, so that it names the same conversation as it does in a body or a path.
+    text = named.encode("latin-1").decode(errors="replace")
+    return text and ConversationName.parse({"conversationId": text}).conversation_id
+
+
+def _list_tools(toolbox: Toolbox) -> bytes:
+    """On one page, since the voice frameworks fetch no second one."""
+    tools = toolbox.tools.values()
+    return toolbox.render("mcp", lambda: {"tools": [mcp.define(tool.spec) for tool in tools]})
+
+
+async def _call_tool(
+    visit: Visit, toolbox: Toolbox, conversation_id: str, request: ToolRequest
+) -> JsonObject:
+    about = (visit.actor.id, toolbox.agent_id, conversation_id, request.name, request.arguments)
+    if request.state is not None:
+        return await _resume(visit, toolbox, request, request.state, digest(*about))
+    call = Call(
+        request.name,
+        request.arguments,
+        conversation_id=conversation_id,
+        source="mcp",
+        can_confirm=request.can_ask,
+    )
+    [result] = await invoke_batch(visit.runtime, toolbox, [call])
+    if result.ending.error == "tool_not_found":
+        raise Invalid(result.ending.detail)
+    if request.can_ask and (held := result.confirmation):
+        question = mcp.word_question(held)
+        return mcp.ask(question, seal([digest(*about), held["id"], question]))
+    return mcp.answer(result)
+
+
+async def _resume(
+    visit: Visit, toolbox: Toolbox, request: ToolRequest, state: str, binding: str
+) -> JsonObject:
+    """A state decides its hold once. Sent again, it gets what came of the first time."""
+    confirmation_id, question = _open_state(state, binding)
+    if (action := request.actions.get(mcp.QUESTION)) is None:
+        return mcp.ask(question, state)
+    try:
+        result = await decide(
+            visit.runtime,
+            visit.actor,
+            toolbox.agent_id,
+            confirmation_id,
+            approve=action == "accept",
+            tells_model=True,
+        )
+    except NotFound as gone:
+        raise Invalid(gone.message) from None
+    return mcp.answer(result)
+
+
+def _open_state(state: str, binding: str) -> tuple[str, str]:
+    with suppress(InvalidToken, ValueError):
+        match unseal(state):
+            case [bound_to, str(confirmation_id), str(question)] if bound_to == binding:
+                return confirmation_id, question
+    raise Invalid("This requestState wasn't issued for this call")
+
+
+DOORS = [
+    Door(
+        "POST",
+        "/agents/{agent_id}/mcp",
+        serve_agent,
+        Operation(
+            "An agent's tools over MCP",
+            Scope.INVOKE,
+            body=Message,
+            reply=JsonObject,
+            is_wrapped=False,
+            takes_notifications=True,
+        ),
+    ),
+    Door(
+        "POST",
+        "/mcp",
+        author,
+        Operation(
+            "Set up agents and tools over MCP",
+            body=Message,
+            reply=JsonObject,
+            is_wrapped=False,
+            takes_notifications=True,
+        ),
+    ),
+]

@@ -1,0 +1,111 @@
+"""One stateless MCP request, for any set of tools.
+
+The SDK's server speaks the protocol. For a handshake client it also starts a transport and tasks
+for each request, which cost more than a call does, so that client's well-formed `tools/list` and
+`tools/call` are answered here.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from typing import Literal
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from oktivo.core.errors import Forbidden, Invalid
+from oktivo.core.formats.calls import ForeignShape, fit_name
+from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.web.bodies import header
+from oktivo.web.gateway.routes import Visit
+
+INVALID_PARAMS = -32602
+# A client that names no version is one of these too.
+HANDSHAKE_VERSIONS = frozenset({"", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"})
+
+
+class Message(ForeignShape):
+    """For the OpenAPI document."""
+
+    jsonrpc: Literal["2.0"]
+    id: int | str | None = None
+    method: str
+    params: JsonObject = {}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest:
+    name: str
+    arguments: JsonObject
+    # Whether the client can put a question to its user. If it has, it sends these back.
+    can_ask: bool = False
+    state: str | None = None
+    actions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """An MCP server's tools. `call` raises `Invalid` for what is the client's own fault."""
+
+    # The result of `tools/list`, serialised.
+    listing: Callable[[], bytes]
+    call: Callable[[ToolRequest], Awaitable[JsonObject]]
+
+
+_serve_with_sdk: Callable[..., Awaitable[None]] | None = None
+
+
+async def exchange(visit: Visit, offer: Offer) -> ASGIApp:
+    global _serve_with_sdk
+    _check_origin(visit)
+    if answer := await _answer_directly(visit, offer):
+        return answer
+    if _serve_with_sdk is None:
+        # The SDK takes most of a second to import: not at start-up, and not on the loop.
+        sdk = await asyncio.to_thread(import_module, "oktivo.web.gateway.mcp_sdk")
+        _serve_with_sdk = sdk.serve
+    return partial(_serve_with_sdk, offer)
+
+
+def _check_origin(visit: Visit) -> None:
+    """The protocol has servers turn away other sites' pages."""
+    if not (origin := header(visit.asgi, b"origin")):
+        return
+    with suppress(ValueError):
+        if validate_host(split_domain_port(urlsplit(origin).netloc)[0], settings.ALLOWED_HOSTS):
+            return
+    raise Forbidden("A page of another site can't use this MCP server")
+
+
+async def _answer_directly(visit: Visit, offer: Offer) -> Response | None:
+    if header(visit.asgi, b"mcp-protocol-version") not in HANDSHAKE_VERSIONS:
+        return None
+    try:
+        message = visit.fields
+    except Invalid:
+        return None
+    request_id, params = message.get("id"), message.get("params") or {}
+    if message.get("jsonrpc") != "2.0" or type(request_id) not in (int, str):
+        return None
+    match message.get("method"), params:
+        case "tools/list", dict():
+            return _reply(request_id, b"result", offer.listing())
+        case "tools/call", {"name": str(name)} if isinstance(params.get("arguments", {}), dict):
+            try:
+                result = await offer.call(ToolRequest(fit_name(name), params.get("arguments", {})))
+            except Invalid as refusal:
+                error = {"code": INVALID_PARAMS, "message": refusal.message}
+                return _reply(request_id, b"error", dump_json(error))
+            return _reply(request_id, b"result", dump_json(result))
+    return None
+
+
+def _reply(request_id: object, member: bytes, value: bytes) -> Response:
+    body = b'{"jsonrpc":"2.0","id":%b,"%b":%b}' % (dump_json(request_id), member, value)
+    return Response(body, media_type="application/json")

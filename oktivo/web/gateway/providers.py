@@ -1,0 +1,75 @@
+"""A model provider's own calls in, and its own results out, in the same order."""
+
+from typing import Literal
+
+from pydantic import Field
+from starlette.responses import Response
+
+from oktivo.accounts.access import Scope
+from oktivo.core.agent import Context
+from oktivo.core.api_model import ForeignId, Shape
+from oktivo.core.formats import MODEL_FORMATS, ModelFormat
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.limits import MAX_CALLS_PER_BATCH
+from oktivo.web.envelope import success
+from oktivo.web.gateway.rest import Confirmation
+from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.operations import Operation
+from tools_app.runtime.batch import invoke_batch
+from tools_app.runtime.run import Call
+
+
+class ToolCalls(Context):
+    format: ModelFormat
+    calls: list[JsonObject] = Field(max_length=MAX_CALLS_PER_BATCH)
+    conversation_id: ForeignId | None = None
+
+
+class HeldCall(Confirmation):
+    call_id: str
+
+
+class ToolResults(Shape):
+    success: Literal[True]
+    data: list[JsonObject] = Field(description="One result for each call, to hand to the model")
+    confirmations: list[HeldCall] = Field(description="For a person, and never for the model")
+
+
+async def run_tool_calls(visit: Visit) -> Response:
+    toolbox = await visit.toolbox()
+    sent = ToolCalls.parse(visit.fields)
+    translation = MODEL_FORMATS[sent.format]
+    asked = [translation.call.parse(c, within=f"calls.{n}") for n, c in enumerate(sent.calls)]
+    calls = [
+        Call(
+            call.name,
+            call.arguments,
+            call.id or "",
+            sent.conversation_id or "",
+            sent.user_fields,
+            sent.variables or {},
+            source=sent.format,
+            shares_id=True,
+        )
+        for call in asked
+    ]
+    results = await invoke_batch(visit.runtime, toolbox, calls)
+    held = [{**each.confirmation, "callId": each.call_id} for each in results if each.confirmation]
+    answers = list(map(translation.answer, asked, results))
+    return json_response({**success(answers), "confirmations": held})
+
+
+DOORS = [
+    Door(
+        "POST",
+        "/agents/{agent_id}/tool-calls",
+        run_tool_calls,
+        Operation(
+            "Run a model provider's tool calls",
+            Scope.INVOKE,
+            body=ToolCalls,
+            reply=ToolResults,
+            is_wrapped=False,
+        ),
+    )
+]

@@ -1,0 +1,155 @@
+"""Oktivo's own call routes: invoke, confirm, and a conversation's context."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+from starlette.responses import Response
+
+from agents_app.actions import record_erasure
+from agents_app.conversations import Change, apply_changes, conversation_key
+from agents_app.selectors import get_agent
+from logs_app.erasure import finish_erasure
+from oktivo.accounts.access import Scope
+from oktivo.core.agent import Context
+from oktivo.core.api_model import ForeignId, Name, Shape
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.results import ErrorCode, Outcome
+from oktivo.web.envelope import success
+from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.operations import Operation
+from tools_app.runtime.approvals import decide
+from tools_app.runtime.closing import erase_conversations
+from tools_app.runtime.invoke import invoke
+from tools_app.runtime.run import Call
+
+Version = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Invocation(Context):
+    tool_name: Name
+    arguments: Json = None
+    call_id: ForeignId | None = None
+    conversation_id: ForeignId | None = None
+    version: Version | None = None
+
+
+class Decision(Shape):
+    decision: Literal["approve", "decline"]
+
+
+class Confirmation(Shape):
+    id: str
+    name: str
+    display_name: str
+    input: JsonObject
+    expires_at: datetime
+
+
+class CallReply(Shape):
+    success: bool
+    outcome: Outcome
+    result: Json = Field(description="What to hand to the model, on failure too")
+    error: ErrorCode | None
+    repeated: bool
+    attempts: int
+    duration_ms: int
+    call_id: str
+    log_id: str
+    confirmation: Confirmation | None = None
+
+
+class ConversationName(Shape):
+    conversation_id: ForeignId
+
+
+async def invoke_tool(visit: Visit) -> Response:
+    toolbox = await visit.toolbox()
+    sent = Invocation.parse(visit.fields)
+    if sent.version is not None:
+        toolbox = await visit.toolbox(sent.version)
+    call = Call(
+        sent.tool_name,
+        sent.arguments,
+        sent.call_id or "",
+        sent.conversation_id or "",
+        sent.user_fields,
+        sent.variables or {},
+        version=sent.version,
+    )
+    return json_response((await invoke(visit.runtime, toolbox, call)).to_json())
+
+
+async def confirm(visit: Visit) -> Response:
+    toolbox = await visit.toolbox()
+    approve = Decision.parse(visit.fields).decision == "approve"
+    confirmation_id = visit.params["confirmation_id"]
+    result = await decide(
+        visit.runtime, visit.actor, toolbox.agent_id, confirmation_id, approve=approve
+    )
+    return json_response(result.to_json())
+
+
+async def put_conversation(visit: Visit) -> Response:
+    agent_id, conversation_id = (await visit.toolbox()).agent_id, _conversation_id(visit)
+    sent = Context.parse(visit.fields)
+    key = conversation_key(agent_id, conversation_id)
+    change = Change(key, sent.user_fields if sent.user else None, sent.variables)
+    await visit.runtime.writer.submit(apply_changes, change, lock=key)
+    return json_response(success({"conversationId": conversation_id}))
+
+
+async def erase_conversation(visit: Visit) -> Response:
+    # A deleted agent's logs and transcripts outlive it.
+    agent_id = visit.params["agent_id"]
+    agent = await visit.runtime.query(get_agent, visit.actor, agent_id, deleted_too=True)
+    conversation = agent.id, _conversation_id(visit)
+    lock = conversation_key(*conversation)
+    await visit.runtime.writer.submit(erase_conversations, conversation, lock=lock, durable=True)
+    await visit.runtime.query(record_erasure, visit.actor, agent)
+    await visit.runtime.query(finish_erasure)
+    return json_response(success(None))
+
+
+def _conversation_id(visit: Visit) -> str:
+    named = ConversationName.parse({"conversationId": visit.params["conversation_id"]})
+    return named.conversation_id
+
+
+DOORS = [
+    Door(
+        "POST",
+        "/agents/{agent_id}/invoke",
+        invoke_tool,
+        Operation("Run a tool", Scope.INVOKE, body=Invocation, reply=CallReply, is_wrapped=False),
+    ),
+    Door(
+        "POST",
+        "/agents/{agent_id}/confirmations/{confirmation_id}",
+        confirm,
+        Operation(
+            "Approve or decline a held call",
+            Scope.INVOKE,
+            body=Decision,
+            reply=CallReply,
+            is_wrapped=False,
+        ),
+    ),
+    Door(
+        "PUT",
+        "/agents/{agent_id}/conversations/{conversation_id}",
+        put_conversation,
+        Operation(
+            "Set a conversation's user and variables",
+            Scope.INVOKE,
+            body=Context,
+            reply=ConversationName,
+        ),
+    ),
+    Door(
+        "DELETE",
+        "/agents/{agent_id}/conversations/{conversation_id}",
+        erase_conversation,
+        Operation("Erase a conversation and its logs", Scope.INVOKE),
+    ),
+]

@@ -1,0 +1,113 @@
+"""The routes by which runners report in, and by which they are listed and steered."""
+
+from datetime import datetime
+
+from pydantic import Field
+from starlette.responses import Response
+
+from agents_app.models import Runner
+from agents_app.runners import Report, delete_runner, list_runners, report_in, send_command
+from oktivo.accounts.access import Scope
+from oktivo.core.api_model import Name, Shape
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.web.envelope import success
+from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.operations import Operation
+
+
+class RunnerName(Shape):
+    name: Name
+
+
+class Command(Shape):
+    command: Name
+
+
+class RunnerReply(Shape):
+    name: str
+    display_name: str
+    status: str = Field(description="running, paused, stopped, finished or offline")
+    state: Json
+    summary: str
+    commands: list[str]
+    poll_interval: float
+    command: str | None
+    reported_at: datetime
+
+
+class ReportReply(RunnerReply):
+    memory: Json
+
+
+async def show_runners(visit: Visit) -> Response:
+    def describe_all() -> list[JsonObject]:
+        return [_describe(runner) for runner in list_runners(visit.actor, visit.params["agent_id"])]
+
+    return json_response(success(await visit.runtime.query(describe_all)))
+
+
+async def take_report(visit: Visit) -> Response:
+    named = await _name_runner(visit)
+    runner, memory, command = await visit.runtime.query(
+        report_in, visit.actor, report=Report.parse(visit.fields), **named
+    )
+    return json_response(
+        success(_describe(runner) | {"memory": memory, "command": command or None})
+    )
+
+
+async def command_runner(visit: Visit) -> Response:
+    named = await _name_runner(visit)
+    command = Command.parse(visit.fields).command
+    runner = await visit.runtime.query(send_command, visit.actor, command=command, **named)
+    return json_response(success(_describe(runner)))
+
+
+async def remove_runner(visit: Visit) -> Response:
+    await visit.runtime.query(delete_runner, visit.actor, **await _name_runner(visit))
+    return json_response(success(None))
+
+
+async def _name_runner(visit: Visit) -> dict[str, str]:
+    agent_id = (await visit.toolbox()).agent_id
+    return {"agent_id": agent_id, "name": RunnerName.parse({"name": visit.params["name"]}).name}
+
+
+def _describe(runner: Runner) -> JsonObject:
+    return {
+        "name": runner.name,
+        **runner.report,
+        "displayName": runner.title,
+        "status": runner.status,
+        "commands": runner.report["commands"] or [],
+        "command": runner.command or None,
+        "reportedAt": runner.reported_at,
+    }
+
+
+DOORS = [
+    Door(
+        "GET",
+        "/agents/{agent_id}/runners",
+        show_runners,
+        Operation("List an agent's runners", Scope.INVOKE, reply=list[RunnerReply]),
+    ),
+    Door(
+        "PUT",
+        "/agents/{agent_id}/runners/{name}",
+        take_report,
+        Operation("Report in as a runner", Scope.INVOKE, body=Report, reply=ReportReply),
+    ),
+    Door(
+        "DELETE",
+        "/agents/{agent_id}/runners/{name}",
+        remove_runner,
+        Operation("Delete a runner and its memory", Scope.INVOKE),
+    ),
+    Door(
+        "POST",
+        "/agents/{agent_id}/runners/{name}/command",
+        command_runner,
+        Operation("Send a runner a command", Scope.INVOKE, body=Command, reply=RunnerReply),
+    ),
+]

@@ -1,0 +1,62 @@
+"""An agent's tools as a model is told of them: never an endpoint's URL, never a secret."""
+
+from typing import Literal
+
+from starlette.responses import Response
+
+from oktivo.accounts.access import Scope
+from oktivo.core.api_model import Shape
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.spec import ToolSpec
+from oktivo.web.envelope import success
+from oktivo.web.gateway.rest import Version
+from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.operations import API_ROOT, Operation
+
+_SHOWN = {
+    "tool_name",
+    "tool_description",
+    "display_name",
+    "parameter_schema",
+    "strict",
+    "kind",
+    "effect",
+    "timeout_ms",
+    "requires_confirmation",
+    "messages",
+}
+
+
+class ListingQuery(Shape):
+    format: Literal[ModelFormat, Platform] | None = None
+    version: Version | None = None
+
+
+async def list_tools(visit: Visit) -> Response:
+    wanted = ListingQuery.parse(visit.query)
+    toolbox = await visit.toolbox(wanted.version)
+    tools = toolbox.tools.values()
+    if wanted.format == "vapi" or wanted.format == "retell":
+        # Not kept, since the URL may be of the request's own choosing.
+        url = f"{visit.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
+        return json_response(success([PLATFORMS[wanted.format](tool.spec, url) for tool in tools]))
+    describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
+    body = toolbox.render(wanted.format, lambda: success([describe(tool.spec) for tool in tools]))
+    return Response(body, media_type="application/json")
+
+
+def _describe(spec: ToolSpec) -> JsonObject:
+    return spec.model_dump(mode="json", include=_SHOWN)
+
+
+DOORS = [
+    Door(
+        "GET",
+        "/agents/{agent_id}/tools",
+        list_tools,
+        Operation(
+            "List an agent's tools", Scope.INVOKE, query=ListingQuery, reply=list[JsonObject]
+        ),
+    )
+]

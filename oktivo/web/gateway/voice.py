@@ -1,0 +1,84 @@
+"""Vapi and Retell. The platform's call is the conversation, and neither can answer a hold."""
+
+from starlette.responses import Response
+
+from oktivo.accounts.access import Scope
+from oktivo.core.formats import Platform, retell, vapi
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.operations import Operation
+from tools_app.runtime.batch import invoke_batch
+from tools_app.runtime.run import Call
+
+
+async def answer_vapi(visit: Visit) -> Response:
+    toolbox = await visit.toolbox()
+    message = vapi.ServerMessage.parse(visit.fields).message
+    if message.get("type") != "tool-calls":
+        return json_response({})
+    sent = vapi.ToolCallsMessage.parse(message, within="message")
+    calls = [
+        _on_the_line(
+            "vapi", call.name, call.arguments, sent.conversation_id, sent.caller_number, call.id
+        )
+        for call in sent.calls
+    ]
+    results = await invoke_batch(visit.runtime, toolbox, calls)
+    return json_response({"results": list(map(vapi.answer, sent.calls, results))})
+
+
+async def answer_retell(visit: Visit) -> Response:
+    toolbox = await visit.toolbox()
+    sent = retell.FunctionRequest.parse(visit.fields)
+    phone = sent.call or retell.PhoneCall()
+    call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number)
+    [result] = await invoke_batch(visit.runtime, toolbox, [call])
+    return json_response(result.result)
+
+
+def _on_the_line(
+    platform: Platform,
+    name: str,
+    arguments: Json,
+    conversation_id: str | None,
+    caller_number: str | None,
+    call_id: str = "",
+) -> Call:
+    return Call(
+        name,
+        arguments,
+        call_id,
+        conversation_id or "",
+        variables={"caller_number": caller_number} if caller_number else {},
+        source=platform,
+        can_confirm=False,
+    )
+
+
+DOORS = [
+    Door(
+        "POST",
+        "/agents/{agent_id}/vapi",
+        answer_vapi,
+        Operation(
+            "Answer a server message from Vapi",
+            Scope.INVOKE,
+            body=vapi.ServerMessage,
+            reply=JsonObject,
+            is_wrapped=False,
+        ),
+        key_header=b"x-vapi-secret",
+    ),
+    Door(
+        "POST",
+        "/agents/{agent_id}/retell",
+        answer_retell,
+        Operation(
+            "Run a custom function for Retell",
+            Scope.INVOKE,
+            body=retell.FunctionRequest,
+            reply=Json,
+            is_wrapped=False,
+        ),
+    ),
+]

@@ -1,0 +1,21 @@
+"""The checkboxes by which tools are given to agents."""
+
+from collections.abc import Collection
+
+from django import forms
+
+from oktivo.accounts.access import Actor
+from oktivo.web.pages.forms import described
+from tools_app.selectors import list_tool_takers
+
+
+def agents_field(
+    actor: Actor, label: str, *, customer_id: str | None = None, also: Collection[str] = ()
+) -> forms.MultipleChoiceField:
+    takers = list_tool_takers(actor, customer_id=customer_id, also=also)
+    return forms.MultipleChoiceField(
+        label=label,
+        required=False,
+        choices=[(key, described(name, customer)) for key, name, customer in takers],
+        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+    )

@@ -1,0 +1,67 @@
+"""Connect: a key for one agent, shown once, and code for each stack with that key in it."""
+
+from django import forms
+from django.conf import settings
+from django.http import HttpResponse
+from django.urls import reverse
+
+from agents_app.actions import create_agent_key
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Scope
+from oktivo.accounts.actions import revoke_key
+from oktivo.accounts.selectors import found, list_keys
+from oktivo.core.formats.platforms import KEY_PLACEHOLDER
+from oktivo.core.spec import ToolSpec
+from oktivo.web.pages.agents.examples import write_snippets
+from oktivo.web.pages.agents.layout import show
+from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
+from oktivo.web.pages.forms import Form, errors_onto, posted
+from tools_app.versions import resolve_lineup
+
+
+class KeyForm(Form):
+    name = forms.CharField(label="Key name", max_length=200, initial="Agent server")
+
+
+@page(Scope.AGENTS_READ, methods=FORM)
+def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
+    actor, agent = request.actor, get_agent(request.actor, agent_id)
+    form, token = KeyForm(posted(request)), ""
+    if form.is_valid():
+        with errors_onto(form):
+            _, token = create_agent_key(actor, agent_id=agent.id, name=form.cleaned_data["name"])
+    example = _choose_example(agent)
+    snippets = write_snippets(request, agent.id, example, token)
+    return show(
+        request,
+        "connect.html",
+        agent,
+        form=form,
+        secret=token,
+        placeholder=KEY_PLACEHOLDER,
+        snippets=snippets,
+        example=example,
+        stack=next((s for s in snippets if s.slug == request.POST.get("stack")), snippets[0]),
+        is_public=bool(settings.PUBLIC_URL),
+        keys=list_keys(actor)
+        .filter(agent_id=agent.id, revoked_at=None)
+        .select_related("created_by")
+        .order_by("-id"),
+    )
+
+
+@page(methods=POST)
+def revoke(request: ActorRequest, agent_id: str, key_id: str) -> HttpResponse:
+    agent = get_agent(request.actor, agent_id)
+    key = found(list_keys(request.actor).filter(agent_id=agent.id), key_id, "Key")
+    revoke_key(request.actor, key_id=key.id)
+    toast(request, "Key revoked")
+    return go(request, reverse("agents:connect", args=[agent.id]))
+
+
+def _choose_example(agent: Agent) -> ToolSpec | None:
+    """The tool that snippets call: a read if there is one, since people run them as they are."""
+    lineup = resolve_lineup(agent)
+    specs = [tool.spec for tool in lineup.tools if lineup.agent.offers(tool.name)]
+    return min(specs, key=lambda spec: (spec.kind == "local", spec.effect != "read"), default=None)

@@ -1,0 +1,226 @@
+"""The editor's steps. A step saves only what was changed in it, so it loses nothing else."""
+
+from typing import Any, ClassVar
+
+from django import forms
+from django.http import QueryDict
+from pydantic.alias_generators import to_camel
+
+from agents_app.models import Agent
+from oktivo.accounts.access import Actor
+from oktivo.connections.selectors import list_connections
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
+from oktivo.core.transfers import TRANSFER_TOOL
+from oktivo.web.pages.agents.rows import (
+    TransfersField,
+    VariablesField,
+    fits_a_row,
+    transfer_rows,
+    variable_rows,
+)
+from oktivo.web.pages.agents.widgets import TimeZoneSelect
+from oktivo.web.pages.forms import EditForm, SecretField, described
+from tools_app.selectors import tools_of
+from tools_app.variables import show_variables
+
+_PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
+_NEW_KEY = "new"
+
+
+class StepForm(EditForm):
+    # Those that hold one of the agent's fields as it is, under the same name.
+    plain: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, sent: QueryDict | None, actor: Actor, agent: Agent) -> None:
+        super().__init__(sent)
+        self.actor, self.agent = actor, agent
+        self.initial = {name: agent.fields[to_camel(name)] for name in self.plain} | self.present()
+
+    def present(self) -> dict[str, Any]:
+        """Fills in the choices, and gives the values that aren't simply the agent's."""
+        raise NotImplementedError
+
+    def to_changes(self) -> JsonObject:
+        return {to_camel(name): self.cleaned_data[name] for name in self.edited & {*self.plain}}
+
+
+class SetupForm(StepForm):
+    plain = ("name", "description", "instructions", "variables")
+    error_fields = {"auth": "model_key", "origins": "model_base_url"}
+
+    name = forms.CharField(max_length=200)
+    description = forms.CharField(
+        required=False,
+        help_text="For your team. The model never sees it.",
+        widget=forms.Textarea({"rows": 2}),
+    )
+    instructions = forms.CharField(
+        required=False,
+        strip=False,
+        help_text="Who the agent is, how it speaks, and when it should use its tools.",
+        widget=forms.Textarea({"rows": 8, "class": "grows"}),
+    )
+    variables = VariablesField(required=False)
+    model_provider = forms.ChoiceField(
+        label="Provider",
+        required=False,
+        choices=[("", "No model"), *_PROVIDERS.items()],
+        widget=forms.RadioSelect({"class": "segmented"}),
+    )
+    model_name = forms.CharField(
+        label="Model", required=False, help_text="Its name, as the provider spells it."
+    )
+    model_connection_id = forms.ChoiceField(
+        label="Connection", required=False, help_text="It holds the provider's API key."
+    )
+    model_key = SecretField(
+        label="API key", help_text="Saved encrypted, as a connection under Integrations."
+    )
+    model_base_url = forms.CharField(
+        label="Base URL",
+        required=False,
+        help_text="Only for a proxy, or a compatible server.",
+    )
+    model_temperature = forms.FloatField(
+        label="Temperature",
+        required=False,
+        min_value=0,
+        max_value=2,
+        help_text="From 0 to 2. Leave it empty for the model's default.",
+    )
+
+    def present(self) -> dict[str, Any]:
+        agent, model = self.agent, self.agent.fields["model"] or {}
+        connections = [
+            (connection.id, connection.name)
+            for connection in list_connections(self.actor).order_by("name")
+            if connection.id == model.get("connectionId")
+            or (
+                connection.customer_id in (None, agent.customer_id)
+                and self.actor.can_change(connection.customer_id)
+            )
+        ]
+        choices = [("", "None"), *connections, (_NEW_KEY, "Paste a new key…")]
+        self.fields["model_connection_id"].choices = choices  # type: ignore[attr-defined]
+        return {"variables": variable_rows(show_variables(self.actor, agent))} | {
+            name: "" if (value := model.get(key)) is None else str(value)
+            for name, key in _MODEL_KEYS.items()
+        }
+
+    def clean_instructions(self) -> str:
+        return str(self.cleaned_data["instructions"]).replace("\r\n", "\n")
+
+    def clean_variables(self) -> JsonObject:
+        stored = self.agent.spec.variables
+        unshown = {name: value for name, value in stored.items() if not fits_a_row(name)}
+        return {**self.cleaned_data["variables"], **unshown}
+
+    def clean(self) -> None:
+        sent = self.cleaned_data
+        if sent.get("model_provider") and sent.get("model_name") == "":
+            self.add_error("model_name", "Enter the model's name")
+        if self.has_new_key and not sent.get("model_key"):
+            self.add_error("model_key", "Paste the provider's API key")
+
+    @property
+    def has_new_key(self) -> bool:
+        sent = self.cleaned_data
+        return bool(sent.get("model_provider")) and sent.get("model_connection_id") == _NEW_KEY
+
+    def to_changes(self) -> JsonObject:
+        changes, sent = super().to_changes(), self.cleaned_data
+        if edited := self.edited & _MODEL_KEYS.keys():
+            model = {
+                _MODEL_KEYS[name]: sent[name]
+                for name in (edited if self.agent.spec.model else _MODEL_KEYS)
+            }
+            if model.get("connectionId") == "":
+                model["connectionId"] = None
+            changes["model"] = model if sent["model_provider"] else None
+        return changes
+
+
+_MODEL_KEYS = {
+    f"model_{name}": to_camel(name)
+    for name in ("provider", "name", "connection_id", "base_url", "temperature")
+}
+
+
+class VoiceForm(StepForm):
+    plain = ("voice", "language", "time_zone", "allow_tool_use", "tool_callback_url")
+
+    voice = forms.CharField(
+        required=False,
+        help_text="A voice's name or ID, or a JSON object with its settings.",
+        widget=forms.Textarea({"rows": 1, "class": "grows"}),
+    )
+    language = forms.CharField(required=False, help_text="Such as en-GB.")
+    time_zone = forms.CharField(help_text="Tools get {{now}} in this zone.", widget=TimeZoneSelect)
+    allow_tool_use = forms.BooleanField(
+        label="Allow tool use",
+        required=False,
+        help_text="Switched off, the agent has no tools at all, in pinned versions too.",
+        widget=forms.CheckboxInput({"class": "switch", "role": "switch"}),
+    )
+    narrowing = forms.ChoiceField(
+        label="Available tools",
+        choices=[
+            ("all", described("All its tools", "Those that you add later too")),
+            ("some", described("Only some", "The model isn't offered the rest")),
+        ],
+        widget=forms.RadioSelect({"class": "radio-cards"}),
+    )
+    available_tools = forms.MultipleChoiceField(
+        label="Tools to offer",
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+    )
+    tool_callback_url = forms.CharField(
+        label="Callback URL for local tools",
+        required=False,
+        help_text="Calls to local tools are sent here. Without it, chat hands them to its caller.",
+    )
+
+    def present(self) -> dict[str, Any]:
+        spec = self.agent.spec
+        chosen = list(dict.fromkeys(spec.available_tools or ()))
+        names = [
+            *chosen,
+            *tools_of(self.agent).order_by("name").values_list("name", flat=True),
+            *([TRANSFER_TOOL] if spec.transfers else []),
+        ]
+        offered = list(dict.fromkeys(names))
+        choices = [(name, name) for name in offered]
+        self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]
+        return {
+            "voice": spec.voice if isinstance(spec.voice, str) else json_text(spec.voice, indent=2),
+            "narrowing": "all" if spec.available_tools is None else "some",
+            # All start ticked, so that "Only some" by itself takes nothing from live calls.
+            "available_tools": offered if spec.available_tools is None else chosen,
+        }
+
+    def clean_voice(self) -> Json:
+        text = self.cleaned_data["voice"]
+        if text == self.agent.spec.voice or not text.startswith("{"):
+            return text
+        try:
+            return parse_json(text)
+        except Invalid as error:
+            raise forms.ValidationError(error.message) from None
+
+    def to_changes(self) -> JsonObject:
+        changes, sent = super().to_changes(), self.cleaned_data
+        if self.edited & {"narrowing", "available_tools"}:
+            is_narrowed = sent["narrowing"] == "some"
+            changes["availableTools"] = sent["available_tools"] if is_narrowed else None
+        return changes
+
+
+class TransfersForm(StepForm):
+    plain = ("transfers",)
+
+    transfers = TransfersField(label="Targets", required=False)
+
+    def present(self) -> dict[str, Any]:
+        return {"transfers": transfer_rows(self.agent.fields["transfers"])}

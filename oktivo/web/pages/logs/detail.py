@@ -1,0 +1,133 @@
+"""One call in full, and sending it again as a test."""
+
+import shlex
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from logs_app.models import CallLog
+from logs_app.selectors import get_log, list_conversation
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.core.errors import Conflict, Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
+from oktivo.core.redaction import MASK
+from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
+from oktivo.web.pages.logs.labels import SOURCES, word_error
+from oktivo.web.pages.logs.waiting import list_waiting
+from tools_app.actions.tool_tests import try_saved_tool
+from tools_app.models import Tool
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.tool_test import Trial
+from tools_app.selectors import get_tool, list_tools
+
+_NEIGHBOURS = 12
+_CUT_MARKS = ("… [truncated: ", '{"truncated":true,"message":')
+
+
+@page(Scope.LOGS_READ)
+def show_call(request: ActorRequest, log_id: str) -> HttpResponse:
+    log = get_log(request.actor, log_id)
+    context = {"logs": [log], "call": present_call(request.actor, log)}
+    return render(request, "logs/detail.html" if request.htmx else "logs/call.html", context)
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def resend(request: ActorRequest, log_id: str) -> HttpResponse:
+    log = get_log(request.actor, log_id)
+    tool = get_tool(request.actor, log.tool_id)
+    if obstacle := _obstacle_to_resending(log, tool):
+        raise Conflict(obstacle)
+    trial = Trial.parse({"arguments": log.detail["arguments"], "agentId": log.agent_id or None})
+    result = try_saved_tool(request.actor, tool=tool, trial=trial)
+    told = f"Sent again as a test. Its outcome: {result['outcome']}"
+    toast(request, told, "success" if result["success"] else "warning")
+    return go(request, f"/logs?toolId={tool.id}&log={result['logId']}")
+
+
+def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
+    """The `call` of `logs/detail.html`."""
+    detail = log.detail
+    request, late = detail["request"], detail.get("lateAnswer")
+    tool = list_tools(actor).filter(id=log.tool_id).first() if log.tool_id else None
+    is_open = log.outcome in ("held", "unknown")
+    conversation = {"agentId": log.agent_id, "conversationId": log.conversation_id}
+    return {
+        "log": log,
+        "source": SOURCES.get(log.source, log.source),
+        "error": word_error(log.error),
+        "attempts": [{**a, "words": word_error(a["error"] or "")} for a in detail["attempts"]],
+        "arguments": _present_body(detail["arguments"]),
+        "request": _present_body(request),
+        "headers": list(request["headers"].items()) if request else [],
+        "sent": _present_body(request and request["body"]),
+        "received": _present_body(detail["response"] and detail["response"]["body"]),
+        "late": _present_body(late and late["body"]),
+        "earlier_sends": [_present_send(send) for send in detail.get("earlierSends", ())],
+        "result": _present_body(detail["result"]),
+        "curl": write_curl(request) if request and not detail.get("bodiesOmitted") else "",
+        "tool": tool,
+        "can_resend": tool and Scope.TOOLS_WRITE in actor.scopes and not is_open,
+        "obstacle": _obstacle_to_resending(log, tool) if tool else "",
+        "is_waiting": is_open and list_waiting(actor).filter(id=log.id).exists(),
+        "conversation_url": f"/logs?{urlencode(conversation)}",
+        "timeline": _list_neighbours(actor, log) if log.conversation_id else [],
+    }
+
+
+def _present_send(send: JsonObject) -> dict[str, Any]:
+    request, answer = send["request"], send["lateAnswer"] or send["response"]
+    return {
+        "request": request,
+        "sent": _present_body(request and request["body"]),
+        "status": answer and answer["status"],
+        "received": _present_body(answer and answer["body"]),
+    }
+
+
+def write_curl(request: JsonObject) -> str:
+    """From the log's masked copy, so it has a placeholder wherever a secret went."""
+    lines = [["curl", "--globoff", "-X", request["method"], "--url", request["url"]]]
+    for name, value in request["headers"].items():
+        # To curl, "Name:" means to leave the header out, and "@name" to read a file.
+        if not name.startswith("@"):
+            lines.append(["-H", f"{name}: {value}" if value else f"{name};"])
+    if request["body"] is not None:
+        lines.append(["--data-raw", request["body"]])
+    return " \\\n  ".join(map(shlex.join, lines))
+
+
+def _present_body(value: Json) -> JsonObject | None:
+    if value is None:
+        return None
+    text = as_text(value)
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(Invalid):
+            value = parse_json(value)
+    return {
+        "value": value,
+        "language": "text" if isinstance(value, str) else "json",
+        "is_masked": MASK in text,
+        "is_cut": any(mark in text for mark in _CUT_MARKS),
+    }
+
+
+def _obstacle_to_resending(log: CallLog, tool: Tool) -> str:
+    if log.outcome in ("held", "unknown"):
+        return "This call isn't settled. Decide on it under Needs attention"
+    arguments = _present_body(log.detail["arguments"])
+    if arguments is None:
+        return "The log doesn't hold this call's arguments"
+    if arguments["is_masked"] or arguments["is_cut"]:
+        return "Some of the arguments are masked or cut in the log"
+    if CompiledTool(tool.spec, tool.id).sources & {"user", "saved"}:
+        return "The tool uses values of the caller or the conversation, which the log doesn't hold"
+    return ""
+
+
+def _list_neighbours(actor: Actor, log: CallLog) -> list[CallLog]:
+    calls = list_conversation(actor, log).defer("detail")
+    before = calls.filter(id__lt=log.id).order_by("-id")[:_NEIGHBOURS]
+    return [*list(before)[::-1], log, *calls.filter(id__gt=log.id).order_by("id")[:_NEIGHBOURS]]

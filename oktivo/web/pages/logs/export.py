@@ -1,0 +1,85 @@
+"""The filtered calls as CSV: streamed, safe to open in a spreadsheet, and easy on live calls."""
+
+import asyncio
+import csv
+import io
+import time
+from collections.abc import AsyncIterator, Iterable
+from datetime import tzinfo
+
+from asgiref.sync import sync_to_async
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+
+from logs_app.filters import LogFilter
+from logs_app.models import CallLog
+from logs_app.search import search_logs
+from oktivo.accounts.access import Actor, Scope
+from oktivo.core.jsonvalue import Json, as_text
+from oktivo.core.truncation import cut_text
+from oktivo.db.threads import with_connection
+from oktivo.web.pages.base import ActorRequest, page
+from oktivo.web.pages.logs.filters import read_filter
+
+_ROWS_PER_CHUNK = 100
+# Excel's limit is 32,767 characters.
+_LONGEST_CELL = 32_000
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_HEADINGS = (
+    *("time", "logId", "toolName", "agentName", "isShared", "source", "conversationId", "callId"),
+    *("outcome", "error", "repeated", "durationMs", "method", "url", "status"),
+    *("arguments", "result", "reason"),
+)
+
+
+@page(Scope.LOGS_READ)
+def export_calls(request: ActorRequest) -> StreamingHttpResponse:
+    chunks = _stream(request.actor, read_filter(request), timezone.get_current_timezone())
+    saved_as = f'attachment; filename="oktivo-calls-{timezone.localdate()}.csv"'
+    headers = {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": saved_as}
+    return StreamingHttpResponse(chunks, headers=headers)
+
+
+async def _stream(actor: Actor, wanted: LogFilter, zone: tzinfo) -> AsyncIterator[bytes]:
+    """Asynchronous, since Django would gather any other iterator whole before it sent a byte."""
+
+    def write_chunk(after: str) -> tuple[bytes, str | None]:
+        found = with_connection(
+            search_logs, actor, wanted, zone, limit=_ROWS_PER_CHUNK, after=after, whole=True
+        )
+        return _write_rows(_cells(log, zone) for log in found.logs), found.next
+
+    # Excel reads the file as UTF-8 only after this mark.
+    yield "\ufeff".encode() + _write_rows([_HEADINGS])
+    after: str | None = ""
+    while after is not None:
+        started = time.monotonic()
+        chunk, after = await sync_to_async(write_chunk)(after)
+        spent = time.monotonic() - started
+        yield chunk
+        # Live calls share this process, and get at least half of its time.
+        await asyncio.sleep(spent)
+
+
+def _cells(log: CallLog, zone: tzinfo) -> Iterable[Json]:
+    detail, request = log.detail, log.detail["request"] or {}
+    return (
+        log.created_at.astimezone(zone).isoformat(timespec="milliseconds"),
+        *(log.id, log.tool_name, log.agent_name, log.is_shared, log.source),
+        *(log.conversation_id, log.call_id, log.outcome, log.error, log.repeated, log.duration_ms),
+        *(request.get("method"), request.get("url"), log.status),
+        *(detail["arguments"], detail["result"], detail["reason"]),
+    )
+
+
+def _write_rows(rows: Iterable[Iterable[Json]]) -> bytes:
+    # All quoted, for spreadsheets that split at semicolons.
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(
+        map(_as_cell, row) for row in rows
+    )
+    return text.getvalue().encode()
+
+
+def _as_cell(value: Json) -> str:
+    text = "" if value is None else cut_text(as_text(value), _LONGEST_CELL).replace("\0", "")
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

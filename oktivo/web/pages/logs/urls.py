@@ -1,0 +1,15 @@
+from django.urls import path
+
+from oktivo.web.pages.logs import attention, audit, calls, detail, export, stats
+
+app_name = "logs"
+urlpatterns = [
+    path("logs", calls.show_calls, name="calls"),
+    path("logs/attention", attention.show_waiting, name="attention"),
+    path("logs/audit", audit.show_audit, name="audit"),
+    path("logs/export", export.export_calls, name="export"),
+    path("logs/figures", stats.show_agent_figures, name="figures"),
+    path("logs/<log_id>", detail.show_call, name="call"),
+    path("logs/<log_id>/resend", detail.resend, name="resend"),
+    path("logs/<log_id>/settle", attention.settle, name="settle"),
+]

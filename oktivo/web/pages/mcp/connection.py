@@ -1,0 +1,123 @@
+"""A server's address and credential, which are saved only once it has answered to them."""
+
+from django import forms
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from oktivo.accounts.access import Feature, Scope
+from oktivo.core.credential_detection import move_credentials
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.pages.auth_form import AuthForm
+from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
+from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.mcp.links import server_url
+from oktivo.web.pages.settings.layout import customer_choices
+from oktivo.web.pages.wizard.credentials import connection_choices
+from tools_app.credentials import credential_of
+from tools_app.mcp_servers.actions import reconnect_server, register_server
+from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
+from tools_app.models import McpServer
+from tools_app.selectors import list_tools
+
+
+class ServerForm(EditForm):
+    error_fields = {"connectionId": "connection", "customerUID": "customer"}
+
+    url = forms.CharField(
+        label="Server URL",
+        help_text="Its Streamable HTTP address, which often ends in /mcp.",
+        widget=forms.TextInput(
+            {"class": "mono", "placeholder": "https://mcp.example.com/mcp", "inputmode": "url"}
+        ),
+    )
+    name = forms.CharField(
+        max_length=200, required=False, help_text="Optional. Such as “Booking system”."
+    )
+    headers = forms.CharField(
+        required=False,
+        help_text="One on each line, sent with every request. Write a secret as {{secrets.name}}.",
+        widget=forms.Textarea({"rows": 2, "class": "mono", "placeholder": "X-Team: front-desk"}),
+    )
+
+    def clean_url(self) -> str:
+        url: str = self.cleaned_data["url"]
+        return url if "://" in url else f"https://{url}"
+
+    def clean_headers(self) -> list[JsonObject]:
+        rows = [line.partition(":") for line in self.cleaned_data["headers"].splitlines()]
+        if any(key.strip() and not colon for key, colon, _ in rows):
+            raise forms.ValidationError("Write each header as Name: value")
+        return [{"key": key, "value": value.strip()} for key, colon, value in rows if colon]
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
+def add_server(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    form, auth = _build_forms(request, None)
+    if auth.is_valid_with(form, "url", "customer", "connection"):
+        with errors_onto(form, auth):
+            server = register_server(actor, fields=_to_fields(form, auth))
+            toast(request, f"Connected to {server.name}")
+            return go(request, server_url(server))
+    picked = Count("tools", filter=Q(tools__in=list_tools(actor).values("id")))
+    servers = list_servers(actor).defer("listing", "pending_listing").order_by("name", "id")
+    servers = servers.annotate(picked=picked, has_changes=Q(pending_listing__isnull=False))
+    return render(request, "mcp/connect.html", {"form": form, "auth": auth, "servers": servers})
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
+def edit_connection(request: ActorRequest) -> HttpResponse:
+    server = get_changeable_server(request.actor, request.GET.get("id", ""))
+    form, auth = _build_forms(request, server)
+    if auth.is_valid_with(form, "url", "customer", "connection"):
+        with errors_onto(form, auth):
+            changes = _to_fields(form, auth)
+            # The form has no place for a header that is switched off.
+            changes["headers"] += [row for row in server.headers if not row["enabled"]]
+            reconnect_server(request.actor, server_id=server.id, changes=changes)
+            toast(request, "The server answered, and its connection is saved")
+            return go(request, server_url(server))
+    return render(request, "mcp/connect.html", {"form": form, "auth": auth, "server": server})
+
+
+def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[ServerForm, AuthForm]:
+    actor, form = request.actor, ServerForm(posted(request))
+    credential = credential_of(server) if server else {}
+    if server:
+        sent = (f"{row['key']}: {row['value']}" for row in server.headers if row["enabled"])
+        form.initial = {
+            "url": server.url,
+            "name": server.name,
+            "headers": "\n".join(sent),
+            "connection": credential["connectionId"],
+            "customer": server.customer_id,
+        }
+    if connections := connection_choices(actor, credential.get("connectionId")):
+        choices = [("", "Enter one for this server"), *connections]
+        form.fields["connection"] = forms.ChoiceField(
+            label="Credential", choices=choices, required=False
+        )
+    customers = customer_choices(actor) if actor.is_org_admin else []
+    if len(customers) > 1 or (customers and server and server.customer_id):
+        choices = [("", "The whole organization"), *customers]
+        form.fields["customer"] = forms.ChoiceField(
+            label="Belongs to",
+            choices=choices,
+            required=False,
+            help_text="A customer sees the organization's tools once its agents have them.",
+        )
+    return form, AuthForm(posted(request), stored=credential.get("auth"), is_shared=True)
+
+
+def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:
+    entered = form.cleaned_data
+    fields = {name: entered[name] for name in ("url", "name", "headers")}
+    if "customer" in entered:
+        fields["customerUID"] = entered["customer"] or None
+    if connection_id := entered.get("connection"):
+        return {**fields, "connectionId": connection_id}
+    # A key that is typed into a header or the URL goes where it is encrypted.
+    address = {"baseUrl": fields["url"], "headers": fields["headers"], "auth": auth.to_auth()}
+    moved = move_credentials(address)[0]
+    return {**fields, "url": moved["baseUrl"], "headers": moved["headers"], "auth": moved["auth"]}

@@ -1,0 +1,49 @@
+"""The home page: what needs a person, how calls are going, and the first steps until then."""
+
+from datetime import timedelta
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from agents_app.selectors import list_agents
+from logs_app.alerts import list_undelivered
+from logs_app.filters import LogFilter
+from logs_app.search import search_logs
+from logs_app.selectors import list_open_incidents
+from oktivo.accounts.access import Feature, Scope
+from oktivo.web.pages.base import ActorRequest, page
+from oktivo.web.pages.logs.labels import word_error
+from oktivo.web.pages.logs.stats import present_figures
+from oktivo.web.pages.logs.waiting import list_waiting
+from tools_app.selectors import list_links, list_tools
+
+_SHOWN = 6
+
+
+@page(Scope.LOGS_READ)
+def show_overview(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    has_feature = Feature.DYNAMIC_TOOLS in actor.features
+    tools = list_tools(actor) if has_feature else list_tools(actor).none()
+    logs = search_logs(actor, LogFilter(), limit=_SHOWN).logs
+    incidents = list_open_incidents(actor, tools)
+    context = {
+        "has_feature": has_feature,
+        "can_write": Scope.TOOLS_WRITE in actor.scopes,
+        "logs": logs,
+        "waiting": list_waiting(actor).count(),
+        "incidents": [(each, word_error(each.error)) for each in incidents[:_SHOWN]],
+        "more_incidents": len(incidents[_SHOWN:]),
+        **present_figures(request),
+    }
+    if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
+        since = timezone.now() - timedelta(1)
+        context["has_undelivered"] = any(a["raisedAt"] > since for a in list_undelivered(actor))
+    if len(logs) < _SHOWN and all(log.source == "test" for log in logs):
+        context["start"] = {
+            "has_tool": tools.exists(),
+            "agent": list_agents(actor).order_by("id").first(),
+            "has_link": list_links(actor).exists() or tools.exclude(agent=None).exists(),
+        }
+    return render(request, "overview/home.html", context)

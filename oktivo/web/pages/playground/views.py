@@ -1,0 +1,118 @@
+"""The playground, where an admin tries an agent before a caller does. Its calls are real."""
+
+from collections.abc import Mapping
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from agents_app.selectors import get_agent, list_agents
+from oktivo.accounts.access import Actor, Scope
+from oktivo.core.errors import NotFound
+from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.core.results import CallResult
+from oktivo.web.gateway.rest import Decision, Invocation
+from oktivo.web.pages.agents.layout import name_agents
+from oktivo.web.pages.base import FORM, POST, ActorRequest, page
+from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
+from oktivo.web.pages.wizard.test_form import TrialForm, read_test_values
+from tools_app.runtime.approvals import decide
+from tools_app.runtime.invoke import invoke
+from tools_app.runtime.process import run_sync
+from tools_app.runtime.run import Call
+from tools_app.runtime.toolbox import Toolbox
+from tools_app.versions import list_versions
+
+_VERSIONS_OFFERED = 20
+
+
+@page(Scope.INVOKE)
+def show_playground(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    agents = name_agents(list_agents(actor))
+    # Its calls are real, so which customer they are for is never guessed.
+    spans_customers = list_agents(actor).values("customer").distinct().count() > 1
+    usual = "" if spans_customers else next(iter(agents), "")
+    if not (agent_id := request.GET.get("agent") or usual):
+        return render(request, "playground/playground.html", {"agents": agents})
+    toolbox = _open_toolbox(actor, agent_id, read_version(request))
+    conversation_id = new_id("cnv")
+    context = {
+        "agents": agents,
+        "agent_id": agent_id,
+        "toolbox": toolbox,
+        **_offer_versions(actor, toolbox),
+        "tools": sorted(toolbox.tools.items()),
+        "conversation_id": conversation_id,
+        "caller": CallerForm(initial={"conversation_id": conversation_id}),
+        "mode": "chat" if toolbox.agent.model and request.GET.get("mode") != "call" else "call",
+        **(_offer_tool(toolbox, min(toolbox.tools), {}) if toolbox.tools else {}),
+    }
+    return render(request, "playground/playground.html", context)
+
+
+@page(Scope.INVOKE, methods=FORM)
+def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
+    """The form for one tool and, when that is sent, the card of its call."""
+    version = read_version(request)
+    toolbox = _open_toolbox(request.actor, agent_id, version)
+    name = (request.POST or request.GET).get("tool", "")
+    if name not in toolbox.tools:
+        raise NotFound("This agent no longer has that tool. Reload the page")
+    context = _offer_tool(toolbox, name, read_test_values(request.POST))
+    if request.method == "POST" and (trial := context["trial"].to_trial()):
+        sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
+        call = Call(
+            name, trial.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
+        )
+        call.user, call.variables = sent.user_fields, sent.variables or {}
+        call.version = version
+        result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
+        context |= _describe_call(toolbox, name, result, json_text(trial.arguments, indent=2))
+    return render(request, "playground/call_form.html#arguments", context)
+
+
+@page(Scope.INVOKE, methods=POST)
+def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpResponse:
+    actor = request.actor
+    toolbox = _open_toolbox(actor, agent_id, read_version(request))
+    approve = Decision.parse({"decision": request.POST.get("decision")}).decision == "approve"
+    result = run_sync(
+        lambda runtime: decide(runtime, actor, agent_id, confirmation_id, approve=approve)
+    )
+    name, arguments = request.POST.get("tool", ""), request.POST.get("arguments", "")
+    card = _describe_call(toolbox, name, result, arguments)
+    return render(request, "playground/card.html", card)
+
+
+def _open_toolbox(actor: Actor, agent_id: str, version: int | None) -> Toolbox:
+    return run_sync(lambda runtime: runtime.catalog.toolbox(actor, agent_id, version))
+
+
+def _offer_versions(actor: Actor, toolbox: Toolbox) -> JsonObject:
+    pinned = get_agent(actor, toolbox.agent_id).live_version
+    published = list_versions(actor, toolbox.agent_id).values_list("number", flat=True)
+    numbers = filter(None, {*published[:_VERSIONS_OFFERED], pinned, toolbox.version})
+    return {"pinned": pinned, "versions": sorted(numbers, reverse=True)}
+
+
+def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:
+    tool = toolbox.tools[name]
+    trial = TrialForm(tool.spec, entered, ())
+    # The server's values come from the pretend user and the conversation.
+    trial.fields = {
+        key: field for key, field in trial.fields.items() if key.startswith("argument.")
+    }
+    needs_caller = tool.wire_spec.kind == "local" and not (tool.built_in or tool.spec.mock)
+    return {"spec": tool.spec, "trial": trial, "needs_caller": needs_caller}
+
+
+def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: str) -> JsonObject:
+    about: JsonObject = {"name": name, "arguments": arguments}
+    if tool := toolbox.tools.get(name):
+        about |= {"displayName": tool.spec.title, "mock": tool.spec.mock}
+    card: JsonObject = {"call": result.to_json() | about, "is_open": True}
+    if hold := result.confirmation:
+        card["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
+    return card

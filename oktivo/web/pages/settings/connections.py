@@ -1,0 +1,133 @@
+"""Connections, and where each is used. A member sees only the uses that are theirs to see."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor, Scope
+from oktivo.connections.actions import create_connection, list_replaced_secrets
+from oktivo.connections.selectors import get_changeable, list_connections
+from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
+from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate
+from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.mcp.links import server_url
+from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
+from tools_app.actions.connections import change_connection, remove_connection, restore_secret
+from tools_app.mcp_servers.selectors import list_servers
+from tools_app.selectors import list_tools
+from tools_app.versions import list_pinned_users
+
+
+class Use(NamedTuple):
+    name: str
+    # Empty for a tool.
+    kind: str
+    url: str
+
+
+class ConnectionForm(EditForm):
+    error_fields = {"customerUID": "customer"}
+
+    name = forms.CharField(max_length=200, help_text="Such as “Booking system”.")
+    origins = forms.CharField(
+        label="Send it only to",
+        help_text="One origin on each line. Adding one later means entering the secret again.",
+        widget=forms.Textarea(
+            {"rows": 2, "class": "mono", "placeholder": "https://api.example.com"}
+        ),
+    )
+
+
+@page(Scope.TOOLS_READ)
+def show_connections(request: ActorRequest) -> HttpResponse:
+    actor = request.actor
+    connections = paginate(
+        request, list_connections(actor).select_related("customer").order_by("name", "id")
+    )
+    ids = [connection.id for connection in connections]
+    uses = _list_uses(actor, ids)
+    replaced = list_replaced_secrets().filter(connection__in=ids)
+    undoable = set(replaced.values_list("connection", flat=True))
+    can_write = Scope.TOOLS_WRITE in actor.scopes
+    rows = [
+        {
+            "connection": connection,
+            "kind": AUTH_TYPES.get(connection.public_auth["type"], "Unknown"),
+            "uses": uses[connection.id],
+            "can_undo": connection.id in undoable,
+            "can_change": can_write and actor.can_change(connection.customer_id),
+        }
+        for connection in connections
+    ]
+    context = {"page": connections, "rows": rows, "can_write": can_write}
+    return render(request, "settings/connections.html", context)
+
+
+@page(Scope.TOOLS_WRITE, methods=FORM)
+def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpResponse:
+    actor = request.actor
+    stored = get_changeable(actor, connection_id) if connection_id else None
+    form = ConnectionForm(posted(request))
+    auth = AuthForm(posted(request), stored=stored.public_auth if stored else None, is_shared=True)
+    auth.fields["type"].initial = "bearer"
+    if stored:
+        origins = "\n".join(stored.origins)
+        form.initial = {"name": stored.name, "origins": origins, "customer": stored.customer_id}
+    if actor.is_org_admin:
+        customers = customer_choices(actor)
+        form.fields["customer"] = OwnerField(
+            "Available to",
+            "All customers",
+            customers,
+            must_choose=not stored and len(customers) > 1,
+        )
+    if auth.is_valid_with(form, "origins", "customer"):
+        fields = {
+            "name": form.cleaned_data["name"],
+            "origins": form.cleaned_data["origins"].replace(",", " ").split(),
+            "customerUID": form.cleaned_data.get("customer") or actor.customer_id,
+            "auth": auth.to_auth(),
+        }
+        with errors_onto(form, auth):
+            if stored:
+                change_connection(actor, connection_id=stored.id, changes=fields)
+            else:
+                create_connection(actor, fields=fields)
+            return finish(request, "connections", "Connection saved")
+    heading = stored.name if stored else "Add a connection"
+    return show_form(request, "connections", heading, form, auth, submit="Save connection")
+
+
+@page(Scope.TOOLS_WRITE, methods=POST)
+def remove(request: ActorRequest, connection_id: str) -> HttpResponse:
+    remove_connection(request.actor, connection_id=connection_id)
+    return finish(request, "connections", "Connection deleted")
+
+
+@page(Scope.TOOLS_WRITE, methods=POST)
+def undo(request: ActorRequest, connection_id: str) -> HttpResponse:
+    restore_secret(request.actor, connection_id=connection_id)
+    return finish(request, "connections", "The earlier secret is back")
+
+
+def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str | None, list[Use]]:
+    servers = list_servers(actor).filter(connection__in=connection_ids).order_by("name")
+    agents = list_agents(actor).filter(model_connection__in=connection_ids).order_by("name")
+    tools = list_tools(actor).filter(connection__in=connection_ids).order_by("name")
+    uses: dict[str | None, list[Use]] = defaultdict(list)
+    for server in servers.select_related(None).only("name", "connection"):
+        uses[server.connection_id].append(Use(server.name, "MCP server", server_url(server)))
+    for held, agent_id, name in agents.values_list("model_connection", "id", "name"):
+        uses[held].append(Use(name, "model", reverse("agents:setup", args=[agent_id])))
+    for held, tool_id, name in tools.values_list("connection", "id", "name"):
+        uses[held].append(Use(name, "", f"/tools/{tool_id}"))
+    for pinned in list_pinned_users(list_agents(actor), connection_ids):
+        use = Use(pinned.agent_name, "pinned", reverse("agents:versions", args=[pinned.agent_id]))
+        if use not in (others := uses[pinned.tool.connection_id]):
+            others.append(use)
+    return uses

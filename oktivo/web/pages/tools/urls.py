@@ -1,0 +1,23 @@
+from django.urls import path, register_converter
+
+from oktivo.web.pages.tools import detail, index, test_page
+from oktivo.web.pages.wizard import views as wizard
+
+register_converter(detail.ToolId, "tool")
+
+app_name = "tools"
+urlpatterns = [
+    path("tools", index.show_tools, name="list"),
+    path("tool-library", index.leave_library),
+    *(
+        path(f"tools/{verb}/{family}", view, {"family": family}, name=f"{verb}-{family}")
+        for verb, view in (("new", wizard.add_tool), ("edit", wizard.edit_tool))
+        for family in ("client", "webhook")
+    ),
+    path("tools/<tool:tool_id>", detail.show_tool, name="detail"),
+    path("tools/<tool_id>/test", test_page.try_tool, name="test"),
+    path("tools/<tool_id>/active", index.switch, name="switch"),
+    path("tools/<tool_id>/stop-both", index.stop_both, name="stop-both"),
+    path("tools/<tool_id>/duplicate", index.duplicate, name="duplicate"),
+    path("tools/<tool_id>/delete", index.remove, name="delete"),
+]

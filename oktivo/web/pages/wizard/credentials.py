@@ -1,0 +1,81 @@
+"""The auth form over a draft. A secret goes into the draft, and never comes back out to a page."""
+
+from django.http import QueryDict
+from pydantic.alias_generators import to_camel
+
+from oktivo.accounts.access import Actor
+from oktivo.connections.models import Connection
+from oktivo.connections.selectors import list_connections
+from oktivo.core.api_model import without
+from oktivo.core.auth import Auth
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.web.pages.auth_form import AuthForm
+from oktivo.web.pages.forms import SecretField
+from tools_app.drafts import ToolDraft
+
+_SECRET = frozenset({"token", "password", "clientSecret"})
+_MAY_BE_HIDDEN = {
+    "bearer": ("token",),
+    "api_key": ("token",),
+    "basic": ("username", "password"),
+    "oauth2": ("clientSecret",),
+}
+
+
+def auth_form(draft: ToolDraft) -> AuthForm:
+    auth = draft.values["auth"]
+    is_stored = _opened(draft).get("type") == auth["type"]
+    form = AuthForm(stored=public_auth(draft))
+    for name, field in form.fields.items():
+        if isinstance(field, SecretField):
+            field.is_set = field.is_set and (is_stored or bool(auth.get(to_camel(name))))
+    return form
+
+
+def take_auth(draft: ToolDraft, data: QueryDict) -> None:
+    form = AuthForm(data, stored=public_auth(draft))
+    if not form.is_valid():
+        return
+    before, sent = draft.values["auth"], form.to_auth()
+    stored = _opened(draft).get("secretNames", ())
+    kept = {name: value for name, value in before.get("secrets", {}).items() if value != ""}
+    named = {**kept, **sent.pop("secrets")}
+    named = {name: value for name, value in named.items() if value is not None or name in stored}
+    draft.entered_secrets |= {key: before[key] for key in before.keys() & {*_SECRET, "username"}}
+    needed = draft.entered_secrets.keys() & _MAY_BE_HIDDEN.get(sent["type"], ())
+    sent = {**{key: draft.entered_secrets[key] for key in needed}, **sent}
+    auth = {**sent, "secrets": named} if named else sent
+    is_untouched = _filled(auth) == without(_opened(draft), frozenset({"secretNames"}))
+    draft.fields["auth"] = _opened(draft) if is_untouched else auth
+
+
+def public_auth(draft: ToolDraft) -> JsonObject:
+    auth, opened = draft.values["auth"], _opened(draft)
+    hidden = {*_SECRET, "secrets"}
+    if auth["type"] == "basic" and auth.get("username") != opened.get("username"):
+        hidden.update(Auth.model_construct(**auth).secret_fields)
+    named = {**dict.fromkeys(opened.get("secretNames", ()), True), **auth.get("secrets", {})}
+    return {**without(auth, frozenset(hidden)), "secretNames": list(_filled(named))}
+
+
+def connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str, str]]:
+    return [
+        (each.id, f"{name_connection(actor, each)} ({', '.join(each.origins)})")
+        for each in list_connections(actor).select_related("customer").order_by("name")
+        if each.id == attached_id or actor.can_change(each.customer_id)
+    ]
+
+
+def name_connection(actor: Actor, connection: Connection) -> str:
+    """With its customer, for those who see several customers' connections."""
+    owner = None if actor.customer_id else connection.customer
+    return f"{connection.name} · {owner.name}" if owner else connection.name
+
+
+def _filled(auth: JsonObject) -> JsonObject:
+    return {name: value for name, value in auth.items() if value}
+
+
+def _opened(draft: ToolDraft) -> JsonObject:
+    opened: JsonObject = draft.opened_fields.get("auth", {})
+    return opened

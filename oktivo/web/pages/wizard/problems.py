@@ -1,0 +1,99 @@
+"""What stands between a draft and a tool, and the step on which to put it right."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agents_app.selectors import list_agents
+from oktivo.accounts.access import Actor
+from oktivo.core.errors import Forbidden, Invalid, NotFound
+from oktivo.web.pages.wizard.inputs import Input, explain_unread
+from oktivo.web.pages.wizard.steps import Step, list_steps
+from tools_app.actions.tools import NAME_TAKEN
+from tools_app.drafts import ToolDraft, plan_draft
+from tools_app.selectors import list_tools
+from tools_app.validation import ToolPlan
+
+# The API names its fields, where a page has labels.
+_PLAINER = {
+    "toolName is required": "Give the tool a name",
+    "toolDescription is required": "Say what the tool does",
+    "baseUrl is required": "Enter the address that the request goes to",
+    r"auth\.token is required": "Enter the token or key",
+    r"auth\.\S+ is required": "Complete the credential",
+    r"(headers|query)\.\S+ is required": r"Give each row of the \1 a name",
+    r"At properties\.(\S+): A strict tool needs a description for every parameter": (
+        r"Describe \1, so that the model knows what to put there"
+    ),
+    r"At properties\.(.*)": r"\1",
+    "bodyTemplate is never sent: .*": "The body is never sent, since “No body” is chosen",
+    "maxRetries has no effect .*": "Nothing is retried until “Retry when it fails” is ticked",
+    r"(\S+) is never sent: no placeholder uses it": (
+        r"\1 is never sent. Write {{\1}} where it belongs, in the URL, a header or the body"
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    step: Step
+    # The input that it belongs beside, or else the field as the refusal named it.
+    name: str
+    text: str
+
+
+def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[Problem]]:
+    """The plan, once there are no problems. Those come in the order of the steps."""
+    steps = list_steps(draft)
+    asked = [(step, each) for step in steps for each in step.list_inputs(actor, draft)]
+    plan, errors = None, _list_own_errors(actor, draft, [each for _, each in asked])
+    try:
+        plan = plan_draft(actor, draft)
+    except Invalid as refusal:
+        errors = {**(refusal.errors or {"": [refusal.message]}), **errors}
+    except (Forbidden, NotFound) as refusal:
+        is_of_parent = refusal.message == "Tool not found"
+        errors["parentToolId" if is_of_parent else "auth"] = [refusal.message]
+    problems = [
+        Problem(*_place(path, steps, asked), reword(text))
+        for path, texts in errors.items()
+        for text in texts
+    ]
+    problems.sort(key=lambda problem: steps.index(problem.step))
+    return (None if problems else plan), problems
+
+
+def _list_own_errors(
+    actor: Actor, draft: ToolDraft, inputs: Sequence[Input]
+) -> dict[str, list[str]]:
+    errors = {name: [problem] for name, problem in explain_unread(draft, inputs).items()}
+    values = draft.values
+    if not draft.tool_id and not draft.chosen_effect:
+        errors["effect"] = ["Say whether it changes anything, so that no change is made twice"]
+        if "effect" in draft.fields:
+            errors["effect"] = [f"It is now a {values['method']}. Say whether it changes anything"]
+    name = values["toolName"].replace("\0", "")
+    namesakes = list_tools(actor).filter(name=name, agent=values.get("agentId"))
+    if namesakes.exclude(id=draft.tool_id).exists():
+        errors["toolName"] = [NAME_TAKEN]
+    if customer_id := values.get("customerUID"):
+        others = list_agents(actor).filter(id__in=draft.agent_ids).exclude(customer_id=customer_id)
+        if other := others.first():
+            errors["customerUID"] = [
+                f"{other.name} belongs to another customer. Untick it, or change “Belongs to”"
+            ]
+    return errors
+
+
+def _place(path: str, steps: list[Step], asked: Sequence[tuple[Step, Input]]) -> tuple[Step, str]:
+    for step, each in asked:
+        if any(f"{path}.".startswith(f"{name}.") for name in (each.name, *each.covers)):
+            return step, each.name
+    return next(step for step in steps if step.name == "settings"), path
+
+
+def reword(text: str) -> str:
+    for pattern, plainer in _PLAINER.items():
+        if found := re.fullmatch(pattern, text):
+            return found.expand(plainer)
+    return text

@@ -1,0 +1,62 @@
+"""A renamed parameter takes its placeholders, its settings and its test value with it.
+
+Each autosave notes the rename. It is followed once the typing is over, and the name is valid.
+"""
+
+from django.http import QueryDict
+
+from oktivo.core.jsonvalue import JsonObject, json_text, parse_json
+from oktivo.core.placeholders import rename_placeholders
+from oktivo.core.schema import PARAMETER_NAME
+from oktivo.web.pages.wizard.parameters import TEMPLATES, parameters_of
+from tools_app.drafts import ToolDraft
+
+
+def note_renames(draft: ToolDraft, before: JsonObject, data: QueryDict) -> None:
+    """`before` is the draft's values before it took the parameters in `data`."""
+    if "parameterSchema" in draft.unread:
+        return
+    page, now = data.get("page", ""), parameters_of(draft.values)
+    # A page's last autosave can arrive after the reload that followed its earlier ones.
+    if not page or page != draft.renaming_page:
+        draft.renaming_page, draft.followed_renames = page, {}
+    if draft.edits_raw_schema:
+        renames = _chain(draft.renames, _find_rename(parameters_of(before), now))
+    else:
+        cells = (data.getlist(f"parameterSchema_{cell}") for cell in ("was", "name"))
+        rows = zip(*cells, strict=False)
+        renames = {draft.followed_renames.get(was, was): name.strip() for was, name in rows if was}
+    draft.renames = {old: new for old, new in renames.items() if old != new and new in now}
+
+
+def follow_renames(draft: ToolDraft) -> None:
+    new_names = draft.renames.values()
+    if "parameterSchema" in draft.unread or not all(map(PARAMETER_NAME.fullmatch, new_names)):
+        return
+    # A parameter that was added under the old name keeps that name's placeholders.
+    added = parameters_of(draft.values).keys() - new_names
+    renames = {old: new for old, new in draft.renames.items() if old not in added}
+    draft.renames, draft.followed_renames = {}, _chain(draft.followed_renames, renames)
+    if not renames:
+        return
+    for name in draft.fields.keys() & TEMPLATES:
+        draft.fields[name] = parse_json(rename_placeholders(json_text(draft.fields[name]), renames))
+    for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
+        draft.fields[name] = [renames.get(each, each) for each in draft.fields[name]]
+    draft.test_values |= {
+        f"argument.{new}": draft.test_values.pop(f"argument.{old}")
+        for old, new in renames.items()
+        if f"argument.{old}" in draft.test_values
+    }
+
+
+def _find_rename(before: JsonObject, now: JsonObject) -> dict[str, str]:
+    """JSON has no rows, so a rename is one name giving way to another with the same rules."""
+    gone, came = list(before.keys() - now.keys()), list(now.keys() - before.keys())
+    is_rename = len(gone) == len(came) == 1 and before[gone[0]] == now[came[0]]
+    return {gone[0]: came[0]} if is_rename else {}
+
+
+def _chain(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
+    fresh = {old: new for old, new in second.items() if old not in first.values()}
+    return fresh | {old: second.get(new, new) for old, new in first.items()}

@@ -1,0 +1,220 @@
+"""Drawing one step of the wizard from its draft."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from secrets import token_hex
+from urllib.parse import urlencode
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+from pydantic.alias_generators import to_snake
+
+from agents_app.models import Agent
+from agents_app.selectors import list_agent_names
+from oktivo.accounts.access import Actor
+from oktivo.core.checks import missing_variables
+from oktivo.core.errors import Invalid, Unavailable
+from oktivo.core.importers import CurlImport
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.origins import origin_of
+from oktivo.web.pages.agent_picker import agents_field
+from oktivo.web.pages.base import ActorRequest
+from oktivo.web.pages.forms import Form, errors_onto
+from oktivo.web.pages.tool_types import family_of
+from oktivo.web.pages.wizard.credentials import auth_form
+from oktivo.web.pages.wizard.preview import offer_variables, preview_draft
+from oktivo.web.pages.wizard.problems import Problem, check_draft
+from oktivo.web.pages.wizard.replies import offer_fields, present_result
+from oktivo.web.pages.wizard.steps import EFFECTS, Step, list_steps
+from oktivo.web.pages.wizard.test_form import TrialForm
+from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
+from tools_app.actions.tool_tests import verification_result
+from tools_app.drafts import ToolDraft, get_edited_tool, list_own_changes
+from tools_app.edit_check import check_edit
+from tools_app.models import Tool
+from tools_app.validation import ToolPlan
+from tools_app.versions import list_pinned_agents
+
+
+@dataclass(slots=True)
+class Visit:
+    """One request to one step."""
+
+    request: ActorRequest
+    draft: ToolDraft
+    step: Step
+    shows_problems: bool = False
+    # The pasted cURL command, or why it was refused.
+    pasted: CurlImport | Invalid | None = None
+    trial: TrialForm | None = None
+
+    @property
+    def actor(self) -> Actor:
+        return self.request.actor
+
+
+def step_url(draft: ToolDraft, step: str, **more: str) -> str:
+    query = {"id": draft.tool_id} if draft.tool_id else {}
+    query |= {"draft": draft.id, "step": step, **more}
+    verb = "edit" if draft.tool_id else "new"
+    return f"/tools/{verb}/{family_of(draft.fields['kind'])}?{urlencode(query)}"
+
+
+def exit_url(draft: ToolDraft) -> str:
+    return f"/agents/{draft.fields['agentId']}/tools" if draft.is_inline else "/tools"
+
+
+def list_chosen_agents(actor: Actor, draft: ToolDraft) -> list[Agent]:
+    """With only their names loaded."""
+    return list(_find_chosen(actor, draft))
+
+
+def _find_chosen(actor: Actor, draft: ToolDraft) -> QuerySet[Agent]:
+    ids = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids
+    return list_agent_names(actor).filter(id__in=ids)
+
+
+def show_preview(visit: Visit) -> HttpResponse:
+    return render(visit.request, "wizard/autosaved.html", _describe_draft(visit))
+
+
+def show_step(visit: Visit) -> HttpResponse:
+    actor, draft, step = visit.actor, visit.draft, visit.step
+    steps, stored = list_steps(draft), get_edited_tool(actor, draft)
+    plan, problems = check_draft(actor, draft)
+    place = steps.index(step)
+    unsettled = {problem.step for problem in problems}
+    # A shared tool may have a thousand, and only its last step shows them.
+    chosen = list_chosen_agents(actor, draft) if draft.is_inline or step.name == "verify" else []
+    context = {
+        **_describe_draft(visit),
+        **_build_forms(visit, [problem for problem in problems if problem.step == step]),
+        "steps": [
+            (each, each.name in draft.finished_steps and each not in unsettled) for each in steps
+        ],
+        "previous": steps[place - 1] if place else None,
+        "template": f"wizard/steps/{step.name}.html",
+        "url": step_url(draft, step.name),
+        "exit_url": exit_url(draft),
+        "page_id": token_hex(8),
+        "family": family_of(draft.fields["kind"]),
+        "stored": stored,
+        "chosen_agents": chosen,
+        "overtaken": stored and _describe_overtaking(draft, stored),
+        "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
+    }
+    if step.name == "agents":
+        field = agents_field(actor, "Agents", also=draft.agent_ids)
+        boxes = field.widget.render(
+            "agents", draft.agent_ids, {"role": "group", "aria-label": "Agents"}
+        )
+        context |= {"agents": field.choices, "boxes": boxes}
+    if step.name == "verify":
+        context["problems"] = [problem for problem in problems if problem.step != step]
+        if plan:
+            context |= _describe_verification(visit, plan, stored, chosen)
+    part = "#wizard" if visit.request.htmx else ""
+    return render(visit.request, f"wizard/wizard.html{part}", context)
+
+
+def _describe_draft(visit: Visit) -> JsonObject:
+    actor, draft, step = visit.actor, visit.draft, visit.step
+    return {
+        "draft": draft,
+        "values": draft.values,
+        "step": step,
+        "preview": preview_draft(actor, draft),
+        **(offer_variables(actor, draft) if step.name in ("endpoint", "body") else {}),
+    }
+
+
+def _build_forms(visit: Visit, problems: Sequence[Problem]) -> JsonObject:
+    draft, values = visit.draft, visit.draft.values
+    blank = ToolDraft({"kind": values["kind"]}).values
+    form, auth, sections = Form(), auth_form(draft), []
+    for section in visit.step.ask(visit.actor, draft):
+        is_filled = False
+        for each in section.inputs:
+            form.fields[each.name] = each.field
+            form.initial[each.name] = draft.unread.get(each.name, each.show(values))
+            is_filled |= each.name != "strict" and form.initial[each.name] != each.show(blank)
+        fields = [form[each.name] for each in section.inputs]
+        sections.append({"section": section, "fields": fields, "is_open": is_filled})
+    # The forms are drawn from the draft, so they are never bound and cleaned.
+    form.cleaned_data, auth.cleaned_data = {}, {}
+    for problem in problems if visit.shows_problems or visit.step.name == "verify" else ():
+        if problem.name in form.fields:
+            form.add_error(problem.name, problem.text)
+            continue
+        with errors_onto(form, auth):
+            raise Invalid.about(problem.name, problem.text)
+    return {"form": form, "auth": auth, "sections": sections}
+
+
+def _describe_overtaking(draft: ToolDraft, stored: Tool) -> JsonObject | None:
+    """What others have saved since the draft was opened."""
+    revisions = list(stored.revisions.filter(number__gt=draft.revision).order_by("number"))
+    if not revisions:
+        return None
+    changed = list(dict.fromkeys(name for revision in revisions for name in revision.changed))
+    own = list_own_changes(draft)
+    return {
+        "latest": revisions[-1],
+        "changed": [_in_words(name) for name in changed],
+        "clashes": [_in_words(name) for name in changed if name in own],
+    }
+
+
+def _in_words(field: str) -> str:
+    return "the " + to_snake(field).removeprefix("tool_").replace("_", " ")
+
+
+def _list_withholding(actor: Actor, draft: ToolDraft, name: str) -> list[Agent]:
+    """Those that get the tool with this save, but are offered only some others."""
+    joining = _find_chosen(actor, draft).exclude(id__in=draft.opened_agent_ids)
+    return [
+        agent
+        for agent in joining.only("name", "fields")
+        if (offered := agent.spec.available_tools) is not None and name not in offered
+    ]
+
+
+def _describe_verification(
+    visit: Visit, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
+) -> JsonObject:
+    actor, draft, spec = visit.actor, visit.draft, plan.spec
+    is_passed = has_passed(actor, draft, plan)
+    needed = missing_variables(spec, ())
+    context: JsonObject = {
+        "spec": spec,
+        "effect": EFFECTS[spec.effect][0],
+        "trial": visit.trial or TrialForm(spec, draft.test_values, agents),
+        "is_passed": is_passed,
+        "awaits_test": needs_test(plan, stored) and not is_passed,
+        "withholding": _list_withholding(actor, draft, stored.name if stored else spec.tool_name),
+        "lacking": [
+            (agent, names)
+            for agent in (_find_chosen(actor, draft).only("name", "fields") if needed else ())
+            if (names := [name for name in needed if name not in agent.fields["variables"]])
+        ],
+    }
+    if stored:
+        context["report"] = check_edit(actor, stored, plan)
+        context["pinned"] = list_pinned_agents(actor, stored)
+        # A version sends only to its own origin, so a credential for another never reaches it.
+        urls = (stored.spec.base_url, plan.spec.base_url)
+        context["moves_origin"] = len({url and origin_of(url) for url in urls}) > 1
+        is_taking_over = stored.is_saved_by_member != bool(actor.customer_id)
+        context["changes_secret"] = (
+            stored.signed_with and is_taking_over and list_own_changes(draft)
+        )
+    if job := find_test(actor, draft):
+        context |= {"is_running": not job.finished, "is_stale": is_test_stale(draft, plan)}
+        if job.finished and not context["is_stale"]:
+            try:
+                result = verification_result(job)
+                context |= {"result": present_result(result), **offer_fields(spec, result)}
+            except Unavailable as refusal:
+                context["test_problem"] = refusal.message
+    return context

@@ -1,0 +1,87 @@
+"""A test's result as a page shows it, with the reply's fields there to be picked."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from oktivo.core.expressions import Picker
+from oktivo.core.importers.names import Names, snake_case
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text
+from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_result, is_cut
+from oktivo.web.pages.wizard.preview import show_request
+from tools_app.drafts import ToolDraft
+
+_MOST_FIELDS = 200
+_ADVICE = {
+    "invalid_arguments": "Nothing was sent. Change the test values, or the parameters' types.",
+    "timeout": "The endpoint was too slow. Check the URL, or allow more time in the settings.",
+    "connection_failed": "The endpoint couldn't be reached. Check the URL.",
+    "missing_value": "Nothing was sent. Enter that value above, and test again.",
+    "integration_unavailable": "A credential is missing or was refused. Check it under Auth.",
+    "invalid_json_response": "A webhook must answer with JSON.",
+    "invalid_function_response": "A function must answer with its tool_call_id and a result.",
+    401: "The endpoint didn't accept the credential. Check it under Auth.",
+    403: "The credential isn't allowed to do this. Check it under Auth.",
+    404: "The endpoint found nothing there. Check the URL and the test values.",
+    405: "The endpoint doesn't take this method. Check it under Endpoint.",
+}
+
+
+def present_result(result: JsonObject) -> JsonObject:
+    status = (result["response"] or {}).get("status")
+    advice = _ADVICE.get(result["error"]) or _ADVICE.get(status or 0, "")
+    if result["outcome"] == "unknown":
+        advice = "It was sent, and may have happened. Check the other system before you test again."
+    request = result["request"] and show_request(**result["request"])
+    return {**result, "request": request, "status": status, "advice": advice}
+
+
+def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
+    """The reply's fields, and what the model would get with the ones that are picked now."""
+    if not result["success"] or not result["response"]:
+        return {"for_model": result["result"]}
+    reply = result["response"]["body"]
+    if isinstance(reply, dict) and is_cut(reply):
+        # Paths lead into the reply as it arrives, and not as the log wraps a long one.
+        reply = reply["result"]
+    if spec.kind == "function" and isinstance(reply, dict):
+        reply = reply.get("result")
+    picked = set(spec.response_fields.values())
+    fields = [
+        {"path": path, "value": as_text(value)[:120], "is_picked": path in picked}
+        for path, value in islice(_walk(reply, ""), _MOST_FIELDS)
+    ]
+    for_model = {name: Picker(path).pick(reply) for name, path in spec.response_fields.items()}
+    whole = reply if fields else result["result"]
+    return {"fields": fields, "for_model": cut_result(for_model or whole)}
+
+
+def toggle_field(draft: ToolDraft, path: str) -> None:
+    fields = draft.values["responseFields"]
+    kept = {name: each for name, each in fields.items() if each != path}
+    if kept == fields:
+        words = re.findall(r'"[^"]*"|\w+', path)
+        name = snake_case(words[-1] if words else "", "value")
+        if name in fields:
+            name = Names(fields).claim(snake_case(" ".join(words[-2:]), "value"))
+        kept[name] = path
+    required = [name for name in draft.values["requiredFields"] if name in kept]
+    draft.fields |= {"responseFields": kept, "requiredFields": required}
+
+
+def _walk(value: Json, path: str) -> Iterator[tuple[str, Json]]:
+    """Each value with its JMESPath. A list of objects is shown by its first."""
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            step = key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else json_text(key)
+            yield from _walk(item, f"{path}.{step}" if path else step)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        if path:
+            yield path, f"List of {len(value):,}"
+        yield from _walk(value[0], f"{path}[*]")
+    elif path:
+        with suppress(ValueError):
+            Picker(path)
+            yield path, value

@@ -1,0 +1,156 @@
+"""A test's form, made from a tool's parameters and the server values that its request uses."""
+
+from collections.abc import Mapping, Sequence
+
+from django import forms
+from django.db.models import prefetch_related_objects
+from django.http import QueryDict
+
+from agents_app.models import Agent
+from oktivo.core.checks import placeholders_of
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json, put_at
+from oktivo.core.schema import types_of
+from oktivo.core.spec import ToolSpec
+from oktivo.web.pages.forms import Form, SecretField
+from tools_app.runtime.tool_test import Trial
+
+_PREFIX = "test"
+
+_IN_A_TRIAL = {"argument": "arguments", "variable": "variables", "user": "user", "saved": "saved"}
+_SECRET = "user.auth_token"
+_HINTS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "ana@example.com"}
+
+
+class TrialForm(Form):
+    prefix = _PREFIX
+
+    def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
+        # An agent that is no longer on offer must not be tested as.
+        ids = [agent.id for agent in agents]
+        # A test really sends, so which customer it is for is never guessed.
+        spans_customers = len({agent.customer_id for agent in agents}) > 1
+        usual = "" if spans_customers else next(iter(ids), "")
+        agent_id = entered.get("agent") if entered.get("agent") in ids else usual
+        self.entered = {**_list_examples(spec), **entered, "agent": agent_id or ""}
+        shown = {self.add_prefix(k): v for k, v in self.entered.items() if k != _SECRET}
+        super().__init__(shown, use_required_attribute=False)
+        self.spec = spec
+        required = spec.parameter_schema.get("required", ())
+        for name, rules in spec.parameters.items():
+            self.fields[f"argument.{name}"] = _ask_argument(name, rules, name in required)
+        for each in placeholders_of(spec):
+            if each.source == "user" and each.path[0] == "creds":
+                self.fields["user.id"] = _ask_server_value("user.id", "user")
+            elif each.name == _SECRET:
+                self.fields[_SECRET] = SecretField(label=_SECRET, is_set=bool(entered.get(_SECRET)))
+            elif each.source in ("variable", "user", "saved"):
+                key = ".".join((each.source, *each.path))
+                self.fields[key] = _ask_server_value(each.name, each.source)
+        if agents[1:]:
+            choices = [(agent.id, agent.name) for agent in agents]
+            if spans_customers:
+                prefetch_related_objects(agents, "customer")
+                ordered = sorted(agents, key=lambda agent: (agent.customer.name, agent.name))
+                named = [(agent.id, f"{agent.name} · {agent.customer.name}") for agent in ordered]
+                choices = [("", "Choose an agent"), *named]
+            self.fields["agent"] = forms.ChoiceField(
+                label="Test as", choices=choices, required=False
+            )
+
+    def to_trial(self) -> Trial | None:
+        """None when a value can't be read, and then the form says why."""
+        trial: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
+        required = self.spec.parameter_schema.get("required", ())
+        if "agent" in self.fields and not trial["agentId"]:
+            self.add_error("agent", "Choose the agent to test as")
+        for key in [key for key in self.fields if key != "agent"]:
+            source, *path = key.split(".")
+            value: Json = self.entered.get(key) or None
+            try:
+                if source == "argument":
+                    value = read_argument(self.spec.parameters[path[0]], value or "")
+                    if value is None and path[0] in required:
+                        raise Invalid("Enter a value to test with")
+            except Invalid as refusal:
+                self.add_error(key, refusal.message)
+            if value is not None:
+                put_at(trial, (_IN_A_TRIAL[source], *path), value)
+        return None if self.errors else Trial.parse(trial)
+
+
+def require_warning(spec: ToolSpec, data: QueryDict) -> None:
+    """A page that was drawn while the tool only read has a button that doesn't ask first."""
+    if data.get("do") == "test:unwarned" and spec.may_change_things:
+        raise Invalid("Nothing was sent: this tool now changes something. Test again to go ahead")
+
+
+def read_test_values(data: QueryDict) -> dict[str, str]:
+    return {
+        name.removeprefix(f"{_PREFIX}-"): value.replace("\r\n", "\n")
+        for name, value in data.dict().items()
+        if name.startswith(f"{_PREFIX}-") and isinstance(value, str)
+        if value or name != f"{_PREFIX}-{_SECRET}"
+    }
+
+
+def read_argument(rules: Json, entered: str) -> Json:
+    """None for an empty input. What doesn't fit its type is left for the call to refuse."""
+    if not entered.strip():
+        return None
+    kind = _type_of(rules)
+    allowed = rules.get("enum", ()) if isinstance(rules, dict) else ()
+    if listed := [value for value in allowed if as_text(value) == entered]:
+        return listed[0]
+    # With no type in sight, the call's own check turns text into a declared number or boolean.
+    if kind == "string" or not (kind or entered.lstrip().startswith(("[", "{"))):
+        return entered
+    if kind == "array" and not entered.lstrip().startswith("["):
+        items = (read_argument(rules.get("items"), item.strip()) for item in entered.split(","))
+        return [item for item in items if item is not None]
+    try:
+        return parse_json(entered)
+    except Invalid:
+        if kind in ("array", "object"):
+            raise
+        return entered
+
+
+def _list_examples(spec: ToolSpec) -> dict[str, str]:
+    """For each required parameter whose schema has an example or a default."""
+    examples = {}
+    for name in spec.parameter_schema.get("required", ()):
+        rules = spec.parameters.get(name, {})
+        offered = [*rules.get("examples", ()), rules.get("default")]
+        if offered[0] is not None:
+            examples[f"argument.{name}"] = as_text(offered[0])
+    return examples
+
+
+def _type_of(rules: Json) -> str:
+    types = types_of(rules) if isinstance(rules, dict) else []
+    return next((each for each in types if each != "null"), "")
+
+
+def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Field:
+    kind = _type_of(rules)
+    hint = {"array": "one, two", "object": "{}"}.get(kind) or _HINTS.get(rules.get("format", ""))
+    widget: forms.Widget = forms.TextInput({"placeholder": hint or False})
+    if allowed := rules.get("enum") or ([True, False] if kind == "boolean" else []):
+        texts = [as_text(value) for value in allowed if value is not None]
+        widget = forms.Select(choices=[("", "Choose…"), *zip(texts, texts, strict=True)])
+    elif kind == "object" or (kind == "array" and _type_of(rules.get("items")) == "object"):
+        example = "{}" if kind == "object" else "[{}]"
+        widget = forms.Textarea({"rows": 3, "class": "mono", "placeholder": example})
+    label = name if is_required else f"{name} (optional)"
+    help_text = rules.get("description", "")
+    return forms.Field(label=label, help_text=help_text, widget=widget, required=False)
+
+
+def _ask_server_value(name: str, source: str) -> forms.Field:
+    help_text = {
+        "variable": "A variable. Leave it empty to use the agent's own.",
+        "user": "On a real call, this comes from the caller.",
+        "saved": "On a real call, an earlier tool saved this.",
+    }[source]
+    return forms.Field(label=name, help_text=help_text, required=False)

@@ -1,0 +1,148 @@
+"""The wizard's two doors. Whatever is posted goes into the draft before anything is checked."""
+
+from django.http import HttpResponse
+
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Feature, Scope
+from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.importers import CurlImport, import_curl
+from oktivo.core.spec import method_of
+from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
+from oktivo.web.pages.tool_types import FAMILIES, edit_url, family_of
+from oktivo.web.pages.wizard.buttons import press
+from oktivo.web.pages.wizard.credentials import take_auth
+from oktivo.web.pages.wizard.inputs import take_inputs
+from oktivo.web.pages.wizard.renames import follow_renames, note_renames
+from oktivo.web.pages.wizard.render import Visit, show_preview, show_step, step_url
+from oktivo.web.pages.wizard.steps import Step, list_steps
+from oktivo.web.pages.wizard.test_form import read_test_values
+from tools_app.actions.drafts import find_test
+from tools_app.drafts import ToolDraft, change_draft, draft_from, get_draft, keep_draft
+from tools_app.selectors import can_change, get_tool, require_tools
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
+def add_tool(request: ActorRequest, family: str) -> HttpResponse:
+    if "draft" in request.GET:
+        return _resume(request)
+    draft = ToolDraft({"kind": FAMILIES[family][0], "strict": True})
+    if agent_id := request.GET.get("agent"):
+        agent = get_agent(request.actor, agent_id)
+        require_tools(agent)
+        if request.GET.get("inline"):
+            draft.fields["agentId"] = agent.id
+        else:
+            draft.agent_ids = [agent.id]
+    keep_draft(request.actor, draft)
+    return go(request, step_url(draft, "basics"))
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
+def edit_tool(request: ActorRequest, family: str) -> HttpResponse:
+    tool = get_tool(request.actor, request.GET.get("id", ""))
+    if not can_change(request.actor, tool):
+        return go(request, f"/tools/{tool.id}/test")
+    if "draft" in request.GET:
+        return _resume(request)
+    if family != family_of(tool.kind):
+        return go(request, edit_url(tool))
+    draft = draft_from(request.actor, tool)
+    draft.finished_steps = [step.name for step in list_steps(draft)[:-1]]
+    keep_draft(request.actor, draft)
+    return go(request, step_url(draft, "basics"))
+
+
+def _resume(request: ActorRequest) -> HttpResponse:
+    try:
+        draft = get_draft(request.actor, request.GET["draft"])
+    except NotFound:
+        toast(request, "That draft is gone: it was saved, discarded or left for a day", "info")
+        return go(request, "/tools")
+    if "poll" in request.GET and (job := find_test(request.actor, draft)) and not job.finished:
+        return HttpResponse(status=204)
+    step = _find_step(draft, request.GET.get("step", ""))
+    visit = Visit(request, draft, step, shows_problems="problems" in request.GET)
+    if request.method == "POST":
+        return _autosave(visit) if "autosave" in request.POST else _submit(visit)
+    # An autosave may have left a credential where it was typed, or a rename to follow.
+    if draft.hide_credentials() or draft.renames:
+        with change_draft(request.actor, draft.id) as visit.draft:
+            _settle(visit)
+    return show_step(visit)
+
+
+def _autosave(visit: Visit) -> HttpResponse:
+    with change_draft(visit.actor, visit.draft.id) as visit.draft:
+        if visit.request.POST.get("page") in visit.draft.submitted_pages:
+            return HttpResponse(status=204)
+        _take(visit)
+    return show_preview(visit)
+
+
+def _submit(visit: Visit) -> HttpResponse:
+    request = visit.request
+    name, _, argument = request.POST.get("do", "").partition(":")
+    if name == "import" or (name == "next" and request.POST.get("curl", "").strip()):
+        # Before the lock: on SQLite, live calls' logs would wait for a long paste.
+        name, visit.pasted = "import", _read_curl(request.POST.get("curl", ""))
+    with change_draft(visit.actor, visit.draft.id) as visit.draft:
+        draft = visit.draft
+        draft.submitted_pages = [*draft.submitted_pages[-9:], request.POST.get("page", "")]
+        _take(visit)
+        _settle(visit)
+        destination = press(visit, name, argument)
+    return go(request, destination) if destination else show_step(visit)
+
+
+def _find_step(draft: ToolDraft, name: str) -> Step:
+    steps = list_steps(draft)
+    return next((step for step in steps if step.name == name), steps[0])
+
+
+def _take(visit: Visit) -> None:
+    draft, data = visit.draft, visit.request.POST
+
+    def is_edited(name: str) -> bool:
+        """The rest of the page may be older than what another tab has put in the draft."""
+        return "edited" not in data or name in data.get("edited", "").split()
+
+    if visit.step.name == "body" and is_edited("parameterSchema"):
+        draft.edits_raw_schema = "parameterSchema" in data
+    inputs = visit.step.list_inputs(visit.actor, draft)
+    inputs = [each for each in inputs if is_edited(each.name)]
+    before, taken = draft.values, {each.name for each in inputs}
+    take_inputs(draft, inputs, data)
+    if "effect" in taken and data.get("effect") == draft.fields.get("effect", ""):
+        draft.effect_method = method_of(draft.values) if "method" in draft.fields else ""
+    if "parameterSchema" in taken:
+        note_renames(draft, before, data)
+    if visit.step.name == "endpoint":
+        # Once seen, it no longer follows the effect.
+        draft.fields["method"] = draft.values["method"]
+    if visit.step.name == "agents" and is_edited("agents"):
+        ticked = [each for each in data.getlist("agents") if "\0" not in each]
+        if draft.agent_ids and not ticked:
+            # Choosing none takes a warning, which only this step's own button gives.
+            draft.finished_steps = [name for name in draft.finished_steps if name != "agents"]
+        draft.agent_ids = ticked
+    if is_edited("auth"):
+        take_auth(draft, data)
+    draft.test_values |= read_test_values(data)
+
+
+def _settle(visit: Visit) -> None:
+    """What an autosave leaves undone, since half a key or half a name must not be acted on."""
+    follow_renames(visit.draft)
+    had_connection = visit.draft.fields.get("connectionId")
+    if moved := visit.draft.hide_credentials():
+        toast(visit.request, f"Moved to Auth, where it is encrypted: {', '.join(moved)}", "info")
+        if had_connection:
+            advice = "To use both, add the value to the connection as a named secret"
+            toast(visit.request, f"The saved connection is no longer used. {advice}", "warning")
+
+
+def _read_curl(command: str) -> CurlImport | Invalid:
+    try:
+        return import_curl(command)
+    except Invalid as refusal:
+        return refusal

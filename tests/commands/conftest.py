@@ -1,9 +1,0 @@
-import pytest
-
-from tests.commands.install import Install
-
-
-@pytest.fixture
-def install(tmp_path):
-    with Install(tmp_path) as made:
-        yield made

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.ops.install import Install
+
+
+@pytest.fixture
+def install(tmp_path):
+    with Install(tmp_path) as made:
+        yield made

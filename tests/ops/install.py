@@ -1,0 +1,73 @@
+"""An installation of a test's own: its data directory, and every other setting at its default."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from tests.ops.forks import FORKS, finish, start_command
+from tests.support.servers import ROOT, shared_database_url, wait_for
+
+
+@dataclass
+class Serving:
+    process: FORKS.Process
+    path: Path
+
+    @property
+    def output(self):
+        return self.path.read_text()
+
+    @property
+    def url(self):
+        return self.read(r"Oktivo is ready at (\S+)\s")
+
+    def read(self, pattern):
+        """The pattern's group, once it has been printed."""
+
+        def search():
+            assert self.process.is_alive(), self.output
+            return re.search(pattern, self.output, re.MULTILINE)
+
+        return wait_for(search, seconds=120)[1]
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process.is_alive():
+            os.kill(self.process.pid, how)
+        return finish(self.process)
+
+
+class Install(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.data = folder, folder / "data"
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("OKTIVO_")}
+        self.env = {**inherited, "OKTIVO_DATA_DIR": str(self.data), "PYTHONPATH": str(ROOT)}
+        self._starts = count()
+
+    def join_tests(self, **env):
+        """Gives it the database, keys and settings of the tests' shared server, but for `env`."""
+        self.env = {**os.environ, "OKTIVO_DATABASE_URL": shared_database_url(), **env}
+        return self
+
+    def run(self, *arguments):
+        paths = self._new_output(), self._new_output()
+        code = finish(start_command(arguments, self.env, *paths))
+        return subprocess.CompletedProcess(arguments, code, *(path.read_text() for path in paths))
+
+    def start(self, *arguments):
+        """A command that runs until it is stopped, or this installation is closed."""
+        path = self._new_output()
+        running = Serving(start_command(arguments, self.env, path, path), path)
+        self.callback(running.stop)
+        return running
+
+    def serve(self, *arguments):
+        return self.start("serve", "--port", "0", *arguments)
+
+    def _new_output(self):
+        return self.folder / f"output-{next(self._starts)}"

@@ -1,0 +1,87 @@
+"""What is at a limit goes through, and what is past it is refused with the reason.
+
+A body's size and depth, a document's size and a reply's size are tested beside their routes.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import pytest
+
+from tests.support.endpoint import Answer
+from tests.support.tenants import data, schema
+
+
+def refusal(response):
+    return response.status_code, response.json()["message"]
+
+
+def test_a_513th_tool_is_refused_whichever_way_it_comes(api, agent, endpoint):
+    details = [{"name": f"tool_{number}"} for number in range(512)]
+    data(api.patch(f"/agents/{agent}", json={"availableToolDetails": details}))
+    shared = api.add_tool(endpoint.url)["toolId"]
+    inline = {"toolName": "more", "toolDescription": "x", "mock": True, "agentId": agent}
+    attempts = [
+        api.post("/dynamic-tools", json=inline),
+        api.post(f"/agents/{agent}/linked-tools", json={"toolId": shared}),
+        api.put(f"/shared-tools/{shared}/assignments", json={"agentIds": [agent]}),
+        api.patch(f"/agents/{agent}", json={"linkedToolIds": [shared]}),
+    ]
+    full = (400, "Front desk has 512 tools, the most that an agent can")
+    assert [refusal(attempt) for attempt in attempts] == [full] * 4
+    assert len(data(api.get(f"/agents/{agent}/tools"))) == 512
+
+
+def as_openai(calls):
+    return {"format": "openai", "calls": calls}
+
+
+def as_vapi(calls):
+    return {"message": {"type": "tool-calls", "toolCallList": calls}}
+
+
+@pytest.mark.parametrize(("door", "wrap"), [("tool-calls", as_openai), ("vapi", as_vapi)])
+def test_a_batch_of_129_is_refused_whole(api, agent, endpoint, door, wrap):
+    api.add_tool(endpoint.url, agent, method="GET")
+    function = {"name": "book", "arguments": "{}"}
+    calls = [{"id": f"call_{n}", "type": "function", "function": function} for n in range(129)]
+
+    status, message = refusal(api.post(f"/agents/{agent}/{door}", json=wrap(calls)))
+    assert (status, "128" in message, endpoint.requests) == (400, True, [])
+    assert api.post(f"/agents/{agent}/{door}", json=wrap(calls[:128])).status_code == 200
+    assert len(endpoint.requests) == 128
+
+
+def test_a_logged_body_is_cut_at_64_kb_and_marked_but_sent_whole(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, parameterSchema=schema(note="string"))
+    logged = api.log(api.invoke(agent, {"note": "é" * 50_000}))["request"]["body"]
+    kept, _, mark = logged.partition("…")
+    assert 63_990 < len(kept.encode()) <= 64_000
+    assert mark == " [truncated: 36011 more bytes]"
+    assert endpoint.requests[0].json() == {"note": "é" * 50_000}
+
+
+def test_the_2001st_call_in_flight_is_refused_until_one_ends(api, agent, endpoint):
+    """They all wait for one token, so that two thousand calls need few connections."""
+    released = threading.Event()
+    endpoint.handler = lambda _: Answer(status=400 if released.wait(60) else 500)
+    auth = {"type": "oauth2", "tokenUrl": endpoint.url, "clientId": "id", "clientSecret": "secret"}
+    api.add_tool(endpoint.url, agent, method="GET", auth=auth, timeoutMs=30_000)
+    api.add_tool("", agent, toolName="probe", mock=True, effect="read")
+    calls = [{"type": "tool_use", "id": f"c{n}", "name": "book", "input": {}} for n in range(125)]
+    batch = {"format": "anthropic", "calls": calls}
+
+    def probe():
+        return api.post(f"/agents/{agent}/invoke", json={"toolName": "probe"})
+
+    with ThreadPoolExecutor(17) as pool:
+        path = f"/agents/{agent}/tool-calls"
+        waiting = [pool.submit(api.post, path, json=batch) for _ in range(17)]
+        try:
+            next(as_completed(waiting))  # The one that found no room.
+            refused = probe()
+        finally:
+            released.set()
+    assert refusal(refused) == (503, "This server has 2000 calls in flight, its limit")
+    assert sum(each.result().text.count("in flight, its limit") for each in waiting) == 125
+    assert probe().json()["success"]

@@ -1,0 +1,604 @@
+"""What people and agents do. To add a step, write a function under `@step`.
+
+A step picks with `agency.pick`, tells what it does with `agency.say`, acts through a person's `api`
+or `site`, and updates the model. Those clients check every answer. A step that may reach the
+endpoint calls `agency.take_request`: after any other, a request fails the run.
+"""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from oktivo.web.api import urls
+from tests.support.tenants import data, schema
+from tests.system.stateful.agency import CARD, OUTSIDE
+from tests.system.stateful.model import (
+    LONG_WINDOW,
+    NO_FORBIDDEN_WRITE,
+    NO_TRESPASS,
+    SECONDS_TO_ASK_THE_CALLER,
+    SHORT_WINDOW,
+    Ask,
+    Design,
+    Write,
+    require,
+)
+from tests.tools_app.history.steps import bearer
+from tests.tools_app.history.test_migration import migrate as run_migration
+from tests.tools_app.runtime.writes import age
+from tests.web.gateway.callers import HANDSHAKE, call_through
+from tests.web.pages.test_tenancy import FILTERS, PAGES, list_views
+
+# Few of each, so that they meet.
+NAMES = ("book", "cancel", "refund", "add_note", "move", "order", "pay", "remind")
+CONVERSATIONS = ("call-1", "call-1", "call-1", "call-2", None)
+# None hangs up.
+STATUSES = (200, 200, 200, 200, 200, 200, 409, 500, 501, 503, 524, None)
+DOORS = ("api", "api", "api", "openai", "anthropic", "gemini", "vapi", "retell", HANDSHAKE)
+ADDRESSES = [
+    *(("site", page.address) for page in PAGES if page.method == "GET"),
+    *(("site", address) for address in FILTERS),
+    *(
+        ("api", path)
+        for path, view in list_views(urls.urlpatterns)
+        if hasattr(getattr(view, "view_class", None), "get") and not path.startswith("/internal")
+    ),
+    ("api", "/signing-secret?customerUID={customer_id}"),
+    ("api", "/dynamic-tool-logs?customerUID={customer_id}"),
+]
+LISTS = {
+    "site": ("/", "/tools", "/tools/deleted", "/logs/attention", "/logs/audit", "/logs/export"),
+    "api": ("/shared-tools?includeInactive=true", "/dynamic-tools", "/dynamic-tool-logs"),
+}
+
+
+class Step(NamedTuple):
+    take: object
+    weight: float
+    is_possible: object
+
+
+class Call(NamedTuple):
+    ask: Ask
+    call_id: str
+    # Whether a write was sent or held under that id.
+    is_claimed: bool
+
+
+STEPS = []
+
+
+def step(weight, when=lambda agency: True):
+    def register(take):
+        STEPS.append(Step(take, weight, when))
+        return take
+
+    return register
+
+
+def has_tools(agency):
+    return agency.tools
+
+
+def shared_tools(agency):
+    return [tool for tool in agency.tools if tool.is_shared]
+
+
+def questioned_writes(agency):
+    return [write for write in agency.ledger.writes[-6:] if write.questioned_at]
+
+
+def writes_in(state):
+    return lambda agency: [write for write in agency.ledger.writes if write.state == state]
+
+
+# Tools
+
+
+@step(1)
+def connect(agency):
+    customer, token = agency.pick([None, *agency.customers]), agency.new_secret()
+    person = agency.someone(customer)
+    agency.say(person, "saves a connection")
+    fields = {"name": agency.new_mark(), "origins": [agency.endpoint.url], "auth": bearer(token)}
+    response = person.api.post("/connections", json={**fields, "customerUID": customer})
+    if response.is_success and person.customer != OUTSIDE:
+        shown = data(response)
+        agency.went_through(response, person.acts_for(shown["customerUID"]))
+        agency.connections.append((shown["connectionId"], shown["customerUID"], token))
+        if shown["customerUID"]:
+            agency.audience[fields["name"]].add(shown["customerUID"])
+
+
+@step(5)
+def save(agency):
+    """A new tool: one agent's, or shared and then linked."""
+    agent, place = agency.pick(agency.agents), agency.pick(["inline", "customer", "organization"])
+    customer = None if place == "organization" else agent.customer
+    person, design = agency.someone(customer), _new_design(agency)
+    if person.customer == OUTSIDE and not customer:
+        return  # That would be a tool of their own organization.
+    fields, may_use = _fields(agency, design, agency.pick(NAMES)), True
+    if agency.connections and agency.chance(0.2):
+        fields["connectionId"], owner, token = agency.pick(agency.connections)
+        may_use = person.acts_for(owner) and owner in (None, customer or person.customer)
+    else:
+        fields["auth"] = bearer(token := agency.new_secret())
+    design.tokens.add(token)
+    where = {"agentId": agent.id} if place == "inline" else {"customerUID": customer}
+    agency.say(person, f"saves {fields['toolName']} for {agent.label} ({place}): {design}")
+    route = "/dynamic-tools" if place == "inline" else "/shared-tools"
+    response = person.api.post(route, json=fields | where)
+    if agency.went_through(response, may_use and person.acts_for(customer or person.customer)):
+        tool = agency.add_tool(data(response), person)
+        if tool.is_shared:
+            _link(agency, person, tool, agent)
+
+
+@step(1.5)
+def save_for_two_agents(agency):
+    """Equal inline tools, which the migration merges."""
+    design, name, token = _new_design(agency), agency.pick(NAMES), agency.new_secret()
+    design.tokens.add(token)
+    for agent in agency.random.sample(agency.agents, 2):
+        agency.say(agency.admin, f"saves {name} for {agent.label} (inline): {design}")
+        fields = _fields(agency, design, name) | {"agentId": agent.id, "auth": bearer(token)}
+        response = agency.admin.api.post("/dynamic-tools", json=fields)
+        if agency.went_through(response, True):
+            agency.add_tool(data(response), agency.admin)
+
+
+@step(2, has_tools)
+def rename(agency):
+    _edit(agency, agency.pick(agency.tools), toolName=agency.pick(NAMES))
+
+
+@step(2, has_tools)
+def edit(agency):
+    tool = agency.pick(agency.tools)
+    _edit(agency, tool, path=f"/{tool.design.mark}/{agency.pick('abc')}")
+
+
+@step(1, has_tools)
+def open_the_wizard(agency):
+    tool = agency.pick(agency.tools)
+    person = agency.pick(each for each in agency.people if each.site and each.can_write)
+    agency.say(person, f"opens {tool.label} in the wizard")
+    family = "webhook" if tool.design.kind == "webhook" else "client"
+    opened = person.site.get(f"/tools/edit/{family}?id={tool.id}")
+    draft = opened.headers.get("location", "")
+    if agency.went_through(opened, person.sees(tool)) and "draft=" in draft:
+        require(person.acts_for(tool.customer), NO_TRESPASS, "it gave them a draft")
+        for name in ("endpoint", "settings", "agents", "verify"):
+            person.site.get(draft.removesuffix("basics") + name)
+
+
+@step(1, has_tools)
+def duplicate(agency):
+    tool = agency.pick(agency.tools)
+    person = agency.pick(each for each in agency.people if each.site)
+    agency.say(person, f"duplicates {tool.label}")
+    response = person.site.post(f"/tools/{tool.id}/duplicate")
+    if agency.went_through(response, person.can_write and person.sees(tool)):
+        copy_id = response.headers["location"].partition("id=")[2]
+        shown = data(agency.admin.api.get(tool.route.replace(tool.id, copy_id)))
+        has_credential = shown["connectionId"] or shown["auth"]["type"] != "none"
+        require(person.acts_for(tool.customer) or not has_credential, NO_TRESPASS, "it has a key")
+        agency.add_tool(shown, person)
+
+
+@step(1, has_tools)
+def replace_secret(agency):
+    tool, token = agency.pick(agency.tools), agency.new_secret()
+    if _edit(agency, tool, auth=bearer(token)):
+        tool.design.tokens.add(token)
+
+
+@step(1, has_tools)
+def type_a_key_into_a_header(agency):
+    tool, value = agency.pick(agency.tools), f"sk_live_{agency.new_mark()}"
+    agency.secrets.add(value)
+    _edit(agency, tool, headers=[{"key": agency.pick(["X-Clinic-Key", "X-Key"]), "value": value}])
+
+
+@step(1, lambda agency: [tool for tool in agency.tools if not tool.customer])
+def open_or_close(agency):
+    tool = agency.pick(tool for tool in agency.tools if not tool.customer)
+    if _edit(agency, tool, openToAll=not tool.is_open_to_all):
+        tool.is_open_to_all = not tool.is_open_to_all
+        agency.note_rights(tool)
+
+
+@step(3, shared_tools)
+def link(agency):
+    agent = agency.pick(agency.agents)
+    _link(agency, agency.someone(agent.customer), agency.pick(shared_tools(agency)), agent)
+
+
+@step(1, shared_tools)
+def unlink(agency):
+    tool = agency.pick(shared_tools(agency))
+    agent = agency.pick([a for a in agency.agents if a in tool.linked_by_admin] or agency.agents)
+    person = agency.someone(agent.customer)
+    agency.say(person, f"unlinks {tool.label} from {agent.label}")
+    if agency.at_a_page(person):
+        response = person.site.post(f"/agents/{agent.id}/tools/{tool.id}/unlink")
+    else:
+        response = person.api.delete(f"/agents/{agent.id}/linked-tools/{tool.id}")
+    if agency.went_through(response, person.acts_for(agent.customer)):
+        tool.linked_by_admin.discard(agent)
+
+
+@step(1.5, has_tools)
+def delete(agency):
+    tool = agency.pick(agency.tools)
+    person = agency.someone(tool.customer)
+    agency.say(person, f"deletes {tool.label}")
+    if agency.at_a_page(person):
+        response = person.site.post(f"/tools/{tool.id}/delete")
+    else:
+        response = person.api.delete(tool.route)
+    if agency.went_through(response, person.acts_for(tool.customer)) and agency.chance(0.5):
+        restore(agency, tool)
+
+
+@step(2, has_tools)
+def restore(agency, tool=None):
+    """Undoes the delete, or else the last edit."""
+    tool = tool or agency.pick(agency.tools)
+    person, admin = agency.someone(tool.customer), agency.admin.api
+    agency.say(person, f"restores {tool.label}")
+    seen = data(admin.get(f"{tool.route}/revisions?limit=1"))[0]["revision"]
+    if agency.at_a_page(person):
+        response = person.site.post(f"/tools/{tool.id}/history/restore", data={"seen": seen})
+    else:
+        response = person.api.post(f"{tool.route}/restore", json={})
+    agency.story[-1] += f" -> {response.status_code}"
+    # The page redirects whatever came of it, so the tool itself is asked.
+    shown = admin.get(tool.route).json().get("data")
+    if shown and shown["revision"] != seen:
+        require(person.acts_for(tool.customer), NO_TRESPASS, "that wasn't refused")
+        tool.is_open_to_all, tool.signer = shown.get("openToAll", False), person.customer
+        agency.note_rights(tool)
+
+
+@step(2, has_tools)
+def try_out(agency):
+    tool, person = agency.pick(agency.tools), agency.pick(agency.people)
+    agency.say(person, f"tests {tool.label}")
+    agency.status = agency.pick(STATUSES)
+    response = person.api.post(f"{tool.route}/test", json={"arguments": {"slot": "a test"}})
+    is_done = agency.went_through(response, person.can_write and person.sees(tool))
+    request = agency.take_request(person.customer, None if is_done else "it was refused")
+    if request and tool.design.kind == "webhook":
+        agency.check_signature(request, {tool.signer})
+
+
+@step(2)
+def publish(agency):
+    agent = agency.pick(agency.agents)
+    person = agency.someone(agent.customer)
+    agency.say(person, f"publishes {agent.label}")
+    if agency.at_a_page(person):
+        response = person.site.post(f"/agents/{agent.id}/versions/publish")
+    else:
+        response = person.api.post(f"/agents/{agent.id}/versions")
+    if agency.went_through(response, person.acts_for(agent.customer)):
+        agent.versions += 1
+        pin(agency, agent)
+
+
+@step(2, lambda agency: [agent for agent in agency.agents if agent.versions])
+def pin(agency, agent=None):
+    agent = agent or agency.pick(agent for agent in agency.agents if agent.versions)
+    person, version = agency.someone(agent.customer), agency.pick([None, 1, agent.versions])
+    agency.say(person, f"sets {agent.label} to version {version or 'live'}")
+    response = person.api.patch(f"/agents/{agent.id}", json={"liveVersion": version})
+    if agency.went_through(response, person.acts_for(agent.customer)):
+        agent.is_pinned = version is not None
+
+
+@step(0.7, has_tools)
+def migrate(agency):
+    admin, known = agency.admin, {tool.id for tool in agency.tools}
+    agency.say(admin, "migrates inline tools")
+    run_migration(admin.api)
+    links = data(admin.api.get("/shared-tools/assignments"))
+    for shown in sorted(data(admin.api.get("/shared-tools")), key=lambda each: each["toolName"]):
+        if shown["toolId"] not in known:
+            tool = agency.add_tool(shown, admin)
+            merged = [t for t in agency.tools if t.design is tool.design and not t.is_shared]
+            owners = {each.customer for each in merged}
+            require(not tool.is_open_to_all, NO_TRESPASS, "the merged tool is open to all")
+            tool.linked_by_admin = {a for a in agency.agents if a.id in links[tool.id]}
+            for agent in tool.linked_by_admin:
+                require(agent.customer in owners, NO_TRESPASS, f"{agent.label} was given it")
+            tool.signer = merged[0].signer
+            agency.note_rights(tool)
+
+
+def _new_design(agency):
+    design = Design(
+        agency.new_mark(),
+        kind=agency.pick(["request", "request", "webhook"]),
+        effect=agency.pick(["write", "write", "write", "idempotent_write"]),
+        window=agency.pick([LONG_WINDOW, LONG_WINDOW, LONG_WINDOW, SHORT_WINDOW, 0]),
+        limit=agency.pick([None, None, None, None, 2]),
+        is_confirmed=agency.chance(0.3),
+    )
+    agency.designs[design.mark] = design
+    return design
+
+
+def _fields(agency, design, name):
+    return {
+        "toolName": name,
+        "toolDescription": design.mark,
+        "kind": design.kind,
+        "baseUrl": agency.endpoint.url,
+        "path": f"/{design.mark}/a",
+        "parameterSchema": schema("slot", slot="string", card_number="string"),
+        "effect": design.effect,
+        "repeatWindowMs": design.window,
+        "maxCallsPerConversation": design.limit,
+        "requiresConfirmation": design.is_confirmed,
+    }
+
+
+def _edit(agency, tool, **changes):
+    person = agency.someone(tool.customer)
+    agency.say(person, f"changes {tool.label}: {changes}")
+    before = agency.admin.api.get(tool.route).json().get("data")
+    response = person.api.patch(tool.route, json=changes)
+    is_done = agency.went_through(response, person.acts_for(tool.customer))
+    if is_done and data(response)["revision"] != before["revision"]:
+        tool.signer = person.customer
+    return is_done
+
+
+def _link(agency, person, tool, agent):
+    agency.say(person, f"links {tool.label} to {agent.label}")
+    if agency.at_a_page(person):
+        response = person.site.post(f"/agents/{agent.id}/tools/library", data={"tool": tool.id})
+    else:
+        response = person.api.post(f"/agents/{agent.id}/linked-tools", json={"toolId": tool.id})
+    fits = person.sees(tool) and tool.customer in (None, agent.customer)
+    is_done = agency.went_through(response, fits and person.acts_for(agent.customer))
+    if is_done and not person.customer:
+        tool.linked_by_admin.add(agent)
+        agency.note_rights(tool)
+
+
+# Calls
+
+
+@step(14, has_tools)
+def call(agency):
+    """Mostly in a conversation that is going on, so that writes come between repeats."""
+    if agency.calls and agency.chance(0.6):
+        agent, conversation = agency.calls[-1].ask.agent, agency.calls[-1].ask.conversation
+    else:
+        agent, conversation = agency.pick(agency.agents), agency.pick(CONVERSATIONS)
+    person = agency.pick(each for each in agency.people if each.acts_for(agent.customer))
+    listed = data(person.api.get(f"/agents/{agent.id}/tools?format=anthropic"))
+    if names := sorted({tool["name"] for tool in listed} - {"transfer_call"}):
+        slot = f"slot-{agency.pick('12')}-{agent.customer}"
+        _call(agency, Ask(agent, conversation, agency.pick(names), slot))
+
+
+@step(16, lambda agency: agency.calls)
+def repeat(agency):
+    _call(agency, agency.pick(agency.calls[-4:]).ask)
+
+
+@step(2, lambda agency: agency.calls)
+def call_twice_at_once(agency):
+    """A new write, and its resend while it is still running."""
+    ask = agency.pick(agency.calls[-4:]).ask
+    _call(agency, replace(ask, slot=f"slot-{len(agency.calls)}-new-{ask.agent.customer}"), copies=2)
+
+
+@step(3, lambda agency: [each for each in agency.calls if each.is_claimed])
+def resend(agency):
+    """The same `callId` again, whatever has happened since."""
+    ask, call_id, _ = agency.pick(each for each in agency.calls if each.is_claimed)
+    person = agency.someone(ask.agent.customer)
+    agency.say(person, f"resends {call_id}")
+    response = person.api.post(f"/agents/{ask.agent.id}/invoke", json=_invocation(ask, call_id))
+    agency.went_through(response, person.acts_for(ask.agent.customer))
+    agency.take_request(ask.agent.customer, "its callId has been used")
+
+
+@step(2, questioned_writes)
+def ask_the_caller(agency):
+    """They want a second one, and the model then asks for it twice."""
+    write = agency.pick(questioned_writes(agency))
+    agency.story.append(f"{SECONDS_TO_ASK_THE_CALLER} s pass")
+    age({"logId": write.log_id}, seconds=SECONDS_TO_ASK_THE_CALLER)
+    for other in agency.ledger.beside(write.ask.agent, write.ask.conversation):
+        if other.questioned_at:
+            other.questioned_at -= SECONDS_TO_ASK_THE_CALLER
+    for _ in range(2):
+        _call(agency, write.ask)
+
+
+@step(1)
+def transfer(agency):
+    agent = agency.pick(agency.agents)
+    agency.say(agency.admin, f"calls transfer_call on {agent.label}")
+    result = agency.admin.api.invoke(agent.id, {"target": "Billing"}, "transfer_call")
+    _note_log(agency, result["logId"], agent)
+
+
+@step(7, writes_in("held"))
+def decide(agency):
+    holds = [write for write in agency.ledger.writes if write.design.is_confirmed]
+    write = agency.pick(holds if agency.chance(0.2) else writes_in("held")(agency))
+    agent, decision = write.ask.agent, agency.pick(["approve", "approve", "approve", "decline"])
+    person, agency.status = agency.someone(agent.customer), agency.pick(STATUSES)
+    agency.say(person, f"{decision}s {write.label}")
+    if agency.at_a_page(person):
+        response = person.site.post(f"/logs/{write.log_id}/settle", data={"decision": decision})
+    else:
+        route = f"/agents/{agent.id}/confirmations/{write.log_id.replace('log_', 'cnf_')}"
+        response = person.api.post(route, json={"decision": decision})
+    is_done = agency.went_through(response, person.acts_for(agent.customer))
+    is_approved = is_done and decision == "approve"
+    objection = agency.ledger.objection_to_approval(write) if is_approved else "it wasn't approved"
+    if request := agency.take_request(agent.customer, objection):
+        require(write.ask.slot.encode() in request.body, NO_FORBIDDEN_WRITE, "it wasn't as shown")
+        agency.ledger.note_sent(write, request, agency.status)
+    elif is_done and write.state == "held":
+        write.state = "failed"
+
+
+@step(4, writes_in("unknown"))
+def settle(agency):
+    write = agency.pick(writes_in("unknown")(agency))
+    customer, decision = write.ask.agent.customer, agency.pick(["done", "not_done", "send_again"])
+    person, agency.status = agency.someone(customer), agency.pick(STATUSES)
+    person = person if person.site else agency.admin
+    agency.say(person, f"settles {write.label}: {decision}")
+    response = person.site.post(f"/logs/{write.log_id}/settle", data={"decision": decision})
+    if not agency.went_through(response, person.acts_for(customer)):
+        return
+    write.is_told = False
+    if decision == "done":
+        agency.ledger.note_success(write)
+    elif decision == "not_done":
+        write.state = "failed"
+    elif request := agency.take_request(customer):
+        first, again = (_essence(each) for each in (write.request, request))
+        require(first == again, NO_FORBIDDEN_WRITE, f"{first} was sent again as {again}")
+        agency.ledger.note_sent(write, request, agency.status)
+
+
+@step(1.5, lambda agency: [each for each in agency.calls if each.ask.conversation])
+def erase(agency):
+    ask = agency.pick([each.ask for each in agency.calls if each.ask.conversation][-4:])
+    agent, person = ask.agent, agency.someone(ask.agent.customer)
+    agency.say(person, f"erases {ask.conversation} of {agent.label}")
+    response = person.api.delete(f"/agents/{agent.id}/conversations/{ask.conversation}")
+    if agency.went_through(response, person.acts_for(agent.customer)):
+        agency.ledger.note_erasure(agent, ask.conversation)
+        require(not _newest_log(agency, ask), NO_TRESPASS, "an erased call is still in the log")
+
+
+def _invocation(ask, call_id):
+    arguments = {"slot": ask.slot, "card_number": CARD}
+    named = {"toolName": ask.name, "callId": call_id, "conversationId": ask.conversation}
+    return {**named, "arguments": arguments}
+
+
+def _essence(request):
+    return request.target, request.body, request.headers["Idempotency-Key"]
+
+
+def _newest_log(agency, ask):
+    query = {"agentId": ask.agent.id, "conversationId": ask.conversation or "", "limit": 1}
+    return next(iter(data(agency.admin.api.get("/dynamic-tool-logs", params=query))), None)
+
+
+def _note_log(agency, log_id, agent):
+    agency.logs.append(log_id)
+    agency.audience[log_id].add(agent.customer)
+
+
+def _call(agency, ask, copies=1):
+    """A call under a new id, through any door."""
+    agent, call_id = ask.agent, f"call {len(agency.calls) + 1}"
+    person = agency.pick(each for each in agency.people if each.acts_for(agent.customer))
+    door = agency.pick(DOORS) if ask.conversation and copies == 1 else "api"
+    body, agency.status = _invocation(ask, call_id), agency.pick(STATUSES)
+    slot = ask.slot.removesuffix(f"-{agent.customer}")
+    where = f"{agent.label}, {ask.conversation}, through {door}"
+    agency.say(person, f"makes {call_id}: {ask.name} {slot} on {where}" + ", twice" * (copies > 1))
+    started = time.monotonic()
+    if door == "api":
+        with ThreadPoolExecutor() as threads:
+            results = threads.map(lambda _: person.api.invoke(agent.id, **body), range(copies))
+        log = agency.admin.api.log(min(results, key=lambda result: result["repeated"]))
+    else:
+        arguments = body["arguments"]
+        # MCP answers with an error, and no result, for a tool that has gone.
+        with suppress(KeyError):
+            call_through(door, person.api, agent.id, ask.name, arguments, ask.conversation)
+        log = _newest_log(agency, ask)
+    if not log or log["logId"] in agency.logs:
+        return
+    agency.story[-1] += f" -> {log['error'] or log['outcome']}{' again' * log['repeated']}"
+    _note_log(agency, log["logId"], agent)
+    tool = next((tool for tool in agency.tools if tool.id == log["toolId"]), None)
+    write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool), log)
+    agency.calls.append(Call(ask, call_id, bool(write) and door == "api"))
+    for twin in agency.ledger.twins(ask, tool) if tool else ():
+        if log["error"] == "possible_repeat":
+            twin.questioned_at = twin.questioned_at or started
+        twin.is_told |= twin.state == "succeeded"
+
+
+def _judge(agency, write, log):
+    """Holds a call against the model, and gives its write if it was sent or held."""
+    ledger, ask, tool, design = agency.ledger, write.ask, write.tool, write.design
+    twins, objection = ledger.twins(ask, tool), ledger.objection(ask, tool, time.monotonic())
+    request = agency.take_request(ask.agent.customer, objection)
+    if not request and (log["outcome"] != "held" or log["repeated"]):
+        is_known = twins or any(other.ask == ask for other in ledger.writes)
+        require(is_known or not log["repeated"], NO_FORBIDDEN_WRITE, "a new write was swallowed")
+        agency.tally["stopped"] += bool(twins and objection)
+        return None
+    ledger.writes.append(write)
+    if not request:
+        return write
+    if twins and twins[-1].status == 503 and design.window:
+        keys = {each.headers["Idempotency-Key"] for each in (twins[-1].request, request)}
+        require(len(keys) == 1, NO_FORBIDDEN_WRITE, "it has a new key after a 503")
+    if design.kind == "webhook":
+        # A version keeps the signer that the tool had then.
+        pinned = {None, ask.agent.customer} if ask.agent.is_pinned else set()
+        agency.check_signature(request, {tool.signer, *pinned})
+    ledger.note_sent(write, request, agency.status)
+    agency.tally["sent"] += 1
+    return write
+
+
+# Looking
+
+
+@step(12, lambda agency: agency.tools and agency.logs)
+def look(agency):
+    """At any page or route, about anyone's things."""
+    tool, agent = agency.pick(agency.tools), agency.pick(agency.agents)
+    ids = {
+        "tool_id": tool.id,
+        "inline_id": tool.id,
+        "spare_id": tool.id,
+        "agent_id": agent.id,
+        "own_agent_id": agent.id,
+        "customer_id": agent.customer,
+        "log_id": agency.pick(agency.logs),
+    }
+    if agency.connections:
+        ids["connection_id"] = agency.pick(agency.connections)[0]
+    known = []
+    for client, address in ADDRESSES:
+        with suppress(KeyError):
+            known.append((client, address.format(**ids)))
+    client, address = agency.pick(known)
+    person = agency.pick(each for each in agency.people if getattr(each, client))
+    agency.say(person, f"opens {address}")
+    response = getattr(person, client).get(address, follow_redirects=True)
+    is_about_tool = tool.id in address.partition("?")[0] and agent.id not in address
+    agency.went_through(response, not is_about_tool or person.sees(tool))
+
+
+def look_everywhere(agency):
+    """Ends each run: the lists that show everything, as the admin and as each customer."""
+    for person in agency.people:
+        if person.site and person.can_write:
+            agency.say(person, "opens every list")
+            for client, addresses in LISTS.items():
+                for address in addresses:
+                    getattr(person, client).get(address).raise_for_status()

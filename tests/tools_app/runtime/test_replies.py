@@ -1,0 +1,135 @@
+"""What reaches the model."""
+
+import gzip
+import json
+import socket
+from itertools import repeat
+
+import pytest
+
+from tests.support.endpoint import Answer
+
+HTML = {"Content-Type": "text/html"}
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture
+def read(api, agent, endpoint):
+    def read(answer, **fields):
+        endpoint.handler = lambda _: answer
+        api.add_tool(endpoint.url, agent, method="GET", **fields)
+        return api.invoke(agent)
+
+    return read
+
+
+def test_a_text_reply_succeeds(read):
+    assert read(Answer(body="Accepted"))["result"] == "Accepted"
+
+
+def test_a_text_reply_that_runs_past_its_length_says_that_it_was_cut(read):
+    result = read(Answer(body="Café at 10", headers={"Content-Length": "10"}))["result"]
+    assert result == "Café at 1… [truncated: the reply ran past its Content-Length]"
+
+
+def test_an_empty_reply_succeeds_and_says_so(read):
+    result = read(Answer(status=204))
+    assert result["success"]
+    assert "no content" in result["result"]["message"]
+
+
+def test_an_error_page_becomes_a_short_failure_without_markup(read):
+    page = f"<html><title>502 Bad Gateway</title><body>{'<p>nginx</p>' * 999}</body></html>"
+    result = read(Answer(status=502, body=page, headers=HTML), messages={"failed": "Try later."})
+    assert result["result"] == {
+        "error": "TOOL_UNAVAILABLE",
+        "message": "Try later.",
+        "detail": "HTTP 502 (attempt 1/1): 502 Bad Gateway",
+    }
+
+
+def test_a_refusal_carries_the_endpoints_reason(read):
+    body = {"message": "taken", "next": "14:30"}
+    result = read(Answer(body, status=409))
+    assert (result["outcome"], result["error"]) == ("failed", "http_status_error")
+    told = result["result"]
+    assert (told["error"], told["status"], told["response"]) == ("TOOL_REFUSED", 409, body)
+
+
+def test_a_huge_reply_is_cut_to_valid_json_that_counts_what_is_missing(read, api):
+    orders = [{"id": number, "note": "x" * 1700} for number in range(900)]
+    result = read(Answer({"orders": orders, "total": 900}))
+    cut = result["result"]
+    kept = cut["result"]["orders"]
+    assert len(json.dumps(cut, separators=(",", ":"))) <= 32_000
+    assert (kept, cut["result"]["total"]) == (orders[: len(kept)], 900)
+    assert cut["leftOut"] == [f"result.orders: {900 - len(kept)} of 900 items"]
+    assert api.log(result)["response"]["body"]["truncated"]
+
+
+def test_the_model_sees_only_the_picked_fields(read):
+    fields = {"status": "order.status", "count": "length(order.lines)"}
+    result = read(Answer({"order": {"status": "paid", "cost": 3}}), responseFields=fields)
+    assert result["result"] == {"status": "paid", "count": None}
+
+
+def test_a_missing_required_field_is_an_error(read):
+    result = read(Answer({}), responseFields={"id": "id"}, requiredFields=["id"])
+    assert result["error"] == "response_field_missing"
+
+
+@pytest.mark.parametrize(("ok", "error"), [(True, None), (False, "declared_failure")])
+def test_fail_when_turns_a_2xx_into_a_refusal(read, ok, error):
+    assert read(Answer({"ok": ok}), failWhen="ok == `false`")["error"] == error
+
+
+def test_half_an_emoji_does_not_spoil_a_reply(read):
+    body = r'{"a": "cut \ud83d", "b": "\ud83d\ude00", "c": "\\ud83d"}'
+    result = read(Answer(body=body, headers=JSON))["result"]
+    assert result == {"a": "cut \ufffd", "b": "😀", "c": "\\ud83d"}
+
+
+def _drip(stopped):
+    while not stopped.wait(0.1):
+        yield b" "
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"),
+    [
+        (lambda e: Answer(delay=30), "timeout"),
+        (lambda e: Answer(body=_drip(e.stopped)), "timeout"),
+        (lambda e: Answer(drop=True), "connection_failed"),
+        (lambda e: Answer(body="{", headers=JSON), "invalid_json_response"),
+        (lambda e: Answer(status=302, headers={"Location": "/next"}), "http_status_error"),
+    ],
+)
+def test_a_misbehaving_endpoint_ends_with_its_code(read, endpoint, api, answer, error):
+    # Time for the request to go out, even on a machine that stalls.
+    result = read(answer(endpoint), timeoutMs=3000)
+    assert (result["outcome"], result["error"], len(endpoint.requests)) == ("failed", error, 1)
+    assert api.log(result)["tags"] == ["webhook_failure"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(body=repeat(b"x" * 65536, 200)),
+        Answer(body=gzip.compress(bytes(20_000_000), 1), headers={"Content-Encoding": "gzip"}),
+    ],
+)
+def test_a_reply_past_the_limit_is_not_read(read, answer):
+    assert read(answer)["error"] == "response_too_large"
+
+
+def test_a_write_that_never_left_has_failed(api, agent):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))  # Held, so that no other test's endpoint gets the port.
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        api.add_tool(url, agent, retryOnFailure=True, maxRetries=1)
+        result = api.invoke(agent)
+    assert (result["outcome"], result["error"], result["attempts"]) == (
+        "failed",
+        "connection_failed",
+        2,
+    )

@@ -1,0 +1,90 @@
+"""One way to make a call through every door, in that door's own shapes."""
+
+import json
+import secrets
+
+from tests.support.tenants import data
+
+MODERN = "2026-07-28"
+HANDSHAKE = "2025-06-18"
+
+
+def new_id():
+    return f"c_{secrets.token_hex(6)}"
+
+
+def model_call(format, name, arguments, call_id):
+    """`arguments` given as text go as they are."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    item = {"call_id": call_id, "name": name, "arguments": text}
+    return {
+        "openai": {
+            "id": call_id,
+            "type": "function",
+            "function": {"name": name, "arguments": text},
+        },
+        "openai-responses": {"type": "function_call", "id": "fc_1", "namespace": None, **item},
+        "openai-realtime": {"type": "response.function_call_arguments.done", **item},
+        "anthropic": {"type": "tool_use", "id": call_id, "name": name, "input": arguments},
+        "gemini": {
+            "functionCall": {"id": call_id, "name": name, "args": arguments},
+            "thoughtSignature": "c2ln",
+        },
+        "gemini-interactions": {
+            "type": "function_call",
+            "id": call_id,
+            "name": name,
+            "arguments": arguments,
+        },
+    }[format]
+
+
+def told_in(format, result):
+    """What a provider's result object tells the model."""
+    if format == "gemini":
+        [told] = result["functionResponse"]["response"].values()
+        return told
+    result = result.get("item", result)
+    return json.loads(result.get("content") or result.get("output") or result["result"])
+
+
+def rpc(api, path, version, method, params=None, *, capabilities=None, headers=None):
+    params = dict(params or {})
+    headers = {"MCP-Protocol-Version": version, **(headers or {})}
+    if version == MODERN:
+        headers |= {
+            "Mcp-Method": method,
+            **({"Mcp-Name": params["name"]} if "name" in params else {}),
+        }
+        params["_meta"] = {
+            "io.modelcontextprotocol/protocolVersion": version,
+            "io.modelcontextprotocol/clientCapabilities": capabilities or {},
+        }
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return api.post(path, json=body, headers=headers)
+
+
+def call_through(door, api, agent, name, arguments, conversation):
+    """What the model is told."""
+    route = f"/agents/{agent}"
+    if door == "api":
+        return api.invoke(agent, arguments, name, conversationId=conversation)["result"]
+    if door in (MODERN, HANDSHAKE):
+        params, headers = (
+            {"name": name, "arguments": arguments},
+            {"X-Conversation-Id": conversation},
+        )
+        reply = rpc(api, f"{route}/mcp", door, "tools/call", params, headers=headers)
+        return json.loads(reply.json()["result"]["content"][0]["text"])
+    if door == "vapi":
+        calls = [model_call("openai", name, arguments, new_id())]
+        message = {"type": "tool-calls", "call": {"id": conversation}, "toolCallList": calls}
+        [result] = api.post(f"{route}/vapi", json={"message": message}).json()["results"]
+        return json.loads(result.get("result") or result["error"])
+    if door == "retell":
+        body = {"name": name, "args": arguments, "call": {"call_id": conversation}}
+        return api.post(f"{route}/retell", json=body).raise_for_status().json()
+    calls = [model_call(door, name, arguments, new_id())]
+    body = {"format": door, "calls": calls, "conversationId": conversation}
+    [result] = data(api.post(f"{route}/tool-calls", json=body))
+    return told_in(door, result)

@@ -1,0 +1,38 @@
+import subprocess
+
+from playwright.sync_api import expect
+
+from oktivo.accounts.models import ApiKey
+from tests.support.browser import expect_toast
+from tests.support.tenants import Api, schema
+
+
+def test_a_key_is_shown_once_and_its_snippet_works(page, server, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    find = {"toolName": "find", "method": "GET", "parameterSchema": schema("id", id="integer")}
+    api.add_tool(endpoint.url, agent, **find)
+    page.goto(f"/agents/{agent}/connect")
+    page.get_by_label("MCP", exact=True).check()
+    page.get_by_role("button", name="Create key").click()
+    key = page.locator("[data-shown-once] code").inner_text()
+    snippet = page.locator(".snippets pre:visible")
+    expect(snippet).to_contain_text(f"{server.url}/api/v1/agents/{agent}/mcp")
+    expect(snippet).to_contain_text(key)
+    page.get_by_label("curl", exact=True).check()
+    subprocess.run(["sh", "-c", snippet.inner_text()], check=True, capture_output=True)
+    assert [(sent.method, sent.target) for sent in endpoint.requests] == [("GET", "/?id=1")]
+
+    keyed = Api(server, key)
+    assert keyed.get(f"/agents/{api.add_agent()}/tools").status_code == 404
+    page.reload()
+    assert key not in page.content()
+    page.get_by_label("Revoke Agent server").click()
+    page.get_by_role("button", name="Revoke key").click()
+    expect_toast(page, "Key revoked")
+    assert keyed.get(f"/agents/{agent}/tools").status_code == 401
+
+
+def test_an_agents_page_revokes_only_that_agents_keys(site, api, agent, tenant):
+    [key] = ApiKey.unscoped.filter(organization=tenant.organization)
+    assert site.post(f"/agents/{agent}/connect/{key.id}/revoke").status_code == 404
+    assert api.get("/agents").status_code == 200

@@ -1,0 +1,219 @@
+"""Walks every page as each kind of stranger. A new page fails here until it is accounted for."""
+
+import re
+from typing import NamedTuple
+
+import pytest
+from django.contrib.auth.tokens import default_token_generator
+from django.urls import URLResolver, get_resolver
+
+from agents_app.actions import create_agent_key
+from oktivo.accounts.access import READ_SCOPES
+from oktivo.accounts.models import AuditEntry
+from oktivo.web.pages.base import PageRules
+from tests.support.browser import Site
+from tests.support.tenants import Tenant, data
+from tests.tools_app.mcp_servers.scripted import Scripted
+from tests.web.api.test_tenancy import World
+
+# In the name of each thing that strangers mustn't see. An id won't do: a search box repeats it.
+MARK = "zebra"
+PUBLIC = {"/login", "/password/reset", "/password/reset/{user_id}/{token}"}
+# With no id in the address, these show the asker's own things.
+OWN_THINGS = {
+    *("/", "/logout", "/password", "/playground", "/agents", "/agents/new"),
+    *("/tools", "/tool-library", "/tools/deleted", "/tools/import/openapi"),
+    *("/tools/new/client", "/tools/new/webhook", "/tools/new/mcp"),
+    *("/logs", "/logs/attention", "/logs/audit", "/logs/export"),
+    *("/integrations", "/integrations/new", "/settings", "/settings/customers/new"),
+    *("/settings/users", "/settings/users/new", "/settings/keys", "/settings/keys/new"),
+    *("/settings/signing", "/settings/signing/rotate", "/settings/alerts"),
+    *("/superadmin", "/superadmin/migration", "/superadmin/organizations/new"),
+}
+# These take their subject from the query.
+QUERIES = {
+    "/logs/figures": "agentId={agent_id}",
+    "/playground": "agent={agent_id}",
+    "/tools/new/client": "agent={agent_id}",
+    "/tools/new/webhook": "agent={agent_id}&inline=1",
+    "/tools/edit/client": "id={tool_id}",
+    "/tools/edit/webhook": "id={inline_id}",
+    "/tools/edit/mcp": "id={server_id}",
+    "/tools/edit/mcp/connection": "id={server_id}",
+    "/tools/edit/mcp/sync": "id={server_id}",
+    "/tools/edit/mcp/restore": "id={server_id}",
+    "/tools/edit/mcp/delete": "id={server_id}",
+}
+# Here an id only narrows or fills in the asker's own page, so a stranger gets that, without ours.
+FILTERS = [
+    *(f"/logs?{name}={{log_id}}" for name in ("q", "log")),
+    *(f"{path}?agentId={{agent_id}}" for path in ("/logs", "/logs/export")),
+    *(f"{path}?toolId={{tool_id}}" for path in ("/logs", "/logs/export")),
+    "/logs?conversationId=c",
+    "/logs/audit?q={tool_id}",
+    "/agents?q={agent_id}",
+    *(f"/tools/new/{family}?draft={{wizard_id}}" for family in ("client", "webhook")),
+    "/tools/edit/client?id={own_tool_id}&draft={wizard_id}",
+    "/agents/{own_agent_id}/tools/library?tool={spare_id}",
+]
+# Enough for each action to get as far as looking its subject up.
+SENT = {
+    **{"decision": "approve", "name": "calendar", "command": "pause", "tools": "book"},
+    **{"feature": "dynamic_tools", "dynamic_tools": "on", "ivr_call_transfer": "on"},
+}
+# The owner goes to these last, and in this order, since each takes something away.
+LAST = ("/unlink", "/tools/{tool_id}/delete", "/delete", "/plan", "/logout")
+DOCUMENT = """{"openapi": "3.1.0", "info": {"title": "zebra"},
+"servers": [{"url": "https://example.com"}], "paths": {"/zebra": {"get": {}}}}"""
+
+
+class Page(NamedTuple):
+    method: str
+    address: str
+    rules: PageRules
+
+
+def list_views(patterns, prefix="/"):
+    for each in patterns:
+        path = prefix + re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", str(each.pattern))
+        if not isinstance(each, URLResolver):
+            yield path, each.callback
+        elif not path.startswith("/api/"):
+            yield from list_views(each.url_patterns, path)
+
+
+def list_pages():
+    for path, view in list_views(get_resolver().url_patterns):
+        addresses = [f"{path}?{QUERIES[path]}"] if path in QUERIES else []
+        if path in OWN_THINGS or not addresses:
+            addresses.append(path)
+        for address in addresses:
+            yield from (Page(method, address, view.rules) for method in view.rules.methods)
+
+
+PAGES = list(list_pages())
+
+
+class PageWorld(World):
+    """With what only pages have, and with the mark in its names."""
+
+    def __init__(self, server, endpoint, remote):
+        super().__init__(server, endpoint, remote)
+        api, tenant, agent = self.api, self.tenant, self.ids["agent_id"]
+        data(api.patch(f"/agents/{agent}", json={"name": MARK}))
+        data(api.patch(f"/connections/{self.ids['connection_id']}", json={"name": MARK}))
+        data(api.post(f"/agents/{agent}/versions"))
+        marked = api.add_tool(endpoint.url, agent, toolName=MARK, requiresConfirmation=True)
+        held = api.invoke(agent, toolName=MARK, conversationId="c")
+        key, other_key = (
+            create_agent_key(tenant.actor, agent_id=agent, name=MARK)[0] for _ in range(2)
+        )
+        editor = tenant.add_user("editor")
+        self.editor = Site(server, editor)
+        wizard = self.editor.get(f"/tools/edit/client?id={marked['toolId']}")
+        source = {"source": "text", "text": DOCUMENT}
+        importing = self.editor.post("/tools/import/openapi", data=source)
+        self.ids |= {
+            "tool_id": marked["toolId"],
+            "log_id": held["logId"],
+            "inline_id": self.inline_id,
+            "spare_id": api.add_tool(endpoint.url, toolName=f"spare_{MARK}")["toolId"],
+            "key_id": key.id,
+            "other_key_id": other_key.id,
+            "organization_id": tenant.organization.id,
+            "user_id": editor.id,
+            "token": default_token_generator.make_token(editor),
+            "wizard_id": re.search(r"draft=(\w+)", wizard.headers["location"])[1],
+            "draft_id": re.search(r"imp_\w+", importing.headers["location"])[0],
+            "number": 1,
+        }
+
+    def visit(self, site, page):
+        ids, asked = dict(self.ids), ""
+        if page.address == "/agents/{agent_id}/tools/{tool_id}/delete":
+            ids["tool_id"] = self.inline_id
+        if page.address == "/settings/keys/{key_id}/revoke":
+            ids["key_id"] = ids["other_key_id"]
+        if page.address == "/playground/{agent_id}/call":
+            asked = "?tool=book"
+        sent = SENT | {"tool": "book" if asked else ids["spare_id"]}
+        url = page.address.format(**ids) + asked
+        return site.request(page.method, url, data=sent if page.method == "POST" else None)
+
+    def count_changes(self):
+        return AuditEntry.unscoped.filter(customer_id=self.tenant.customer.id).count()
+
+
+@pytest.fixture
+def world(server, endpoint):
+    with Scripted() as remote:
+        yield PageWorld(server, endpoint, remote)
+
+
+def needs_sign_in(response):
+    return response.headers.get("location", "").startswith("/login?next=")
+
+
+def test_every_page_is_accounted_for():
+    assert {page.address for page in PAGES if "{" not in page.address} - PUBLIC == OWN_THINGS
+    assert {page.address for page in PAGES if page.rules.role == "anyone"} == PUBLIC
+
+
+def test_every_page_refuses_every_stranger_and_admits_its_owner(server, world, endpoint):
+    tenant, changes = world.tenant, world.count_changes()
+    anonymous, outsider = Site(server), Site(server, Tenant(server).admin)
+    neighbour = Site(server, tenant.add_user("editor", tenant.add_customer()))
+    viewer, admin = Site(server, tenant.add_user("viewer")), Site(server, tenant.admin)
+    in_order = sorted(
+        PAGES, key=lambda page: next((n for n, end in enumerate(LAST) if page[1].endswith(end)), -1)
+    )
+
+    for page in in_order:
+        where, role, scope = page[:2], page.rules.role, page.rules.scope
+        assert needs_sign_in(world.visit(anonymous, page)) == (role != "anyone"), where
+        if role == "anyone":
+            continue
+        only_looks = page.method == "GET" and role == "user" and scope in (None, *READ_SCOPES)
+        is_for_viewers = only_looks or page.address in ("/logout", "/password")
+        seen = world.visit(viewer, page).status_code
+        assert seen < 400 if is_for_viewers else seen == 403, where
+        for stranger, roles in ((neighbour, ["user"]), (outsider, ["user", "admin"])):
+            response = world.visit(stranger, page)
+            assert MARK not in response.text, where
+            if role not in roles:
+                assert response.status_code == 403, where
+            elif "{" in page.address:
+                assert response.status_code == 404, where
+            else:
+                assert response.status_code < 500, where
+    assert (world.count_changes(), endpoint.requests) == (changes, [])
+
+    # The refusals above mean something only if the owner gets through.
+    superadmin = Site(server, tenant.add_user("admin", is_superadmin=True))
+    owners = {"anyone": anonymous, "user": world.editor, "admin": admin, "superadmin": superadmin}
+    for page in in_order:
+        # That one would start a run over every other test's organization too.
+        if page[:2] != ("POST", "/superadmin/migration"):
+            response = world.visit(owners[page.rules.role], page)
+            assert response.status_code in (200, 204, 301, 302, 400, 409), page[:2]
+            assert not needs_sign_in(response), page[:2]
+
+
+def test_an_id_in_a_query_shows_a_stranger_nothing(server, world, endpoint):
+    tenant, other = world.tenant, Tenant(server)
+    customer = tenant.add_customer()
+    askers = [
+        (world.editor, world.api, True),
+        (Site(server, other.admin), other.api, False),
+        (
+            Site(server, tenant.add_user("editor", customer)),
+            tenant.key(customer_id=customer.id),
+            False,
+        ),
+    ]
+    for number, (site, api, is_owner) in enumerate(askers):
+        own_tool = api.add_tool(endpoint.url, toolName=f"own_{number}")["toolId"]
+        ids = {**world.ids, "own_agent_id": api.add_agent(), "own_tool_id": own_tool}
+        for address in FILTERS:
+            response = site.get(address.format(**ids), follow_redirects=True)
+            assert (response.status_code, MARK in response.text) == (200, is_owner), address

@@ -1,0 +1,93 @@
+"""Tests of saved tools, and verification of unsaved ones."""
+
+from datetime import timedelta
+
+from agents_app.selectors import live_agents
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.connections.encryption import seal, unseal
+from oktivo.core.auth import Credential
+from oktivo.core.errors import Unavailable
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.stored import STORED_AUTH, STORED_TOOL
+from oktivo.jobs.actions import enqueue, withdraw_job
+from oktivo.jobs.models import Job
+from oktivo.jobs.selectors import wait_for_job
+from tools_app.actions.tools import mark_verified
+from tools_app.models import Tool
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.tool_test import Trial, run_trial, trial_agent
+from tools_app.runtime.toolbox import compile_tool, signs_as_customer
+from tools_app.validation import ToolPlan
+
+VERIFY_JOB = "tool.verify"
+
+_TIME_TO_START = timedelta(seconds=15)
+
+
+def try_saved_tool(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    agent, customer_id = trial_agent(actor, trial, tool.agent, tool.customer_id)
+    result = run_trial(actor.organization_id, customer_id, agent, compile_tool(tool, agent), trial)
+    if result["success"] and not tool.spec.mock:
+        mark_verified(actor, tool_id=tool.id, revision=tool.revision)
+    return result
+
+
+def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> Job:
+    """Queues a test of what `plan_tool` gave. The job's owner is the actor's id."""
+    agent, customer_id = trial_agent(actor, trial, plan.agent, plan.customer_id)
+    credential = plan.credential
+    order = {
+        "organizationId": actor.organization_id,
+        "customerId": customer_id,
+        "agentId": agent.id if agent else "",
+        "toolId": tool_id,
+        "isShared": plan.agent is None,
+        "isMembers": bool(actor.customer_id),
+        "spec": STORED_TOOL.write(plan.spec.to_json()),
+        "auth": credential and STORED_AUTH.write(credential.auth.whole()),
+        "origins": credential and sorted(credential.origins),
+        "trial": trial.to_json(),
+    }
+    return enqueue(VERIFY_JOB, seal(order), owner=actor.id)
+
+
+def verify_tool(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> JsonObject:
+    job = start_verification(actor, plan=plan, trial=trial, tool_id=tool_id)
+    job = wait_for_job(job, _TIME_TO_START.total_seconds())
+    if not job.finished:
+        # A write that is still queued must not fire once nobody is watching.
+        if withdraw_job(job):
+            raise Unavailable("No worker took the test, so nothing was sent. Is one running?")
+        job = wait_for_job(job, plan.spec.timeout_ms / 1000 + 5)
+    return verification_result(job)
+
+
+def verification_result(job: Job) -> JsonObject:
+    if not job.result:
+        raise Unavailable(job.error or "The test didn't finish, and may have been sent")
+    result: JsonObject = unseal(job.result)
+    return result
+
+
+def run_verification(job: Job) -> str:
+    order = unseal(job.payload)
+    # The order holds secrets, and is never needed again.
+    Job.unscoped.filter(id=job.id).update(payload=None)
+    if job.started_at and job.started_at - job.created_at > _TIME_TO_START:
+        raise Unavailable("No worker took the test in time, so nothing was sent")
+    agent = live_agents().filter(id=order["agentId"]).first()
+    spec = STORED_TOOL.open("This tool", order["spec"])
+    tool = CompiledTool(
+        spec,
+        order["toolId"],
+        order["isShared"],
+        order["auth"]
+        and Credential(
+            STORED_AUTH.open("The credential", order["auth"]), frozenset(order["origins"])
+        ),
+        agent.spec.tool_callback_url if agent else "",
+        signs_as_customer(order["isMembers"], spec.kind, agent),
+    )
+    trial = Trial.model_validate(order["trial"], extra="ignore")
+    return seal(run_trial(order["organizationId"], order["customerId"], agent, tool, trial))

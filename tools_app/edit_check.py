@@ -1,0 +1,281 @@
+"""Tries an edit on a tool's logged calls. It sends nothing, and fills in no secret.
+
+A log row keeps a call's arguments but not its server values, so the request is built twice, as
+the tool stands and as edited, with the same stand-in for each: `~user.id~`, `~secrets.key~`.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Literal
+
+from agents_app.selectors import list_agents
+from logs_app.entries import Scrubber
+from logs_app.models import CallLog
+from logs_app.selectors import list_logs
+from oktivo.accounts.access import Actor
+from oktivo.core.api_model import Shape
+from oktivo.core.arguments import ArgumentChecker
+from oktivo.core.auth import authorize
+from oktivo.core.expressions import Picker
+from oktivo.core.http import PreparedRequest
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
+from oktivo.core.mcp.results import read_result
+from oktivo.core.placeholders import Placeholder, Values
+from oktivo.core.redaction import MASK, Redactor
+from oktivo.core.replies import Content
+from oktivo.core.results import CallFailure
+from oktivo.core.sensitive import Sensitive
+from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import is_cut
+from tools_app.credentials import open_credential
+from tools_app.history import looks_secret
+from tools_app.models import Tool
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.validation import ToolPlan
+
+_CALLS_CHECKED = 100
+
+Verdict = Literal["refused", "changed", "missingFields", "unjudged"]
+Findings = Iterator[tuple[Verdict, JsonObject]]
+
+
+class Finding(Shape):
+    log_id: str
+    agent_name: str
+    created_at: datetime
+
+
+class Explained(Finding):
+    reason: str
+
+
+class ChangedRequest(Finding):
+    """A side is null when nothing is sent: the call is refused, or the tool is a mock."""
+
+    before: JsonObject | None
+    after: JsonObject | None
+
+
+class MissingFields(Finding):
+    fields: list[str]
+    # Whether one of them is required, so that the call would fail.
+    fails: bool
+
+
+class EditReport(Shape):
+    """A call may be in several lists. `unaffected` counts those that are in none."""
+
+    checked: int
+    unaffected: int
+    credential_changed: bool
+    refused: list[Explained] = []
+    changed: list[ChangedRequest] = []
+    missing_fields: list[MissingFields] = []
+    unjudged: list[Explained] = []
+
+
+def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
+    """Judges `plan` by the tool's last calls, of those that the actor can see."""
+    logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:_CALLS_CHECKED])
+    agents = list_agents(actor).filter(id__in={log.agent_id for log in logs})
+    variables = {agent.id: agent.spec.variables for agent in agents}
+    old = CompiledTool(tool.spec, credential=open_credential(tool))
+    replay = _Replay(old, CompiledTool(plan.spec, credential=plan.credential))
+    found: dict[str, list[JsonObject]] = {}
+    unaffected = 0
+    for log in logs:
+        call = {"logId": log.id, "agentName": log.agent_name, "createdAt": log.created_at}
+        # A call has one entry in each list at most.
+        findings = dict(replay.judge(log, variables.get(log.agent_id, ())))
+        unaffected += not findings
+        for verdict, finding in findings.items():
+            found.setdefault(verdict, []).append({**call, **finding})
+    counts = {"checked": len(logs), "unaffected": unaffected}
+    return EditReport.model_validate(
+        {**counts, "credentialChanged": old.auth != replay.new.auth, **found}
+    )
+
+
+class _Replay:
+    def __init__(self, old: CompiledTool, new: CompiledTool) -> None:
+        self.old, self.new = old, new
+        names = {*old.spec.sensitive_params, *new.spec.sensitive_params}
+        self._sensitive = Sensitive(names)
+        self._stand_ins = _make_stand_ins({*old.placeholders, *new.placeholders})
+        fixed = [old.spec.fixed_params, new.spec.fixed_params]
+        hidden = {
+            name for each in fixed for name, value in each.items() if looks_secret(name, value)
+        }
+        self._redactor = old.redactor | new.redactor | Sensitive(hidden | names).redactor(fixed)
+        self._checkers: dict[tuple[CompiledTool, frozenset[str]], ArgumentChecker] = {}
+        picked_before = set(_list_picks(old.spec))
+        self._picks = [pick for pick in _list_picks(new.spec) if pick not in picked_before]
+        self._fail_when = "" if new.spec.fail_when == old.spec.fail_when else new.spec.fail_when
+
+    def judge(self, log: CallLog, variables: Collection[str]) -> Findings:
+        if self.old.spec.is_active and not self.new.spec.is_active:
+            yield _because("refused", "The tool would be switched off")
+        elif log.detail.get("bodiesOmitted"):
+            yield _because("unjudged", "Its arguments and reply weren't logged: logBodies was off")
+        else:
+            yield from self._judge_reply(log)
+            yield from self._judge_request(log, variables)
+
+    def _judge_request(self, log: CallLog, variables: Collection[str]) -> Findings:
+        arguments, was_refused = log.detail.get("arguments"), log.error == "invalid_arguments"
+        if is_cut(arguments):
+            yield _because("unjudged", "Its arguments were too long to be logged whole")
+            return
+        if not isinstance(arguments, dict):
+            if not was_refused:
+                yield _because("unjudged", "Its arguments weren't logged")
+            return
+        masked = frozenset(name for name, value in arguments.items() if MASK in json_text(value))
+        if unsure := sorted(name for name in masked if self._has_new_rules(name)):
+            yield _because("unjudged", f"The log masks {', '.join(unsure)}, whose rules change")
+        scrub = Scrubber(self._redactor | self._sensitive.redactor(arguments))
+        try:
+            after = self._build(self.new, arguments, masked, log)
+        except CallFailure as failure:
+            if not was_refused:
+                yield _because("refused", scrub.line(failure.detail))
+            return
+        try:
+            before = self._build(self.old, arguments, masked, log)
+        except CallFailure:
+            before = None
+        if before != after:
+            yield "changed", {"before": _show(before, scrub), "after": _show(after, scrub)}
+        yield from self._judge_new_values(log, variables)
+
+    def _judge_new_values(self, log: CallLog, variables: Collection[str]) -> Findings:
+        for each in self.new.placeholders:
+            if each in self.old.placeholders and each.source != "secrets":
+                continue
+            if each.source == "secrets":
+                if self.new.template and each.path[0] not in self.new.auth.secrets:
+                    yield _because("refused", f"The credential {each} is missing")
+            elif each.source == "conversation" and not log.conversation_id:
+                yield _because("refused", f"{each} has no value in this call")
+            elif each.source in ("user", "saved") or (
+                each.source == "variable" and each.path[0] not in variables
+            ):
+                yield _because("unjudged", f"The log doesn't say whether it had {each}")
+
+    def _judge_reply(self, log: CallLog) -> Findings:
+        if not (self._picks or self._fail_when) or not self.new.spec.sends:
+            return
+        response = log.detail.get("response")
+        if response is None or not 200 <= (response["status"] or 0) < 300:
+            if log.outcome == "succeeded":
+                yield _because("unjudged", "It has no reply from the endpoint to pick fields from")
+            return
+        if is_cut(response["body"]):
+            yield _because("unjudged", "Its reply was too long to be logged whole")
+            return
+        with suppress(CallFailure):  # An MCP server's refusal never reaches the tool's rules.
+            yield from self._judge_content(log, _unwrap(self.new.spec, response))
+
+    def _judge_content(self, log: CallLog, content: Content) -> Findings:
+        spec, body = self.new.spec, content.value
+        if spec.response_fields and not (content.is_json or content.is_empty):
+            if log.outcome == "succeeded":
+                yield "missingFields", {"fields": list(spec.response_fields), "fails": True}
+            return
+        masked = set(_list_masked_keys(body))
+        if any(key in self._fail_when for key in masked):
+            yield _because("unjudged", "The log masks a part of its reply that failWhen reads")
+        elif spec.fail_when and Picker(spec.fail_when).pick(body):
+            if self._fail_when and log.outcome == "succeeded":
+                yield _because("refused", "Its reply would match failWhen")
+            return
+        missing = {}
+        for name, expression, is_required in self._picks:
+            if Picker(expression).pick(body) is not None:
+                continue
+            if any(key in expression for key in masked):
+                yield _because("unjudged", f"The log masks the part of its reply that {name} reads")
+            else:
+                missing[name] = is_required
+        if missing:
+            yield "missingFields", {"fields": list(missing), "fails": any(missing.values())}
+
+    def _has_new_rules(self, name: str) -> bool:
+        old, new = (
+            (tool.spec.parameters.get(name), tool.spec.parameter_schema.get("$defs"))
+            for tool in (self.old, self.new)
+        )
+        return new[0] is not None and old != new
+
+    def _build(
+        self, tool: CompiledTool, arguments: JsonObject, masked: frozenset[str], log: CallLog
+    ) -> PreparedRequest | None:
+        if (tool, masked) not in self._checkers:
+            self._checkers[tool, masked] = ArgumentChecker(_accept_anything_for(tool.spec, masked))
+        checked = self._checkers[tool, masked].check(arguments)
+        if tool.template is None:
+            return None
+        values: Values = {**self._stand_ins, "argument": self._sensitive.mask(checked)}
+        return authorize(tool.template.build(values, log.call_id), tool.auth, masked=True)
+
+
+def _because(verdict: Verdict, reason: str) -> tuple[Verdict, JsonObject]:
+    return verdict, {"reason": reason}
+
+
+def _unwrap(spec: ToolSpec, response: JsonObject) -> Content:
+    """The part of a logged reply that the tool's rules read. Raises `CallFailure`."""
+    body = response["body"]
+    if spec.kind == "function" and isinstance(body, dict):
+        return Content(body.get("result"), True)
+    content = Content(body, not isinstance(body, str))
+    return read_result(response["status"], content, Redactor()) if spec.mcp else content
+
+
+def _make_stand_ins(placeholders: Collection[Placeholder]) -> Values:
+    values: Values = {}
+    for each in sorted(placeholders, key=lambda each: each.name):
+        if each.source not in ("argument", "fixed"):
+            put_at(values, (each.source, *each.path), f"~{each.name}~")
+    return values
+
+
+def _accept_anything_for(spec: ToolSpec, names: Collection[str]) -> ToolSpec:
+    """A mask is no valid date or number, though the value behind it was."""
+    parameters: JsonObject = {
+        name: {} if name in names else rules for name, rules in spec.parameters.items()
+    }
+    schema = {**spec.parameter_schema, "properties": parameters}
+    return spec.model_copy(update={"parameter_schema": schema})
+
+
+def _list_picks(spec: ToolSpec) -> list[tuple[str, str, bool]]:
+    """Each field's name, its expression, and whether it is required."""
+    return [
+        *(
+            (name, path, name in spec.required_fields)
+            for name, path in spec.response_fields.items()
+        ),
+        *((f"saved.{name}", path, False) for name, path in spec.save_fields.items()),
+    ]
+
+
+def _list_masked_keys(value: Json) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (key for key, item in value.items() if item == MASK)
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _list_masked_keys(item)
+
+
+def _show(request: PreparedRequest | None, scrub: Scrubber) -> JsonObject | None:
+    if request is None:
+        return None
+    return {
+        "method": request.method,
+        "url": scrub.line(request.url),
+        "headers": scrub.headers(request.headers),
+        "body": None if request.body is None else scrub.body(request.body.decode()),
+    }

@@ -1,0 +1,107 @@
+"""The work that `run_apart` is given. What is large comes back as text, which is cheap to move."""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from oktivo.core.api_model import Shape, Url
+from oktivo.core.errors import Invalid
+from oktivo.core.importers import OpenApiImport, import_openapi
+from oktivo.core.jsonvalue import JsonObject, dump_json, parse_object
+from oktivo.core.origins import origin_of
+from oktivo.outbound.addresses import AddressPolicy
+
+
+class OpenApiSource(Shape):
+    document: str | JsonObject | None = Field(None, description="JSON or YAML text, or an object")
+    url: Url | None = Field(None, description="Where to fetch the document instead")
+    base_url: Url | None = Field(None, description="Replaces the document's servers")
+
+    @field_validator("document", mode="before")
+    @classmethod
+    def _check_type(cls, document: object) -> object:
+        if not isinstance(document, str | dict | None):
+            raise ValueError("Send JSON or YAML text, or an object")
+        return document
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if bool(self.document) == bool(self.url):
+            raise ValueError("Send either document or url")
+        return self
+
+
+def list_tools_in_body(body: bytes, fetched: bytes, allowed: Sequence[str]) -> bytes:
+    """The API's `data`, as JSON. `fetched` is what the body's `url`, if any, led to."""
+    sent = OpenApiSource.parse(parse_object(body))
+    found = _read(sent.document or fetched, sent.base_url or "", sent.url or "", allowed)
+    operations = [
+        {
+            "operation": each.operation,
+            "toolName": each.tool["toolName"],
+            "tags": each.tags,
+            "tokens": each.tokens,
+            "warnings": each.warnings,
+        }
+        for each in found.operations
+    ]
+    return dump_json(
+        {
+            "title": found.title,
+            "tools": [each.tool for each in found.operations],
+            "operations": operations,
+            "skipped": found.skipped,
+            "connection": found.connection,
+        }
+    )
+
+
+def prepare_choice(
+    document: bytes | str, base_url: str, source_url: str, allowed: Sequence[str]
+) -> JsonObject:
+    """What is held while a person picks operations. `unpack` opens its `listing` and `tools`."""
+    found = _read(document, base_url, source_url, allowed)
+    if not found.operations:
+        reasons = [f"{each['operation']}: {each['reason']}" for each in found.skipped[:1]]
+        raise Invalid(". ".join(["No operation in this document can be imported", *reasons]))
+    rows = [
+        {
+            "operation": each.operation,
+            "name": each.tool["toolName"],
+            "description": each.tool["toolDescription"],
+            "parameters": list(each.tool["parameterSchema"]["properties"]),
+            "tags": each.tags,
+            "tokens": each.tokens,
+            "warnings": each.warnings,
+        }
+        for each in found.operations
+    ]
+    base_urls = {each.tool["baseUrl"] for each in found.operations}
+    return {
+        "title": found.title,
+        "baseUrl": found.base_url,
+        "origins": sorted(set(map(origin_of, base_urls))),
+        "auth": found.connection["auth"] if found.connection else None,
+        "count": len(rows),
+        "listing": _pack(dump_json({"operations": rows, "skipped": found.skipped})),
+        # One to a line, so that only those that are picked need be parsed.
+        "tools": _pack(b"\n".join(dump_json(each.tool) for each in found.operations)),
+    }
+
+
+def unpack(packed: str) -> bytes:
+    return zlib.decompress(base64.b64decode(packed))
+
+
+def _pack(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
+
+
+def _read(
+    document: bytes | str | JsonObject, base_url: str, source_url: str, allowed: Sequence[str]
+) -> OpenApiImport:
+    check_url = AddressPolicy(allowed).check_url
+    return import_openapi(document, base_url=base_url, source_url=source_url, check_url=check_url)

@@ -1,0 +1,94 @@
+"""Asks a server what it offers, through the guard. Call it outside any transaction."""
+
+import time
+from dataclasses import dataclass, replace
+
+from oktivo.core.auth import authorize
+from oktivo.core.errors import Invalid
+from oktivo.core.http import PreparedRequest
+from oktivo.core.jsonvalue import Json
+from oktivo.core.limits import MAX_REPLY_BYTES
+from oktivo.core.mcp.messages import Session
+from oktivo.core.mcp.offers import Listing, read_listing
+from oktivo.core.redaction import Redactor
+from oktivo.core.request import RequestTemplate
+from oktivo.core.results import CallFailure
+from oktivo.outbound.mcp import ask, end_session, shake_hands, unusable
+from oktivo.outbound.sender import Sender, SendError
+from tools_app.mcp_servers.validation import ServerPlan
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.process import Runtime, run_sync
+
+_SECONDS_ALLOWED = 20
+_MOST_TOOLS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    protocol_version: str
+    listing: Listing
+
+
+def fetch_listing(plan: ServerPlan) -> Found:
+    """Raises `Invalid`, saying why the server can't be used."""
+    tool = CompiledTool(plan.address, credential=plan.credential)
+    try:
+        request = RequestTemplate(plan.address).build(
+            {"argument": {}, "secrets": tool.auth.secrets}
+        )
+        origins = plan.credential.origins if plan.credential else None
+        address = replace(request, allowed_origins=origins)
+        version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
+    except (SendError, CallFailure) as failure:
+        raise Invalid.about("url", failure.detail) from None
+    return Found(version, read_listing((tool.redactor | Redactor(tokens)).json(tools)))
+
+
+async def _fetch(
+    runtime: Runtime, tool: CompiledTool, address: PreparedRequest
+) -> tuple[str, list[Json], list[str]]:
+    deadline, token, rejected = time.monotonic() + _SECONDS_ALLOWED, "", ""
+    while True:
+        if tool.auth.type == "oauth2":
+            token = await runtime.tokens.get(tool.auth, deadline, rejected=rejected)
+        request = authorize(address, tool.auth, access_token=token)
+        try:
+            return *await _visit(runtime, request, deadline), [token, rejected]
+        except SendError as error:
+            if error.status != 401 or rejected or not token:
+                raise
+            rejected = token
+
+
+async def _visit(
+    runtime: Runtime, address: PreparedRequest, deadline: float
+) -> tuple[str, list[Json]]:
+    session = await shake_hands(runtime.sender, address, deadline)
+    try:
+        return session.version, await _list_tools(runtime.sender, address, session, deadline)
+    finally:
+        runtime.spawn(end_session(runtime.sender, address, session, deadline))
+
+
+async def _list_tools(
+    sender: Sender, address: PreparedRequest, session: Session, deadline: float
+) -> list[Json]:
+    tools: list[Json] = []
+    cursors: list[Json] = []
+    size = 0
+    while True:
+        params = {"cursor": cursors[-1]} if cursors else {}
+        answer = await ask(sender, address, session, deadline, "tools/list", params)
+        page = answer.result
+        if not isinstance(page, dict) or not isinstance(page.get("tools"), list):
+            raise unusable(answer, "Listing the server's tools")
+        tools += page["tools"]
+        size += len(answer.reply.body)
+        if len(tools) > _MOST_TOOLS or size > MAX_REPLY_BYTES:
+            most = f"{_MOST_TOOLS:,} tools and {MAX_REPLY_BYTES // 1024**2} MB"
+            raise Invalid.about("url", f"The server's list is past the limit of {most}")
+        if not (cursor := page.get("nextCursor")):
+            return tools
+        if cursor in cursors or len(cursors) >= _MOST_TOOLS:
+            raise Invalid.about("url", "The pages of the server's list never end")
+        cursors.append(cursor)

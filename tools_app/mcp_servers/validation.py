@@ -1,0 +1,95 @@
+"""What saving a server would store, checked in full with nothing written or sent."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.selectors import owner_for
+from oktivo.connections.models import Connection
+from oktivo.connections.selectors import check_fits
+from oktivo.connections.targets import check_target
+from oktivo.core.api_model import Line, Name, Shape, Url, without
+from oktivo.core.auth import Credential
+from oktivo.core.checks import parse_tool, placeholders_of
+from oktivo.core.errors import Forbidden, Invalid
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.origins import origin_of
+from oktivo.core.spec import HeaderRow, ToolSpec
+from tools_app.credentials import choose_connection, own_credential
+from tools_app.models import McpServer
+
+# Ignored when sent, so that what GET returns can be sent back.
+_READ_ONLY = frozenset(
+    {"serverId", "orgUID", "protocolVersion", "offers", "syncedAt", "createdAt", "updatedAt"}
+)
+
+
+class ServerFields(Shape):
+    url: Url = Field(min_length=1)
+    name: Line = Field("", description="Its host, if left out")
+    headers: tuple[HeaderRow, ...] = ()
+    connection_id: Name | None = None
+    customer_uid: Name | None = None
+    tools: tuple[str, ...] | None = Field(
+        None, description="The picked tools, by the server's names. Any other is deleted"
+    )
+    agent_ids: tuple[Name, ...] | None = Field(
+        None, description="Replaces the agents of every picked tool"
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class ServerPlan:
+    wanted: ServerFields
+    customer_id: str | None
+    # A request to the server, with no message yet.
+    address: ToolSpec
+    connection: Connection | None
+    credential: Credential | None
+
+    @property
+    def name(self) -> str:
+        return self.wanted.name or origin_of(self.wanted.url).partition("://")[2][:200]
+
+
+def plan_server(actor: Actor, fields: JsonObject, stored: McpServer | None = None) -> ServerPlan:
+    """`fields` are in the API's shape: a whole server or, given `stored`, the changes to it."""
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+    actor.require_whole_customer()
+    kept = settings_of(stored) if stored else {}
+    wanted = ServerFields.parse({**kept, **without(fields, _READ_ONLY | {"auth"})})
+    if stored and actor.customer_id and not wanted.customer_uid:
+        raise Forbidden("Only an org admin can share an MCP server with the whole organization")
+    customer_id = owner_for(actor, wanted.customer_uid)
+    origin, address = check_target(wanted.url, "url"), _parse_address(wanted)
+    is_same = all(kept.get(name) == wanted.to_json()[name] for name in ("url", "headers"))
+    if connection := choose_connection(actor, fields, stored, is_same):
+        check_fits(connection, customer_id=customer_id, origin=origin)
+    credential = connection.open() if connection else own_credential(fields, origin, stored)
+    _check_placeholders(address, credential)
+    return ServerPlan(wanted, customer_id, address, connection, credential)
+
+
+def settings_of(server: McpServer) -> JsonObject:
+    owner = {"customerUID": server.customer_id}
+    return {"name": server.name, "url": server.url, "headers": server.headers, **owner}
+
+
+def _parse_address(wanted: ServerFields) -> ToolSpec:
+    """By the rules for any tool's URL and headers."""
+    address = {"baseUrl": wanted.url, "headers": wanted.to_json()["headers"]}
+    try:
+        return parse_tool({"toolName": "server", "toolDescription": "Its address", **address})
+    except Invalid as refusal:
+        field, [problem, *_] = next(iter(refusal.errors.items()))
+        raise Invalid.about("headers" if field.startswith("headers") else "url", problem) from None
+
+
+def _check_placeholders(address: ToolSpec, credential: Credential | None) -> None:
+    """A sync is part of no call, so it has nothing but secrets to fill in."""
+    secrets = credential.auth.secrets if credential else {}
+    for placeholder in placeholders_of(address):
+        if placeholder.source != "secrets" or placeholder.path[0] not in secrets:
+            field = "url" if placeholder.name in address.base_url else "headers"
+            raise Invalid.about(field, f"{placeholder} isn't one of the credential's named secrets")

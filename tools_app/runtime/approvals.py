@@ -1,0 +1,197 @@
+"""A person's word on a stored call: approve or decline a hold, or send an unknown write again."""
+
+import asyncio
+import time
+from copy import copy
+from datetime import UTC, datetime
+
+from logs_app.entries import load_log
+from logs_app.models import CallLog
+from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.audit import record
+from oktivo.core.errors import Conflict, NotFound
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import CallFailure, CallResult, Ending, failed
+from oktivo.db.batch_writer import CommitInDoubt
+from tools_app.models import Claim
+from tools_app.runtime.answers import (
+    DECLINED,
+    EXPIRED,
+    open_call,
+    present_ending,
+    seal_call,
+    settled,
+    stored_now,
+)
+from tools_app.runtime.claims import Swap, load_claim, swap_claims
+from tools_app.runtime.invoke import start_run
+from tools_app.runtime.log_entry import ends_at, write_up, write_up_running
+from tools_app.runtime.once import send_claimed, wait_until_settled
+from tools_app.runtime.prepare import prepare
+from tools_app.runtime.process import Runtime, Write
+from tools_app.runtime.repeats import start_window
+from tools_app.runtime.run import Run
+
+_LONGEST_WAIT_SECONDS = 31
+_CHANGED = failed(
+    CallFailure("confirmation_expired", "The tool has changed since then, so nothing was done.")
+)
+_CHANGED_SINCE_SENT = (
+    "The tool has changed since this call, so the same request can't be sent again. "
+    "Check the other system, then mark the call as done or not done"
+)
+
+
+async def decide(
+    runtime: Runtime,
+    actor: Actor,
+    agent_id: str,
+    confirmation_id: str,
+    *,
+    approve: bool,
+    hands_back: bool = False,
+    tells_model: bool = False,
+) -> CallResult:
+    """Runs exactly what was shown, once. A second decision gets what came of the first.
+
+    `tells_model` is for a door that itself hands the result to the model.
+    """
+    await runtime.catalog.toolbox(actor, agent_id)
+    claim = await _find(runtime, actor, confirmation_id.replace("cnf_", "log_"), "Confirmation")
+    if claim.agent_id != agent_id or claim.confirmation_id != confirmation_id:
+        raise NotFound("Confirmation not found")
+    if claim.state != "held":
+        return await _report(runtime, claim, tells_model=tells_model)
+    run, is_unchanged = await _resume(runtime, actor, claim)
+    run.call.hands_back, run.tells_model = hands_back, tells_model
+    if claim.state_at(datetime.now(UTC)) == "expired":
+        return await _close(run, claim, EXPIRED)
+    run.notes.append(f"{'Approved' if approve else 'Declined'} by {actor.label}")
+    await _audit(runtime, actor, "call.approved" if approve else "call.declined", claim)
+    if not approve:
+        return await _close(run, claim, DECLINED)
+    if not is_unchanged:
+        return await _close(run, claim, _CHANGED)
+    return await asyncio.shield(runtime.spawn(_run_stored(run, claim)))
+
+
+async def send_again(runtime: Runtime, actor: Actor, log_id: str) -> CallResult:
+    """Sends an unknown write once more, under the same idempotency key."""
+    claim = await _find(runtime, actor, log_id, "Call")
+    if claim.state_at(datetime.now(UTC)) != "unknown" or not claim.sealed_call:
+        raise Conflict("This call has been settled already")
+    run, is_unchanged = await _resume(runtime, actor, claim)
+    if not run.tool.runs_once:
+        raise Conflict("The agent no longer has this tool as a write, so it can't be sent again")
+    if not is_unchanged:
+        raise Conflict(_CHANGED_SINCE_SENT)
+    run.may_have_landed, run.tells_model, run.now = True, False, stored_now(claim)
+    run.notes.append(f"Sent again by {actor.label}")
+    await _audit(runtime, actor, "call.sent_again", claim)
+    return await asyncio.shield(runtime.spawn(_run_stored(run, claim)))
+
+
+async def _find(runtime: Runtime, actor: Actor, claim_id: str, noun: str) -> Claim:
+    actor.require(Scope.INVOKE)
+    claim = await runtime.query(load_claim, claim_id)
+    is_visible = claim and actor.sees_agent(
+        claim.organization_id, claim.customer_id, claim.agent_id
+    )
+    if claim is None or claim.repeat_of or not is_visible:
+        raise NotFound(f"{noun} not found")
+    return claim
+
+
+async def _resume(runtime: Runtime, actor: Actor, claim: Claim) -> tuple[Run, bool]:
+    """The stored call on its old log row, and whether its tool is still the same."""
+    call, fingerprint = open_call(claim)
+    toolbox = await runtime.catalog.toolbox(actor, claim.agent_id, call.version)
+    if call.offered_by_request:
+        toolbox = toolbox.unnarrowed()
+    run = start_run(runtime, toolbox, call)
+    run.log_id, run.created_at = claim.id, claim.created_at
+    if log := await runtime.query(load_log, claim.id):
+        run.attempts, run.notes = log.detail["attempts"], log.detail["notes"]
+        run.kept_detail = _kept_detail(log)
+    return run, not run.tool.is_absent and run.tool.fingerprint == fingerprint
+
+
+def _kept_detail(log: CallLog) -> JsonObject:
+    """What the model got never changes, and no send is written over by the next."""
+    detail = log.detail
+    kept = {"result": detail["result"]}
+    if log.outcome == "unknown":
+        sent = {part: detail.get(part) for part in ("request", "response", "lateAnswer")}
+        kept["earlierSends"] = [*detail.get("earlierSends", ()), sent]
+    return kept
+
+
+async def _run_stored(run: Run, claim: Claim) -> CallResult:
+    run.runtime.calls_in_flight += 1
+    try:
+        try:
+            await prepare(run)
+        except CallFailure as failure:
+            return await _close(run, claim, run.fail(failure))
+        running = copy(claim)
+        running.state, running.request_id = "running", claim.confirmation_id
+        running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
+        running.sealed_call = seal_call(run)
+        row = write_up_running(run)
+        row.detail |= run.kept_detail
+        if not await _start(run, Swap(claim, running, row)):
+            return await _report(run.runtime, claim, tells_model=run.tells_model)
+        return await send_claimed(run, running)
+    finally:
+        run.runtime.calls_in_flight -= 1
+
+
+async def _start(run: Run, swap: Swap) -> bool:
+    """Whether this is the decision that gets to send the call."""
+    runtime, lock = run.runtime, run.conversation_key or swap.seen.call_key
+    row_before = await runtime.query(load_log, run.log_id)
+    try:
+        return await runtime.writer.submit(swap_claims, swap, lock=lock, durable=True)
+    except CommitInDoubt as doubt:
+        if doubt.answer:
+            back = Swap(swap.wanted, swap.seen, row_before or swap.row)
+            runtime.spawn(runtime.record(Write(swap_claims, back, lock)))
+        raise
+
+
+async def _close(run: Run, claim: Claim, ending: Ending) -> CallResult:
+    """Ends a stored call without sending it."""
+    log = await run.runtime.query(load_log, claim.id) or write_up(run, ending)
+    reason = {"reason": ending.detail} if run.tool.spec.log_bodies else {}
+    log.outcome, log.error = ending.outcome, ending.error or ""
+    log.detail |= {**reason, "notes": run.notes}
+    swap = Swap(claim, settled(claim, ending), log)
+    if await run.runtime.writer.submit(swap_claims, swap, lock=run.conversation_key):
+        return run.answer(ending)
+    return await _report(run.runtime, claim, tells_model=run.tells_model)
+
+
+async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallResult:
+    """What came of a call that someone else has already moved on."""
+    started = time.monotonic()
+    latest = await runtime.query(load_claim, claim.id)
+    deadline = started + _LONGEST_WAIT_SECONDS
+    claim = await wait_until_settled(runtime, latest or claim, deadline) or claim
+    if tells_model:
+        await runtime.query(start_window, claim)
+    log = await runtime.query(load_log, claim.id)
+    waited_ms = round((time.monotonic() - started) * 1000)
+    ending, _ = present_ending(claim)
+    return CallResult(ending, log.call_id if log else "", claim.id, waited_ms, repeated=True)
+
+
+async def _audit(runtime: Runtime, actor: Actor, event: str, claim: Claim) -> None:
+    await runtime.query(
+        record,
+        actor,
+        event,
+        claim.id,
+        claim.tool_name,
+        customer_id=claim.customer_id,
+        is_cached=False,
+    )

@@ -1,0 +1,174 @@
+"""A call as its log row tells it, with every secret and sensitive value masked."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from logs_app.entries import Scrubber
+from logs_app.models import ENDPOINT_FAILURE, CallLog
+from oktivo.core.arguments import read_arguments
+from oktivo.core.auth import authorize
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.redaction import MASK
+from oktivo.core.results import CallFailure, Ending, unknown
+from oktivo.db.bulk import new_row
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.prepare import masked_values
+from tools_app.runtime.run import Run
+
+INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
+
+
+def write_up_running(run: Run) -> CallLog:
+    """The row that is committed before a write is sent, and stands if we never return."""
+    log = write_up(run, INTERRUPTED)
+    log.running_until = ends_at(run)
+    return log
+
+
+def ends_at(run: Run) -> datetime:
+    left = run.tool.spec.timeout_ms - run.elapsed_ms
+    return datetime.now(run.created_at.tzinfo) + timedelta(milliseconds=left)
+
+
+def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
+    toolbox, tool, call = run.toolbox, run.tool, run.call
+    detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
+    detail.update(attempts=run.attempts.copy(), notes=run.notes.copy())
+    if repeat_of:
+        detail["repeatOf"] = repeat_of
+    if toolbox.version is not None:
+        detail["version"] = toolbox.version
+    return new_row(
+        CallLog,
+        id=run.log_id,
+        created_at=run.created_at,
+        organization_id=toolbox.organization_id,
+        customer_id=toolbox.customer_id,
+        agent_id=toolbox.agent_id,
+        agent_name=toolbox.agent.name if toolbox.agent_id else "",
+        tool_id=tool.id,
+        tool_name=tool.spec.tool_name,
+        kind=tool.spec.kind,
+        is_shared=tool.is_shared,
+        source=call.source,
+        call_id=run.call_id,
+        conversation_id=call.conversation_id,
+        outcome=ending.outcome,
+        error=ending.error or "",
+        tag=ENDPOINT_FAILURE if run.is_endpoint_at_fault else "",
+        repeated=bool(repeat_of),
+        was_sent=bool(run.attempts),
+        status=run.status,
+        duration_ms=run.elapsed_ms,
+        running_until=None,
+        detail=detail,
+    )
+
+
+def describe(run: Run, ending: Ending) -> JsonObject:
+    """The call from its arguments to its result, fit to be shown."""
+    scrub = scrubber_for(run, ending.result)
+    response = shown_response(run, scrub)
+    if response and run.content and ending.result is run.content.value:
+        result = response["body"]
+    else:
+        result = shown_result(run.tool, ending.result, scrub)
+    arguments, request = _shown_input(run, scrub)
+    return {
+        "arguments": arguments,
+        "request": request,
+        "response": response,
+        "result": result,
+        "reason": ending.detail and scrub.line(ending.detail),
+    }
+
+
+def scrubber_for(run: Run, result: Json = None) -> Scrubber:
+    tool, request = run.tool, run.request
+    if not tool.sensitive:
+        return Scrubber(run.redactor)
+    holders = [
+        _shown_arguments(run),
+        # The user's token and the tool's secrets are masked already.
+        {name: value for name, value in run.user.items() if name not in ("auth_token", "creds")},
+        *(run.values.get(source) for source in ("variable", "saved")),
+        tool.spec.fixed_params,
+        # A template may be the first to call a value `password`.
+        request and [request.url, (request.body or b"").decode(errors="replace")],
+        run.content.value if run.content else result,
+    ]
+    return Scrubber.of(run.redactor, tool.sensitive, holders)
+
+
+def shown_result(tool: CompiledTool, result: Json, scrub: Scrubber) -> Json:
+    if tool.spec.response_fields and tool.renamed_sensitive:
+        result = tool.renamed_sensitive.mask(result)
+    return scrub.value(result)
+
+
+def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
+    if run.status is None:
+        return None
+    return {"status": run.status, "body": scrub.value(run.content.value) if run.content else None}
+
+
+def _shown_input(run: Run, scrub: Scrubber) -> tuple[Json, JsonObject | None]:
+    """A write is described before it is sent and after. Unless we learn a secret, these stand."""
+    if run.request and run.shown_input and run.shown_input[0] is scrub.redactor:
+        _, arguments, request = run.shown_input
+    else:
+        arguments, built = scrub.value(_shown_arguments(run)), _shown_request(run, scrub)
+        if built is None:
+            return arguments, None
+        request = built
+        run.shown_input = (scrub.redactor, arguments, request)
+    if run.added_headers:
+        request = {**request, "headers": request["headers"] | scrub.headers(run.added_headers)}
+    return arguments, request
+
+
+def _shown_arguments(run: Run) -> Json:
+    if run.arguments is not None:
+        return run.arguments
+    with suppress(CallFailure):
+        return read_arguments(run.call.arguments)
+    # In text that can't be parsed, a sensitive value can't be found.
+    return MASK if run.tool.spec.sensitive_params else run.call.arguments
+
+
+def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
+    tool, request = run.tool, run.request
+    if request is None or tool.template is None:
+        return None
+    if tool.masks_values:
+        try:
+            request = tool.template.build(masked_values(tool, run.values), run.call_id)
+        except CallFailure:
+            # A placeholder reaches inside a value that is masked whole.
+            return _request_outline(run)
+    request = authorize(request, tool.auth, masked=True)
+    return {
+        "method": request.method,
+        "url": scrub.line(request.url),
+        "headers": scrub.headers(request.headers),
+        "body": None if request.body is None else scrub.body(request.body.decode()),
+    }
+
+
+def _request_outline(run: Run) -> JsonObject | None:
+    """The URL's template, since a filled one holds arguments."""
+    if run.request is None:
+        return None
+    url = run.tool.wire_spec.full_url
+    return {"method": run.request.method, "url": url, "headers": {}, "body": None}
+
+
+def _describe_without_bodies(run: Run) -> JsonObject:
+    return {
+        "arguments": None,
+        "request": _request_outline(run),
+        "response": None if run.status is None else {"status": run.status, "body": None},
+        "result": None,
+        "reason": "",
+        "bodiesOmitted": True,
+    }

@@ -1,0 +1,106 @@
+"""The steps before anything is sent: check the arguments, gather the values, build the request."""
+
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from agents_app.conversations import State, conversation_key
+from oktivo.connections.vault import open_user_credentials
+from oktivo.core.credential_detection import is_literal_credential
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.placeholders import Values
+from oktivo.core.redaction import MASK, Redactor
+from oktivo.core.results import CallFailure
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.run import Run
+
+_NOTHING_STORED = State()
+
+
+def begin(run: Run) -> Run:
+    call, tool = run.call, run.tool
+    run.secrets = run.redactor = tool.redactor
+    run.learn_secrets(call.user.get("auth_token"))
+    if call.conversation_id:
+        run.conversation_key = conversation_key(run.toolbox.agent_id, call.conversation_id)
+    elif not call.is_test and (tool.runs_once or tool.spec.save_fields or "saved" in tool.sources):
+        run.notes.append("No conversationId, so there is no repeat window and nothing is saved")
+    return run
+
+
+async def prepare(run: Run) -> None:
+    """Raises `CallFailure`."""
+    tool, call = run.tool, run.call
+    if tool.fault:
+        raise CallFailure(*tool.fault)
+    run.arguments = tool.checker.check(call.arguments)
+    stored = _NOTHING_STORED
+    if tool.reads_conversation and run.conversation_key and call.saved is None:
+        stored = await run.runtime.conversation(run.conversation_key)
+    run.values = _gather(run, stored)
+    if tool.template:
+        if tool.vault_names:
+            run.values["user"] = {**run.user, "creds": await _open_vault(run, tool.template.origin)}
+        _learn_secrets(run)
+        run.request = tool.template.build(run.values, run.call_id)
+        if tool.credential and not tool.auth.is_empty:
+            run.request = replace(run.request, allowed_origins=tool.credential.origins)
+
+
+def masked_values(tool: CompiledTool, values: Values) -> Values:
+    """The values with a mask in place of each that is secret or sensitive."""
+    masked = dict(values)
+    for source in ("argument", "variable", "saved", "user"):
+        masked[source] = tool.sensitive.mask(values[source])
+    masked["secrets"] = {p.path[0]: MASK for p in tool.placeholders if p.source == "secrets"}
+    masked["user"] |= {"auth_token": MASK, "creds": dict.fromkeys(tool.vault_names, MASK)}
+    return masked
+
+
+def _gather(run: Run, stored: State) -> Values:
+    call, agent = run.call, run.toolbox.agent
+    # A call for someone else must not inherit the stored user's token.
+    stored_id = stored.user.get("id")
+    is_same_user = stored_id is None or call.user.get("id", stored_id) == stored_id
+    user = {**stored.user, **call.user} if is_same_user else call.user
+    values: Values = {
+        "argument": run.arguments,
+        "variable": {**agent.variables, **stored.variables, **call.variables},
+        "user": user,
+        "saved": stored.saved_for(user.get("id")) if call.saved is None else call.saved,
+        "secrets": run.tool.auth.secrets,
+        "conversation": {"id": call.conversation_id or None},
+    }
+    if "now" in run.tool.sources:
+        now = datetime.now(ZoneInfo(agent.time_zone))
+        values["now"] = run.now or now.isoformat(timespec="seconds")
+    return values
+
+
+async def _open_vault(run: Run, origin: str) -> JsonObject:
+    names, user_id = run.tool.vault_names, run.user.get("id")
+    if not user_id:
+        raise CallFailure(
+            "integration_unavailable", "The call has no user.id to find credentials by"
+        )
+    found = await run.runtime.query(
+        open_user_credentials, run.toolbox.customer_id, user_id, names, origin
+    )
+    if missing := [name for name in names if name not in found]:
+        detail = f"This user has no {missing[0]} credential for {origin}"
+        raise CallFailure("integration_unavailable", detail)
+    return found
+
+
+def _learn_secrets(run: Run) -> None:
+    """Those that belong to this call rather than to its tool."""
+    template = run.tool.template
+    if user := run.user:
+        run.learn_secrets(user.get("auth_token"), *user.get("creds", {}).values())
+    if template and template.sent_as_credentials:
+        values = template.fixed.add_to(run.values)
+        texts = [placeholder.text(values) for placeholder in template.sent_as_credentials]
+        run.redactor |= Redactor(filter(None, texts))
+    for name, placeholder in template.sent_as_keys if template else ():
+        if (text := placeholder.text(run.values)) and is_literal_credential(name, text):
+            run.redactor |= Redactor([text])

@@ -1,0 +1,175 @@
+"""What calls share within a process. It all belongs to one event loop."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError
+
+from agents_app.conversations import State, open_state, select_states
+from logs_app.metrics import LOST_RECORDS, count_call
+from logs_app.models import CallLog
+from oktivo.connections.oauth import TokenSource
+from oktivo.connections.targets import address_policy
+from oktivo.core.errors import Unavailable
+from oktivo.db.batch_writer import LARGEST_BATCH, Writer
+from oktivo.db.fast_reads import Lookup
+from oktivo.db.outages import DATABASE_DOWN, report_outage
+from oktivo.db.threads import leave_pool, with_connection
+from oktivo.outbound.sender import Sender
+from tools_app.runtime.breaker import Breaker
+from tools_app.runtime.cache import Catalog
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+_LARGEST_BACKLOG = 10_000
+_SECONDS_FOR_LATE_ANSWERS_AT_CLOSE = 3
+
+
+class Write(NamedTuple):
+    handler: Callable[[list[Any]], Any]
+    item: Any
+    lock: str = ""
+
+    @property
+    def log(self) -> CallLog | None:
+        """The row of the call that this write ends, if it ends one."""
+        return getattr(self.item, "log", None)
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.sender = Sender(address_policy())
+        self.writer = Writer()
+        self.tokens = TokenSource(self.sender)
+        self.breaker = Breaker()
+        self.catalog = Catalog(self.query)
+        self.calls_in_flight = 0
+        self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
+        self._states = Lookup(select_states, missing="")
+        # What the database couldn't take, oldest first, for as long as it is away.
+        self._backlog: list[Write] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def query(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a selector or an action on a thread."""
+        try:
+            job = partial(with_connection, work, *args, **kwargs)
+            return await self.loop.run_in_executor(self._threads, job)
+        except (OperationalError, InterfaceError) as error:
+            report_outage(error)
+            raise Unavailable(DATABASE_DOWN) from None
+
+    async def conversation(self, key: str) -> State:
+        return open_state(await self._states.read(key))
+
+    async def record(self, write: Write) -> None:
+        """Commits what has happened. If the database is down, the caller still gets its result."""
+        if log := write.log:
+            count_call(log)
+        if refused := await self._commit([write]):
+            if len(self._backlog) >= _LARGEST_BACKLOG:
+                _report_lost(refused)
+                return
+            if not self._backlog:
+                self.spawn(self._work_off_backlog())
+            self._backlog += refused
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Starts work that goes on whether or not its caller stays."""
+        task = self.loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def close(self) -> None:
+        while self.calls_in_flight:  # noqa: ASYNC110 (a counter is cheaper than an event per call)
+            await asyncio.sleep(0.02)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_SECONDS_FOR_LATE_ANSWERS_AT_CLOSE)
+        for task in self._tasks:
+            task.cancel()
+        while self._backlog and await self._retry_backlog():
+            pass
+        if self._backlog:
+            _report_lost(self._backlog)
+        await self.sender.close()
+        await self.writer.close()
+        await self.catalog.revisions.close()
+        await self._states.close()
+        self._threads.shutdown()
+
+    async def _commit(self, writes: Sequence[Write]) -> list[Write]:
+        """Returns those that the database was unavailable for."""
+        commits = [self.writer.submit(w.handler, w.item, lock=w.lock) for w in writes]
+        refused = []
+        for write, commit in zip(writes, commits, strict=True):
+            try:
+                await commit
+            except Unavailable:
+                refused.append(write)
+            except Exception:
+                LOST_RECORDS.inc()
+                logger.exception("A call's record can't be written")
+        return refused
+
+    async def _work_off_backlog(self) -> None:
+        while self._backlog:
+            if not await self._retry_backlog():
+                await asyncio.sleep(1)
+
+    async def _retry_backlog(self) -> bool:
+        oldest = self._backlog[:LARGEST_BATCH]
+        refused = await self._commit(oldest)
+        self._backlog[: len(oldest)] = refused
+        return not refused
+
+
+def _report_lost(writes: Sequence[Write]) -> None:
+    LOST_RECORDS.inc(len(writes))
+    calls = [write.log.id for write in writes if write.log]
+    logger.error("The database stayed down, so the end of these calls is not logged: %s", calls)
+
+
+_current: Runtime | None = None
+_starting = threading.Lock()
+
+
+@asynccontextmanager
+async def open_runtime() -> AsyncIterator[Runtime]:
+    global _current
+    runtime = _current = Runtime()
+    try:
+        yield runtime
+    finally:
+        await runtime.close()
+        _current = None
+
+
+def run_sync(work: Callable[[Runtime], Coroutine[Any, Any, T]]) -> T:
+    """The way in for views, jobs and commands. Call it outside any transaction.
+
+    It uses the server's runtime or, in a process that has none, one on a thread of its own.
+    """
+    global _current
+    with _starting:
+        if _current is None:
+            loop = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="oktivo-runtime", daemon=True).start()
+            _current = asyncio.run_coroutine_threadsafe(_new_runtime(), loop).result()
+        runtime = _current
+    # The wait may be long, so this thread's pooled connection goes back first.
+    return with_connection(asyncio.run_coroutine_threadsafe, work(runtime), runtime.loop).result()
+
+
+async def _new_runtime() -> Runtime:
+    return Runtime()
