@@ -14,7 +14,7 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.connections.encryption import seal, unseal
 from oktivo.core.agent import ToolNames
-from oktivo.core.api_model import Line, Shape
+from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
@@ -26,7 +26,7 @@ MAX_RUNNERS_PER_AGENT = 100
 _LONGEST_SUMMARY = 2000
 
 
-class Report(Shape):
+class Report(ApiModel):
     state: Json
     memory: Json = Field(default=None, description="Left out, the stored memory is kept")
     summary: str = ""

@@ -11,7 +11,7 @@ from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import Organization, Role, User
 from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.targets import check_target
-from oktivo.core.api_model import Line, Shape, Url
+from oktivo.core.api_model import ApiModel, Line, Url
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
@@ -28,7 +28,7 @@ _UNDELIVERED_SHOWN = 20
 _READ_ONLY = ("urlOrigin", "undelivered")
 
 
-class AlertChanges(Shape):
+class AlertChanges(ApiModel):
     """What is left out is kept, and what is empty is removed."""
 
     email: Line | None = None

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from logs_app.entries import oldest_kept_id
 from logs_app.models import OF_MCP, OF_WEBHOOK
-from oktivo.core.api_model import Line, Shape
+from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.http import Method
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import json_text
@@ -48,7 +48,7 @@ Moment = Annotated[
 ]
 
 
-class LogFilter(Shape):
+class LogFilter(ApiModel):
     customer_id: Line = Field(default="", alias="customerUID")
     agent_id: Line = ""
     tool_id: Line = ""

@@ -24,7 +24,7 @@ from oktivo.ops.startup import load_digest_key
 from oktivo.web.bodies import header, read_body, replay
 from oktivo.web.envelope import CRASHED, failure, failure_headers
 from oktivo.web.gateway.probes import PROBES
-from oktivo.web.gateway.router import enter, find_door
+from oktivo.web.gateway.router import enter, find_route
 from oktivo.web.gateway.routes import json_response
 from oktivo.web.operations import API_ROOT
 from tools_app.runtime.process import Runtime, open_runtime
@@ -79,7 +79,7 @@ class Server:
         # PostgreSQL can't even compare with one, so no view need think of it.
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("The URL holds a NUL character")
-        if found := find_door(scope):
+        if found := find_route(scope):
             return await enter(self.runtime, *found, scope, body)
         if probe := PROBES.get(scope["path"]):
             return await probe(self.runtime, scope)

@@ -14,7 +14,7 @@ from logs_app.entries import Scrubber
 from logs_app.models import CallLog
 from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
 from oktivo.core.expressions import Picker
@@ -36,11 +36,11 @@ from tools_app.validation import ToolPlan
 
 _CALLS_CHECKED = 100
 
-Verdict = Literal["refused", "changed", "missingFields", "unjudged"]
-Findings = Iterator[tuple[Verdict, JsonObject]]
+ClaimResult = Literal["refused", "changed", "missingFields", "unjudged"]
+Findings = Iterator[tuple[ClaimResult, JsonObject]]
 
 
-class Finding(Shape):
+class Finding(ApiModel):
     log_id: str
     agent_name: str
     created_at: datetime
@@ -63,7 +63,7 @@ class MissingFields(Finding):
     fails: bool
 
 
-class EditReport(Shape):
+class EditReport(ApiModel):
     """A call may be in several lists. `unaffected` counts those that are in none."""
 
     checked: int
@@ -220,7 +220,7 @@ class _Replay:
         return authorize(tool.template.build(values, log.call_id), tool.auth, masked=True)
 
 
-def _because(verdict: Verdict, reason: str) -> tuple[Verdict, JsonObject]:
+def _because(verdict: ClaimResult, reason: str) -> tuple[ClaimResult, JsonObject]:
     return verdict, {"reason": reason}
 
 

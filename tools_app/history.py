@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 
 from oktivo.accounts.access import Actor
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
@@ -18,7 +18,7 @@ from tools_app.selectors import get_tool
 _TEMPLATES = ("baseUrl", "path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
-class Change(Shape):
+class Change(ApiModel):
     """Both sides read the same when only a secret changed."""
 
     field: str
@@ -26,7 +26,7 @@ class Change(Shape):
     after: Json
 
 
-class RevisionEntry(Shape):
+class RevisionEntry(ApiModel):
     revision_id: str
     revision: int
     event: str

@@ -10,7 +10,7 @@ from oktivo.connections.encryption import digest
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import check_fits
 from oktivo.connections.targets import check_target
-from oktivo.core.api_model import Name, Shape, without
+from oktivo.core.api_model import ApiModel, Name, without
 from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Forbidden, Invalid
@@ -29,7 +29,7 @@ _READ_ONLY = frozenset(
 _PLACEMENT = frozenset({"agentId", "customerUID", "openToAll", "connectionId", "revision"})
 
 
-class Placement(Shape):
+class Placement(ApiModel):
     agent_id: Name | None = None
     customer_uid: Name | None = None
     open_to_all: bool = False

@@ -12,7 +12,7 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import keep_unread, needed_fields
@@ -40,7 +40,7 @@ _NOT_ABOUT_TOOLS = {"name", "description", "instructions", "voice", "model", "tr
 
 
 @dataclass(frozen=True, slots=True)
-class Lineup:
+class ResolvedAgent:
     """What an agent's calls run. A version's tools are copies that must never be saved."""
 
     version: int | None
@@ -68,14 +68,14 @@ class Published:
         return f"{self.tool.name} in the pinned version of {self.agent_name}"
 
 
-class ToolDifference(Shape):
+class ToolDifference(ApiModel):
     tool_id: str
     tool_name: str
     status: Literal["added", "removed", "changed"]
     changes: list[Change] = []
 
 
-class Differences(Shape):
+class Differences(ApiModel):
     """From a version (`before`) to the live agent (`after`)."""
 
     agent: list[Change]
@@ -144,12 +144,12 @@ def _frozen(fields: JsonObject) -> JsonObject:
     return {name: fields[name] for name in _FROZEN}
 
 
-def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
+def resolve_agent(agent: Agent, number: int | None = None) -> ResolvedAgent:
     """That version or `LIVE`. Given neither, the pinned one or else the live agent."""
     number = agent.live_version if number is None else number
     unreadable = needed_fields(agent.fields) - _NOT_ABOUT_TOOLS
     if number is None or number == LIVE:
-        return Lineup(None, agent.spec, resolve_tools(agent), unreadable=unreadable)
+        return ResolvedAgent(None, agent.spec, resolve_tools(agent), unreadable=unreadable)
     version = get_version(agent, number)
     live = {
         "variables": {**agent.spec.variables, **version.fields["variables"]},
@@ -157,9 +157,9 @@ def resolve_lineup(agent: Agent, number: int | None = None) -> Lineup:
     }
     spec = AgentSpec.model_validate({**agent.fields, **_frozen(version.fields), **live})
     if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
-        return Lineup(number, spec, [])
+        return ResolvedAgent(number, spec, [])
     unreadable |= needed_fields(version.fields) - _NOT_ABOUT_TOOLS
-    return Lineup(number, spec, *_thaw_tools(version), unreadable=unreadable)
+    return ResolvedAgent(number, spec, *_thaw_tools(version), unreadable=unreadable)
 
 
 def list_pinned_copies(tool: Tool) -> list[Published]:

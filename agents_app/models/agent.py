@@ -7,13 +7,13 @@ from oktivo.accounts.models import Customer, Owned
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
 from oktivo.core.stored import STORED_AGENT
-from oktivo.db.fields import StoredShapeField
+from oktivo.db.fields import StoredModelField
 
 
 class Agent(Owned):
     customer = models.ForeignKey(Customer, models.PROTECT, related_name="+")
     name = models.CharField(max_length=200)
-    fields = StoredShapeField(STORED_AGENT)
+    fields = StoredModelField(STORED_AGENT)
     model_connection = models.ForeignKey(
         Connection, models.SET_NULL, null=True, related_name="agents"
     )

@@ -16,7 +16,7 @@ from benchmarks.work import ARGUMENTS
 from oktivo.accounts.models import User
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.reference import list_routes
-from oktivo.web.gateway.router import DOORS
+from oktivo.web.gateway.router import CALL_ROUTES
 
 Ids = dict[str, str]
 
@@ -77,7 +77,7 @@ def time_pages(world: World) -> Iterator[Row]:
 
 def time_routes(world: World) -> Iterator[Row]:
     ids = _find_ids(world)
-    for method, path, _ in list_routes()[len(DOORS) :]:
+    for method, path, _ in list_routes()[len(CALL_ROUTES) :]:
         known = ids | {"tool_id": world.seeded["inlineToolId"]} if "/dynamic-" in path else ids
         if method == "GET":
             yield from _time_reading(world, world.api, world.member_api, path, known)

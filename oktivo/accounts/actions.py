@@ -22,12 +22,12 @@ from oktivo.accounts.selectors import (
     list_organizations,
     list_users,
 )
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
 
 
-class _Named(Shape):
+class _Named(ApiModel):
     name: Name
 
 

@@ -11,7 +11,7 @@ from oktivo.connections.encryption import seal
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_target, clean_origins
-from oktivo.core.api_model import Name, Shape, Url, without
+from oktivo.core.api_model import ApiModel, Name, Url, without
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
@@ -21,7 +21,7 @@ from oktivo.core.stored import STORED_AUTH
 _READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "auth"})
 
 
-class ConnectionFields(Shape):
+class ConnectionFields(ApiModel):
     name: Name
     origins: tuple[Url, ...] = Field(max_length=50)
     customer_uid: Name | None = None

@@ -11,19 +11,19 @@ from oktivo.accounts.selectors import get_customer
 from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.models import UserCredential
 from oktivo.connections.targets import clean_origins
-from oktivo.core.api_model import Name, Shape, Url
+from oktivo.core.api_model import ApiModel, Name, Url
 from oktivo.core.auth import Secret, SecretName
 from oktivo.core.errors import NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 
 
-class UserSecret(Shape):
+class UserSecret(ApiModel):
     value: Annotated[Secret, Field(min_length=1, repr=False)]
     origins: tuple[Url, ...] = Field(max_length=50)
 
 
-class _Address(Shape):
+class _Address(ApiModel):
     user_id: Name
     name: SecretName
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
-from oktivo.core.api_model import ForeignId, Line, Name, Paragraph, Shape, Url
+from oktivo.core.api_model import ApiModel, ForeignId, Line, Name, Paragraph, Url
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import Schema
 from oktivo.core.transfer_numbers import tidy_number
@@ -47,7 +47,7 @@ Instructions = Annotated[str, StringConstraints(max_length=200_000)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
-class ModelChoice(Shape):
+class ModelChoice(ApiModel):
     provider: Provider = "openai"
     name: Name
     base_url: Url = ""
@@ -59,14 +59,14 @@ class ModelChoice(Shape):
         return self.base_url or PROVIDER_URLS[self.provider]
 
 
-class Transfer(Shape):
+class Transfer(ApiModel):
     name: Name
     number: Annotated[Name, AfterValidator(tidy_number)]
     digit: Annotated[ForeignId, StringConstraints(pattern=r"^[0-9*#]?$")] | None = None
     when: Paragraph = ""
 
 
-class LocalTool(Shape):
+class LocalTool(ApiModel):
     """A tool that the caller of chat runs itself."""
 
     name: Name
@@ -83,7 +83,7 @@ class LocalTool(Shape):
         }
 
 
-class AgentSpec(Shape):
+class AgentSpec(ApiModel):
     name: Name
     description: Paragraph = ""
     instructions: Instructions = ""
@@ -102,7 +102,7 @@ class AgentSpec(Shape):
         return self.allow_tool_use and (narrowed is None or tool_name in narrowed)
 
 
-class EndUser(Shape):
+class EndUser(ApiModel):
     id: ForeignId | None = None
     name: str | None = None
     email: str | None = None
@@ -117,7 +117,7 @@ class EndUser(Shape):
     data: JsonObject | None = None
 
 
-class Context(Shape):
+class Context(ApiModel):
     """What the agent server knows and the model must not choose."""
 
     user: EndUser | None = None

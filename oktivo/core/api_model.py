@@ -44,7 +44,7 @@ Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=8000), 
 ForeignId = Annotated[str, StringConstraints(max_length=200), _NO_NUL, NUMBERS_AS_TEXT]
 
 
-class Shape(BaseModel):
+class ApiModel(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
 
-from oktivo.core.api_model import NUMBERS_AS_TEXT, Line, Paragraph, Shape, Url
+from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Paragraph, Url
 from oktivo.core.credential_detection import looks_like_a_key
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, PreparedRequest
@@ -34,7 +34,7 @@ _FIELDS: dict[str, tuple[str, ...]] = {
 _REQUIRED = ("token", "tokenUrl", "clientId", "clientSecret")
 
 
-class Auth(Shape):
+class Auth(ApiModel):
     type: AuthType = "none"
     token: Secret = Field(default="", repr=False)
     header_name: Line = ""

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from oktivo.core.api_model import NUMBERS_AS_TEXT, Line, Name, Paragraph, Shape, Url
+from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Name, Paragraph, Url
 from oktivo.core.errors import Invalid
 from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
@@ -67,7 +67,7 @@ HeaderName = Annotated[str, StringConstraints(pattern=f"^{HEADER_NAME.pattern}$"
 Expression = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 
 
-class HeaderRow(Shape):
+class HeaderRow(ApiModel):
     key: Name
     value: Annotated[str, NUMBERS_AS_TEXT] = ""
     enabled: bool = True
@@ -77,7 +77,7 @@ class QueryRow(HeaderRow):
     style: QueryStyle = "repeat"
 
 
-class RemoteTool(Shape):
+class RemoteTool(ApiModel):
     """Which tool of which MCP server this is."""
 
     server_id: Name
@@ -94,7 +94,7 @@ class RemoteTool(Shape):
 Message = Literal["start", "delayed", "failed"]
 
 
-class ToolSpec(Shape):
+class ToolSpec(ApiModel):
     """Everything about a tool but its owner and its credentials."""
 
     tool_name: ToolName

@@ -14,14 +14,14 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from oktivo.core.agent import AgentSpec
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.auth import Auth
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 
 T = TypeVar("T")
-S = TypeVar("S", bound=Shape)
+S = TypeVar("S", bound=ApiModel)
 
 _IN_USE = "$inUse"
 
@@ -37,7 +37,7 @@ class Stored(dict[str, Any]):
         self.needed = needed
 
 
-class StoredShape(Generic[S]):
+class StoredModel(Generic[S]):
     """How one shape is stored. `stand_ins` take the place of unreadable required fields."""
 
     def __init__(self, shape: type[S], **stand_ins: str) -> None:
@@ -94,9 +94,9 @@ class StoredShape(Generic[S]):
                     needed.add(name)
 
 
-STORED_TOOL = StoredShape(ToolSpec, toolName="unreadable", toolDescription="Unreadable")
-STORED_AGENT = StoredShape(AgentSpec, name="Unreadable")
-STORED_AUTH = StoredShape(Auth)
+STORED_TOOL = StoredModel(ToolSpec, toolName="unreadable", toolDescription="Unreadable")
+STORED_AGENT = StoredModel(AgentSpec, name="Unreadable")
+STORED_AUTH = StoredModel(Auth)
 
 
 def needed_fields(fields: JsonObject) -> frozenset[str]:

@@ -10,7 +10,7 @@ from django.db import connections, models
 from django.db.models.base import ModelState
 
 from oktivo.core.jsonvalue import json_text
-from oktivo.db.fields import JsonTextField, StoredShapeField
+from oktivo.db.fields import JsonTextField, StoredModelField
 
 M = TypeVar("M", bound=models.Model)
 
@@ -64,7 +64,7 @@ class _Table:
         self._adapted += [
             (index, field.get_prep_value)
             for index, field in enumerate(fields)
-            if isinstance(field, StoredShapeField)
+            if isinstance(field, StoredModelField)
         ]
 
     def read(self, row: models.Model) -> list[Any]:

@@ -8,7 +8,7 @@ from django.db.models import lookups
 from pydantic_core import from_json
 
 from oktivo.core.jsonvalue import Json, json_text
-from oktivo.core.stored import StoredShape
+from oktivo.core.stored import StoredModel
 
 
 class JsonTextField(models.Field[Any, Any]):
@@ -34,10 +34,10 @@ class IContains(lookups.IContains):
         return self.as_sql(*args)
 
 
-class StoredShapeField(JsonTextField):
+class StoredModelField(JsonTextField):
     """A shape's fields, which read as this release knows them whichever release stored them."""
 
-    def __init__(self, shape: StoredShape[Any]) -> None:
+    def __init__(self, shape: StoredModel[Any]) -> None:
         super().__init__(default=dict)
         self.shape = shape
 

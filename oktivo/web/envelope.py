@@ -1,6 +1,6 @@
 """The JSON around every answer, for the management API and the call routes alike."""
 
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
 
@@ -11,7 +11,7 @@ CRASHED: JsonObject = {
 }
 
 
-class Failure(Shape):
+class Failure(ApiModel):
     success: bool
     message: str
     errors: dict[str, list[str]]

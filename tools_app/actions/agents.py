@@ -10,7 +10,7 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.agent import LocalTool
-from oktivo.core.api_model import Name, Shape, without
+from oktivo.core.api_model import ApiModel, Name, without
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
@@ -26,7 +26,7 @@ _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
 
 
-class Toolset(Shape):
+class Toolset(ApiModel):
     customer_uid: Name | None = None
     linked_tool_ids: tuple[Name, ...] | None = Field(default=None, max_length=MAX_TOOLS_PER_AGENT)
     available_tool_details: tuple[LocalTool, ...] | None = Field(

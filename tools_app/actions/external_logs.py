@@ -12,7 +12,7 @@ from agents_app.models import Agent
 from logs_app.entries import Scrubber, save_logs
 from logs_app.models import CallLog
 from oktivo.accounts.selectors import found
-from oktivo.core.api_model import ForeignId, Line, Name, Shape
+from oktivo.core.api_model import ApiModel, ForeignId, Line, Name
 from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.errors import Invalid
 from oktivo.core.ids import new_id
@@ -22,10 +22,10 @@ from oktivo.core.redaction import MASK, Redactor
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import compile_tool
-from tools_app.versions import resolve_lineup
+from tools_app.versions import resolve_agent
 
 
-class Report(Shape):
+class Report(ApiModel):
     tool_id: Name
     agent_id: Name
     success: bool
@@ -47,7 +47,7 @@ def log_report(report: Report) -> CallLog:
     tool = found(tools, report.tool_id, "Tool")
     if agent.live_version:
         # A pinned version may be on an older origin, with that origin's secret.
-        tool = next((each for each in resolve_lineup(agent).tools if each.id == tool.id), tool)
+        tool = next((each for each in resolve_agent(agent).tools if each.id == tool.id), tool)
     now = timezone.now()
     executed_at = report.executed_at or now
     # A clock that runs ahead must not keep a row on top of the list, or past its retention.

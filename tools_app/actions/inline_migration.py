@@ -20,7 +20,7 @@ from pydantic import Field
 from oktivo.accounts.access import Actor, system_actor
 from oktivo.accounts.audit import action, record
 from oktivo.connections.models import Connection
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Refusal
 from oktivo.core.ids import new_id
@@ -45,14 +45,14 @@ _STATES = {State.SUCCEEDED.value: "completed", State.FAILED.value: "failed"}
 logger = logging.getLogger(__name__)
 
 
-class LeftGroup(Shape):
+class LeftGroup(ApiModel):
     org_uid: str
     tool_name: str
     tool_ids: list[str]
     reason: str
 
 
-class MigrationStatus(Shape):
+class MigrationStatus(ApiModel):
     state: Literal["idle", "running", "completed", "failed"] = "idle"
     dry_run: bool = False
     total: int = Field(default=0, description="Active inline tools")

@@ -9,7 +9,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
 from oktivo.connections.actions import keep_private
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.ids import new_id
@@ -37,7 +37,7 @@ NAME_TAKEN = "A tool with this name already exists"
 _SEARCHED = ("toolName", "displayName", "toolDescription", "baseUrl", "path")
 
 
-class _Switch(Shape):
+class _Switch(ApiModel):
     is_active: bool
     revision: int | None = None
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from oktivo.core.api_model import Shape, Url
+from oktivo.core.api_model import ApiModel, Url
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import OpenApiImport, import_openapi
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_object
@@ -15,7 +15,7 @@ from oktivo.core.origins import origin_of
 from oktivo.outbound.addresses import AddressPolicy
 
 
-class OpenApiSource(Shape):
+class OpenApiSource(ApiModel):
     document: str | JsonObject | None = Field(None, description="JSON or YAML text, or an object")
     url: Url | None = Field(None, description="Where to fetch the document instead")
     base_url: Url | None = Field(None, description="Replaces the document's servers")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from oktivo.accounts.access import Actor
 from oktivo.connections.encryption import digest
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.mcp.offers import Listing, draft_tool
 from oktivo.core.spec import Effect, ToolSpec
@@ -21,7 +21,7 @@ from tools_app.models import McpServer, Tool
 _EDITABLE = ("toolDescription", "displayName", "effect")
 
 
-class Offer(Shape):
+class Offer(ApiModel):
     name: str
     title: str
     description: str
@@ -30,13 +30,13 @@ class Offer(Shape):
     tool_ids: list[str]
 
 
-class ToolUpdate(Shape):
+class ToolUpdate(ApiModel):
     tool_id: str
     tool_name: str
     changes: list[Change]
 
 
-class OfferChange(Shape):
+class OfferChange(ApiModel):
     name: str
     change: Literal["added", "changed", "removed"]
     fields: list[Change] = Field(description="What differs on the server")
@@ -44,7 +44,7 @@ class OfferChange(Shape):
     tools: list[ToolUpdate] = Field(description="What accepting does to the picked tools")
 
 
-class Sync(Shape):
+class Sync(ApiModel):
     sync_id: str | None = Field(description="Send it as `accept`. Null when nothing has changed")
     changes: list[OfferChange]
 

@@ -9,7 +9,7 @@ from oktivo.accounts.selectors import owner_for
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import check_fits
 from oktivo.connections.targets import check_target
-from oktivo.core.api_model import Line, Name, Shape, Url, without
+from oktivo.core.api_model import ApiModel, Line, Name, Url, without
 from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool, placeholders_of
 from oktivo.core.errors import Forbidden, Invalid
@@ -25,7 +25,7 @@ _READ_ONLY = frozenset(
 )
 
 
-class ServerFields(Shape):
+class ServerFields(ApiModel):
     url: Url = Field(min_length=1)
     name: Line = Field("", description="Its host, if left out")
     headers: tuple[HeaderRow, ...] = ()

@@ -9,7 +9,7 @@ from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
 from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import STORED_TOOL
-from oktivo.db.fields import JsonTextField, StoredShapeField
+from oktivo.db.fields import JsonTextField, StoredModelField
 from tools_app.models.mcp_server import McpServer
 
 SIGNED_KINDS = ("webhook", "function")
@@ -27,7 +27,7 @@ class Tool(Owned):
     is_saved_by_member = models.BooleanField(default=False)
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
     # The `ToolSpec`. The six columns after it are copies, to filter and constrain by.
-    fields = StoredShapeField(STORED_TOOL)
+    fields = StoredModelField(STORED_TOOL)
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=10)
     is_active = models.BooleanField(default=True)
@@ -100,7 +100,7 @@ class Revision(Row):
     # created, updated, deleted or restored
     event = models.CharField(max_length=10)
     actor_label = models.CharField(max_length=254)
-    fields = StoredShapeField(STORED_TOOL)
+    fields = StoredModelField(STORED_TOOL)
     customer_id = models.CharField(max_length=40, null=True)
     is_open_to_all = models.BooleanField(default=False)
     is_saved_by_member = models.BooleanField(default=False)

@@ -3,7 +3,7 @@ from django.db import models
 from agents_app.models import Agent
 from oktivo.accounts.models import Row
 from oktivo.core.stored import STORED_AGENT
-from oktivo.db.fields import JsonTextField, StoredShapeField
+from oktivo.db.fields import JsonTextField, StoredModelField
 from tools_app.models.tool import Revision, Tool
 
 
@@ -14,7 +14,7 @@ class Version(Row):
     number = models.PositiveIntegerField()
     actor_label = models.CharField(max_length=254)
     # Those of the agent's own fields that a version freezes. The rest read as their defaults.
-    fields = StoredShapeField(STORED_AGENT)
+    fields = StoredModelField(STORED_AGENT)
     revisions = models.ManyToManyField(Revision, related_name="versions")
     is_published_by_member = models.BooleanField(default=False)
     # Those of its tools that an admin has since taken from the agent's customer.

@@ -25,7 +25,7 @@ from tools_app.runtime.answers import (
 )
 from tools_app.runtime.claims import Swap, load_claim, swap_claims
 from tools_app.runtime.invoke import start_run
-from tools_app.runtime.log_entry import ends_at, write_up, write_up_running
+from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
 from tools_app.runtime.once import send_claimed, wait_until_settled
 from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
@@ -137,7 +137,7 @@ async def _run_stored(run: Run, claim: Claim) -> CallResult:
         running.state, running.request_id = "running", claim.confirmation_id
         running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
         running.sealed_call = seal_call(run)
-        row = write_up_running(run)
+        row = build_running_log(run)
         row.detail |= run.kept_detail
         if not await _start(run, Swap(claim, running, row)):
             return await _report(run.runtime, claim, tells_model=run.tells_model)
@@ -161,7 +161,7 @@ async def _start(run: Run, swap: Swap) -> bool:
 
 async def _close(run: Run, claim: Claim, ending: Ending) -> CallResult:
     """Ends a stored call without sending it."""
-    log = await run.runtime.query(load_log, claim.id) or write_up(run, ending)
+    log = await run.runtime.query(load_log, claim.id) or build_log(run, ending)
     reason = {"reason": ending.detail} if run.tool.spec.log_bodies else {}
     log.outcome, log.error = ending.outcome, ending.error or ""
     log.detail |= {**reason, "notes": run.notes}

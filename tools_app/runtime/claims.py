@@ -27,7 +27,7 @@ _TABLE = Claim._meta.db_table
 
 
 @dataclass(frozen=True, slots=True)
-class Bid:
+class ClaimRequest:
     claim: Claim
     # Committed with the claim. None for a call that can't run, and only asks if it is a resend.
     log: CallLog | None
@@ -49,7 +49,7 @@ class Bid:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ClaimResult:
     kind: Literal["granted", "resend", "repeat", "questioned", "mismatch", "over_limit", "unseen"]
     # The call's own if it is granted, or else the one that answers for it.
     claim: Claim
@@ -71,14 +71,14 @@ def load_claim(claim_id: str) -> Claim | None:
     return live_claims().filter(id=claim_id).first()
 
 
-def judge_bids(bids: Sequence[Bid]) -> list[Verdict]:
+def judge_bids(bids: Sequence[ClaimRequest]) -> list[ClaimResult]:
     ledger = _Ledger(bids)
     verdicts = [ledger.judge(bid) for bid in bids]
     ledger.save()
     return verdicts
 
 
-def withdraw_verdicts(verdicts: Sequence[Verdict]) -> None:
+def withdraw_verdicts(verdicts: Sequence[ClaimResult]) -> None:
     """Undoes those that may have been committed, though their calls were told that they weren't."""
     for verdict in verdicts:
         claim, history = verdict.claim, verdict.history
@@ -111,7 +111,7 @@ def swap_claims(swaps: Sequence[Swap]) -> list[bool]:
 class _Ledger:
     """The stored claims that a batch touches, with the batch's own added as it goes."""
 
-    def __init__(self, bids: Sequence[Bid]) -> None:
+    def __init__(self, bids: Sequence[ClaimRequest]) -> None:
         self._now = timezone.now()
         self._by_id: dict[str, Claim] = {}
         self._by_call: dict[str, Claim] = {}
@@ -134,7 +134,7 @@ class _Ledger:
             else:
                 claim.delete()
 
-    def judge(self, bid: Bid) -> Verdict:
+    def judge(self, bid: ClaimRequest) -> ClaimResult:
         # A copy, since the writer may run a bid again.
         claim, free_keys = copy(bid.claim), []
         for key in bid.call_keys:
@@ -146,12 +146,12 @@ class _Ledger:
             elif earlier.tool_name == claim.tool_name and (
                 claim.arguments_key in ("", earlier.arguments_key)
             ):
-                return Verdict("resend", original)
+                return ClaimResult("resend", original)
         if not free_keys:
-            return Verdict("mismatch", claim)
+            return ClaimResult("mismatch", claim)
         claim.call_key = free_keys[0]
         if bid.log is None:
-            return Verdict("unseen", claim)
+            return ClaimResult("unseen", claim)
         twins = self._twins(bid)
         if unsettled := next((twin for twin in twins if self._is_in_the_way(twin, bid)), None):
             return self._join(claim, unsettled)
@@ -161,12 +161,12 @@ class _Ledger:
         if history and not (bid.is_idempotent or history.is_question_answered):
             _set_question(history.first, history.now)
             history.first.questioned_at = history.now
-            return Verdict("questioned", history.first, history)
+            return ClaimResult("questioned", history.first, history)
         if bid.limit and not _spend(bid.limit, claim):
-            return Verdict("over_limit", claim)
+            return ClaimResult("over_limit", claim)
         self._grant(claim, twins, history)
         self._logs.append(bid.log)
-        return Verdict("granted", claim, history)
+        return ClaimResult("granted", claim, history)
 
     def save(self) -> None:
         if self._closed:
@@ -174,21 +174,21 @@ class _Ledger:
         upsert(self._new)
         save_logs(self._logs)
 
-    def _twins(self, bid: Bid) -> list[Claim]:
+    def _twins(self, bid: ClaimRequest) -> list[Claim]:
         """The earlier writes with the same intention. There are few, as old ones are closed."""
         claim = bid.claim
         keys = filter(None, (claim.intent, claim.intent_by_id))
         found = dict.fromkeys(twin for key in keys for twin in self._by_intent.get(key, ()))
         return [twin for twin in found if len({twin.user_key, claim.user_key} - {""}) < 2]
 
-    def _is_in_the_way(self, twin: Claim, bid: Bid) -> bool:
+    def _is_in_the_way(self, twin: Claim, bid: ClaimRequest) -> bool:
         state = twin.state_at(self._now)
         if state == "held":
             # A hold from before an edit can no longer be approved.
             return bid.joins and open_call(twin)[1] == bid.fingerprint
         return state == "unknown" or (state == "running" and bid.joins)
 
-    def _last_success(self, twins: list[Claim], bid: Bid) -> History | None:
+    def _last_success(self, twins: list[Claim], bid: ClaimRequest) -> History | None:
         succeeded = [twin for twin in twins if twin.state == "succeeded" and bid.joins]
         return read_history(max(succeeded, key=lambda twin: twin.ends_at)) if succeeded else None
 
@@ -204,12 +204,12 @@ class _Ledger:
                     claim.inherited_key = twin.idempotency_key
         self._add(claim)
 
-    def _join(self, claim: Claim, twin: Claim) -> Verdict:
+    def _join(self, claim: Claim, twin: Claim) -> ClaimResult:
         claim.state, claim.repeat_of, claim.created_at = "repeat", twin.id, twin.created_at
         # Only its call id finds it, so repeats don't slow the search for other writes.
         claim.intent, claim.conversation_key, claim.sealed_call = None, None, ""
         self._add(claim)
-        return Verdict("repeat", twin)
+        return ClaimResult("repeat", twin)
 
     def _original(self, claim: Claim) -> Claim | None:
         """None for the repeat of a write that was withdrawn, which then goes too."""

@@ -17,7 +17,7 @@ from oktivo.db.fast_reads import fetch, select_by_id
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.answers import present_ending
 from tools_app.runtime.limiting import limit_key_of, refund
-from tools_app.runtime.log_entry import write_up
+from tools_app.runtime.log_entry import build_log
 from tools_app.runtime.process import Write
 from tools_app.runtime.repeats import start_window
 from tools_app.runtime.run import Run
@@ -63,7 +63,7 @@ async def close_call(
 ) -> None:
     """`claim` is the call's own, settled. `first` is that of the write that it repeats."""
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
-    log = write_up(run, ending, repeat_of=first.id if first else "")
+    log = build_log(run, ending, repeat_of=first.id if first else "")
     log.detail |= run.kept_detail
     closing = _Closing(run, log, claim, first, None if leaves_saved else saving_for(run))
     await run.runtime.record(Write(_commit, closing, run.conversation_key))

@@ -12,7 +12,7 @@ from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.executing import execute
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import limit_for, spend_limit
-from tools_app.runtime.log_entry import write_up_running
+from tools_app.runtime.log_entry import build_running_log
 from tools_app.runtime.once import answer_resend, run_once
 from tools_app.runtime.prepare import begin, prepare
 from tools_app.runtime.process import Runtime
@@ -74,7 +74,9 @@ async def _take_steps(run: Run) -> CallResult:
     if needs_claim:
         return await run_once(run, limit)
     if tool.is_write:
-        await run.runtime.writer.submit(save_logs, write_up_running(run), lock=run.conversation_key)
+        await run.runtime.writer.submit(
+            save_logs, build_running_log(run), lock=run.conversation_key
+        )
         run.has_row = True
     return await _finish(run, await execute(run))
 

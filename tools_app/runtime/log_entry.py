@@ -18,9 +18,9 @@ from tools_app.runtime.run import Run
 INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
 
 
-def write_up_running(run: Run) -> CallLog:
+def build_running_log(run: Run) -> CallLog:
     """The row that is committed before a write is sent, and stands if we never return."""
-    log = write_up(run, INTERRUPTED)
+    log = build_log(run, INTERRUPTED)
     log.running_until = ends_at(run)
     return log
 
@@ -30,7 +30,7 @@ def ends_at(run: Run) -> datetime:
     return datetime.now(run.created_at.tzinfo) + timedelta(milliseconds=left)
 
 
-def write_up(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
+def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
     detail.update(attempts=run.attempts.copy(), notes=run.notes.copy())

@@ -13,13 +13,19 @@ from oktivo.db.batch_writer import CommitInDoubt
 from oktivo.db.bulk import new_row
 from tools_app.models import Claim
 from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
-from tools_app.runtime.claims import Bid, Verdict, judge_bids, load_claim, withdraw_verdicts
+from tools_app.runtime.claims import (
+    ClaimRequest,
+    ClaimResult,
+    judge_bids,
+    load_claim,
+    withdraw_verdicts,
+)
 from tools_app.runtime.closing import close_call
 from tools_app.runtime.executing import execute
 from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
 from tools_app.runtime.late import listen_for_late_answer
 from tools_app.runtime.limiting import Limit, limit_key_of, over_limit
-from tools_app.runtime.log_entry import ends_at, write_up, write_up_running
+from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
 from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.run import Run
 
@@ -36,8 +42,8 @@ async def run_once(run: Run, limit: Limit | None) -> CallResult:
     claim.sealed_call, claim.is_counted = seal_call(run), limit is not None
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
-    log = write_up(run, HELD) if spec.requires_confirmation else write_up_running(run)
-    bid = Bid(
+    log = build_log(run, HELD) if spec.requires_confirmation else build_running_log(run)
+    bid = ClaimRequest(
         claim,
         log,
         limit,
@@ -63,7 +69,7 @@ async def run_once(run: Run, limit: Limit | None) -> CallResult:
 
 async def answer_resend(run: Run) -> CallResult | None:
     """For a call that can't run now, but may be the resend of a write that already has."""
-    verdict = await _place(run, Bid(_draft_claim(run), None, shares_id=run.call.shares_id))
+    verdict = await _place(run, ClaimRequest(_draft_claim(run), None, shares_id=run.call.shares_id))
     return None if verdict.kind == "unseen" else await _answer_repeat(run, verdict)
 
 
@@ -95,12 +101,14 @@ async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) ->
     return claim
 
 
-async def _place(run: Run, bid: Bid) -> Verdict:
+async def _place(run: Run, bid: ClaimRequest) -> ClaimResult:
     """The verdict, once the write that answers for this call, if any does, has ended."""
     runtime, lock = run.runtime, run.conversation_key or bid.claim.call_key
     while True:
         try:
-            verdict: Verdict = await runtime.writer.submit(judge_bids, bid, lock=lock, durable=True)
+            verdict: ClaimResult = await runtime.writer.submit(
+                judge_bids, bid, lock=lock, durable=True
+            )
         except CommitInDoubt as doubt:
             runtime.spawn(runtime.record(Write(withdraw_verdicts, doubt.answer, lock)))
             raise
@@ -113,7 +121,7 @@ async def _place(run: Run, bid: Bid) -> Verdict:
             return replace(verdict, claim=first)
 
 
-async def _answer_repeat(run: Run, verdict: Verdict) -> CallResult:
+async def _answer_repeat(run: Run, verdict: ClaimResult) -> CallResult:
     claim = verdict.claim
     ending, saved = present_ending(claim)
     # A resend is the same call over again. A repeat is the model asking anew, so it is told.

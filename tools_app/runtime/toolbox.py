@@ -19,7 +19,7 @@ from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from tools_app.models import Tool
 from tools_app.models.tool import SIGNED_KINDS
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.versions import Lineup, resolve_lineup
+from tools_app.versions import ResolvedAgent, resolve_agent
 
 # So that agents share what they have in common, and an edit compiles only what it changed.
 _compiled: WeakValueDictionary[object, CompiledTool] = WeakValueDictionary()
@@ -62,7 +62,7 @@ class Toolbox:
 def load_toolbox(organization_id: str, agent_id: str, version: int | None = None) -> Toolbox:
     """Given no version, the pinned one or else the live agent."""
     agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
-    lineup = resolve_lineup(agent, version)
+    lineup = resolve_agent(agent, version)
     tools = {tool.name: _compile_in(lineup, tool, agent) for tool in lineup.tools}
     if built_in := transfer_tool(agent, lineup.agent):
         tools.setdefault(TRANSFER_TOOL, built_in)
@@ -119,7 +119,7 @@ def transfer_tool(agent: Agent, spec: AgentSpec) -> CompiledTool | None:
     return CompiledTool(transfer_spec(transfers), TRANSFER_TOOL, built_in=answer)
 
 
-def _compile_in(lineup: Lineup, tool: Tool, agent: Agent) -> CompiledTool:
+def _compile_in(lineup: ResolvedAgent, tool: Tool, agent: Agent) -> CompiledTool:
     if tool.id in lineup.stranded:
         detail = "The connection that this version uses has been deleted, or no longer fits it"
         return _disable(tool, detail)

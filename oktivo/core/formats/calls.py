@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict
 
-from oktivo.core.api_model import ForeignId, Shape
+from oktivo.core.api_model import ApiModel, ForeignId
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
@@ -18,13 +18,13 @@ def fit_name(name: str) -> str:
 CalledName = Annotated[str, AfterValidator(fit_name)]
 
 
-class ForeignShape(Shape):
+class ForeignModel(ApiModel):
     """Someone else's JSON, in their spelling. They add keys without notice."""
 
     model_config = ConfigDict(extra="ignore", alias_generator=None)
 
 
-class ModelCall(ForeignShape):
+class ModelCall(ForeignModel):
     """Each format says where it keeps these."""
 
     id: ForeignId | None = None

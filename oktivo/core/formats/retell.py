@@ -3,14 +3,14 @@
 from pydantic import Field
 
 from oktivo.core.api_model import ForeignId
-from oktivo.core.formats.calls import CalledName, ForeignShape, describe_function
+from oktivo.core.formats.calls import CalledName, ForeignModel, describe_function
 from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.spec import ToolSpec
 
 
-class PhoneCall(ForeignShape):
+class PhoneCall(ForeignModel):
     call_id: ForeignId | None = None
     direction: str | None = None
     from_number: ForeignId | None = None
@@ -22,7 +22,7 @@ class PhoneCall(ForeignShape):
         return self.to_number if self.direction == "outbound" else self.from_number
 
 
-class FunctionRequest(ForeignShape):
+class FunctionRequest(ForeignModel):
     name: CalledName
     args: Json = None
     call: PhoneCall | None = Field(default=None, description="Its call_id is the conversation")

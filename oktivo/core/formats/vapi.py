@@ -8,7 +8,7 @@ from pydantic import AliasChoices, AliasPath, Field
 from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import (
     CalledName,
-    ForeignShape,
+    ForeignModel,
     ModelCall,
     describe_function,
     result_text,
@@ -54,7 +54,7 @@ class ToolCall(ModelCall):
     )
 
 
-class ToolCallsMessage(ForeignShape):
+class ToolCallsMessage(ForeignModel):
     calls: list[ToolCall] = Field(validation_alias="toolCallList", max_length=MAX_CALLS_PER_BATCH)
     call_id: ForeignId | None = Field(default=None, validation_alias=AliasPath("call", "id"))
     session_id: ForeignId | None = Field(
@@ -74,7 +74,7 @@ class ToolCallsMessage(ForeignShape):
         return self.call_id or self.session_id or self.chat_id
 
 
-class ServerMessage(ForeignShape):
+class ServerMessage(ForeignModel):
     message: JsonObject
 
 

@@ -16,7 +16,7 @@ from rest_framework.views import APIView
 
 from oktivo.accounts.access import Actor, M
 from oktivo.accounts.authentication import authenticate, bearer_token, check_internal_secret
-from oktivo.core.api_model import Line, Shape
+from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.errors import MethodNotAllowed, Refusal, Unavailable
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.web.envelope import CRASHED, failure, failure_headers, success
@@ -24,12 +24,12 @@ from oktivo.web.operations import Operation
 from oktivo.web.queries import refuse_unknown_filters
 
 Handler = TypeVar("Handler", bound=Callable[..., Response])
-S = TypeVar("S", bound=Shape)
+S = TypeVar("S", bound=ApiModel)
 
 logger = logging.getLogger(__name__)
 
 
-class Paging(Shape):
+class Paging(ApiModel):
     limit: int = Field(default=100, ge=1, le=1000)
     after: Line = ""
 

@@ -12,7 +12,7 @@ from oktivo.connections.actions import (
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_connection, list_connections
 from oktivo.connections.vault import UserSecret, delete_user_credential, put_user_credential
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.auth import Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
@@ -31,7 +31,7 @@ class ConnectionReply(ConnectionFields):
     updated_at: datetime
 
 
-class UserCredentialReply(Shape):
+class UserCredentialReply(ApiModel):
     name: str
     origins: list[str]
 

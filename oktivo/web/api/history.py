@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.tool_models import ToolReply
 from oktivo.web.api.tools import OneToolView, reading, writing
@@ -18,12 +18,12 @@ from tools_app.representation import present_tool
 from tools_app.validation import plan_tool
 
 
-class RestoreBody(Shape):
+class RestoreBody(ApiModel):
     revision: int | None = Field(None, ge=1, description="Left out, undoes the last change")
     expected_revision: int | None = Field(None, description="409 if the tool has moved on from it")
 
 
-class CheckBody(Shape):
+class CheckBody(ApiModel):
     changes: JsonObject = Field(description="As a PATCH would take them")
 
 

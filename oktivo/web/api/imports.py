@@ -5,7 +5,7 @@ from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.importers import import_curl
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
@@ -20,16 +20,16 @@ _LONGEST_BODY_WITH_URL = 200_000
 _LONGEST_QUICK_COMMAND = 20_000
 
 
-class CurlBody(Shape):
+class CurlBody(ApiModel):
     curl: str = Field(min_length=1)
 
 
-class CurlReply(Shape):
+class CurlReply(ApiModel):
     tool: JsonObject
     warnings: list[str]
 
 
-class ImportedOperation(Shape):
+class ImportedOperation(ApiModel):
     operation: str
     tool_name: str
     tags: list[str]
@@ -37,12 +37,12 @@ class ImportedOperation(Shape):
     warnings: list[str]
 
 
-class SkippedOperation(Shape):
+class SkippedOperation(ApiModel):
     operation: str
     reason: str
 
 
-class OpenApiReply(Shape):
+class OpenApiReply(ApiModel):
     title: str
     tools: list[JsonObject] = Field(description="Each can be posted to /shared-tools as it is")
     operations: list[ImportedOperation] = Field(description="One for each of tools, in order")

@@ -5,7 +5,7 @@ from rest_framework.response import Response
 
 from agents_app.selectors import live_agents
 from oktivo.accounts.selectors import found
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.auth import NO_AUTH
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, operation
@@ -14,14 +14,14 @@ from tools_app.actions.inline_migration import MigrationStatus, migration_status
 from tools_app.models import Tool
 from tools_app.representation import present_tool
 from tools_app.runtime.toolbox import compile_tool, transfer_tool
-from tools_app.versions import resolve_lineup
+from tools_app.versions import resolve_agent
 
 
-class ReportReply(Shape):
+class ReportReply(ApiModel):
     log_id: str
 
 
-class MigrationBody(Shape):
+class MigrationBody(ApiModel):
     dry_run: bool = False
 
 
@@ -31,7 +31,7 @@ class AgentToolsView(ApiView):
     )
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
-        lineup = resolve_lineup(agent)
+        lineup = resolve_agent(agent)
         usable = (
             [] if lineup.unreadable else [t for t in lineup.tools if t.id not in lineup.stranded]
         )

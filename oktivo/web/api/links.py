@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.web.api.base import ApiView, each, operation
 from oktivo.web.api.tool_models import ToolReply
 from oktivo.web.api.tools import ToolName, reading, writing
@@ -15,7 +15,7 @@ from tools_app.representation import present_tool
 from tools_app.selectors import get_tool, list_links, require_tools, tools_of
 
 
-class Assignments(Shape):
+class Assignments(ApiModel):
     agent_ids: tuple[Name, ...] = Field(max_length=10_000)
 
 

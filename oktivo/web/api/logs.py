@@ -8,14 +8,14 @@ from logs_app.models import CallLog
 from logs_app.search import search_logs
 from logs_app.selectors import get_log
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import Outcome
 from oktivo.web.api.base import ApiView, Paging, operation
 from oktivo.web.envelope import success
 
 
-class LogReply(Shape):
+class LogReply(ApiModel):
     log_id: str
     executed_at: datetime
     tool_id: str | None

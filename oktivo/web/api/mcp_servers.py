@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.accounts.access import Actor
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.auth import NO_AUTH, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
@@ -44,7 +44,7 @@ class ServerReply(ServerFields):
     updated_at: datetime
 
 
-class SyncBody(Shape):
+class SyncBody(ApiModel):
     accept: Name | None = Field(None, description="The syncId of the changes to apply")
 
 

@@ -13,27 +13,27 @@ from oktivo.connections.signing_secrets import (
     rotate_signing_secret,
     show_signing_secrets,
 )
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
 
 
-class CustomerReply(Shape):
+class CustomerReply(ApiModel):
     customer_uid: str
     name: str
     features: list[Feature]
 
 
-class SigningOwner(Shape):
+class SigningOwner(ApiModel):
     customer_uid: Name | None = Field(None, description="Left out, the organization's own")
 
 
-class SigningReply(Shape):
+class SigningReply(ApiModel):
     secret: str
     previous_retires_at: datetime | None
 
 
-class UndeliveredAlert(Shape):
+class UndeliveredAlert(ApiModel):
     raised_at: datetime
     headline: str
     log_id: str
@@ -42,7 +42,7 @@ class UndeliveredAlert(Shape):
     is_retrying: bool
 
 
-class AlertsReply(Shape):
+class AlertsReply(ApiModel):
     email: str
     url_origin: str
     undelivered: list[UndeliveredAlert]

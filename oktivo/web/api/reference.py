@@ -14,12 +14,12 @@ from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import dump_json
 from oktivo.web.api.openapi import Route, build_document
 from oktivo.web.envelope import failure
-from oktivo.web.gateway.router import DOORS
+from oktivo.web.gateway.router import CALL_ROUTES
 
 
 def list_routes() -> list[Route]:
     """The call routes, then the management API's."""
-    calls = [Route(door.method, door.path, door.operation) for door in DOORS]
+    calls = [Route(door.method, door.path, door.operation) for door in CALL_ROUTES]
     return [*calls, *_routes_in(get_resolver("oktivo.web.api.urls").url_patterns)]
 
 

@@ -6,21 +6,21 @@ from rest_framework.response import Response
 
 from oktivo.accounts.authentication import issue_tokens, refresh_tokens
 from oktivo.accounts.models import User
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.errors import Throttled, Unauthenticated
 from oktivo.web.api.base import ApiView, operation
 
 
-class SignIn(Shape):
+class SignIn(ApiModel):
     email: Name
     password: str = Field(min_length=1, max_length=1000, repr=False)
 
 
-class Refresh(Shape):
+class Refresh(ApiModel):
     refresh: str = Field(min_length=1, repr=False)
 
 
-class Tokens(Shape):
+class Tokens(ApiModel):
     access: str
     refresh: str
 

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
-from oktivo.core.api_model import Line, Name, Shape, without
+from oktivo.core.api_model import ApiModel, Line, Name, without
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
@@ -27,20 +27,20 @@ writing = partial(operation, scope=Scope.TOOLS_WRITE, feature=Feature.DYNAMIC_TO
 _TRIAL_FIELDS = frozenset({"arguments", "agentId", "user", "variables", "saved"})
 
 
-class SharedQuery(Shape):
+class SharedQuery(ApiModel):
     include_inactive: bool = False
 
 
-class InlineQuery(Shape):
+class InlineQuery(ApiModel):
     agent_id: Line = ""
 
 
-class ToolGroup(Shape):
+class ToolGroup(ApiModel):
     base_url: str
     tools: list[ToolReply]
 
 
-class ToolName(Shape):
+class ToolName(ApiModel):
     tool_id: Name
 
 

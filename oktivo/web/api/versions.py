@@ -4,7 +4,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
 from tools_app.actions.versions import publish_version
@@ -12,7 +12,7 @@ from tools_app.models import Version
 from tools_app.versions import list_versions
 
 
-class VersionReply(Shape):
+class VersionReply(ApiModel):
     version_id: str
     version: int
     is_live: bool
@@ -47,5 +47,5 @@ class VersionsView(ApiView):
 
     @operation("Publish a version", Scope.AGENTS_WRITE, reply=VersionReply, status=201)
     def post(self, request: Request, agent_id: str) -> Response:
-        Shape.parse(self.fields)
+        ApiModel.parse(self.fields)
         return self.reply(present_version(publish_version(self.actor, agent_id=agent_id)))

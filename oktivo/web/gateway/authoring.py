@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
-from oktivo.core.api_model import ForeignId, Name, Paragraph, Shape, without
+from oktivo.core.api_model import ApiModel, ForeignId, Name, Paragraph, without
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.formats import mcp, provider_warnings
 from oktivo.core.formats.schemas import inline_refs
@@ -21,7 +21,7 @@ from oktivo.db.threads import with_connection
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_turns import ToolOutput, TurnFailed, talk
 from oktivo.web.gateway.mcp_exchange import Offer, ToolRequest, exchange
-from oktivo.web.gateway.routes import Visit
+from oktivo.web.gateway.routes import CallRequest
 from oktivo.web.operations import API_ROOT
 from tools_app.actions.agents import save_agent
 from tools_app.actions.tool_tests import try_saved_tool
@@ -43,7 +43,7 @@ _CONFIG = (
 ) + ", ".join(field.alias or name for name, field in ToolSpec.model_fields.items())
 
 
-class NewAgent(Shape):
+class NewAgent(ApiModel):
     name: Name
     description: Paragraph = ""
     instructions: Instructions = Field(default="", description="The system prompt")
@@ -51,7 +51,7 @@ class NewAgent(Shape):
     customer_uid: Name | None = Field(default=None, description="Where there are several customers")
 
 
-class NewTool(Shape):
+class NewTool(ApiModel):
     ai_agent_id: Name
     tool_type: Literal["request", "client", "webhook", "function", "local"] = Field(
         description="request (or client) sends the HTTP request that config describes. webhook and "
@@ -61,13 +61,13 @@ class NewTool(Shape):
     config: JsonObject = Field(description=_CONFIG)
 
 
-class ToolChanges(Shape):
+class ToolChanges(ApiModel):
     tool_id: Name
     name: Name | None = None
     config: JsonObject = Field(default={}, description="The fields to change, as in create_tool")
 
 
-class ToolQuery(Shape):
+class ToolQuery(ApiModel):
     ai_agent_id: Name | None = Field(default=None, description="Only this agent's tools")
     after: Name | None = Field(default=None, description="The previous page's next")
 
@@ -88,30 +88,30 @@ class Talk(Context):
     conversation_id: ForeignId | None = Field(default=None, description="To go on with one")
 
 
-async def _create_agent(visit: Visit, sent: NewAgent) -> JsonObject:
+async def _create_agent(visit: CallRequest, sent: NewAgent) -> JsonObject:
     agent, _ = await visit.runtime.query(save_agent, visit.actor, fields=sent.to_json())
     mcp_url = f"{visit.base_url}{API_ROOT}/agents/{agent.id}/mcp"
     return {"aiAgentId": agent.id, "name": agent.name, "mcpUrl": mcp_url}
 
 
-async def _create_tool(visit: Visit, sent: NewTool) -> JsonObject:
+async def _create_tool(visit: CallRequest, sent: NewTool) -> JsonObject:
     kind = "request" if sent.tool_type == "client" else sent.tool_type
     named = {"toolName": sent.name, "kind": kind, "agentId": sent.ai_agent_id}
     fields = {"strict": True, **_tool_fields(sent.config), **named}
     return await visit.runtime.query(lambda: _present(create_tool(visit.actor, fields=fields)))
 
 
-async def _update_tool(visit: Visit, sent: ToolChanges) -> JsonObject:
+async def _update_tool(visit: CallRequest, sent: ToolChanges) -> JsonObject:
     changes = _tool_fields(sent.config) | ({"toolName": sent.name} if sent.name else {})
     update = partial(update_tool, visit.actor, tool_id=sent.tool_id, changes=changes)
     return await visit.runtime.query(lambda: _present(update()))
 
 
-async def _list_tools(visit: Visit, sent: ToolQuery) -> JsonObject:
+async def _list_tools(visit: CallRequest, sent: ToolQuery) -> JsonObject:
     return await visit.runtime.query(_page_of_tools, visit.actor, sent)
 
 
-async def _test_tool(visit: Visit, sent: ToolTrial) -> JsonObject:
+async def _test_tool(visit: CallRequest, sent: ToolTrial) -> JsonObject:
     fields = sent.model_dump(exclude={"tool_id", "ai_agent_id"})
     trial = Trial.parse({**fields, "agentId": sent.ai_agent_id})
     tool = await visit.runtime.query(get_tool, visit.actor, sent.tool_id)
@@ -120,7 +120,7 @@ async def _test_tool(visit: Visit, sent: ToolTrial) -> JsonObject:
     return await asyncio.to_thread(with_connection, test)
 
 
-async def _talk(visit: Visit, sent: Talk) -> JsonObject:
+async def _talk(visit: CallRequest, sent: Talk) -> JsonObject:
     fields = sent.model_dump(mode="json", exclude={"ai_agent_id"}, exclude_unset=True)
     try:
         # In chat a message approves a hold, and whoever writes this one is a model.
@@ -155,8 +155,8 @@ class _Command(NamedTuple):
     description: str
     scope: Scope
     effect: Effect
-    shape: type[Shape]
-    run: Callable[[Visit, Any], Awaitable[JsonObject]]
+    shape: type[ApiModel]
+    run: Callable[[CallRequest, Any], Awaitable[JsonObject]]
 
 
 _COMMANDS = {
@@ -205,7 +205,7 @@ _COMMANDS = {
 }
 
 
-async def author(visit: Visit) -> ASGIApp:
+async def author(visit: CallRequest) -> ASGIApp:
     return await exchange(visit, Offer(_list_commands, partial(_run_command, visit)))
 
 
@@ -223,7 +223,7 @@ def _list_commands() -> bytes:
     return dump_json({"tools": tools})
 
 
-async def _run_command(visit: Visit, request: ToolRequest) -> JsonObject:
+async def _run_command(visit: CallRequest, request: ToolRequest) -> JsonObject:
     if (command := _COMMANDS.get(request.name)) is None:
         raise Invalid(f"There is no tool {request.name}")
     try:

@@ -8,28 +8,28 @@ from starlette.responses import Response
 
 from agents_app.chat.events import Event
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.web.envelope import success
 from oktivo.web.gateway.chat_turns import ChatRequest, TurnFailed, open_turn, talk
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 
 
-class ToolCall(Shape):
+class ToolCall(ApiModel):
     id: str
     name: str
     arguments: JsonObject
 
 
-class ChatReply(Shape):
+class ChatReply(ApiModel):
     text: str
     tool_calls: list[ToolCall]
     confirmation: JsonObject | None
     conversation_id: str
 
 
-async def chat(visit: Visit) -> Response:
+async def chat(visit: CallRequest) -> Response:
     runtime, actor, agent_id = visit.runtime, visit.actor, (await visit.toolbox()).agent_id
     fields = visit.fields
     if ChatRequest.parse({"stream": fields.get("stream", False)}).stream:
@@ -47,8 +47,8 @@ async def _frame(events: AsyncGenerator[Event, None]) -> AsyncIterator[dict[str,
             yield {"event": event["type"], "data": json_text(event)}
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "POST",
         "/agents/{agent_id}/chat",
         chat,

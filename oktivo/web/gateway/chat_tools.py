@@ -14,7 +14,7 @@ from agents_app.conversations import Change, apply_changes, conversation_key
 from logs_app.entries import Scrubber, amend_log
 from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
@@ -39,7 +39,7 @@ from tools_app.runtime.toolbox import Toolbox
 _SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
-class ToolChoice(Shape):
+class ToolChoice(ApiModel):
     """Each field that is given wins over the agent's."""
 
     allow_tool_use: bool | None = None

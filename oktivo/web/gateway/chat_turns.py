@@ -14,7 +14,7 @@ from agents_app.chat.turn import Said, Turn
 from agents_app.conversations import Change, apply_changes, conversation_key
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice, Temperature
-from oktivo.core.api_model import ForeignId, Name, Shape, without
+from oktivo.core.api_model import ApiModel, ForeignId, Name, without
 from oktivo.core.auth import NO_AUTH, Credential
 from oktivo.core.errors import Forbidden, Invalid
 from oktivo.core.ids import new_id
@@ -45,7 +45,7 @@ class Options(ToolChoice):
     temperature: Temperature | None = None
 
 
-class ToolOutput(Shape):
+class ToolOutput(ApiModel):
     id: ForeignId
     output: Json
 

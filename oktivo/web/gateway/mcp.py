@@ -15,7 +15,7 @@ from oktivo.web.bodies import header
 from oktivo.web.gateway.authoring import author
 from oktivo.web.gateway.mcp_exchange import Message, Offer, ToolRequest, exchange
 from oktivo.web.gateway.rest import ConversationName
-from oktivo.web.gateway.routes import Door, Visit
+from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
 from tools_app.runtime.approvals import decide
 from tools_app.runtime.batch import invoke_batch
@@ -26,13 +26,13 @@ from tools_app.runtime.toolbox import Toolbox
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
 
 
-async def serve_agent(visit: Visit) -> ASGIApp:
+async def serve_agent(visit: CallRequest) -> ASGIApp:
     toolbox = await visit.toolbox()
     call = partial(_call_tool, visit, toolbox, _conversation_id(visit))
     return await exchange(visit, Offer(partial(_list_tools, toolbox), call))
 
 
-def _conversation_id(visit: Visit) -> str:
+def _conversation_id(visit: CallRequest) -> str:
     named = next(filter(None, (header(visit.asgi, name) for name in _CONVERSATION_HEADERS)), "")
     # As UTF-8, so that it names the same conversation as it does in a body or a path.
     text = named.encode("latin-1").decode(errors="replace")
@@ -46,7 +46,7 @@ def _list_tools(toolbox: Toolbox) -> bytes:
 
 
 async def _call_tool(
-    visit: Visit, toolbox: Toolbox, conversation_id: str, request: ToolRequest
+    visit: CallRequest, toolbox: Toolbox, conversation_id: str, request: ToolRequest
 ) -> JsonObject:
     about = (visit.actor.id, toolbox.agent_id, conversation_id, request.name, request.arguments)
     if request.state is not None:
@@ -68,7 +68,7 @@ async def _call_tool(
 
 
 async def _resume(
-    visit: Visit, toolbox: Toolbox, request: ToolRequest, state: str, binding: str
+    visit: CallRequest, toolbox: Toolbox, request: ToolRequest, state: str, binding: str
 ) -> JsonObject:
     """A state decides its hold once. Sent again, it gets what came of the first time."""
     confirmation_id, question = _open_state(state, binding)
@@ -96,8 +96,8 @@ def _open_state(state: str, binding: str) -> tuple[str, str]:
     raise Invalid("This requestState wasn't issued for this call")
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "POST",
         "/agents/{agent_id}/mcp",
         serve_agent,
@@ -110,7 +110,7 @@ DOORS = [
             takes_notifications=True,
         ),
     ),
-    Door(
+    CallRoute(
         "POST",
         "/mcp",
         author,

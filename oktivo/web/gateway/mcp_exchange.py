@@ -20,17 +20,17 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from oktivo.core.errors import Forbidden, Invalid
-from oktivo.core.formats.calls import ForeignShape, fit_name
+from oktivo.core.formats.calls import ForeignModel, fit_name
 from oktivo.core.jsonvalue import JsonObject, dump_json
 from oktivo.web.bodies import header
-from oktivo.web.gateway.routes import Visit
+from oktivo.web.gateway.routes import CallRequest
 
 INVALID_PARAMS = -32602
 # A client that names no version is one of these too.
 HANDSHAKE_VERSIONS = frozenset({"", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"})
 
 
-class Message(ForeignShape):
+class Message(ForeignModel):
     """For the OpenAPI document."""
 
     jsonrpc: Literal["2.0"]
@@ -61,7 +61,7 @@ class Offer:
 _serve_with_sdk: Callable[..., Awaitable[None]] | None = None
 
 
-async def exchange(visit: Visit, offer: Offer) -> ASGIApp:
+async def exchange(visit: CallRequest, offer: Offer) -> ASGIApp:
     global _serve_with_sdk
     _check_origin(visit)
     if answer := await _answer_directly(visit, offer):
@@ -73,7 +73,7 @@ async def exchange(visit: Visit, offer: Offer) -> ASGIApp:
     return partial(_serve_with_sdk, offer)
 
 
-def _check_origin(visit: Visit) -> None:
+def _check_origin(visit: CallRequest) -> None:
     """The protocol has servers turn away other sites' pages."""
     if not (origin := header(visit.asgi, b"origin")):
         return
@@ -83,7 +83,7 @@ def _check_origin(visit: Visit) -> None:
     raise Forbidden("A page of another site can't use this MCP server")
 
 
-async def _answer_directly(visit: Visit, offer: Offer) -> Response | None:
+async def _answer_directly(visit: CallRequest, offer: Offer) -> Response | None:
     if header(visit.asgi, b"mcp-protocol-version") not in HANDSHAKE_VERSIONS:
         return None
     try:

@@ -7,13 +7,13 @@ from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
-from oktivo.core.api_model import ForeignId, Shape
+from oktivo.core.api_model import ApiModel, ForeignId
 from oktivo.core.formats import MODEL_FORMATS, ModelFormat
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Confirmation
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime.batch import invoke_batch
 from tools_app.runtime.run import Call
@@ -29,13 +29,13 @@ class HeldCall(Confirmation):
     call_id: str
 
 
-class ToolResults(Shape):
+class ToolResults(ApiModel):
     success: Literal[True]
     data: list[JsonObject] = Field(description="One result for each call, to hand to the model")
     confirmations: list[HeldCall] = Field(description="For a person, and never for the model")
 
 
-async def run_tool_calls(visit: Visit) -> Response:
+async def run_tool_calls(visit: CallRequest) -> Response:
     toolbox = await visit.toolbox()
     sent = ToolCalls.parse(visit.fields)
     translation = MODEL_FORMATS[sent.format]
@@ -59,8 +59,8 @@ async def run_tool_calls(visit: Visit) -> Response:
     return json_response({**success(answers), "confirmations": held})
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "POST",
         "/agents/{agent_id}/tool-calls",
         run_tool_calls,

@@ -12,11 +12,11 @@ from agents_app.selectors import get_agent
 from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
-from oktivo.core.api_model import ForeignId, Name, Shape
+from oktivo.core.api_model import ApiModel, ForeignId, Name
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import ErrorCode, Outcome
 from oktivo.web.envelope import success
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime.approvals import decide
 from tools_app.runtime.closing import erase_conversations
@@ -34,11 +34,11 @@ class Invocation(Context):
     version: Version | None = None
 
 
-class Decision(Shape):
+class Decision(ApiModel):
     decision: Literal["approve", "decline"]
 
 
-class Confirmation(Shape):
+class Confirmation(ApiModel):
     id: str
     name: str
     display_name: str
@@ -46,7 +46,7 @@ class Confirmation(Shape):
     expires_at: datetime
 
 
-class CallReply(Shape):
+class CallReply(ApiModel):
     success: bool
     outcome: Outcome
     result: Json = Field(description="What to hand to the model, on failure too")
@@ -59,11 +59,11 @@ class CallReply(Shape):
     confirmation: Confirmation | None = None
 
 
-class ConversationName(Shape):
+class ConversationName(ApiModel):
     conversation_id: ForeignId
 
 
-async def invoke_tool(visit: Visit) -> Response:
+async def invoke_tool(visit: CallRequest) -> Response:
     toolbox = await visit.toolbox()
     sent = Invocation.parse(visit.fields)
     if sent.version is not None:
@@ -80,7 +80,7 @@ async def invoke_tool(visit: Visit) -> Response:
     return json_response((await invoke(visit.runtime, toolbox, call)).to_json())
 
 
-async def confirm(visit: Visit) -> Response:
+async def confirm(visit: CallRequest) -> Response:
     toolbox = await visit.toolbox()
     approve = Decision.parse(visit.fields).decision == "approve"
     confirmation_id = visit.params["confirmation_id"]
@@ -90,7 +90,7 @@ async def confirm(visit: Visit) -> Response:
     return json_response(result.to_json())
 
 
-async def put_conversation(visit: Visit) -> Response:
+async def put_conversation(visit: CallRequest) -> Response:
     agent_id, conversation_id = (await visit.toolbox()).agent_id, _conversation_id(visit)
     sent = Context.parse(visit.fields)
     key = conversation_key(agent_id, conversation_id)
@@ -99,7 +99,7 @@ async def put_conversation(visit: Visit) -> Response:
     return json_response(success({"conversationId": conversation_id}))
 
 
-async def erase_conversation(visit: Visit) -> Response:
+async def erase_conversation(visit: CallRequest) -> Response:
     # A deleted agent's logs and transcripts outlive it.
     agent_id = visit.params["agent_id"]
     agent = await visit.runtime.query(get_agent, visit.actor, agent_id, deleted_too=True)
@@ -111,19 +111,19 @@ async def erase_conversation(visit: Visit) -> Response:
     return json_response(success(None))
 
 
-def _conversation_id(visit: Visit) -> str:
+def _conversation_id(visit: CallRequest) -> str:
     named = ConversationName.parse({"conversationId": visit.params["conversation_id"]})
     return named.conversation_id
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "POST",
         "/agents/{agent_id}/invoke",
         invoke_tool,
         Operation("Run a tool", Scope.INVOKE, body=Invocation, reply=CallReply, is_wrapped=False),
     ),
-    Door(
+    CallRoute(
         "POST",
         "/agents/{agent_id}/confirmations/{confirmation_id}",
         confirm,
@@ -135,7 +135,7 @@ DOORS = [
             is_wrapped=False,
         ),
     ),
-    Door(
+    CallRoute(
         "PUT",
         "/agents/{agent_id}/conversations/{conversation_id}",
         put_conversation,
@@ -146,7 +146,7 @@ DOORS = [
             reply=ConversationName,
         ),
     ),
-    Door(
+    CallRoute(
         "DELETE",
         "/agents/{agent_id}/conversations/{conversation_id}",
         erase_conversation,

@@ -11,27 +11,30 @@ from oktivo.accounts.authentication import bearer_token
 from oktivo.core.errors import MethodNotAllowed
 from oktivo.web.bodies import header
 from oktivo.web.gateway import chat, mcp, providers, rest, runners, tool_list, voice
-from oktivo.web.gateway.routes import Door, Visit
+from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import API_ROOT
 from tools_app.runtime.process import Runtime
 
-DOORS = [
-    *rest.DOORS,
-    *tool_list.DOORS,
-    *providers.DOORS,
-    *voice.DOORS,
-    *mcp.DOORS,
-    *chat.DOORS,
-    *runners.DOORS,
+CALL_ROUTES = [
+    *rest.CALL_ROUTES,
+    *tool_list.CALL_ROUTES,
+    *providers.CALL_ROUTES,
+    *voice.CALL_ROUTES,
+    *mcp.CALL_ROUTES,
+    *chat.CALL_ROUTES,
+    *runners.CALL_ROUTES,
 ]
 
-_PATHS: list[tuple[re.Pattern[str], Mapping[str, Door]]] = [
-    (compile_path(API_ROOT + path)[0], {door.method: door for door in DOORS if door.path == path})
-    for path in dict.fromkeys(door.path for door in DOORS)
+_PATHS: list[tuple[re.Pattern[str], Mapping[str, CallRoute]]] = [
+    (
+        compile_path(API_ROOT + path)[0],
+        {door.method: door for door in CALL_ROUTES if door.path == path},
+    )
+    for path in dict.fromkeys(door.path for door in CALL_ROUTES)
 ]
 
 
-def find_door(scope: Scope) -> tuple[Door, dict[str, str]] | None:
+def find_route(scope: Scope) -> tuple[CallRoute, dict[str, str]] | None:
     # The path as it was sent, so that an id may hold an escaped slash.
     path = scope["raw_path"].decode("latin-1")
     for pattern, doors in _PATHS:
@@ -44,11 +47,11 @@ def find_door(scope: Scope) -> tuple[Door, dict[str, str]] | None:
 
 
 async def enter(
-    runtime: Runtime, door: Door, params: dict[str, str], scope: Scope, body: bytes
+    runtime: Runtime, door: CallRoute, params: dict[str, str], scope: Scope, body: bytes
 ) -> ASGIApp:
     token = header(scope, door.key_header).strip() if door.key_header else ""
     actor, revision = await runtime.catalog.admit(
         token or bearer_token(header(scope, b"authorization"))
     )
     actor.require(door.operation.scope, door.operation.feature)
-    return await door.answer(Visit(runtime, actor, revision, scope, params, body))
+    return await door.answer(CallRequest(runtime, actor, revision, scope, params, body))

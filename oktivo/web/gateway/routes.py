@@ -20,7 +20,7 @@ from tools_app.runtime.toolbox import Toolbox
 
 
 @dataclass(slots=True)
-class Visit:
+class CallRequest:
     """One request, from an actor who has the route's scope."""
 
     runtime: Runtime
@@ -57,11 +57,11 @@ class Visit:
 
 
 @dataclass(frozen=True, slots=True)
-class Door:
+class CallRoute:
     method: str
     # Below `API_ROOT`, such as /agents/{agent_id}/invoke.
     path: str
-    answer: Callable[[Visit], Awaitable[ASGIApp]]
+    answer: Callable[[CallRequest], Awaitable[ASGIApp]]
     operation: Operation
     # Another header that may carry the key, for a platform that can't set Authorization.
     key_header: bytes = b""

@@ -8,22 +8,22 @@ from starlette.responses import Response
 from agents_app.models import Runner
 from agents_app.runners import Report, delete_runner, list_runners, report_in, send_command
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.envelope import success
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 
 
-class RunnerName(Shape):
+class RunnerName(ApiModel):
     name: Name
 
 
-class Command(Shape):
+class Command(ApiModel):
     command: Name
 
 
-class RunnerReply(Shape):
+class RunnerReply(ApiModel):
     name: str
     display_name: str
     status: str = Field(description="running, paused, stopped, finished or offline")
@@ -39,14 +39,14 @@ class ReportReply(RunnerReply):
     memory: Json
 
 
-async def show_runners(visit: Visit) -> Response:
+async def show_runners(visit: CallRequest) -> Response:
     def describe_all() -> list[JsonObject]:
         return [_describe(runner) for runner in list_runners(visit.actor, visit.params["agent_id"])]
 
     return json_response(success(await visit.runtime.query(describe_all)))
 
 
-async def take_report(visit: Visit) -> Response:
+async def take_report(visit: CallRequest) -> Response:
     named = await _name_runner(visit)
     runner, memory, command = await visit.runtime.query(
         report_in, visit.actor, report=Report.parse(visit.fields), **named
@@ -56,19 +56,19 @@ async def take_report(visit: Visit) -> Response:
     )
 
 
-async def command_runner(visit: Visit) -> Response:
+async def command_runner(visit: CallRequest) -> Response:
     named = await _name_runner(visit)
     command = Command.parse(visit.fields).command
     runner = await visit.runtime.query(send_command, visit.actor, command=command, **named)
     return json_response(success(_describe(runner)))
 
 
-async def remove_runner(visit: Visit) -> Response:
+async def remove_runner(visit: CallRequest) -> Response:
     await visit.runtime.query(delete_runner, visit.actor, **await _name_runner(visit))
     return json_response(success(None))
 
 
-async def _name_runner(visit: Visit) -> dict[str, str]:
+async def _name_runner(visit: CallRequest) -> dict[str, str]:
     agent_id = (await visit.toolbox()).agent_id
     return {"agent_id": agent_id, "name": RunnerName.parse({"name": visit.params["name"]}).name}
 
@@ -85,26 +85,26 @@ def _describe(runner: Runner) -> JsonObject:
     }
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "GET",
         "/agents/{agent_id}/runners",
         show_runners,
         Operation("List an agent's runners", Scope.INVOKE, reply=list[RunnerReply]),
     ),
-    Door(
+    CallRoute(
         "PUT",
         "/agents/{agent_id}/runners/{name}",
         take_report,
         Operation("Report in as a runner", Scope.INVOKE, body=Report, reply=ReportReply),
     ),
-    Door(
+    CallRoute(
         "DELETE",
         "/agents/{agent_id}/runners/{name}",
         remove_runner,
         Operation("Delete a runner and its memory", Scope.INVOKE),
     ),
-    Door(
+    CallRoute(
         "POST",
         "/agents/{agent_id}/runners/{name}/command",
         command_runner,

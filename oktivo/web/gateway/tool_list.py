@@ -5,13 +5,13 @@ from typing import Literal
 from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Shape
+from oktivo.core.api_model import ApiModel
 from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Version
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import API_ROOT, Operation
 
 _SHOWN = {
@@ -28,12 +28,12 @@ _SHOWN = {
 }
 
 
-class ListingQuery(Shape):
+class ListingQuery(ApiModel):
     format: Literal[ModelFormat, Platform] | None = None
     version: Version | None = None
 
 
-async def list_tools(visit: Visit) -> Response:
+async def list_tools(visit: CallRequest) -> Response:
     wanted = ListingQuery.parse(visit.query)
     toolbox = await visit.toolbox(wanted.version)
     tools = toolbox.tools.values()
@@ -50,8 +50,8 @@ def _describe(spec: ToolSpec) -> JsonObject:
     return spec.model_dump(mode="json", include=_SHOWN)
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "GET",
         "/agents/{agent_id}/tools",
         list_tools,

@@ -5,13 +5,13 @@ from starlette.responses import Response
 from oktivo.accounts.access import Scope
 from oktivo.core.formats import Platform, retell, vapi
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.web.gateway.routes import Door, Visit, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime.batch import invoke_batch
 from tools_app.runtime.run import Call
 
 
-async def answer_vapi(visit: Visit) -> Response:
+async def answer_vapi(visit: CallRequest) -> Response:
     toolbox = await visit.toolbox()
     message = vapi.ServerMessage.parse(visit.fields).message
     if message.get("type") != "tool-calls":
@@ -27,7 +27,7 @@ async def answer_vapi(visit: Visit) -> Response:
     return json_response({"results": list(map(vapi.answer, sent.calls, results))})
 
 
-async def answer_retell(visit: Visit) -> Response:
+async def answer_retell(visit: CallRequest) -> Response:
     toolbox = await visit.toolbox()
     sent = retell.FunctionRequest.parse(visit.fields)
     phone = sent.call or retell.PhoneCall()
@@ -55,8 +55,8 @@ def _on_the_line(
     )
 
 
-DOORS = [
-    Door(
+CALL_ROUTES = [
+    CallRoute(
         "POST",
         "/agents/{agent_id}/vapi",
         answer_vapi,
@@ -69,7 +69,7 @@ DOORS = [
         ),
         key_header=b"x-vapi-secret",
     ),
-    Door(
+    CallRoute(
         "POST",
         "/agents/{agent_id}/retell",
         answer_retell,

@@ -36,7 +36,7 @@ NAMES = ("book", "cancel", "refund", "add_note", "move", "order", "pay", "remind
 CONVERSATIONS = ("call-1", "call-1", "call-1", "call-2", None)
 # None hangs up.
 STATUSES = (200, 200, 200, 200, 200, 200, 409, 500, 501, 503, 524, None)
-DOORS = ("api", "api", "api", "openai", "anthropic", "gemini", "vapi", "retell", HANDSHAKE)
+CALL_ROUTES = ("api", "api", "api", "openai", "anthropic", "gemini", "vapi", "retell", HANDSHAKE)
 ADDRESSES = [
     *(("site", page.address) for page in PAGES if page.method == "GET"),
     *(("site", address) for address in FILTERS),
@@ -510,7 +510,7 @@ def _call(agency, ask, copies=1):
     """A call under a new id, through any door."""
     agent, call_id = ask.agent, f"call {len(agency.calls) + 1}"
     person = agency.pick(each for each in agency.people if each.acts_for(agent.customer))
-    door = agency.pick(DOORS) if ask.conversation and copies == 1 else "api"
+    door = agency.pick(CALL_ROUTES) if ask.conversation and copies == 1 else "api"
     body, agency.status = _invocation(ask, call_id), agency.pick(STATUSES)
     slot = ask.slot.removesuffix(f"-{agent.customer}")
     where = f"{agent.label}, {ask.conversation}, through {door}"

@@ -17,7 +17,7 @@ from oktivo.web.pages.agents.examples import write_snippets
 from oktivo.web.pages.agents.layout import show
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
-from tools_app.versions import resolve_lineup
+from tools_app.versions import resolve_agent
 
 
 class KeyForm(Form):
@@ -62,6 +62,6 @@ def revoke(request: ActorRequest, agent_id: str, key_id: str) -> HttpResponse:
 
 def _choose_example(agent: Agent) -> ToolSpec | None:
     """The tool that snippets call: a read if there is one, since people run them as they are."""
-    lineup = resolve_lineup(agent)
+    lineup = resolve_agent(agent)
     specs = [tool.spec for tool in lineup.tools if lineup.agent.offers(tool.name)]
     return min(specs, key=lambda spec: (spec.kind == "local", spec.effect != "read"), default=None)

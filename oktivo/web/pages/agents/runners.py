@@ -6,13 +6,13 @@ from agents_app.models.runner import CONTROLS
 from agents_app.runners import delete_runner, list_runners, send_command
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import Name, Shape
+from oktivo.core.api_model import ApiModel, Name
 from oktivo.core.errors import Invalid
 from oktivo.web.pages.agents.layout import show
 from oktivo.web.pages.base import POST, ActorRequest, page, toast
 
 
-class Order(Shape):
+class Order(ApiModel):
     name: Name
     command: Name
 

@@ -11,7 +11,7 @@ from oktivo.web.pages.wizard import parameters
 from oktivo.web.pages.wizard.curl_paste import take_command
 from oktivo.web.pages.wizard.preview import list_agent_variables
 from oktivo.web.pages.wizard.problems import check_draft
-from oktivo.web.pages.wizard.render import Visit, exit_url, list_chosen_agents, step_url
+from oktivo.web.pages.wizard.render import WizardRequest, exit_url, list_chosen_agents, step_url
 from oktivo.web.pages.wizard.replies import toggle_field
 from oktivo.web.pages.wizard.steps import list_steps
 from oktivo.web.pages.wizard.test_form import TrialForm, require_warning
@@ -20,14 +20,14 @@ from tools_app.drafts import discard_draft, get_edited_tool, rebase_draft
 from tools_app.overrides import warn_of_stand_in
 
 # Given what follows the colon in the button's value: where to go, or None to draw the step again.
-Command = Callable[[Visit, str], str | None]
+Command = Callable[[WizardRequest, str], str | None]
 
 
-def press(visit: Visit, name: str, argument: str) -> str | None:
+def press(visit: WizardRequest, name: str, argument: str) -> str | None:
     return _COMMANDS.get(name, _advance)(visit, argument)
 
 
-def _advance(visit: Visit, _: str) -> str | None:
+def _advance(visit: WizardRequest, _: str) -> str | None:
     draft, step = visit.draft, visit.step
     visit.shows_problems = True
     if any(problem.step == step for problem in check_draft(visit.actor, draft)[1]):
@@ -42,36 +42,36 @@ def _advance(visit: Visit, _: str) -> str | None:
     return step_url(draft, names[min(names.index(step.name) + 1, len(names) - 1)])
 
 
-def _jump(visit: Visit, step: str) -> str:
+def _jump(visit: WizardRequest, step: str) -> str:
     return step_url(visit.draft, step)
 
 
-def _fix(visit: Visit, step: str) -> str:
+def _fix(visit: WizardRequest, step: str) -> str:
     return step_url(visit.draft, step, problems="1")
 
 
-def _import(visit: Visit, _: str) -> str | None:
+def _import(visit: WizardRequest, _: str) -> str | None:
     if not isinstance(visit.pasted, CurlImport):
         return None
     take_command(visit.draft, visit.pasted)
     return step_url(visit.draft, "basics")
 
 
-def _switch_editor(visit: Visit, editor: str) -> None:
+def _switch_editor(visit: WizardRequest, editor: str) -> None:
     if "parameterSchema" in visit.draft.unread:
         visit.shows_problems = True
     else:
         visit.draft.edits_raw_schema = editor == "json"
 
 
-def _declare(visit: Visit, name: str) -> None:
+def _declare(visit: WizardRequest, name: str) -> None:
     if "parameterSchema" in visit.draft.unread:
         visit.shows_problems = True
     elif name in parameters.list_undeclared(visit.draft.values):
         parameters.declare(visit.draft, name)
 
 
-def _parameterize(visit: Visit, place: str) -> None:
+def _parameterize(visit: WizardRequest, place: str) -> None:
     draft = visit.draft
     if draft.unread.keys() & {"parameterSchema", "fixedParams"}:
         visit.shows_problems = True
@@ -82,11 +82,11 @@ def _parameterize(visit: Visit, place: str) -> None:
     draft.test_values[f"argument.{name}"] = as_text(value)
 
 
-def _pick(visit: Visit, path: str) -> None:
+def _pick(visit: WizardRequest, path: str) -> None:
     toggle_field(visit.draft, path)
 
 
-def _test(visit: Visit, _: str) -> None:
+def _test(visit: WizardRequest, _: str) -> None:
     actor, draft = visit.actor, visit.draft
     if plan := check_draft(actor, draft)[0]:
         visit.trial = TrialForm(plan.spec, draft.test_values, list_chosen_agents(actor, draft))
@@ -98,7 +98,7 @@ def _test(visit: Visit, _: str) -> None:
             toast(visit.request, refusal.message, "error")
 
 
-def _save(visit: Visit, how: str) -> str | None:
+def _save(visit: WizardRequest, how: str) -> str | None:
     actor, draft = visit.actor, visit.draft
     if problems := check_draft(actor, draft)[1]:
         return step_url(draft, problems[0].step.name, problems="1")
@@ -116,13 +116,13 @@ def _save(visit: Visit, how: str) -> str | None:
     return exit_url(draft)
 
 
-def _merge(visit: Visit, _: str) -> None:
+def _merge(visit: WizardRequest, _: str) -> None:
     if stored := get_edited_tool(visit.actor, visit.draft):
         rebase_draft(visit.actor, visit.draft, stored)
         toast(visit.request, "Their changes are now in your draft. Nothing is saved yet", "info")
 
 
-def _discard(visit: Visit, then: str) -> str:
+def _discard(visit: WizardRequest, then: str) -> str:
     discard_draft(visit.actor, visit.draft.id)
     if then == "list":
         return "/tools"

@@ -38,7 +38,7 @@ from tools_app.versions import list_pinned_agents
 
 
 @dataclass(slots=True)
-class Visit:
+class WizardRequest:
     """One request to one step."""
 
     request: ActorRequest
@@ -75,11 +75,11 @@ def _find_chosen(actor: Actor, draft: ToolDraft) -> QuerySet[Agent]:
     return list_agent_names(actor).filter(id__in=ids)
 
 
-def show_preview(visit: Visit) -> HttpResponse:
+def show_preview(visit: WizardRequest) -> HttpResponse:
     return render(visit.request, "wizard/autosaved.html", _describe_draft(visit))
 
 
-def show_step(visit: Visit) -> HttpResponse:
+def show_step(visit: WizardRequest) -> HttpResponse:
     actor, draft, step = visit.actor, visit.draft, visit.step
     steps, stored = list_steps(draft), get_edited_tool(actor, draft)
     plan, problems = check_draft(actor, draft)
@@ -118,7 +118,7 @@ def show_step(visit: Visit) -> HttpResponse:
     return render(visit.request, f"wizard/wizard.html{part}", context)
 
 
-def _describe_draft(visit: Visit) -> JsonObject:
+def _describe_draft(visit: WizardRequest) -> JsonObject:
     actor, draft, step = visit.actor, visit.draft, visit.step
     return {
         "draft": draft,
@@ -129,7 +129,7 @@ def _describe_draft(visit: Visit) -> JsonObject:
     }
 
 
-def _build_forms(visit: Visit, problems: Sequence[Problem]) -> JsonObject:
+def _build_forms(visit: WizardRequest, problems: Sequence[Problem]) -> JsonObject:
     draft, values = visit.draft, visit.draft.values
     blank = ToolDraft({"kind": values["kind"]}).values
     form, auth, sections = Form(), auth_form(draft), []
@@ -181,7 +181,7 @@ def _list_withholding(actor: Actor, draft: ToolDraft, name: str) -> list[Agent]:
 
 
 def _describe_verification(
-    visit: Visit, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
+    visit: WizardRequest, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
 ) -> JsonObject:
     actor, draft, spec = visit.actor, visit.draft, plan.spec
     is_passed = has_passed(actor, draft, plan)

@@ -13,7 +13,7 @@ from oktivo.web.pages.wizard.buttons import press
 from oktivo.web.pages.wizard.credentials import take_auth
 from oktivo.web.pages.wizard.inputs import take_inputs
 from oktivo.web.pages.wizard.renames import follow_renames, note_renames
-from oktivo.web.pages.wizard.render import Visit, show_preview, show_step, step_url
+from oktivo.web.pages.wizard.render import WizardRequest, show_preview, show_step, step_url
 from oktivo.web.pages.wizard.steps import Step, list_steps
 from oktivo.web.pages.wizard.test_form import read_test_values
 from tools_app.actions.drafts import find_test
@@ -61,7 +61,7 @@ def _resume(request: ActorRequest) -> HttpResponse:
     if "poll" in request.GET and (job := find_test(request.actor, draft)) and not job.finished:
         return HttpResponse(status=204)
     step = _find_step(draft, request.GET.get("step", ""))
-    visit = Visit(request, draft, step, shows_problems="problems" in request.GET)
+    visit = WizardRequest(request, draft, step, shows_problems="problems" in request.GET)
     if request.method == "POST":
         return _autosave(visit) if "autosave" in request.POST else _submit(visit)
     # An autosave may have left a credential where it was typed, or a rename to follow.
@@ -71,7 +71,7 @@ def _resume(request: ActorRequest) -> HttpResponse:
     return show_step(visit)
 
 
-def _autosave(visit: Visit) -> HttpResponse:
+def _autosave(visit: WizardRequest) -> HttpResponse:
     with change_draft(visit.actor, visit.draft.id) as visit.draft:
         if visit.request.POST.get("page") in visit.draft.submitted_pages:
             return HttpResponse(status=204)
@@ -79,7 +79,7 @@ def _autosave(visit: Visit) -> HttpResponse:
     return show_preview(visit)
 
 
-def _submit(visit: Visit) -> HttpResponse:
+def _submit(visit: WizardRequest) -> HttpResponse:
     request = visit.request
     name, _, argument = request.POST.get("do", "").partition(":")
     if name == "import" or (name == "next" and request.POST.get("curl", "").strip()):
@@ -99,7 +99,7 @@ def _find_step(draft: ToolDraft, name: str) -> Step:
     return next((step for step in steps if step.name == name), steps[0])
 
 
-def _take(visit: Visit) -> None:
+def _take(visit: WizardRequest) -> None:
     draft, data = visit.draft, visit.request.POST
 
     def is_edited(name: str) -> bool:
@@ -130,7 +130,7 @@ def _take(visit: Visit) -> None:
     draft.test_values |= read_test_values(data)
 
 
-def _settle(visit: Visit) -> None:
+def _settle(visit: WizardRequest) -> None:
     """What an autosave leaves undone, since half a key or half a name must not be acted on."""
     follow_renames(visit.draft)
     had_connection = visit.draft.fields.get("connectionId")
