@@ -55,8 +55,8 @@ def select_states(keys: Collection[str]) -> Select:
     return select_by_id(Conversation, "sealed_state", keys, updated_after=fresh_since)
 
 
-def open_state(sealed: str) -> State:
-    return read_record(State, unseal(sealed)) if sealed else State()
+def open_state(ciphertext: str) -> State:
+    return read_record(State, unseal(ciphertext)) if ciphertext else State()
 
 
 def apply_changes(changes: Sequence[Change]) -> None:

@@ -46,7 +46,7 @@ def measure(product: Product, work: Work, seconds: int, endpoint: str) -> Run:
     sent, logged = count_requests(endpoint) - sent_before - 1, count_logs() - logged_before
 
     good, bad, microseconds, median, sample = output.rpartition("result\t")[2].split("\t")
-    calls = 0 if work.door == "list" else int(good)
+    calls = 0 if work.route == "list" else int(good)
     problems = []
     if int(bad):
         problems.append(f"{bad} replies were wrong or lost. {sample}".strip())
@@ -69,7 +69,7 @@ def _run_wrk(product: Product, work: Work, seconds: int) -> tuple[str, float]:
         *(f"--header={name}: {value}" for name, value in request.headers.items()),
         *("--script", Path(__file__).with_suffix(".lua"), request.url, "--"),
         *("POST" if request.body else "GET", request.body),
-        *(LAST_TOOL if work.door == "list" else MARKER, secrets.token_hex(4)),
+        *(LAST_TOOL if work.route == "list" else MARKER, secrets.token_hex(4)),
     )
     memory = 0.0
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, errors="replace") as wrk:

@@ -14,5 +14,5 @@ _HEADERS = {
 
 def mcp_request(url: str, work: Work, **headers: str) -> Request:
     call = {"method": "tools/call", "params": {"name": work.tool, "arguments": ARGUMENTS}}
-    message = {"method": "tools/list"} if work.door == "list" else call
+    message = {"method": "tools/list"} if work.route == "list" else call
     return Request(url, _HEADERS | headers, json.dumps({"jsonrpc": "2.0", "id": 1, **message}))

@@ -65,10 +65,10 @@ def _add_agent(url: str, authorization: str, endpoint: str) -> str:
 
 
 def _request(agent: str, authorization: str, work: Work) -> Request:
-    if work.door == "mcp":
+    if work.route == "mcp":
         return mcp_request(f"{agent}/mcp", work, Authorization=authorization)
     headers = {"Authorization": authorization, "Content-Type": "application/json"}
-    if work.door == "list":
+    if work.route == "list":
         return Request(f"{agent}/tools", headers)
     call = {"toolName": work.tool, "arguments": ARGUMENTS}
     if work.tool in (WRITE, SAVING_READ):

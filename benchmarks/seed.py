@@ -28,7 +28,7 @@ from agents_app.models import Agent
 from logs_app.models import CallLog
 from logs_app.rollups import roll_up
 from oktivo.accounts.access import Actor, Feature, Scope
-from oktivo.accounts.actions import create_customer, create_key, found_organization
+from oktivo.accounts.actions import create_customer, create_key, create_organization
 from oktivo.accounts.authentication import actor_for
 from oktivo.accounts.models import Customer, User
 from oktivo.core.ids import first_id_at, new_id
@@ -59,7 +59,7 @@ def seed(logs: int, tools: int, agents: int) -> JsonObject:
     prepare_database()
     # Lifts PostgreSQL's time limits, as for a migration.
     connection.prepare_database()
-    made = found_organization(name="Large", email="admin@example.com", superadmin=True)
+    made = create_organization(name="Large", email="admin@example.com", superadmin=True)
     actor = actor_for(made.admin)
     with transaction.atomic():
         customers = [made.customer] + [

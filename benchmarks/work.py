@@ -35,7 +35,7 @@ class Work:
     at_once: int
     tool: str = READ
     # Where Oktivo takes it. The peers have only MCP.
-    door: Literal["invoke", "mcp", "list"] = "invoke"
+    route: Literal["invoke", "mcp", "list"] = "invoke"
     figures: tuple[str, ...] = ("rate",)
 
     @property
@@ -50,7 +50,7 @@ WORK = {
     "saving": Work("Reads with a credential and saved values, 32 at once", 32, SAVING_READ),
     "single": Work("One call at a time", 1, figures=("median",)),
     "slow": Work("500 at once, 200 ms endpoint", 500, SLOW_READ, figures=("rate", "median")),
-    "list": Work("A list of 20 tools, 32 at once", 32, door="list"),
-    "mcp": Work("Calls over MCP, 32 at once", 32, door="mcp"),
+    "list": Work("A list of 20 tools, 32 at once", 32, route="list"),
+    "mcp": Work("Calls over MCP, 32 at once", 32, route="mcp"),
     "memory": Work("Memory, 500 at once", 500, SLOW_READ, figures=("memory",)),
 }

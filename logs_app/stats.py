@@ -32,7 +32,7 @@ class ErrorCount(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class Stats:
     total: Tally
     # By the start of each hour or day, in order.
     over_time: dict[datetime, Tally]
@@ -54,9 +54,9 @@ def split_period(days: int, zone: tzinfo) -> list[datetime]:
     return [today - timedelta(ago) for ago in range(days - 1, -1, -1)]
 
 
-def read_figures(
+def read_stats(
     actor: Actor, starts: Sequence[datetime], *, agent_id: str = "", tool_id: str = ""
-) -> Figures:
+) -> Stats:
     """Of all the actor's calls, an agent's or a tool's. An inline tool comes with its agent.
 
     The caller has checked that the actor can see that agent and that tool.
@@ -104,7 +104,7 @@ def read_figures(
     for tally in over_time.values():
         total.add(tally)
     tools = [(key if key.startswith(SAVED_TOOLS) else "", t) for (_, key), t in by_tool.items()]
-    return Figures(total, over_time, sorted(tools, key=lambda tool: -tool[1].calls))
+    return Stats(total, over_time, sorted(tools, key=lambda tool: -tool[1].calls))
 
 
 def _read_log(

@@ -61,7 +61,7 @@ def require_tools(agent: Agent) -> None:
     require_feature(agent.customer.active_features, Feature.DYNAMIC_TOOLS)
 
 
-def list_tool_takers(
+def list_assignable_agents(
     actor: Actor, *, customer_id: str | None = None, also: Collection[str] = ()
 ) -> list[tuple[str, str, str]]:
     """The agents that may be given tools, and those in `also`.

@@ -69,9 +69,9 @@ def _take(key: str, turn_id: str) -> History | None:
     as_seen = Transcript.unscoped.filter(id=key, turn_id=row.turn_id, busy_until=row.busy_until)
     if not as_seen.update(**mine):
         return None
-    sealed = Transcript.unscoped.filter(id=key).values_list("sealed_history", flat=True).first()
+    ciphertext = Transcript.unscoped.filter(id=key).values_list("sealed_history", flat=True).first()
     since = (now - settings.LOG_RETENTION).timestamp()
-    return read_history(unseal(sealed), since=since) if sealed else History()
+    return read_history(unseal(ciphertext), since=since) if ciphertext else History()
 
 
 def _write(key: str, turn_id: str, history: History | None, release: bool) -> bool:

@@ -32,7 +32,7 @@ class _Named(ApiModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Founding:
+class NewOrganization:
     organization: Organization
     customer: Customer
     admin: User
@@ -40,14 +40,14 @@ class Founding:
 
 
 @transaction.atomic
-def found_organization(
+def create_organization(
     *,
     name: str,
     email: str,
     features: Collection[str] = tuple(Feature),
     superadmin: bool = False,
     by: Actor | None = None,
-) -> Founding:
+) -> NewOrganization:
     """An organization with one customer and one admin. `by` is None on the command line."""
     if by:
         by.require_superadmin()
@@ -61,7 +61,7 @@ def found_organization(
     if superadmin:
         admin.is_superadmin = True
         admin.save()
-    return Founding(organization, customer, admin, password)
+    return NewOrganization(organization, customer, admin, password)
 
 
 @transaction.atomic

@@ -31,8 +31,8 @@ def seal(value: Json) -> str:
     return keyring().encrypt(dump_json(value)).decode()
 
 
-def unseal(sealed: str) -> Json:
-    return from_json(keyring().decrypt(sealed))
+def unseal(ciphertext: str) -> Json:
+    return from_json(keyring().decrypt(ciphertext))
 
 
 def digest(*parts: Json) -> str:
@@ -84,7 +84,7 @@ def keyring() -> MultiFernet:
     return _keyring_of(keys())
 
 
-def sealed_columns() -> Iterator[tuple[type[models.Model], str]]:
+def encrypted_columns() -> Iterator[tuple[type[models.Model], str]]:
     for model in apps.get_models():
         for field in model._meta.concrete_fields:
             if isinstance(field, SealedField):
@@ -94,7 +94,7 @@ def sealed_columns() -> Iterator[tuple[type[models.Model], str]]:
 def check_keys() -> None:
     """Refuses to go on with keys that can't open what is stored."""
     samples: list[str] = []
-    for model, column in sealed_columns():
+    for model, column in encrypted_columns():
         stored = model._default_manager.exclude(**{column: ""}).values_list(column, flat=True)
         samples += [*stored.order_by("pk")[:_ROWS_CHECKED], *stored.order_by("-pk")[:_ROWS_CHECKED]]
     check_keys_open(samples)
@@ -109,8 +109,8 @@ def check_keys_open(samples: Sequence[str]) -> None:
         )
     ring = keyring()
     try:
-        for sealed in samples:
-            ring.decrypt(sealed)
+        for ciphertext in samples:
+            ring.decrypt(ciphertext)
     except InvalidToken:
         raise ImproperlyConfigured(
             f"The encryption keys in {source_of_keys()} can't open the stored secrets. "

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import models
 
 from oktivo.config.datadir import replace_text
-from oktivo.connections.encryption import generate_key, key_file, keyring, keys, sealed_columns
+from oktivo.connections.encryption import encrypted_columns, generate_key, key_file, keyring, keys
 from oktivo.core.errors import Conflict
 from oktivo.jobs.models import Job
 
@@ -23,7 +23,7 @@ Tally = Counter[Literal["resealed", "current", "unreadable"]]
 SETTLING_MINUTES = 15
 _BATCH = 200
 # How every Fernet token begins, as a JSON string.
-_SEALED_JSON = '"gAAAAA'
+_ENCRYPTED_JSON = '"gAAAAA'
 
 
 def add_generated_key() -> bool:
@@ -50,43 +50,45 @@ def retire_generated_keys() -> str:
     return str(retired)
 
 
-def reseal_all() -> Iterator[tuple[str, Tally]]:
+def reencrypt_all() -> Iterator[tuple[str, Tally]]:
     """Each column's name and tally, as it is finished."""
     places = [
         (model._default_manager.exclude(**{column: ""}), column)
-        for model, column in sealed_columns()
+        for model, column in encrypted_columns()
     ]
     for column in ("payload", "result"):
-        places.append((Job.unscoped.filter(**{f"{column}__startswith": _SEALED_JSON}), column))
+        places.append((Job.unscoped.filter(**{f"{column}__startswith": _ENCRYPTED_JSON}), column))
     for rows, column in places:
-        yield f"{rows.model.__name__}.{column}", _reseal(rows, column)
+        yield f"{rows.model.__name__}.{column}", _reencrypt(rows, column)
 
 
-def _reseal(rows: models.QuerySet[models.Model], column: str) -> Tally:
+def _reencrypt(rows: models.QuerySet[models.Model], column: str) -> Tally:
     tally = Tally()
     first, ring = Fernet(keys()[0]), keyring()
     # The first rows go last, so that `check_keys` notices a key dropped with the work half done.
     values = rows.order_by("-pk").values_list("pk", column)
     batch = list(values[:_BATCH])
     while batch:
-        for pk, sealed in batch:
-            if _opens(first, sealed):
+        for pk, ciphertext in batch:
+            if _opens(first, ciphertext):
                 tally["current"] += 1
                 continue
             try:
-                resealed = ring.rotate(sealed).decode()
+                rotated = ring.rotate(ciphertext).decode()
             except InvalidToken:
                 tally["unreadable"] += 1
                 continue
             # Only if it is unchanged: what someone has saved since is under the first key.
-            tally["resealed"] += rows.filter(pk=pk, **{column: sealed}).update(**{column: resealed})
+            tally["resealed"] += rows.filter(pk=pk, **{column: ciphertext}).update(
+                **{column: rotated}
+            )
         batch = list(values.filter(pk__lt=batch[-1][0])[:_BATCH])
     return tally
 
 
-def _opens(key: Fernet, sealed: str) -> bool:
+def _opens(key: Fernet, ciphertext: str) -> bool:
     try:
-        key.decrypt(sealed)
+        key.decrypt(ciphertext)
     except InvalidToken:
         return False
     return True

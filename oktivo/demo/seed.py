@@ -8,7 +8,7 @@ from django.db import transaction
 from agents_app.actions import create_agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope, system_actor
-from oktivo.accounts.actions import create_key, found_organization, reset_password
+from oktivo.accounts.actions import create_key, create_organization, reset_password
 from oktivo.accounts.authentication import actor_for
 from oktivo.accounts.models import User
 from oktivo.connections.actions import create_connection, update_connection
@@ -34,7 +34,7 @@ class Credentials:
 
 @transaction.atomic
 def seed(origin: str, clinic_key: str) -> Credentials:
-    made = found_organization(name="Sample Clinic", email=EMAIL, superadmin=True)
+    made = create_organization(name="Sample Clinic", email=EMAIL, superadmin=True)
     actor = actor_for(made.admin)
     fields = {"name": "Sample clinic API", **_reaching(origin, clinic_key)}
     connection = create_connection(actor, fields=fields)

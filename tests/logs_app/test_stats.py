@@ -8,7 +8,7 @@ import pytest
 
 from logs_app.models import CallLog, Rollup
 from logs_app.rollups import roll_up
-from logs_app.stats import read_figures, split_period
+from logs_app.stats import read_stats, split_period
 from oktivo.accounts.authentication import actor_for
 from tests.support.browser import Site
 from tests.support.log_rows import add_logs, roll_up_job_held_off
@@ -63,7 +63,7 @@ def test_rollups_give_what_the_log_gives(tenant, monkeypatch, days, zone):
 
     def read_all():
         actors = (tenant.actor, member)
-        read = [read_figures(actor, starts, **each) for actor in actors for each in subjects]
+        read = [read_stats(actor, starts, **each) for actor in actors for each in subjects]
         tallies = [
             tally for f in read for tally in (f.total, *f.over_time.values(), *by_id(f.by_tool))
         ]
@@ -85,7 +85,7 @@ def test_rollups_give_what_the_log_gives(tenant, monkeypatch, days, zone):
 def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, always_rolled):
     def outcomes():
         roll_up()
-        return read_figures(tenant.actor, split_period(7, UTC)).total.outcomes
+        return read_stats(tenant.actor, split_period(7, UTC)).total.outcomes
 
     [held] = add_logs(tenant, agent, at=ago(minutes=10), outcome="held")
     assert outcomes() == {"held": 1}
@@ -97,7 +97,7 @@ def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, alw
     add_logs(tenant, agent, at=at, outcome="failed", error="timeout")
     CallLog.unscoped.filter(id=held).delete()
     outcomes()
-    assert read_figures(tenant.actor, split_period(7, UTC)).top_errors[0].error == "timeout"
+    assert read_stats(tenant.actor, split_period(7, UTC)).top_errors[0].error == "timeout"
     CallLog.unscoped.filter(agent_id=agent).delete()
     assert outcomes() == {}
     assert not Rollup.unscoped.filter(owner_id=agent).exists()
@@ -106,7 +106,7 @@ def test_rollups_follow_calls_that_are_settled_erased_or_late(tenant, agent, alw
 def test_percentiles_of_a_few_calls_are_exact(tenant, agent):
     for duration in range(10, 1001, 10):
         add_logs(tenant, agent, duration_ms=duration)
-    total = read_figures(tenant.actor, split_period(1, UTC)).total
+    total = read_stats(tenant.actor, split_period(1, UTC)).total
     assert (total.p50, total.p95) == (500, 950)
 
 
@@ -115,7 +115,7 @@ def test_figures_end_with_retention(tenant, agent, settings, always_rolled):
     add_logs(tenant, agent, at=ago(days=1))
     roll_up()
     settings.LOG_RETENTION = timedelta(days=2)
-    assert read_figures(tenant.actor, split_period(7, UTC)).total.calls == 1
+    assert read_stats(tenant.actor, split_period(7, UTC)).total.calls == 1
 
 
 def test_an_empty_organization_is_shown_its_first_steps(server, tenant, site):

@@ -24,7 +24,7 @@ VERIFY_JOB = "tool.verify"
 _TIME_TO_START = timedelta(seconds=15)
 
 
-def try_saved_tool(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
+def run_tool_test(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     agent, customer_id = trial_agent(actor, trial, tool.agent, tool.customer_id)
     result = run_trial(actor.organization_id, customer_id, agent, compile_tool(tool, agent), trial)

@@ -1,4 +1,4 @@
-"""The work that `run_apart` is given. What is large comes back as text, which is cheap to move."""
+"""Parses OpenAPI documents. These functions run in a subprocess, so they use no Django."""
 
 import base64
 import zlib

@@ -18,7 +18,7 @@ _SECONDS_ALLOWED = 60
 _turns = threading.BoundedSemaphore(2)
 
 
-def run_apart(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def run_in_subprocess(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """`work` is a function of a module that needs no Django. Its refusals are raised here."""
     if not _turns.acquire(timeout=_SECONDS_ALLOWED):
         raise Throttled("Other documents are being imported: try again shortly")

@@ -12,7 +12,7 @@ from oktivo.web.api.base import ApiView
 from oktivo.web.api.tools import writing
 from tools_app.imports.download import fetch_document
 from tools_app.imports.parse import OpenApiSource, list_tools_in_body
-from tools_app.imports.subprocess import run_apart
+from tools_app.imports.subprocess import run_in_subprocess
 
 # Anything longer holds a document, and is left for the other process to parse.
 _LONGEST_BODY_WITH_URL = 200_000
@@ -55,7 +55,7 @@ class CurlView(ApiView):
     def post(self, request: Request) -> Response:
         command = CurlBody.parse(self.fields).curl
         is_quick = len(command) <= _LONGEST_QUICK_COMMAND
-        imported = import_curl(command) if is_quick else run_apart(import_curl, command)
+        imported = import_curl(command) if is_quick else run_in_subprocess(import_curl, command)
         return self.reply({"tool": imported.tool, "warnings": imported.warnings})
 
 
@@ -69,7 +69,9 @@ class OpenApiView(ApiView):
         is_short = len(request.body) <= _LONGEST_BODY_WITH_URL
         url = OpenApiSource.parse(self.fields).url if is_short else None
         fetched = fetch_document(url) if url else b""
-        data = run_apart(list_tools_in_body, request.body, fetched, settings.ALLOWED_TARGETS)
+        data = run_in_subprocess(
+            list_tools_in_body, request.body, fetched, settings.ALLOWED_TARGETS
+        )
         response = Response(headers={"Content-Type": "application/json"})
         response.content = b'{"success":true,"data":%b}' % data
         return response

@@ -31,21 +31,23 @@ class AgentToolsView(ApiView):
     )
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
-        lineup = resolve_agent(agent)
+        resolved = resolve_agent(agent)
         usable = (
-            [] if lineup.unreadable else [t for t in lineup.tools if t.id not in lineup.stranded]
+            []
+            if resolved.unreadable
+            else [t for t in resolved.tools if t.id not in resolved.stranded]
         )
         tools = {t.name: _with_secrets(t) for t in usable if not compile_tool(t, agent).fault}
-        if built_in := transfer_tool(agent, lineup.agent):
+        if built_in := transfer_tool(agent, resolved.agent):
             transfer = {
                 "toolId": built_in.id,
                 **built_in.spec.to_json(),
                 "auth": NO_AUTH.whole(),
                 "isShared": False,
-                "transfers": lineup.agent.transfers,
+                "transfers": resolved.agent.transfers,
             }
             tools.setdefault(built_in.spec.tool_name, transfer)
-        response = self.reply([tool for name, tool in tools.items() if lineup.agent.offers(name)])
+        response = self.reply([tool for name, tool in tools.items() if resolved.agent.offers(name)])
         response["Cache-Control"] = "no-store"
         return response
 

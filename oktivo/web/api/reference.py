@@ -19,7 +19,7 @@ from oktivo.web.gateway.router import CALL_ROUTES
 
 def list_routes() -> list[Route]:
     """The call routes, then the management API's."""
-    calls = [Route(door.method, door.path, door.operation) for door in CALL_ROUTES]
+    calls = [Route(route.method, route.path, route.operation) for route in CALL_ROUTES]
     return [*calls, *_routes_in(get_resolver("oktivo.web.api.urls").url_patterns)]
 
 

@@ -13,7 +13,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
 from oktivo.web.api.tool_models import ToolBody, ToolReply, TrialReply, VerifyBody
-from tools_app.actions.tool_tests import try_saved_tool, verify_tool
+from tools_app.actions.tool_tests import run_tool_test, verify_tool
 from tools_app.actions.tools import create_tool, delete_tool, update_tool
 from tools_app.models import Tool
 from tools_app.representation import present_tool
@@ -24,7 +24,7 @@ from tools_app.validation import plan_tool
 reading = partial(operation, scope=Scope.TOOLS_READ, feature=Feature.DYNAMIC_TOOLS)
 writing = partial(operation, scope=Scope.TOOLS_WRITE, feature=Feature.DYNAMIC_TOOLS)
 
-_TRIAL_FIELDS = frozenset({"arguments", "agentId", "user", "variables", "saved"})
+_TEST_FIELDS = frozenset({"arguments", "agentId", "user", "variables", "saved"})
 
 
 class SharedQuery(ApiModel):
@@ -109,15 +109,15 @@ class TestView(OneToolView):
     @writing("Really send a tool's request", body=Trial, reply=TrialReply, is_wrapped=False)
     def post(self, request: Request, tool_id: str) -> Response:
         tool = self.find(tool_id)
-        return self.reply(try_saved_tool(self.actor, tool=tool, trial=Trial.parse(self.fields)))
+        return self.reply(run_tool_test(self.actor, tool=tool, trial=Trial.parse(self.fields)))
 
 
 class VerifyView(ApiView):
     @writing("Test an unsaved tool", body=VerifyBody, reply=TrialReply, is_wrapped=False)
     def post(self, request: Request) -> Response:
         sent, stored = self.fields, None
-        trial = Trial.parse({name: sent[name] for name in _TRIAL_FIELDS & sent.keys()})
-        fields = without(sent, _TRIAL_FIELDS)
+        trial = Trial.parse({name: sent[name] for name in _TEST_FIELDS & sent.keys()})
+        fields = without(sent, _TEST_FIELDS)
         if sent.get("toolId") is not None:
             stored = get_tool(self.actor, ToolName.parse({"toolId": sent["toolId"]}).tool_id)
         else:

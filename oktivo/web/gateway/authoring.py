@@ -24,7 +24,7 @@ from oktivo.web.gateway.mcp_exchange import Offer, ToolRequest, exchange
 from oktivo.web.gateway.routes import CallRequest
 from oktivo.web.operations import API_ROOT
 from tools_app.actions.agents import save_agent
-from tools_app.actions.tool_tests import try_saved_tool
+from tools_app.actions.tool_tests import run_tool_test
 from tools_app.actions.tools import create_tool, update_tool
 from tools_app.models import Tool
 from tools_app.representation import present_tool
@@ -88,43 +88,45 @@ class Talk(Context):
     conversation_id: ForeignId | None = Field(default=None, description="To go on with one")
 
 
-async def _create_agent(visit: CallRequest, sent: NewAgent) -> JsonObject:
-    agent, _ = await visit.runtime.query(save_agent, visit.actor, fields=sent.to_json())
-    mcp_url = f"{visit.base_url}{API_ROOT}/agents/{agent.id}/mcp"
+async def _create_agent(request: CallRequest, sent: NewAgent) -> JsonObject:
+    agent, _ = await request.runtime.query(save_agent, request.actor, fields=sent.to_json())
+    mcp_url = f"{request.base_url}{API_ROOT}/agents/{agent.id}/mcp"
     return {"aiAgentId": agent.id, "name": agent.name, "mcpUrl": mcp_url}
 
 
-async def _create_tool(visit: CallRequest, sent: NewTool) -> JsonObject:
+async def _create_tool(request: CallRequest, sent: NewTool) -> JsonObject:
     kind = "request" if sent.tool_type == "client" else sent.tool_type
     named = {"toolName": sent.name, "kind": kind, "agentId": sent.ai_agent_id}
     fields = {"strict": True, **_tool_fields(sent.config), **named}
-    return await visit.runtime.query(lambda: _present(create_tool(visit.actor, fields=fields)))
+    return await request.runtime.query(lambda: _present(create_tool(request.actor, fields=fields)))
 
 
-async def _update_tool(visit: CallRequest, sent: ToolChanges) -> JsonObject:
+async def _update_tool(request: CallRequest, sent: ToolChanges) -> JsonObject:
     changes = _tool_fields(sent.config) | ({"toolName": sent.name} if sent.name else {})
-    update = partial(update_tool, visit.actor, tool_id=sent.tool_id, changes=changes)
-    return await visit.runtime.query(lambda: _present(update()))
+    update = partial(update_tool, request.actor, tool_id=sent.tool_id, changes=changes)
+    return await request.runtime.query(lambda: _present(update()))
 
 
-async def _list_tools(visit: CallRequest, sent: ToolQuery) -> JsonObject:
-    return await visit.runtime.query(_page_of_tools, visit.actor, sent)
+async def _list_tools(request: CallRequest, sent: ToolQuery) -> JsonObject:
+    return await request.runtime.query(_page_of_tools, request.actor, sent)
 
 
-async def _test_tool(visit: CallRequest, sent: ToolTrial) -> JsonObject:
+async def _test_tool(request: CallRequest, sent: ToolTrial) -> JsonObject:
     fields = sent.model_dump(exclude={"tool_id", "ai_agent_id"})
     trial = Trial.parse({**fields, "agentId": sent.ai_agent_id})
-    tool = await visit.runtime.query(get_tool, visit.actor, sent.tool_id)
+    tool = await request.runtime.query(get_tool, request.actor, sent.tool_id)
     # A test blocks its thread until the endpoint answers, so it can't have one of the queries'.
-    test = partial(try_saved_tool, visit.actor, tool=tool, trial=trial)
+    test = partial(run_tool_test, request.actor, tool=tool, trial=trial)
     return await asyncio.to_thread(with_connection, test)
 
 
-async def _talk(visit: CallRequest, sent: Talk) -> JsonObject:
+async def _talk(request: CallRequest, sent: Talk) -> JsonObject:
     fields = sent.model_dump(mode="json", exclude={"ai_agent_id"}, exclude_unset=True)
     try:
         # In chat a message approves a hold, and whoever writes this one is a model.
-        reply = await talk(visit.runtime, visit.actor, sent.ai_agent_id, fields, can_confirm=False)
+        reply = await talk(
+            request.runtime, request.actor, sent.ai_agent_id, fields, can_confirm=False
+        )
     except TurnFailed as failed:
         return failed.body
     hold = reply["confirmation"]
@@ -205,8 +207,8 @@ _COMMANDS = {
 }
 
 
-async def author(visit: CallRequest) -> ASGIApp:
-    return await exchange(visit, Offer(_list_commands, partial(_run_command, visit)))
+async def author(request: CallRequest) -> ASGIApp:
+    return await exchange(request, Offer(_list_commands, partial(_run_command, request)))
 
 
 @cache
@@ -223,12 +225,12 @@ def _list_commands() -> bytes:
     return dump_json({"tools": tools})
 
 
-async def _run_command(visit: CallRequest, request: ToolRequest) -> JsonObject:
-    if (command := _COMMANDS.get(request.name)) is None:
-        raise Invalid(f"There is no tool {request.name}")
+async def _run_command(request: CallRequest, tool_request: ToolRequest) -> JsonObject:
+    if (command := _COMMANDS.get(tool_request.name)) is None:
+        raise Invalid(f"There is no tool {tool_request.name}")
     try:
-        visit.actor.require(command.scope)
-        reply = await command.run(visit, command.shape.parse(request.arguments))
+        request.actor.require(command.scope)
+        reply = await command.run(request, command.shape.parse(tool_request.arguments))
     except Refusal as refusal:
         reply = failure(refusal)
     return mcp.tool_result(reply, json_text(reply), is_error=reply.get("success") is False)

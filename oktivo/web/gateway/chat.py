@@ -29,9 +29,9 @@ class ChatReply(ApiModel):
     conversation_id: str
 
 
-async def chat(visit: CallRequest) -> Response:
-    runtime, actor, agent_id = visit.runtime, visit.actor, (await visit.toolbox()).agent_id
-    fields = visit.fields
+async def chat(request: CallRequest) -> Response:
+    runtime, actor, agent_id = request.runtime, request.actor, (await request.toolbox()).agent_id
+    fields = request.fields
     if ChatRequest.parse({"stream": fields.get("stream", False)}).stream:
         events = await open_turn(runtime, actor, agent_id, fields)
         return EventSourceResponse(_frame(events), sep="\n")

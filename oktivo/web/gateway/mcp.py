@@ -26,14 +26,14 @@ from tools_app.runtime.toolbox import Toolbox
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
 
 
-async def serve_agent(visit: CallRequest) -> ASGIApp:
-    toolbox = await visit.toolbox()
-    call = partial(_call_tool, visit, toolbox, _conversation_id(visit))
-    return await exchange(visit, Offer(partial(_list_tools, toolbox), call))
+async def serve_agent(request: CallRequest) -> ASGIApp:
+    toolbox = await request.toolbox()
+    call = partial(_call_tool, request, toolbox, _conversation_id(request))
+    return await exchange(request, Offer(partial(_list_tools, toolbox), call))
 
 
-def _conversation_id(visit: CallRequest) -> str:
-    named = next(filter(None, (header(visit.asgi, name) for name in _CONVERSATION_HEADERS)), "")
+def _conversation_id(request: CallRequest) -> str:
+    named = next(filter(None, (header(request.asgi, name) for name in _CONVERSATION_HEADERS)), "")
     # As UTF-8, so that it names the same conversation as it does in a body or a path.
     text = named.encode("latin-1").decode(errors="replace")
     return text and ConversationName.parse({"conversationId": text}).conversation_id
@@ -46,38 +46,44 @@ def _list_tools(toolbox: Toolbox) -> bytes:
 
 
 async def _call_tool(
-    visit: CallRequest, toolbox: Toolbox, conversation_id: str, request: ToolRequest
+    request: CallRequest, toolbox: Toolbox, conversation_id: str, tool_request: ToolRequest
 ) -> JsonObject:
-    about = (visit.actor.id, toolbox.agent_id, conversation_id, request.name, request.arguments)
-    if request.state is not None:
-        return await _resume(visit, toolbox, request, request.state, digest(*about))
+    about = (
+        request.actor.id,
+        toolbox.agent_id,
+        conversation_id,
+        tool_request.name,
+        tool_request.arguments,
+    )
+    if tool_request.state is not None:
+        return await _resume(request, toolbox, tool_request, tool_request.state, digest(*about))
     call = Call(
-        request.name,
-        request.arguments,
+        tool_request.name,
+        tool_request.arguments,
         conversation_id=conversation_id,
         source="mcp",
-        can_confirm=request.can_ask,
+        can_confirm=tool_request.can_ask,
     )
-    [result] = await invoke_batch(visit.runtime, toolbox, [call])
+    [result] = await invoke_batch(request.runtime, toolbox, [call])
     if result.ending.error == "tool_not_found":
         raise Invalid(result.ending.detail)
-    if request.can_ask and (held := result.confirmation):
+    if tool_request.can_ask and (held := result.confirmation):
         question = mcp.word_question(held)
         return mcp.ask(question, seal([digest(*about), held["id"], question]))
     return mcp.answer(result)
 
 
 async def _resume(
-    visit: CallRequest, toolbox: Toolbox, request: ToolRequest, state: str, binding: str
+    request: CallRequest, toolbox: Toolbox, tool_request: ToolRequest, state: str, binding: str
 ) -> JsonObject:
     """A state decides its hold once. Sent again, it gets what came of the first time."""
     confirmation_id, question = _open_state(state, binding)
-    if (action := request.actions.get(mcp.QUESTION)) is None:
+    if (action := tool_request.actions.get(mcp.QUESTION)) is None:
         return mcp.ask(question, state)
     try:
         result = await decide(
-            visit.runtime,
-            visit.actor,
+            request.runtime,
+            request.actor,
             toolbox.agent_id,
             confirmation_id,
             approve=action == "accept",

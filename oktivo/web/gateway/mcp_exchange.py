@@ -61,10 +61,10 @@ class Offer:
 _serve_with_sdk: Callable[..., Awaitable[None]] | None = None
 
 
-async def exchange(visit: CallRequest, offer: Offer) -> ASGIApp:
+async def exchange(request: CallRequest, offer: Offer) -> ASGIApp:
     global _serve_with_sdk
-    _check_origin(visit)
-    if answer := await _answer_directly(visit, offer):
+    _check_origin(request)
+    if answer := await _answer_directly(request, offer):
         return answer
     if _serve_with_sdk is None:
         # The SDK takes most of a second to import: not at start-up, and not on the loop.
@@ -73,9 +73,9 @@ async def exchange(visit: CallRequest, offer: Offer) -> ASGIApp:
     return partial(_serve_with_sdk, offer)
 
 
-def _check_origin(visit: CallRequest) -> None:
+def _check_origin(request: CallRequest) -> None:
     """The protocol has servers turn away other sites' pages."""
-    if not (origin := header(visit.asgi, b"origin")):
+    if not (origin := header(request.asgi, b"origin")):
         return
     with suppress(ValueError):
         if validate_host(split_domain_port(urlsplit(origin).netloc)[0], settings.ALLOWED_HOSTS):
@@ -83,11 +83,11 @@ def _check_origin(visit: CallRequest) -> None:
     raise Forbidden("A page of another site can't use this MCP server")
 
 
-async def _answer_directly(visit: CallRequest, offer: Offer) -> Response | None:
-    if header(visit.asgi, b"mcp-protocol-version") not in HANDSHAKE_VERSIONS:
+async def _answer_directly(request: CallRequest, offer: Offer) -> Response | None:
+    if header(request.asgi, b"mcp-protocol-version") not in HANDSHAKE_VERSIONS:
         return None
     try:
-        message = visit.fields
+        message = request.fields
     except Invalid:
         return None
     request_id, params = message.get("id"), message.get("params") or {}

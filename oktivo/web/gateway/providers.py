@@ -35,9 +35,9 @@ class ToolResults(ApiModel):
     confirmations: list[HeldCall] = Field(description="For a person, and never for the model")
 
 
-async def run_tool_calls(visit: CallRequest) -> Response:
-    toolbox = await visit.toolbox()
-    sent = ToolCalls.parse(visit.fields)
+async def run_tool_calls(request: CallRequest) -> Response:
+    toolbox = await request.toolbox()
+    sent = ToolCalls.parse(request.fields)
     translation = MODEL_FORMATS[sent.format]
     asked = [translation.call.parse(c, within=f"calls.{n}") for n, c in enumerate(sent.calls)]
     calls = [
@@ -53,7 +53,7 @@ async def run_tool_calls(visit: CallRequest) -> Response:
         )
         for call in asked
     ]
-    results = await invoke_batch(visit.runtime, toolbox, calls)
+    results = await invoke_batch(request.runtime, toolbox, calls)
     held = [{**each.confirmation, "callId": each.call_id} for each in results if each.confirmation]
     answers = list(map(translation.answer, asked, results))
     return json_response({**success(answers), "confirmations": held})

@@ -63,11 +63,11 @@ class ConversationName(ApiModel):
     conversation_id: ForeignId
 
 
-async def invoke_tool(visit: CallRequest) -> Response:
-    toolbox = await visit.toolbox()
-    sent = Invocation.parse(visit.fields)
+async def invoke_tool(request: CallRequest) -> Response:
+    toolbox = await request.toolbox()
+    sent = Invocation.parse(request.fields)
     if sent.version is not None:
-        toolbox = await visit.toolbox(sent.version)
+        toolbox = await request.toolbox(sent.version)
     call = Call(
         sent.tool_name,
         sent.arguments,
@@ -77,42 +77,42 @@ async def invoke_tool(visit: CallRequest) -> Response:
         sent.variables or {},
         version=sent.version,
     )
-    return json_response((await invoke(visit.runtime, toolbox, call)).to_json())
+    return json_response((await invoke(request.runtime, toolbox, call)).to_json())
 
 
-async def confirm(visit: CallRequest) -> Response:
-    toolbox = await visit.toolbox()
-    approve = Decision.parse(visit.fields).decision == "approve"
-    confirmation_id = visit.params["confirmation_id"]
+async def confirm(request: CallRequest) -> Response:
+    toolbox = await request.toolbox()
+    approve = Decision.parse(request.fields).decision == "approve"
+    confirmation_id = request.params["confirmation_id"]
     result = await decide(
-        visit.runtime, visit.actor, toolbox.agent_id, confirmation_id, approve=approve
+        request.runtime, request.actor, toolbox.agent_id, confirmation_id, approve=approve
     )
     return json_response(result.to_json())
 
 
-async def put_conversation(visit: CallRequest) -> Response:
-    agent_id, conversation_id = (await visit.toolbox()).agent_id, _conversation_id(visit)
-    sent = Context.parse(visit.fields)
+async def put_conversation(request: CallRequest) -> Response:
+    agent_id, conversation_id = (await request.toolbox()).agent_id, _conversation_id(request)
+    sent = Context.parse(request.fields)
     key = conversation_key(agent_id, conversation_id)
     change = Change(key, sent.user_fields if sent.user else None, sent.variables)
-    await visit.runtime.writer.submit(apply_changes, change, lock=key)
+    await request.runtime.writer.submit(apply_changes, change, lock=key)
     return json_response(success({"conversationId": conversation_id}))
 
 
-async def erase_conversation(visit: CallRequest) -> Response:
+async def erase_conversation(request: CallRequest) -> Response:
     # A deleted agent's logs and transcripts outlive it.
-    agent_id = visit.params["agent_id"]
-    agent = await visit.runtime.query(get_agent, visit.actor, agent_id, deleted_too=True)
-    conversation = agent.id, _conversation_id(visit)
+    agent_id = request.params["agent_id"]
+    agent = await request.runtime.query(get_agent, request.actor, agent_id, deleted_too=True)
+    conversation = agent.id, _conversation_id(request)
     lock = conversation_key(*conversation)
-    await visit.runtime.writer.submit(erase_conversations, conversation, lock=lock, durable=True)
-    await visit.runtime.query(record_erasure, visit.actor, agent)
-    await visit.runtime.query(finish_erasure)
+    await request.runtime.writer.submit(erase_conversations, conversation, lock=lock, durable=True)
+    await request.runtime.query(record_erasure, request.actor, agent)
+    await request.runtime.query(finish_erasure)
     return json_response(success(None))
 
 
-def _conversation_id(visit: CallRequest) -> str:
-    named = ConversationName.parse({"conversationId": visit.params["conversation_id"]})
+def _conversation_id(request: CallRequest) -> str:
+    named = ConversationName.parse({"conversationId": request.params["conversation_id"]})
     return named.conversation_id
 
 

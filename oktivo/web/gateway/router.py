@@ -28,30 +28,30 @@ CALL_ROUTES = [
 _PATHS: list[tuple[re.Pattern[str], Mapping[str, CallRoute]]] = [
     (
         compile_path(API_ROOT + path)[0],
-        {door.method: door for door in CALL_ROUTES if door.path == path},
+        {route.method: route for route in CALL_ROUTES if route.path == path},
     )
-    for path in dict.fromkeys(door.path for door in CALL_ROUTES)
+    for path in dict.fromkeys(route.path for route in CALL_ROUTES)
 ]
 
 
 def find_route(scope: Scope) -> tuple[CallRoute, dict[str, str]] | None:
     # The path as it was sent, so that an id may hold an escaped slash.
     path = scope["raw_path"].decode("latin-1")
-    for pattern, doors in _PATHS:
+    for pattern, routes in _PATHS:
         if match := pattern.match(path):
-            if scope["method"] not in doors:
-                raise MethodNotAllowed(list(doors))
+            if scope["method"] not in routes:
+                raise MethodNotAllowed(list(routes))
             params = {name: unquote(text) for name, text in match.groupdict().items()}
-            return doors[scope["method"]], params
+            return routes[scope["method"]], params
     return None
 
 
 async def enter(
-    runtime: Runtime, door: CallRoute, params: dict[str, str], scope: Scope, body: bytes
+    runtime: Runtime, route: CallRoute, params: dict[str, str], scope: Scope, body: bytes
 ) -> ASGIApp:
-    token = header(scope, door.key_header).strip() if door.key_header else ""
+    token = header(scope, route.key_header).strip() if route.key_header else ""
     actor, revision = await runtime.catalog.admit(
         token or bearer_token(header(scope, b"authorization"))
     )
-    actor.require(door.operation.scope, door.operation.feature)
-    return await door.answer(CallRequest(runtime, actor, revision, scope, params, body))
+    actor.require(route.operation.scope, route.operation.feature)
+    return await route.answer(CallRequest(runtime, actor, revision, scope, params, body))

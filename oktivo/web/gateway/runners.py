@@ -39,38 +39,40 @@ class ReportReply(RunnerReply):
     memory: Json
 
 
-async def show_runners(visit: CallRequest) -> Response:
+async def show_runners(request: CallRequest) -> Response:
     def describe_all() -> list[JsonObject]:
-        return [_describe(runner) for runner in list_runners(visit.actor, visit.params["agent_id"])]
+        return [
+            _describe(runner) for runner in list_runners(request.actor, request.params["agent_id"])
+        ]
 
-    return json_response(success(await visit.runtime.query(describe_all)))
+    return json_response(success(await request.runtime.query(describe_all)))
 
 
-async def take_report(visit: CallRequest) -> Response:
-    named = await _name_runner(visit)
-    runner, memory, command = await visit.runtime.query(
-        report_in, visit.actor, report=Report.parse(visit.fields), **named
+async def take_report(request: CallRequest) -> Response:
+    named = await _name_runner(request)
+    runner, memory, command = await request.runtime.query(
+        report_in, request.actor, report=Report.parse(request.fields), **named
     )
     return json_response(
         success(_describe(runner) | {"memory": memory, "command": command or None})
     )
 
 
-async def command_runner(visit: CallRequest) -> Response:
-    named = await _name_runner(visit)
-    command = Command.parse(visit.fields).command
-    runner = await visit.runtime.query(send_command, visit.actor, command=command, **named)
+async def command_runner(request: CallRequest) -> Response:
+    named = await _name_runner(request)
+    command = Command.parse(request.fields).command
+    runner = await request.runtime.query(send_command, request.actor, command=command, **named)
     return json_response(success(_describe(runner)))
 
 
-async def remove_runner(visit: CallRequest) -> Response:
-    await visit.runtime.query(delete_runner, visit.actor, **await _name_runner(visit))
+async def remove_runner(request: CallRequest) -> Response:
+    await request.runtime.query(delete_runner, request.actor, **await _name_runner(request))
     return json_response(success(None))
 
 
-async def _name_runner(visit: CallRequest) -> dict[str, str]:
-    agent_id = (await visit.toolbox()).agent_id
-    return {"agent_id": agent_id, "name": RunnerName.parse({"name": visit.params["name"]}).name}
+async def _name_runner(request: CallRequest) -> dict[str, str]:
+    agent_id = (await request.toolbox()).agent_id
+    return {"agent_id": agent_id, "name": RunnerName.parse({"name": request.params["name"]}).name}
 
 
 def _describe(runner: Runner) -> JsonObject:

@@ -33,13 +33,13 @@ class ListingQuery(ApiModel):
     version: Version | None = None
 
 
-async def list_tools(visit: CallRequest) -> Response:
-    wanted = ListingQuery.parse(visit.query)
-    toolbox = await visit.toolbox(wanted.version)
+async def list_tools(request: CallRequest) -> Response:
+    wanted = ListingQuery.parse(request.query)
+    toolbox = await request.toolbox(wanted.version)
     tools = toolbox.tools.values()
     if wanted.format == "vapi" or wanted.format == "retell":
         # Not kept, since the URL may be of the request's own choosing.
-        url = f"{visit.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
+        url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
         return json_response(success([PLATFORMS[wanted.format](tool.spec, url) for tool in tools]))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
     body = toolbox.render(wanted.format, lambda: success([describe(tool.spec) for tool in tools]))

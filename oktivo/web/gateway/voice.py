@@ -11,9 +11,9 @@ from tools_app.runtime.batch import invoke_batch
 from tools_app.runtime.run import Call
 
 
-async def answer_vapi(visit: CallRequest) -> Response:
-    toolbox = await visit.toolbox()
-    message = vapi.ServerMessage.parse(visit.fields).message
+async def answer_vapi(request: CallRequest) -> Response:
+    toolbox = await request.toolbox()
+    message = vapi.ServerMessage.parse(request.fields).message
     if message.get("type") != "tool-calls":
         return json_response({})
     sent = vapi.ToolCallsMessage.parse(message, within="message")
@@ -23,16 +23,16 @@ async def answer_vapi(visit: CallRequest) -> Response:
         )
         for call in sent.calls
     ]
-    results = await invoke_batch(visit.runtime, toolbox, calls)
+    results = await invoke_batch(request.runtime, toolbox, calls)
     return json_response({"results": list(map(vapi.answer, sent.calls, results))})
 
 
-async def answer_retell(visit: CallRequest) -> Response:
-    toolbox = await visit.toolbox()
-    sent = retell.FunctionRequest.parse(visit.fields)
+async def answer_retell(request: CallRequest) -> Response:
+    toolbox = await request.toolbox()
+    sent = retell.FunctionRequest.parse(request.fields)
     phone = sent.call or retell.PhoneCall()
     call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number)
-    [result] = await invoke_batch(visit.runtime, toolbox, [call])
+    [result] = await invoke_batch(request.runtime, toolbox, [call])
     return json_response(result.result)
 
 

@@ -6,13 +6,13 @@ from django import forms
 
 from oktivo.accounts.access import Actor
 from oktivo.web.pages.forms import described
-from tools_app.selectors import list_tool_takers
+from tools_app.selectors import list_assignable_agents
 
 
 def agents_field(
     actor: Actor, label: str, *, customer_id: str | None = None, also: Collection[str] = ()
 ) -> forms.MultipleChoiceField:
-    takers = list_tool_takers(actor, customer_id=customer_id, also=also)
+    takers = list_assignable_agents(actor, customer_id=customer_id, also=also)
     return forms.MultipleChoiceField(
         label=label,
         required=False,

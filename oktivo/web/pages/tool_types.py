@@ -6,9 +6,9 @@ FAMILIES = {"client": ("request", "local"), "webhook": ("webhook", "function"), 
 LABELS = {"client": "Client", "webhook": "Webhook", "mcp": "MCP"}
 
 
-def family_of(kind: str) -> str:
+def tool_type_of(kind: str) -> str:
     return next(family for family, kinds in FAMILIES.items() if kind in kinds)
 
 
 def edit_url(tool: Tool) -> str:
-    return f"/tools/edit/{family_of(tool.kind)}?id={tool.id}"
+    return f"/tools/edit/{tool_type_of(tool.kind)}?id={tool.id}"

@@ -40,15 +40,15 @@ def as_vapi(calls):
     return {"message": {"type": "tool-calls", "toolCallList": calls}}
 
 
-@pytest.mark.parametrize(("door", "wrap"), [("tool-calls", as_openai), ("vapi", as_vapi)])
-def test_a_batch_of_129_is_refused_whole(api, agent, endpoint, door, wrap):
+@pytest.mark.parametrize(("source", "wrap"), [("tool-calls", as_openai), ("vapi", as_vapi)])
+def test_a_batch_of_129_is_refused_whole(api, agent, endpoint, source, wrap):
     api.add_tool(endpoint.url, agent, method="GET")
     function = {"name": "book", "arguments": "{}"}
     calls = [{"id": f"call_{n}", "type": "function", "function": function} for n in range(129)]
 
-    status, message = refusal(api.post(f"/agents/{agent}/{door}", json=wrap(calls)))
+    status, message = refusal(api.post(f"/agents/{agent}/{source}", json=wrap(calls)))
     assert (status, "128" in message, endpoint.requests) == (400, True, [])
-    assert api.post(f"/agents/{agent}/{door}", json=wrap(calls[:128])).status_code == 200
+    assert api.post(f"/agents/{agent}/{source}", json=wrap(calls[:128])).status_code == 200
     assert len(endpoint.requests) == 128
 
 

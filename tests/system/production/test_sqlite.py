@@ -157,7 +157,7 @@ def test_rotation_beside_live_calls_leaves_nothing_under_the_old_key(running, ap
     with connect(site) as database:
         [(jobs,)] = database.execute("SELECT count(*) FROM jobs_job WHERE result LIKE '%gAAAA%'")
         assert jobs == 1
-        [(late_id, sealed)] = database.execute(
+        [(late_id, ciphertext)] = database.execute(
             "SELECT id, sealed_auth FROM connections_connection ORDER BY id LIMIT 1"
         )
 
@@ -175,7 +175,7 @@ def test_rotation_beside_live_calls_leaves_nothing_under_the_old_key(running, ap
         """With one value left under the old key, by an interruption or by a call in flight."""
         with connect(site) as database:
             late = "UPDATE connections_connection SET sealed_auth = ? WHERE id = ?"
-            database.execute(late, [sealed, late_id])
+            database.execute(late, [ciphertext, late_id])
         return int(re.search(r"Re-encrypted (\d+);", site.succeed("rotate-keys", *arguments))[1])
 
     # The call that was in flight as the key changed may have left one of its own.

@@ -507,16 +507,16 @@ def _note_log(agency, log_id, agent):
 
 
 def _call(agency, ask, copies=1):
-    """A call under a new id, through any door."""
+    """A call under a new id, through any call route."""
     agent, call_id = ask.agent, f"call {len(agency.calls) + 1}"
     person = agency.pick(each for each in agency.people if each.acts_for(agent.customer))
-    door = agency.pick(CALL_ROUTES) if ask.conversation and copies == 1 else "api"
+    source = agency.pick(CALL_ROUTES) if ask.conversation and copies == 1 else "api"
     body, agency.status = _invocation(ask, call_id), agency.pick(STATUSES)
     slot = ask.slot.removesuffix(f"-{agent.customer}")
-    where = f"{agent.label}, {ask.conversation}, through {door}"
+    where = f"{agent.label}, {ask.conversation}, through {source}"
     agency.say(person, f"makes {call_id}: {ask.name} {slot} on {where}" + ", twice" * (copies > 1))
     started = time.monotonic()
-    if door == "api":
+    if source == "api":
         with ThreadPoolExecutor() as threads:
             results = threads.map(lambda _: person.api.invoke(agent.id, **body), range(copies))
         log = agency.admin.api.log(min(results, key=lambda result: result["repeated"]))
@@ -524,7 +524,7 @@ def _call(agency, ask, copies=1):
         arguments = body["arguments"]
         # MCP answers with an error, and no result, for a tool that has gone.
         with suppress(KeyError):
-            call_through(door, person.api, agent.id, ask.name, arguments, ask.conversation)
+            call_through(source, person.api, agent.id, ask.name, arguments, ask.conversation)
         log = _newest_log(agency, ask)
     if not log or log["logId"] in agency.logs:
         return
@@ -532,7 +532,7 @@ def _call(agency, ask, copies=1):
     _note_log(agency, log["logId"], agent)
     tool = next((tool for tool in agency.tools if tool.id == log["toolId"]), None)
     write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool), log)
-    agency.calls.append(Call(ask, call_id, bool(write) and door == "api"))
+    agency.calls.append(Call(ask, call_id, bool(write) and source == "api"))
     for twin in agency.ledger.twins(ask, tool) if tool else ():
         if log["error"] == "possible_repeat":
             twin.questioned_at = twin.questioned_at or started

@@ -1,4 +1,4 @@
-"""One way to make a call through every door, in that door's own shapes."""
+"""One way to make a call through every call route, in that route's own format."""
 
 import json
 import secrets
@@ -64,27 +64,27 @@ def rpc(api, path, version, method, params=None, *, capabilities=None, headers=N
     return api.post(path, json=body, headers=headers)
 
 
-def call_through(door, api, agent, name, arguments, conversation):
+def call_through(source, api, agent, name, arguments, conversation):
     """What the model is told."""
     route = f"/agents/{agent}"
-    if door == "api":
+    if source == "api":
         return api.invoke(agent, arguments, name, conversationId=conversation)["result"]
-    if door in (MODERN, HANDSHAKE):
+    if source in (MODERN, HANDSHAKE):
         params, headers = (
             {"name": name, "arguments": arguments},
             {"X-Conversation-Id": conversation},
         )
-        reply = rpc(api, f"{route}/mcp", door, "tools/call", params, headers=headers)
+        reply = rpc(api, f"{route}/mcp", source, "tools/call", params, headers=headers)
         return json.loads(reply.json()["result"]["content"][0]["text"])
-    if door == "vapi":
+    if source == "vapi":
         calls = [model_call("openai", name, arguments, new_id())]
         message = {"type": "tool-calls", "call": {"id": conversation}, "toolCallList": calls}
         [result] = api.post(f"{route}/vapi", json={"message": message}).json()["results"]
         return json.loads(result.get("result") or result["error"])
-    if door == "retell":
+    if source == "retell":
         body = {"name": name, "args": arguments, "call": {"call_id": conversation}}
         return api.post(f"{route}/retell", json=body).raise_for_status().json()
-    calls = [model_call(door, name, arguments, new_id())]
-    body = {"format": door, "calls": calls, "conversationId": conversation}
+    calls = [model_call(source, name, arguments, new_id())]
+    body = {"format": source, "calls": calls, "conversationId": conversation}
     [result] = data(api.post(f"{route}/tool-calls", json=body))
-    return told_in(door, result)
+    return told_in(source, result)

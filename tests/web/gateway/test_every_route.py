@@ -5,15 +5,15 @@ from tests.support.tenants import data, schema
 from tests.web.gateway.callers import HANDSHAKE, MODERN, call_through
 
 
-@pytest.mark.parametrize("door", ["api", *MODEL_FORMATS, HANDSHAKE, MODERN, "vapi", "retell"])
-def test_every_door_checks_holds_suppresses_repeats_and_logs_alike(door, api, agent, endpoint):
+@pytest.mark.parametrize("source", ["api", *MODEL_FORMATS, HANDSHAKE, MODERN, "vapi", "retell"])
+def test_every_route_checks_holds_suppresses_repeats_and_logs_alike(source, api, agent, endpoint):
     endpoint.reply({"booked": 10**22 + 1})
     slot = schema("slot", slot="integer")
     api.add_tool(endpoint.url, agentId=agent, parameterSchema=slot)
     api.add_tool(endpoint.url, agentId=agent, toolName="refund", requiresConfirmation=True)
 
     def call(name, arguments, conversation="one"):
-        return call_through(door, api, agent, name, arguments, conversation)
+        return call_through(source, api, agent, name, arguments, conversation)
 
     refused = call("book", {"slot": "soon"})
     assert (refused["error"], list(refused["fields"])) == ("INVALID_ARGUMENTS", ["slot"])
@@ -27,7 +27,7 @@ def test_every_door_checks_holds_suppresses_repeats_and_logs_alike(door, api, ag
     assert len(endpoint.requests) == 2
 
     logs = data(api.get("/dynamic-tool-logs"))
-    assert {log["source"] for log in logs} == {"mcp" if door in (HANDSHAKE, MODERN) else door}
+    assert {log["source"] for log in logs} == {"mcp" if source in (HANDSHAKE, MODERN) else source}
     assert sorted((log["conversationId"], log["toolName"], log["outcome"]) for log in logs) == [
         ("one", "book", "failed"),
         ("one", "book", "succeeded"),

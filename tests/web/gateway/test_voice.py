@@ -45,7 +45,7 @@ def spoken(api, agent, endpoint):
 
 
 @pytest.mark.parametrize("platform", ["vapi", "retell"])
-def test_an_export_aims_at_our_door_and_holds_no_secret(platform, spoken, api, agent, endpoint):
+def test_an_export_aims_at_our_route_and_holds_no_secret(platform, spoken, api, agent, endpoint):
     [tool] = export(api, agent, platform, headers={"Host": "tools.example.com"})
     url = tool.get("server", tool)["url"]
     assert url == f"http://tools.example.com/api/v1/agents/{agent}/{platform}"
@@ -131,10 +131,10 @@ def test_the_person_on_the_line_is_the_variable_caller_number(api, agent, endpoi
     assert [request.json()["phone"] for request in endpoint.requests] == ["+1", "+2", "+3", "+4"]
 
 
-@pytest.mark.parametrize("door", ["vapi", "retell", HANDSHAKE])
-def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(door, tenant, api, agent):
+@pytest.mark.parametrize("source", ["vapi", "retell", HANDSHAKE])
+def test_a_hold_that_the_caller_cannot_answer_alerts_the_organization(source, tenant, api, agent):
     api.add_tool("", agent, mock=True, requiresConfirmation=True)
-    call_through(door, api, agent, "book", {}, "c")
+    call_through(source, api, agent, "book", {}, "c")
     assert wait_for(lambda: tenant.admin.email in mail())
 
 

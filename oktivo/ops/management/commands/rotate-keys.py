@@ -39,7 +39,7 @@ class Command(BaseCommand):
                 self._rotate_given_keys()
 
     def _rotate_given_keys(self) -> None:
-        self._reseal()
+        self._reencrypt()
         if len(keys()) == 1:
             self.stdout.write(
                 "OKTIVO_ENCRYPTION_KEYS holds one key. To rotate, make another with --print-key, "
@@ -55,7 +55,7 @@ class Command(BaseCommand):
     def _rotate_key_file(self) -> None:
         if rotation.add_generated_key():
             self.stdout.write(f"Added a key to {key_file()}. Back that file up again.")
-        self._reseal()
+        self._reencrypt()
         self.stdout.write(
             f"To finish, run `oktivo rotate-keys --retire` {rotation.SETTLING_MINUTES} minutes "
             "after the key was added, or later."
@@ -70,14 +70,14 @@ class Command(BaseCommand):
             rotation.check_settled()
         except Conflict as conflict:
             raise CommandError(conflict.message) from None
-        self._reseal()
+        self._reencrypt()
         self.stdout.write(
             f"Moved the old key to {rotation.retire_generated_keys()}. Only older backups need it."
         )
 
-    def _reseal(self) -> None:
+    def _reencrypt(self) -> None:
         total = rotation.Tally()
-        for column, tally in rotation.reseal_all():
+        for column, tally in rotation.reencrypt_all():
             total += tally
             if counts := ", ".join(f"{count} {what}" for what, count in (+tally).items()):
                 self.stdout.write(f"  {column}: {counts}")

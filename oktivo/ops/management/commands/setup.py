@@ -5,7 +5,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
 from oktivo.accounts.access import Scope
-from oktivo.accounts.actions import create_key, found_organization
+from oktivo.accounts.actions import create_key, create_organization
 from oktivo.accounts.authentication import actor_for
 from oktivo.core.errors import Refusal
 from oktivo.core.jsonvalue import json_text
@@ -26,7 +26,7 @@ class Command(BaseCommand):
         prepare_database()
         try:
             with transaction.atomic():
-                made = found_organization(name=org, email=email, superadmin=superadmin)
+                made = create_organization(name=org, email=email, superadmin=superadmin)
                 _, key = create_key(actor_for(made.admin), name="First key", scopes=Scope)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None

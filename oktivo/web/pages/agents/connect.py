@@ -62,6 +62,6 @@ def revoke(request: ActorRequest, agent_id: str, key_id: str) -> HttpResponse:
 
 def _choose_example(agent: Agent) -> ToolSpec | None:
     """The tool that snippets call: a read if there is one, since people run them as they are."""
-    lineup = resolve_agent(agent)
-    specs = [tool.spec for tool in lineup.tools if lineup.agent.offers(tool.name)]
+    resolved = resolve_agent(agent)
+    specs = [tool.spec for tool in resolved.tools if resolved.agent.offers(tool.name)]
     return min(specs, key=lambda spec: (spec.kind == "local", spec.effect != "read"), default=None)

@@ -59,8 +59,8 @@ def add_agent(request: ActorRequest) -> HttpResponse:
             agent = create_agent(request.actor, fields=fields, customer_id=customer_id)
             toast(request, "Agent created")
             return go(request, reverse("agents:setup", args=[agent.id]))
-    wording = {"heading": "Create an agent", "parent": "Agents", "submit": "Create agent"}
-    context = {"forms": [form], "back": reverse("agents:list"), **wording}
+    labels = {"heading": "Create an agent", "parent": "Agents", "submit": "Create agent"}
+    context = {"forms": [form], "back": reverse("agents:list"), **labels}
     return render(request, "settings/form.html", context)
 
 

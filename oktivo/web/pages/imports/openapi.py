@@ -19,7 +19,7 @@ from tools_app.actions.imports import import_tools
 from tools_app.imports.download import fetch_document
 from tools_app.imports.drafts import get_import, hold_import, release_import
 from tools_app.imports.parse import prepare_choice, unpack
-from tools_app.imports.subprocess import run_apart
+from tools_app.imports.subprocess import run_in_subprocess
 from tools_app.selectors import list_shared_tools
 
 
@@ -78,7 +78,9 @@ def _read(sent: JsonObject) -> JsonObject:
             document = fetch_document(url)
         elif source == "file":
             document = sent["file"].read()
-        return run_apart(prepare_choice, document, sent["base_url"], url, settings.ALLOWED_TARGETS)
+        return run_in_subprocess(
+            prepare_choice, document, sent["base_url"], url, settings.ALLOWED_TARGETS
+        )
     except TooLarge as refusal:
         raise Invalid(refusal.message, refusal.errors) from None
 

@@ -17,7 +17,7 @@ from oktivo.core.redaction import MASK
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
 from oktivo.web.pages.logs.labels import SOURCES, word_error
 from oktivo.web.pages.logs.waiting import list_waiting
-from tools_app.actions.tool_tests import try_saved_tool
+from tools_app.actions.tool_tests import run_tool_test
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.tool_test import Trial
@@ -41,7 +41,7 @@ def resend(request: ActorRequest, log_id: str) -> HttpResponse:
     if obstacle := _obstacle_to_resending(log, tool):
         raise Conflict(obstacle)
     trial = Trial.parse({"arguments": log.detail["arguments"], "agentId": log.agent_id or None})
-    result = try_saved_tool(request.actor, tool=tool, trial=trial)
+    result = run_tool_test(request.actor, tool=tool, trial=trial)
     told = f"Sent again as a test. Its outcome: {result['outcome']}"
     toast(request, told, "success" if result["success"] else "warning")
     return go(request, f"/logs?toolId={tool.id}&log={result['logId']}")

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.utils import dateformat, timezone
 
 from agents_app.selectors import get_agent
-from logs_app.stats import ErrorCount, read_figures, split_period
+from logs_app.stats import ErrorCount, read_stats, split_period
 from oktivo.accounts.access import Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.charts import draw_calls, draw_durations
@@ -19,32 +19,32 @@ PERIODS = {"24h": ("24 hours", 1), "7d": ("7 days", 7), "30d": ("30 days", 30)}
 
 
 @page(Scope.LOGS_READ)
-def show_agent_figures(request: ActorRequest) -> HttpResponse:
+def show_agent_stats(request: ActorRequest) -> HttpResponse:
     agent = get_agent(request.actor, request.GET.get("agentId", ""))
-    context = {"agent": agent, **present_figures(request, agent_id=agent.id)}
-    return render(request, f"logs/agent.html{'#figures' if request.htmx else ''}", context)
+    context = {"agent": agent, **present_stats(request, agent_id=agent.id)}
+    return render(request, f"logs/agent.html{'#stats' if request.htmx else ''}", context)
 
 
-def present_figures(request: ActorRequest, agent_id: str = "", tool_id: str = "") -> dict[str, Any]:
+def present_stats(request: ActorRequest, agent_id: str = "", tool_id: str = "") -> dict[str, Any]:
     """The context of `logs/stats.html`, for the period in the URL."""
     period = asked if (asked := request.GET.get("period", "")) in PERIODS else "24h"
     label, days = PERIODS[period]
     starts = split_period(days, timezone.get_current_timezone())
-    figures = read_figures(request.actor, starts, agent_id=agent_id, tool_id=tool_id)
+    stats = read_stats(request.actor, starts, agent_id=agent_id, tool_id=tool_id)
     written = "H:i" if days == 1 else "M j"
-    spans = [(dateformat.format(start, written), t) for start, t in figures.over_time.items()]
+    spans = [(dateformat.format(start, written), t) for start, t in stats.over_time.items()]
     subject = {"toolId": tool_id} if tool_id else {"agentId": agent_id} if agent_id else {}
     logs_url = "/logs?" + urlencode({"type": "all", **subject, "period": period})
     return {
         "periods": PERIODS,
         "period": period,
         "period_label": label,
-        "total": figures.total,
+        "total": stats.total,
         "spans": spans,
         "calls_chart": draw_calls(spans),
         "durations_chart": draw_durations(spans),
-        "by_tool": [] if tool_id else figures.by_tool,
-        "errors": present_errors(figures.top_errors),
+        "by_tool": [] if tool_id else stats.by_tool,
+        "errors": present_errors(stats.top_errors),
         "logs_url": logs_url,
     }
 

@@ -14,7 +14,7 @@ from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import word_error
-from oktivo.web.pages.logs.stats import present_figures
+from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.logs.waiting import list_waiting
 from tools_app.selectors import list_links, list_tools
 
@@ -35,7 +35,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "waiting": list_waiting(actor).count(),
         "incidents": [(each, word_error(each.error)) for each in incidents[:_SHOWN]],
         "more_incidents": len(incidents[_SHOWN:]),
-        **present_figures(request),
+        **present_stats(request),
     }
     if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
         since = timezone.now() - timedelta(1)

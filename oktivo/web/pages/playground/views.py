@@ -16,7 +16,7 @@ from oktivo.web.gateway.rest import Decision, Invocation
 from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
-from oktivo.web.pages.wizard.test_form import TrialForm, read_test_values
+from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values
 from tools_app.runtime.approvals import decide
 from tools_app.runtime.invoke import invoke
 from tools_app.runtime.process import run_sync
@@ -61,7 +61,7 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
     if name not in toolbox.tools:
         raise NotFound("This agent no longer has that tool. Reload the page")
     context = _offer_tool(toolbox, name, read_test_values(request.POST))
-    if request.method == "POST" and (trial := context["trial"].to_trial()):
+    if request.method == "POST" and (trial := context["trial"].to_test_input()):
         sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
         call = Call(
             name, trial.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
@@ -99,7 +99,7 @@ def _offer_versions(actor: Actor, toolbox: Toolbox) -> JsonObject:
 
 def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:
     tool = toolbox.tools[name]
-    trial = TrialForm(tool.spec, entered, ())
+    trial = ToolTestForm(tool.spec, entered, ())
     # The server's values come from the pretend user and the conversation.
     trial.fields = {
         key: field for key, field in trial.fields.items() if key.startswith("argument.")

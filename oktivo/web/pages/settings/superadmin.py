@@ -5,7 +5,7 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from oktivo.accounts.actions import found_organization, set_plan
+from oktivo.accounts.actions import create_organization, set_plan
 from oktivo.accounts.selectors import found, list_organizations
 from oktivo.core.errors import Invalid
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate, toast
@@ -41,7 +41,7 @@ def add_organization(request: ActorRequest) -> HttpResponse:
     form = OrganizationForm(posted(request))
     if form.is_valid():
         with errors_onto(form):
-            made = found_organization(**form.cleaned_data, by=request.actor)
+            made = create_organization(**form.cleaned_data, by=request.actor)
             shown = {"secret": made.password, "secret_name": f"Password for {made.admin.email}"}
             return show_form(request, "organizations", "Organization added", **shown)
     return show_form(

@@ -12,7 +12,7 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.agents.examples import write_snippets
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import word_error
-from oktivo.web.pages.logs.stats import present_figures
+from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.tool_types import edit_url
 from tools_app.selectors import can_change, get_tool, list_tools
 
@@ -47,6 +47,6 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
         "incident": incident,
         "cause": word_error(incident.error) if incident else "",
         "logs": search_logs(actor, LogFilter.parse({"toolId": tool.id}), limit=_CALLS_SHOWN).logs,
-        **present_figures(request, agent_id=tool.agent_id or "", tool_id=tool.id),
+        **present_stats(request, agent_id=tool.agent_id or "", tool_id=tool.id),
     }
     return render(request, "tools/detail.html", context)

@@ -12,7 +12,7 @@ from logs_app.selectors import find_last_logs
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
-from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, family_of
+from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, tool_type_of
 from oktivo.web.pages.wizard.render import step_url
 from tools_app.actions.duplicate import duplicate_tool
 from tools_app.actions.stop import stop_with_stand_in
@@ -126,7 +126,7 @@ def _describe(actor: Actor, tools: Sequence[Tool]) -> list[JsonObject]:
     return [
         {
             "tool": tool,
-            "type": LABELS[family_of(tool.kind)],
+            "type": LABELS[tool_type_of(tool.kind)],
             "agents": [tool.agent.name] if tool.agent else agents[tool.id],
             "children": children[tool.id],
             "overridden_for": overriding[tool.name] if tool.is_shared else [],

@@ -9,17 +9,17 @@ from oktivo.web.pages.base import FORM, ActorRequest, page
 from oktivo.web.pages.forms import errors_onto
 from oktivo.web.pages.tool_types import edit_url
 from oktivo.web.pages.wizard.replies import present_result
-from oktivo.web.pages.wizard.test_form import TrialForm, read_test_values, require_warning
-from tools_app.actions.tool_tests import try_saved_tool
+from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values, require_warning
+from tools_app.actions.tool_tests import run_tool_test
 from tools_app.selectors import can_change, get_tool
 
 
 @page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=FORM)
-def try_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
+def show_test_page(request: ActorRequest, tool_id: str) -> HttpResponse:
     actor = request.actor
     tool = get_tool(actor, tool_id)
     agents = list_agent_names(actor).filter(links__tool=tool)
-    form = TrialForm(tool.spec, read_test_values(request.POST), list(agents))
+    form = ToolTestForm(tool.spec, read_test_values(request.POST), list(agents))
     context = {
         "tool": tool,
         "spec": tool.spec,
@@ -29,7 +29,7 @@ def try_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     if request.method == "POST":
         with errors_onto(form):
             require_warning(tool.spec, request.POST)
-            if trial := form.to_trial():
-                result = try_saved_tool(actor, tool=tool, trial=trial)
+            if trial := form.to_test_input():
+                result = run_tool_test(actor, tool=tool, trial=trial)
                 context |= {"result": present_result(result), "for_model": result["result"]}
     return render(request, f"tools/test.html{'#form' if request.htmx else ''}", context)

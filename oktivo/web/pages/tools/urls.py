@@ -15,7 +15,7 @@ urlpatterns = [
         for family in ("client", "webhook")
     ),
     path("tools/<tool:tool_id>", detail.show_tool, name="detail"),
-    path("tools/<tool_id>/test", test_page.try_tool, name="test"),
+    path("tools/<tool_id>/test", test_page.show_test_page, name="test"),
     path("tools/<tool_id>/active", index.switch, name="switch"),
     path("tools/<tool_id>/stop-both", index.stop_both, name="stop-both"),
     path("tools/<tool_id>/duplicate", index.duplicate, name="duplicate"),

@@ -21,13 +21,13 @@ from oktivo.core.origins import origin_of
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.base import ActorRequest
 from oktivo.web.pages.forms import Form, errors_onto
-from oktivo.web.pages.tool_types import family_of
+from oktivo.web.pages.tool_types import tool_type_of
 from oktivo.web.pages.wizard.credentials import auth_form
 from oktivo.web.pages.wizard.preview import offer_variables, preview_draft
 from oktivo.web.pages.wizard.problems import Problem, check_draft
 from oktivo.web.pages.wizard.replies import offer_fields, present_result
 from oktivo.web.pages.wizard.steps import EFFECTS, Step, list_steps
-from oktivo.web.pages.wizard.test_form import TrialForm
+from oktivo.web.pages.wizard.test_form import ToolTestForm
 from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
 from tools_app.actions.tool_tests import verification_result
 from tools_app.drafts import ToolDraft, get_edited_tool, list_own_changes
@@ -47,7 +47,7 @@ class WizardRequest:
     shows_problems: bool = False
     # The pasted cURL command, or why it was refused.
     pasted: CurlImport | Invalid | None = None
-    trial: TrialForm | None = None
+    trial: ToolTestForm | None = None
 
     @property
     def actor(self) -> Actor:
@@ -58,7 +58,7 @@ def step_url(draft: ToolDraft, step: str, **more: str) -> str:
     query = {"id": draft.tool_id} if draft.tool_id else {}
     query |= {"draft": draft.id, "step": step, **more}
     verb = "edit" if draft.tool_id else "new"
-    return f"/tools/{verb}/{family_of(draft.fields['kind'])}?{urlencode(query)}"
+    return f"/tools/{verb}/{tool_type_of(draft.fields['kind'])}?{urlencode(query)}"
 
 
 def exit_url(draft: ToolDraft) -> str:
@@ -75,12 +75,12 @@ def _find_chosen(actor: Actor, draft: ToolDraft) -> QuerySet[Agent]:
     return list_agent_names(actor).filter(id__in=ids)
 
 
-def show_preview(visit: WizardRequest) -> HttpResponse:
-    return render(visit.request, "wizard/autosaved.html", _describe_draft(visit))
+def show_preview(wizard: WizardRequest) -> HttpResponse:
+    return render(wizard.request, "wizard/autosaved.html", _describe_draft(wizard))
 
 
-def show_step(visit: WizardRequest) -> HttpResponse:
-    actor, draft, step = visit.actor, visit.draft, visit.step
+def show_step(wizard: WizardRequest) -> HttpResponse:
+    actor, draft, step = wizard.actor, wizard.draft, wizard.step
     steps, stored = list_steps(draft), get_edited_tool(actor, draft)
     plan, problems = check_draft(actor, draft)
     place = steps.index(step)
@@ -88,8 +88,8 @@ def show_step(visit: WizardRequest) -> HttpResponse:
     # A shared tool may have a thousand, and only its last step shows them.
     chosen = list_chosen_agents(actor, draft) if draft.is_inline or step.name == "verify" else []
     context = {
-        **_describe_draft(visit),
-        **_build_forms(visit, [problem for problem in problems if problem.step == step]),
+        **_describe_draft(wizard),
+        **_build_forms(wizard, [problem for problem in problems if problem.step == step]),
         "steps": [
             (each, each.name in draft.finished_steps and each not in unsettled) for each in steps
         ],
@@ -98,11 +98,11 @@ def show_step(visit: WizardRequest) -> HttpResponse:
         "url": step_url(draft, step.name),
         "exit_url": exit_url(draft),
         "page_id": token_hex(8),
-        "family": family_of(draft.fields["kind"]),
+        "family": tool_type_of(draft.fields["kind"]),
         "stored": stored,
         "chosen_agents": chosen,
         "overtaken": stored and _describe_overtaking(draft, stored),
-        "curl_problem": visit.pasted.message if isinstance(visit.pasted, Invalid) else "",
+        "curl_problem": wizard.pasted.message if isinstance(wizard.pasted, Invalid) else "",
     }
     if step.name == "agents":
         field = agents_field(actor, "Agents", also=draft.agent_ids)
@@ -113,13 +113,13 @@ def show_step(visit: WizardRequest) -> HttpResponse:
     if step.name == "verify":
         context["problems"] = [problem for problem in problems if problem.step != step]
         if plan:
-            context |= _describe_verification(visit, plan, stored, chosen)
-    part = "#wizard" if visit.request.htmx else ""
-    return render(visit.request, f"wizard/wizard.html{part}", context)
+            context |= _describe_verification(wizard, plan, stored, chosen)
+    part = "#wizard" if wizard.request.htmx else ""
+    return render(wizard.request, f"wizard/wizard.html{part}", context)
 
 
-def _describe_draft(visit: WizardRequest) -> JsonObject:
-    actor, draft, step = visit.actor, visit.draft, visit.step
+def _describe_draft(wizard: WizardRequest) -> JsonObject:
+    actor, draft, step = wizard.actor, wizard.draft, wizard.step
     return {
         "draft": draft,
         "values": draft.values,
@@ -129,11 +129,11 @@ def _describe_draft(visit: WizardRequest) -> JsonObject:
     }
 
 
-def _build_forms(visit: WizardRequest, problems: Sequence[Problem]) -> JsonObject:
-    draft, values = visit.draft, visit.draft.values
+def _build_forms(wizard: WizardRequest, problems: Sequence[Problem]) -> JsonObject:
+    draft, values = wizard.draft, wizard.draft.values
     blank = ToolDraft({"kind": values["kind"]}).values
     form, auth, sections = Form(), auth_form(draft), []
-    for section in visit.step.ask(visit.actor, draft):
+    for section in wizard.step.ask(wizard.actor, draft):
         is_filled = False
         for each in section.inputs:
             form.fields[each.name] = each.field
@@ -143,7 +143,7 @@ def _build_forms(visit: WizardRequest, problems: Sequence[Problem]) -> JsonObjec
         sections.append({"section": section, "fields": fields, "is_open": is_filled})
     # The forms are drawn from the draft, so they are never bound and cleaned.
     form.cleaned_data, auth.cleaned_data = {}, {}
-    for problem in problems if visit.shows_problems or visit.step.name == "verify" else ():
+    for problem in problems if wizard.shows_problems or wizard.step.name == "verify" else ():
         if problem.name in form.fields:
             form.add_error(problem.name, problem.text)
             continue
@@ -181,15 +181,15 @@ def _list_withholding(actor: Actor, draft: ToolDraft, name: str) -> list[Agent]:
 
 
 def _describe_verification(
-    visit: WizardRequest, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
+    wizard: WizardRequest, plan: ToolPlan, stored: Tool | None, agents: list[Agent]
 ) -> JsonObject:
-    actor, draft, spec = visit.actor, visit.draft, plan.spec
+    actor, draft, spec = wizard.actor, wizard.draft, plan.spec
     is_passed = has_passed(actor, draft, plan)
     needed = missing_variables(spec, ())
     context: JsonObject = {
         "spec": spec,
         "effect": EFFECTS[spec.effect][0],
-        "trial": visit.trial or TrialForm(spec, draft.test_values, agents),
+        "trial": wizard.trial or ToolTestForm(spec, draft.test_values, agents),
         "is_passed": is_passed,
         "awaits_test": needs_test(plan, stored) and not is_passed,
         "withholding": _list_withholding(actor, draft, stored.name if stored else spec.tool_name),

@@ -7,7 +7,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import list_customers
 from oktivo.core.importers.names import snake_case
 from oktivo.web.pages.forms import described
-from oktivo.web.pages.tool_types import FAMILIES, family_of
+from oktivo.web.pages.tool_types import FAMILIES, tool_type_of
 from oktivo.web.pages.wizard import inputs as ask
 from oktivo.web.pages.wizard import parameters
 from oktivo.web.pages.wizard.credentials import connection_choices
@@ -87,7 +87,7 @@ def _ask_basics(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     if not draft.tool_id:
         # Nothing is chosen for a new tool: a wrong guess would book twice, or never retry.
         effect = replace(effect, show=lambda _: draft.chosen_effect)
-    kinds = {kind: _KINDS[kind] for kind in FAMILIES[family_of(draft.fields["kind"])]}
+    kinds = {kind: _KINDS[kind] for kind in FAMILIES[tool_type_of(draft.fields["kind"])]}
     yield Section(
         [
             replace(name, read=lambda entered, _: {"toolName": _read_name(entered)}),

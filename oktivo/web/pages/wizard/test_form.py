@@ -17,12 +17,17 @@ from tools_app.runtime.tool_test import Trial
 
 _PREFIX = "test"
 
-_IN_A_TRIAL = {"argument": "arguments", "variable": "variables", "user": "user", "saved": "saved"}
+_TEST_INPUT_KEYS = {
+    "argument": "arguments",
+    "variable": "variables",
+    "user": "user",
+    "saved": "saved",
+}
 _SECRET = "user.auth_token"
 _HINTS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "ana@example.com"}
 
 
-class TrialForm(Form):
+class ToolTestForm(Form):
     prefix = _PREFIX
 
     def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
@@ -58,7 +63,7 @@ class TrialForm(Form):
                 label="Test as", choices=choices, required=False
             )
 
-    def to_trial(self) -> Trial | None:
+    def to_test_input(self) -> Trial | None:
         """None when a value can't be read, and then the form says why."""
         trial: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
         required = self.spec.parameter_schema.get("required", ())
@@ -75,7 +80,7 @@ class TrialForm(Form):
             except Invalid as refusal:
                 self.add_error(key, refusal.message)
             if value is not None:
-                put_at(trial, (_IN_A_TRIAL[source], *path), value)
+                put_at(trial, (_TEST_INPUT_KEYS[source], *path), value)
         return None if self.errors else Trial.parse(trial)
 
 

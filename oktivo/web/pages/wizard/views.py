@@ -8,7 +8,7 @@ from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.importers import CurlImport, import_curl
 from oktivo.core.spec import method_of
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
-from oktivo.web.pages.tool_types import FAMILIES, edit_url, family_of
+from oktivo.web.pages.tool_types import FAMILIES, edit_url, tool_type_of
 from oktivo.web.pages.wizard.buttons import press
 from oktivo.web.pages.wizard.credentials import take_auth
 from oktivo.web.pages.wizard.inputs import take_inputs
@@ -44,7 +44,7 @@ def edit_tool(request: ActorRequest, family: str) -> HttpResponse:
         return go(request, f"/tools/{tool.id}/test")
     if "draft" in request.GET:
         return _resume(request)
-    if family != family_of(tool.kind):
+    if family != tool_type_of(tool.kind):
         return go(request, edit_url(tool))
     draft = draft_from(request.actor, tool)
     draft.finished_steps = [step.name for step in list_steps(draft)[:-1]]
@@ -61,37 +61,37 @@ def _resume(request: ActorRequest) -> HttpResponse:
     if "poll" in request.GET and (job := find_test(request.actor, draft)) and not job.finished:
         return HttpResponse(status=204)
     step = _find_step(draft, request.GET.get("step", ""))
-    visit = WizardRequest(request, draft, step, shows_problems="problems" in request.GET)
+    wizard = WizardRequest(request, draft, step, shows_problems="problems" in request.GET)
     if request.method == "POST":
-        return _autosave(visit) if "autosave" in request.POST else _submit(visit)
+        return _autosave(wizard) if "autosave" in request.POST else _submit(wizard)
     # An autosave may have left a credential where it was typed, or a rename to follow.
     if draft.hide_credentials() or draft.renames:
-        with change_draft(request.actor, draft.id) as visit.draft:
-            _settle(visit)
-    return show_step(visit)
+        with change_draft(request.actor, draft.id) as wizard.draft:
+            _settle(wizard)
+    return show_step(wizard)
 
 
-def _autosave(visit: WizardRequest) -> HttpResponse:
-    with change_draft(visit.actor, visit.draft.id) as visit.draft:
-        if visit.request.POST.get("page") in visit.draft.submitted_pages:
+def _autosave(wizard: WizardRequest) -> HttpResponse:
+    with change_draft(wizard.actor, wizard.draft.id) as wizard.draft:
+        if wizard.request.POST.get("page") in wizard.draft.submitted_pages:
             return HttpResponse(status=204)
-        _take(visit)
-    return show_preview(visit)
+        _take(wizard)
+    return show_preview(wizard)
 
 
-def _submit(visit: WizardRequest) -> HttpResponse:
-    request = visit.request
+def _submit(wizard: WizardRequest) -> HttpResponse:
+    request = wizard.request
     name, _, argument = request.POST.get("do", "").partition(":")
     if name == "import" or (name == "next" and request.POST.get("curl", "").strip()):
         # Before the lock: on SQLite, live calls' logs would wait for a long paste.
-        name, visit.pasted = "import", _read_curl(request.POST.get("curl", ""))
-    with change_draft(visit.actor, visit.draft.id) as visit.draft:
-        draft = visit.draft
+        name, wizard.pasted = "import", _read_curl(request.POST.get("curl", ""))
+    with change_draft(wizard.actor, wizard.draft.id) as wizard.draft:
+        draft = wizard.draft
         draft.submitted_pages = [*draft.submitted_pages[-9:], request.POST.get("page", "")]
-        _take(visit)
-        _settle(visit)
-        destination = press(visit, name, argument)
-    return go(request, destination) if destination else show_step(visit)
+        _take(wizard)
+        _settle(wizard)
+        destination = press(wizard, name, argument)
+    return go(request, destination) if destination else show_step(wizard)
 
 
 def _find_step(draft: ToolDraft, name: str) -> Step:
@@ -99,16 +99,16 @@ def _find_step(draft: ToolDraft, name: str) -> Step:
     return next((step for step in steps if step.name == name), steps[0])
 
 
-def _take(visit: WizardRequest) -> None:
-    draft, data = visit.draft, visit.request.POST
+def _take(wizard: WizardRequest) -> None:
+    draft, data = wizard.draft, wizard.request.POST
 
     def is_edited(name: str) -> bool:
         """The rest of the page may be older than what another tab has put in the draft."""
         return "edited" not in data or name in data.get("edited", "").split()
 
-    if visit.step.name == "body" and is_edited("parameterSchema"):
+    if wizard.step.name == "body" and is_edited("parameterSchema"):
         draft.edits_raw_schema = "parameterSchema" in data
-    inputs = visit.step.list_inputs(visit.actor, draft)
+    inputs = wizard.step.list_inputs(wizard.actor, draft)
     inputs = [each for each in inputs if is_edited(each.name)]
     before, taken = draft.values, {each.name for each in inputs}
     take_inputs(draft, inputs, data)
@@ -116,10 +116,10 @@ def _take(visit: WizardRequest) -> None:
         draft.effect_method = method_of(draft.values) if "method" in draft.fields else ""
     if "parameterSchema" in taken:
         note_renames(draft, before, data)
-    if visit.step.name == "endpoint":
+    if wizard.step.name == "endpoint":
         # Once seen, it no longer follows the effect.
         draft.fields["method"] = draft.values["method"]
-    if visit.step.name == "agents" and is_edited("agents"):
+    if wizard.step.name == "agents" and is_edited("agents"):
         ticked = [each for each in data.getlist("agents") if "\0" not in each]
         if draft.agent_ids and not ticked:
             # Choosing none takes a warning, which only this step's own button gives.
@@ -130,15 +130,15 @@ def _take(visit: WizardRequest) -> None:
     draft.test_values |= read_test_values(data)
 
 
-def _settle(visit: WizardRequest) -> None:
+def _settle(wizard: WizardRequest) -> None:
     """What an autosave leaves undone, since half a key or half a name must not be acted on."""
-    follow_renames(visit.draft)
-    had_connection = visit.draft.fields.get("connectionId")
-    if moved := visit.draft.hide_credentials():
-        toast(visit.request, f"Moved to Auth, where it is encrypted: {', '.join(moved)}", "info")
+    follow_renames(wizard.draft)
+    had_connection = wizard.draft.fields.get("connectionId")
+    if moved := wizard.draft.hide_credentials():
+        toast(wizard.request, f"Moved to Auth, where it is encrypted: {', '.join(moved)}", "info")
         if had_connection:
             advice = "To use both, add the value to the connection as a named secret"
-            toast(visit.request, f"The saved connection is no longer used. {advice}", "warning")
+            toast(wizard.request, f"The saved connection is no longer used. {advice}", "warning")
 
 
 def _read_curl(command: str) -> CurlImport | Invalid:
