@@ -27,7 +27,7 @@ from oktivo.web.gateway.probes import PROBES
 from oktivo.web.gateway.router import enter, find_route
 from oktivo.web.gateway.routes import json_response
 from oktivo.web.operations import API_ROOT
-from tools_app.runtime.process import Runtime, open_runtime
+from tools_app.runtime import Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 

@@ -31,7 +31,7 @@ from oktivo.core.truncation import is_cut
 from tools_app.credentials import open_credential
 from tools_app.history import looks_secret
 from tools_app.models import Tool
-from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime import CompiledTool
 from tools_app.validation import ToolPlan
 
 _CALLS_CHECKED = 100

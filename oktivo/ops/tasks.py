@@ -20,7 +20,7 @@ from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
 from oktivo.outbound.sender import SendError
-from tools_app.runtime.process import run_sync
+from tools_app.runtime import run_sync
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,13 @@ from oktivo.core.results import CallFailure, Ending, failed
 from oktivo.db.pacing import purge
 from tools_app.models import CallCount, Claim, Erasure
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.answers import settled
-from tools_app.runtime.claims import live_claims
-from tools_app.runtime.closing import ERASURE_LIFETIME
-from tools_app.runtime.settling import expire_holds_among, update_repeats
+from tools_app.runtime import (
+    ERASURE_LIFETIME,
+    expire_holds_among,
+    live_claims,
+    settled,
+    update_repeats,
+)
 
 _DONE = Ending("succeeded", {"message": "A person has checked, and this was done."})
 _NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was not done."))

@@ -18,7 +18,7 @@ from tools_app.actions.tools import create_tool, mark_verified, update_tool
 from tools_app.credentials import open_credential
 from tools_app.drafts import ToolDraft, discard_draft, get_edited_tool, plan_draft
 from tools_app.models import Tool
-from tools_app.runtime.tool_test import Trial
+from tools_app.runtime import Trial
 from tools_app.selectors import list_links
 from tools_app.validation import ToolPlan, require_revision
 

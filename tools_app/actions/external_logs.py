@@ -20,8 +20,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor
 from tools_app.models import Tool
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.toolbox import compile_tool
+from tools_app.runtime import CompiledTool, compile_tool
 from tools_app.versions import resolve_agent
 
 

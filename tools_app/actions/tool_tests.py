@@ -14,9 +14,14 @@ from oktivo.jobs.models import Job
 from oktivo.jobs.selectors import wait_for_job
 from tools_app.actions.tools import mark_verified
 from tools_app.models import Tool
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.tool_test import Trial, run_trial, trial_agent
-from tools_app.runtime.toolbox import compile_tool, signs_as_customer
+from tools_app.runtime import (
+    CompiledTool,
+    Trial,
+    compile_tool,
+    run_trial,
+    signs_as_customer,
+    trial_agent,
+)
 from tools_app.validation import ToolPlan
 
 VERIFY_JOB = "tool.verify"

@@ -10,7 +10,7 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.importers.openapi.document import TOO_LARGE
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.outbound.sender import SendError
-from tools_app.runtime.process import run_sync
+from tools_app.runtime import run_sync
 
 _SECONDS_ALLOWED = 30
 _ACCEPT = ("Accept", "application/json, application/yaml, */*;q=0.5")

@@ -16,8 +16,7 @@ from oktivo.core.results import CallFailure
 from oktivo.outbound.mcp import ask, end_session, shake_hands, unusable
 from oktivo.outbound.sender import Sender, SendError
 from tools_app.mcp_servers.validation import ServerPlan
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.process import Runtime, run_sync
+from tools_app.runtime import CompiledTool, Runtime, run_sync
 
 _SECONDS_ALLOWED = 20
 _MOST_TOOLS = 1000

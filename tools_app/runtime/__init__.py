@@ -1,1 +1,49 @@
-"""The one call path: `invoke`, and the steps that it is made of."""
+"""The call path. Start at `invoke`. Code outside this package imports only from here."""
+
+from tools_app.runtime.approvals import decide, send_again
+from tools_app.runtime.claims import (
+    EXPIRED,
+    describe_hold,
+    expire_holds_among,
+    live_claims,
+    settled,
+    update_repeats,
+)
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.erase import ERASURE_LIFETIME, erase_conversations
+from tools_app.runtime.invocation import invoke, invoke_batch
+from tools_app.runtime.log_entry import shown_result
+from tools_app.runtime.process import Runtime, open_runtime, run_sync
+from tools_app.runtime.run import Call
+from tools_app.runtime.send import HANDED_BACK
+from tools_app.runtime.tool_test import Trial, run_trial, trial_agent
+from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
+
+__all__ = [
+    "ERASURE_LIFETIME",
+    "EXPIRED",
+    "HANDED_BACK",
+    "Call",
+    "CompiledTool",
+    "Runtime",
+    "Toolbox",
+    "Trial",
+    "compile_tool",
+    "decide",
+    "describe_hold",
+    "erase_conversations",
+    "expire_holds_among",
+    "invoke",
+    "invoke_batch",
+    "live_claims",
+    "open_runtime",
+    "run_sync",
+    "run_trial",
+    "send_again",
+    "settled",
+    "shown_result",
+    "signs_as_customer",
+    "transfer_tool",
+    "trial_agent",
+    "update_repeats",
+]

@@ -14,22 +14,24 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, CallResult, Ending, failed
 from oktivo.db.batch_writer import CommitInDoubt
 from tools_app.models import Claim
-from tools_app.runtime.answers import (
+from tools_app.runtime.claims import (
     DECLINED,
     EXPIRED,
+    Swap,
+    load_claim,
     open_call,
     present_ending,
     seal_call,
     settled,
+    start_window,
     stored_now,
+    swap_claims,
 )
-from tools_app.runtime.claims import Swap, load_claim, swap_claims
-from tools_app.runtime.invoke import start_run
+from tools_app.runtime.idempotency import send_claimed, wait_until_settled
+from tools_app.runtime.invocation import start_run
 from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
-from tools_app.runtime.once import send_claimed, wait_until_settled
 from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
-from tools_app.runtime.repeats import start_window
 from tools_app.runtime.run import Run
 
 _LONGEST_WAIT_SECONDS = 31

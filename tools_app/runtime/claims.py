@@ -5,25 +5,48 @@ These functions run in the writer, a batch at a time, under each conversation's 
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from django.db.models import QuerySet
+from django.db import transaction
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
-from logs_app.entries import save_logs
-from logs_app.models import CallLog
-from oktivo.connections.encryption import digest
-from oktivo.db.bulk import upsert
+from logs_app.entries import amend_log, save_logs
+from logs_app.models import NOT_SUCCEEDED, CallLog
+from oktivo.connections.encryption import digest, seal, unseal
+from oktivo.core.ids import first_id_at
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, done_earlier, failed
+from oktivo.core.stored import read_record
+from oktivo.db.bulk import new_row, upsert
+from oktivo.db.clock import database_now
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.answers import open_call
-from tools_app.runtime.limiting import Limit, limit_key_of, refund, spend_limits
-from tools_app.runtime.repeats import History, read_history
-from tools_app.runtime.settling import expire_holds_among, update_repeats
+from tools_app.runtime.limits import Limit, limit_key_of, refund, spend_limits
+from tools_app.runtime.log_entry import INTERRUPTED
+from tools_app.runtime.run import Call, Run
 
 _TABLE = Claim._meta.db_table
+
+_QUESTION_LIFETIME = timedelta(minutes=5)
+_TIME_TO_ASK_THE_CALLER = timedelta(seconds=5)
+_WRITES_TOLD = 10
+
+HELD = Ending("held", AWAITING_APPROVAL, "confirmation_required", "Waiting for approval")
+DECLINED = failed(CallFailure("declined", "The action was declined, and nothing was done."))
+EXPIRED = failed(
+    CallFailure("confirmation_expired", "The approval didn't come in time, and nothing was done.")
+)
+
+_CALL_FIELDS = [field.name for field in fields(Call)]
+_ERASED = "The conversation has been erased, and this call's result with it."
+
+_UNANSWERED = "Expired unanswered"
+# A repeat's id sorts before its write's if it began first, or on a slower clock.
+_EARLIEST_REPEAT = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +69,41 @@ class ClaimRequest:
         if not self.shares_id:
             return (claim.call_key,)
         return claim.call_key, digest(claim.call_key, claim.tool_name, claim.arguments_key)
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """A write that succeeded, and what its conversation has done since."""
+
+    first: Claim
+    # The latest other writes, oldest first: each one's tool, and when it ended.
+    writes_since: list[tuple[str, datetime]]
+    now: datetime
+
+    @property
+    def is_already_done(self) -> bool:
+        first = self.first
+        if self.writes_since:
+            return False
+        if first.told_after_ms is None:
+            return True
+        window = timedelta(milliseconds=first.told_after_ms + first.window_ms)
+        return self.now < first.ends_at + window
+
+    @property
+    def is_question_answered(self) -> bool:
+        """Whether the model was questioned, and can have asked the caller since."""
+        asked = self.first.questioned_at
+        if asked is None or self.now - asked > _QUESTION_LIFETIME:
+            return False
+        return self.now - asked >= _TIME_TO_ASK_THE_CALLER
+
+    def question(self) -> Ending:
+        def age(moment: datetime) -> int:
+            return max(0, round((self.now - moment).total_seconds()))
+
+        since = [(name, age(ended)) for name, ended in self.writes_since]
+        return done_earlier(present_ending(self.first)[0].result, age(self.first.ends_at), since)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,36 +133,6 @@ def judge_bids(bids: Sequence[ClaimRequest]) -> list[ClaimResult]:
     ledger = _Ledger(bids)
     verdicts = [ledger.judge(bid) for bid in bids]
     ledger.save()
-    return verdicts
-
-
-def withdraw_verdicts(verdicts: Sequence[ClaimResult]) -> None:
-    """Undoes those that may have been committed, though their calls were told that they weren't."""
-    for verdict in verdicts:
-        claim, history = verdict.claim, verdict.history
-        stored = Claim.unscoped.filter(id=claim.id)
-        if verdict.kind == "questioned" and history:
-            stored.filter(questioned_at=history.now).update(questioned_at=None)
-        elif verdict.kind == "granted" and stored.filter(state="running").delete()[0]:
-            refund(limit_key_of(claim))
-            CallLog.unscoped.filter(id=claim.id).delete()
-            if history:
-                _set_question(history.first, history.first.questioned_at)
-
-
-def swap_claims(swaps: Sequence[Swap]) -> list[bool]:
-    """Replaces each claim and its log row, unless someone else has moved it on meanwhile."""
-    verdicts = []
-    for seen, wanted, row in swaps:
-        same = Claim.unscoped.filter(id=seen.id, state=seen.state, ends_at=seen.ends_at)
-        # An erasure leaves the state as it was, and takes the call.
-        verdicts.append(bool(same.filter(sealed_call__gt="").update(state=wanted.state)))
-        if verdicts[-1]:
-            upsert([wanted])
-            if (seen.state, wanted.state) == ("held", "failed"):
-                refund(limit_key_of(seen))
-            save_logs([row])
-            update_repeats(wanted, row.outcome, row.error)
     return verdicts
 
 
@@ -230,6 +258,23 @@ class _Ledger:
             self._by_intent.setdefault(intent, []).append(claim)
 
 
+def read_history(first: Claim) -> History:
+    later = Claim.unscoped.filter(
+        conversation_key=first.conversation_key, ends_at__gt=first.ends_at, state="succeeded"
+    )
+    # A read or a mock that needed approval has a claim too, but no origin.
+    others = later.exclude(request_id=first.request_id).exclude(origin_key=digest(""))
+    latest = others.order_by("-ends_at").values_list("tool_name", "ends_at")[:_WRITES_TOLD]
+    return History(first, list(latest)[::-1], database_now())
+
+
+def start_window(claim: Claim) -> None:
+    """The model is now being told of a success that it hadn't heard of."""
+    waited = max(database_now() - claim.ends_at, timedelta()) // timedelta(milliseconds=1)
+    untold = Claim.unscoped.filter(id=claim.id, state="succeeded", told_after_ms=None)
+    untold.update(told_after_ms=waited)
+
+
 def _spend(limit: Limit, claim: Claim) -> bool:
     if spend_limits([limit])[0]:
         return True
@@ -244,3 +289,145 @@ def _set_question(claim: Claim, questioned_at: datetime | None) -> None:
 
 def _marks(values: Sequence[object]) -> str:
     return ",".join(["%s"] * len(values))
+
+
+def withdraw_verdicts(verdicts: Sequence[ClaimResult]) -> None:
+    """Undoes those that may have been committed, though their calls were told that they weren't."""
+    for verdict in verdicts:
+        claim, history = verdict.claim, verdict.history
+        stored = Claim.unscoped.filter(id=claim.id)
+        if verdict.kind == "questioned" and history:
+            stored.filter(questioned_at=history.now).update(questioned_at=None)
+        elif verdict.kind == "granted" and stored.filter(state="running").delete()[0]:
+            refund(limit_key_of(claim))
+            CallLog.unscoped.filter(id=claim.id).delete()
+            if history:
+                _set_question(history.first, history.first.questioned_at)
+
+
+def swap_claims(swaps: Sequence[Swap]) -> list[bool]:
+    """Replaces each claim and its log row, unless someone else has moved it on meanwhile."""
+    verdicts = []
+    for seen, wanted, row in swaps:
+        same = Claim.unscoped.filter(id=seen.id, state=seen.state, ends_at=seen.ends_at)
+        # An erasure leaves the state as it was, and takes the call.
+        verdicts.append(bool(same.filter(sealed_call__gt="").update(state=wanted.state)))
+        if verdicts[-1]:
+            upsert([wanted])
+            if (seen.state, wanted.state) == ("held", "failed"):
+                refund(limit_key_of(seen))
+            save_logs([row])
+            update_repeats(wanted, row.outcome, row.error)
+    return verdicts
+
+
+def settled(
+    claim: Claim, ending: Ending, run: Run | None = None, *, is_told: bool = False
+) -> Claim:
+    """A copy of the claim once its call has ended so. `run` is the one that sent it."""
+    claim = new_row(Claim, **vars(claim))
+    claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
+    saved = run.to_save if run else {}
+    claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved])
+    if ending.outcome != "unknown":
+        claim.sealed_call = ""
+        if not (_passes_key_on(claim, run) if ending.outcome == "failed" else claim.window_ms):
+            claim.intent = None
+    return claim
+
+
+def _passes_key_on(claim: Claim, run: Run | None) -> bool:
+    """After a 503 the next identical write has the same key, until the endpoint takes one in."""
+    statuses = {attempt["status"] for attempt in run.attempts} if run else set()
+    return 503 in statuses or (bool(claim.inherited_key) and statuses <= {None, 429})
+
+
+def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
+    """How the claim's call stands now, and the values that it saved."""
+    state = claim.state_at(datetime.now(UTC))
+    if state in ("held", "expired"):
+        return (HELD if state == "held" else EXPIRED), {}
+    if claim.state == "running" or (state == "unknown" and not claim.sealed_answer):
+        return INTERRUPTED, {}
+    if not claim.sealed_answer:
+        gone = failed(CallFailure("declined", _ERASED))
+        return (Ending("succeeded", {"message": _ERASED}) if state == "succeeded" else gone), {}
+    result, error, detail, saved, *_ = unseal(claim.sealed_answer)
+    return Ending(state, result, error, detail), saved  # type: ignore[arg-type]
+
+
+def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
+    """Gives the log rows of the write's repeats its outcome. What the model got stays."""
+    candidates = CallLog.unscoped.filter(
+        NOT_SUCCEEDED,
+        outcome__in=("held", "unknown", "failed"),
+        organization_id=claim.organization_id,
+        id__gte=first_id_at("log", claim.created_at - _EARLIEST_REPEAT),
+        agent_id=claim.agent_id,
+        repeated=True,
+    )
+    candidates.alias(text=Cast("detail", TextField())).filter(
+        text__contains=f'"repeatOf":"{claim.id}"'
+    ).update(outcome=outcome, error=error or "")
+
+
+def expire_holds_among(claims: QuerySet[Claim]) -> int:
+    """They already read as expired; this drops what they kept, and tells their log rows."""
+    held, expired = claims.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now()), 0
+    for claim in held:
+        closed = settled(claim, EXPIRED)
+        with transaction.atomic():
+            if held.filter(id=claim.id).update(
+                state=closed.state,
+                intent=closed.intent,
+                sealed_call="",
+                sealed_answer=closed.sealed_answer,
+            ):
+                refund(limit_key_of(claim))
+                amend_log(claim.id, note=_UNANSWERED, outcome="failed", error=EXPIRED.error)
+                update_repeats(claim, "failed", EXPIRED.error)
+                expired += 1
+    return expired
+
+
+def seal_call(run: Run) -> str:
+    """The call with every value that it uses fixed, so that it runs later as it would now."""
+    used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
+    frozen = {
+        **{name: getattr(run.call, name) for name in _CALL_FIELDS},
+        "call_id": run.call_id,
+        "arguments": run.arguments,
+        "user": {name: value for name, value in run.user.items() if name != "creds"},
+        "variables": {k: v for k, v in run.values["variable"].items() if ("variable", k) in used},
+        "saved": {k: v for k, v in run.values["saved"].items() if ("saved", k) in used},
+    }
+    return seal(
+        {
+            "call": frozen,
+            "displayName": run.tool.spec.title,
+            "fingerprint": run.tool.fingerprint,
+            "now": run.values.get("now", ""),
+        }
+    )
+
+
+def open_call(claim: Claim) -> tuple[Call, str]:
+    """The stored call, and the fingerprint that its tool had."""
+    kept = unseal(claim.sealed_call)
+    return read_record(Call, kept["call"]), kept["fingerprint"]
+
+
+def stored_now(claim: Claim) -> str:
+    """The `{{now}}` of the stored call's request, if it has one."""
+    return str(unseal(claim.sealed_call).get("now", ""))
+
+
+def describe_hold(claim: Claim) -> JsonObject:
+    kept = unseal(claim.sealed_call)
+    return {
+        "id": claim.confirmation_id,
+        "name": claim.tool_name,
+        "displayName": kept["displayName"],
+        "input": kept["call"]["arguments"],
+        "expiresAt": claim.ends_at,
+    }

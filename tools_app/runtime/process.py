@@ -6,8 +6,11 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
+from time import monotonic
 from typing import Any, NamedTuple, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from django.db import InterfaceError, OperationalError
 
@@ -17,13 +20,14 @@ from logs_app.models import CallLog
 from oktivo.connections.oauth import TokenSource
 from oktivo.connections.targets import address_policy
 from oktivo.core.errors import Unavailable
+from oktivo.core.results import CallFailure
 from oktivo.db.batch_writer import LARGEST_BATCH, Writer
 from oktivo.db.fast_reads import Lookup
 from oktivo.db.outages import DATABASE_DOWN, report_outage
 from oktivo.db.threads import leave_pool, with_connection
 from oktivo.outbound.sender import Sender
-from tools_app.runtime.breaker import Breaker
-from tools_app.runtime.cache import Catalog
+from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.toolbox import Catalog
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -173,3 +177,42 @@ def run_sync(work: Callable[[Runtime], Coroutine[Any, Any, T]]) -> T:
 
 async def _new_runtime() -> Runtime:
     return Runtime()
+
+
+_FAILURES_TO_OPEN = 5
+_PROBE_EVERY_SECONDS = 10
+
+
+@dataclass(slots=True)
+class _Circuit:
+    failures: int = 0
+    next_probe: float = 0
+
+
+class Breaker:
+    def __init__(self) -> None:
+        # An edit or a passed test compiles the tool anew, and so resets its circuits.
+        self._circuits: WeakKeyDictionary[CompiledTool, dict[str, _Circuit]] = WeakKeyDictionary()
+
+    def admit(self, tool: CompiledTool, customer_id: str) -> None:
+        """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
+        if circuit := self._tripped(tool, customer_id):
+            if monotonic() < circuit.next_probe:
+                detail = f"The endpoint failed {_FAILURES_TO_OPEN} times in a row, and is resting"
+                raise CallFailure("circuit_open", detail)
+            circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
+
+    def note(self, tool: CompiledTool, customer_id: str, failure: CallFailure | None) -> None:
+        if failure and (
+            failure.code in ("connection_failed", "timeout") or failure.status in (502, 503, 504)
+        ):
+            circuit = self._circuits.setdefault(tool, {}).setdefault(customer_id, _Circuit())
+            circuit.failures += 1
+            if circuit.failures == _FAILURES_TO_OPEN:
+                circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
+        elif circuits := self._circuits.get(tool):
+            circuits.pop(customer_id, None)
+
+    def _tripped(self, tool: CompiledTool, customer_id: str) -> _Circuit | None:
+        circuit = self._circuits.get(tool, {}).get(customer_id)
+        return circuit if circuit and circuit.failures >= _FAILURES_TO_OPEN else None

@@ -13,7 +13,7 @@ from tools_app.actions.external_logs import Report, log_report
 from tools_app.actions.inline_migration import MigrationStatus, migration_status, start_migration
 from tools_app.models import Tool
 from tools_app.representation import present_tool
-from tools_app.runtime.toolbox import compile_tool, transfer_tool
+from tools_app.runtime import compile_tool, transfer_tool
 from tools_app.versions import resolve_agent
 
 

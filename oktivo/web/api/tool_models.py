@@ -9,7 +9,7 @@ from oktivo.core.auth import NO_AUTH, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.web.gateway.rest import CallReply
-from tools_app.runtime.tool_test import Trial
+from tools_app.runtime import Trial
 from tools_app.validation import Placement
 
 

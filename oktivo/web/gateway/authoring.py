@@ -28,7 +28,7 @@ from tools_app.actions.tool_tests import run_tool_test
 from tools_app.actions.tools import create_tool, update_tool
 from tools_app.models import Tool
 from tools_app.representation import present_tool
-from tools_app.runtime.tool_test import Trial
+from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_tools, require_tools, tools_of
 
 _PAGE = 100

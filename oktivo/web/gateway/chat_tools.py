@@ -25,15 +25,17 @@ from oktivo.core.results import CallFailure, CallResult, Ending, failed
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_result
-from tools_app.runtime.answers import EXPIRED
-from tools_app.runtime.approvals import decide
-from tools_app.runtime.batch import invoke_batch
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.executing import HANDED_BACK
-from tools_app.runtime.log_entry import shown_result
-from tools_app.runtime.process import Runtime
-from tools_app.runtime.run import Call
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime import (
+    EXPIRED,
+    HANDED_BACK,
+    Call,
+    CompiledTool,
+    Runtime,
+    Toolbox,
+    decide,
+    invoke_batch,
+    shown_result,
+)
 
 # What OpenAI, Anthropic and Gemini all accept.
 _SAFE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

@@ -23,9 +23,7 @@ from oktivo.core.origins import origin_of
 from oktivo.core.results import CallFailure
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_tools import ChatTools, ToolChoice, compile_details
-from tools_app.runtime.process import Runtime
-from tools_app.runtime.run import Call
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime import Call, Runtime, Toolbox
 
 Message = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
 

@@ -17,10 +17,7 @@ from oktivo.web.gateway.mcp_exchange import Message, Offer, ToolRequest, exchang
 from oktivo.web.gateway.rest import ConversationName
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
-from tools_app.runtime.approvals import decide
-from tools_app.runtime.batch import invoke_batch
-from tools_app.runtime.run import Call
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime import Call, Toolbox, decide, invoke_batch
 
 # Ours, then Vapi's for a call, for a chat's session, and for a chat that has none.
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")

@@ -19,7 +19,7 @@ from oktivo.jobs.selectors import measure_queue
 from oktivo.web.bodies import header
 from oktivo.web.envelope import success
 from oktivo.web.gateway.routes import json_response
-from tools_app.runtime.process import Runtime
+from tools_app.runtime import Runtime
 
 
 async def answer_health(runtime: Runtime, scope: Scope) -> ASGIApp:

@@ -15,8 +15,7 @@ from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Confirmation
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
-from tools_app.runtime.batch import invoke_batch
-from tools_app.runtime.run import Call
+from tools_app.runtime import Call, invoke_batch
 
 
 class ToolCalls(Context):

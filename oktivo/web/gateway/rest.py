@@ -18,10 +18,7 @@ from oktivo.core.results import ErrorCode, Outcome
 from oktivo.web.envelope import success
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
-from tools_app.runtime.approvals import decide
-from tools_app.runtime.closing import erase_conversations
-from tools_app.runtime.invoke import invoke
-from tools_app.runtime.run import Call
+from tools_app.runtime import Call, decide, erase_conversations, invoke
 
 Version = Annotated[int, Field(ge=1, le=1_000_000)]
 

@@ -13,7 +13,7 @@ from oktivo.web.bodies import header
 from oktivo.web.gateway import chat, mcp, providers, rest, runners, tool_list, voice
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import API_ROOT
-from tools_app.runtime.process import Runtime
+from tools_app.runtime import Runtime
 
 CALL_ROUTES = [
     *rest.CALL_ROUTES,

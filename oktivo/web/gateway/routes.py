@@ -15,8 +15,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.core.origins import origin_of
 from oktivo.web.bodies import header
 from oktivo.web.operations import Operation
-from tools_app.runtime.process import Runtime
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime import Runtime, Toolbox
 
 
 @dataclass(slots=True)

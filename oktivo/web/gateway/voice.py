@@ -7,8 +7,7 @@ from oktivo.core.formats import Platform, retell, vapi
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
-from tools_app.runtime.batch import invoke_batch
-from tools_app.runtime.run import Call
+from tools_app.runtime import Call, invoke_batch
 
 
 async def answer_vapi(request: CallRequest) -> Response:

@@ -86,7 +86,7 @@ def test_a_hold_expires(hold, decide, api, endpoint, is_swept):
 
 def test_a_sweep_that_fails_halfway_leaves_the_hold_to_the_next(hold, api):
     held = hold()
-    refusal = patch("tools_app.runtime.settling.amend_log", side_effect=OperationalError)
+    refusal = patch("tools_app.runtime.claims.amend_log", side_effect=OperationalError)
     # In one transaction, so that the server's own sweep can't come first.
     with transaction.atomic():
         Claim.unscoped.filter(id=held["logId"]).update(ends_at=timezone.now())

@@ -15,8 +15,8 @@ from tests.support.servers import wait_for
 from tests.support.tenants import data
 from tests.tools_app.runtime.writes import SLOT, age
 from tools_app.runtime.approvals import decide
-from tools_app.runtime.closing import erase_conversations
-from tools_app.runtime.invoke import invoke_run, start_run
+from tools_app.runtime.erase import erase_conversations
+from tools_app.runtime.invocation import invoke_run, start_run
 from tools_app.runtime.process import run_sync
 from tools_app.runtime.run import Call
 

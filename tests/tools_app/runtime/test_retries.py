@@ -9,8 +9,8 @@ from oktivo.core.results import CallFailure
 from oktivo.core.spec import ToolSpec
 from tests.support.endpoint import Answer
 from tests.support.tenants import data, schema
-from tools_app.runtime.breaker import Breaker
 from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.process import Breaker
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(monkeypatch):
 
     later = time.monotonic() + 10
     with monkeypatch.context() as patch:
-        patch.setattr("tools_app.runtime.breaker.monotonic", lambda: later)
+        patch.setattr("tools_app.runtime.process.monotonic", lambda: later)
         breaker.admit(tool, "a")
         with pytest.raises(CallFailure):
             breaker.admit(tool, "a")

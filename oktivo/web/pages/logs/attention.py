@@ -22,9 +22,7 @@ from oktivo.web.pages.logs.tabs import present_tabs
 from oktivo.web.pages.logs.waiting import list_waiting
 from tools_app.actions.calls import settle_unknown
 from tools_app.models import Claim, Tool
-from tools_app.runtime.answers import describe_hold
-from tools_app.runtime.approvals import decide, send_again
-from tools_app.runtime.process import run_sync
+from tools_app.runtime import decide, describe_hold, run_sync, send_again
 from tools_app.selectors import list_tools
 
 

@@ -19,8 +19,7 @@ from oktivo.web.pages.logs.labels import SOURCES, word_error
 from oktivo.web.pages.logs.waiting import list_waiting
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.models import Tool
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.tool_test import Trial
+from tools_app.runtime import CompiledTool, Trial
 from tools_app.selectors import get_tool, list_tools
 
 _NEIGHBOURS = 12

@@ -19,7 +19,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
 from oktivo.web.gateway.chat_turns import open_turn
 from oktivo.web.pages.base import POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, read_caller, read_version
-from tools_app.runtime.process import run_sync
+from tools_app.runtime import run_sync
 
 
 @page(Scope.INVOKE, methods=POST)

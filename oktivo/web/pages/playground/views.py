@@ -17,11 +17,7 @@ from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
 from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values
-from tools_app.runtime.approvals import decide
-from tools_app.runtime.invoke import invoke
-from tools_app.runtime.process import run_sync
-from tools_app.runtime.run import Call
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime import Call, Toolbox, decide, invoke, run_sync
 from tools_app.versions import list_versions
 
 _VERSIONS_OFFERED = 20

@@ -13,7 +13,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json, put_at
 from oktivo.core.schema import types_of
 from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.forms import Form, SecretField
-from tools_app.runtime.tool_test import Trial
+from tools_app.runtime import Trial
 
 _PREFIX = "test"
 

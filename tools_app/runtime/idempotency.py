@@ -2,32 +2,50 @@
 
 import asyncio
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from agents_app.conversations import apply_changes
 from logs_app.alerts import raise_alert
+from logs_app.entries import amend_log, load_log
 from oktivo.connections.encryption import digest
+from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Conflict
-from oktivo.core.results import CallResult, mark_already_done
+from oktivo.core.http import Reply
+from oktivo.core.jsonvalue import Json, JsonObject, comparable
+from oktivo.core.placeholders import Values
+from oktivo.core.request import public_user
+from oktivo.core.results import CallFailure, CallResult, Ending, failed, mark_already_done, unknown
 from oktivo.db.batch_writer import CommitInDoubt
 from oktivo.db.bulk import new_row
+from oktivo.outbound.sender import SendError
 from tools_app.models import Claim
-from tools_app.runtime.answers import HELD, describe_hold, present_ending, seal_call, settled
 from tools_app.runtime.claims import (
+    HELD,
     ClaimRequest,
     ClaimResult,
+    describe_hold,
     judge_bids,
     load_claim,
+    present_ending,
+    seal_call,
+    settled,
+    update_repeats,
     withdraw_verdicts,
 )
-from tools_app.runtime.closing import close_call
-from tools_app.runtime.executing import execute
-from tools_app.runtime.intents import digest_arguments, intent_of, next_intent_of
-from tools_app.runtime.late import listen_for_late_answer
-from tools_app.runtime.limiting import Limit, limit_key_of, over_limit
-from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
+from tools_app.runtime.finish import Timeline, close_call, saving_for
+from tools_app.runtime.limits import Limit, limit_key_of, over_limit
+from tools_app.runtime.log_entry import (
+    build_log,
+    build_running_log,
+    ends_at,
+    scrubber_for,
+    shown_response,
+)
 from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.run import Run
+from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
 
 _HOLD_LIFETIME = timedelta(minutes=15)
 # After an outage, a process takes up to a second to record what it couldn't meanwhile.
@@ -165,3 +183,101 @@ def _draft_claim(run: Run) -> Claim:
         sealed_call="",
         sealed_answer="",
     )
+
+
+def digest_arguments(run: Run) -> str:
+    arguments = run.arguments
+    if arguments is None:
+        try:
+            arguments = read_arguments(run.call.arguments)
+        except CallFailure:
+            arguments = run.call.arguments
+    return digest(comparable(arguments))
+
+
+def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = False) -> str | None:
+    if not run.conversation_key or (by_id and not run.tool.id):
+        return None
+    tool = run.tool
+    served: list[Json] = [
+        placeholder.look_up(values)
+        for placeholder in (tool.placeholders if tool.template else ())
+        if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
+    ]
+    served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.kind == "webhook" else {}]
+    name, occurrence = tool.id if by_id else tool.spec.tool_name, run.call.occurrence
+    return digest(run.conversation_key, name, arguments_key, served, occurrence)
+
+
+def next_intent_of(run: Run) -> str | None:
+    """Of the same call, made after this one has replaced a saved value that it uses.
+
+    A write that moves a booking and saves its new id would otherwise never match its repeat.
+    """
+    names = run.tool.spec.save_fields
+    if not (names and run.tool.runs_once and "saved" in run.tool.sources):
+        return None
+    saved = {**run.values["saved"], **{name: run.to_save.get(name) for name in names}}
+    try:
+        return intent_of(run, digest_arguments(run), {**run.values, "saved": saved})
+    except CallFailure:
+        # The value has been cleared, so the same call can't be sent either.
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class _LateAnswer:
+    run: Run
+    ending: Ending
+    shown: JsonObject
+
+
+def listen_for_late_answer(run: Run) -> None:
+    if run.late_reply:
+        run.runtime.spawn(_listen(run, run.late_reply))
+
+
+async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
+    count = len(run.attempts)
+    try:
+        ending = Ending("succeeded", interpret(run, await late_reply, Attempt(count, count)))
+    except SendError:
+        return
+    except CallFailure as failure:
+        # This attempt's failure says nothing of an earlier one that may have landed.
+        is_in_doubt = run.was_in_doubt_before or (failure.status or 0) >= 500
+        is_in_doubt |= may_have_landed(failure, run.elapsed_ms / 1000)
+        ending = unknown(failure) if is_in_doubt else failed(failure)
+    response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
+    shown = {
+        "outcome": ending.outcome,
+        "afterMs": run.elapsed_ms,
+        **(response or {"status": run.status, "body": None}),
+    }
+    await run.runtime.record(
+        Write(_commit_late_answers, _LateAnswer(run, ending, shown), run.conversation_key)
+    )
+
+
+def _commit_late_answers(answers: Sequence[_LateAnswer]) -> None:
+    timeline = Timeline()
+    for answer in answers:
+        run, ending = answer.run, answer.ending
+        is_erased = load_log(run.log_id) is None
+        claim = Claim.unscoped.select_for_update().filter(id=run.log_id).first()
+        # A person may have settled it meanwhile, but the endpoint's own "done" outranks that.
+        open_states = ("unknown", "failed") if ending.outcome == "succeeded" else ("unknown",)
+        columns: JsonObject = {}
+        if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
+            columns = {"outcome": ending.outcome, "error": ending.error or ""}
+            if claim:
+                # "Mark as not done" will have cleared it.
+                claim.intent = intent_of(run, digest_arguments(run), run.values)
+                claim = settled(claim, ending, run)
+                claim.ends_at, claim.next_intent = timeline.now, next_intent_of(run)
+                claim.sealed_answer = "" if is_erased else claim.sealed_answer
+                claim.save()
+                update_repeats(claim, ending.outcome, ending.error)
+        if not is_erased and (saving := saving_for(run)):
+            apply_changes([replace(saving, place=timeline.place(run))])
+        amend_log(run.log_id, detail={"lateAnswer": answer.shown}, **columns)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from agents_app.conversations import Change, apply_changes, conversation_key, forget
-from logs_app.entries import erase_logs, save_logs
+from agents_app.conversations import Change, apply_changes
+from logs_app.entries import save_logs
 from logs_app.models import CallLog
 from oktivo.core.ids import first_id_at
 from oktivo.core.results import PUT_OFF, Ending
@@ -15,16 +15,11 @@ from oktivo.db.bulk import upsert
 from oktivo.db.clock import database_now
 from oktivo.db.fast_reads import fetch, select_by_id
 from tools_app.models import Claim, Erasure
-from tools_app.runtime.answers import present_ending
-from tools_app.runtime.limiting import limit_key_of, refund
+from tools_app.runtime.claims import present_ending, start_window, update_repeats
+from tools_app.runtime.limits import refund
 from tools_app.runtime.log_entry import build_log
 from tools_app.runtime.process import Write
-from tools_app.runtime.repeats import start_window
 from tools_app.runtime.run import Run
-from tools_app.runtime.settling import update_repeats
-
-# Longer than any call runs, its late answer and its retried record included.
-ERASURE_LIFETIME = timedelta(minutes=5)
 
 _SETTLED_COLUMNS = (
     *("state", "intent", "next_intent", "ends_at"),
@@ -76,20 +71,6 @@ def saving_for(run: Run) -> Change | None:
         return None
     saved = {name: run.to_save.get(name) for name in names}
     return Change(run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id"))
-
-
-def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
-    """Runs in the writer. Only digests stay, so that a resend still isn't sent twice."""
-    for agent_id, conversation_id in conversations:
-        key = conversation_key(agent_id, conversation_id)
-        claims = Claim.unscoped.filter(conversation_key=key)
-        for hold in claims.filter(state="held"):
-            if claims.filter(id=hold.id, state="held").update(state="failed", intent=None):
-                refund(limit_key_of(hold))
-        claims.update(sealed_call="", sealed_answer="")
-        erase_logs(agent_id, conversation_id)
-        forget(key)
-        Erasure(id=key, first_kept_id=first_id_at("log", database_now())).save()
 
 
 def _commit(closings: Sequence[_Closing]) -> None:

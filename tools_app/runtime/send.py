@@ -1,6 +1,7 @@
-"""Sending one call: its attempts, its retries, and what a write's failure may mean."""
+"""Runs a prepared call, in the way that its kind asks for."""
 
 import asyncio
+import logging
 import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -8,17 +9,25 @@ from functools import partial
 
 from oktivo.core.auth import authorize
 from oktivo.core.http import Header, PreparedRequest, Reply
-from oktivo.core.jsonvalue import Json
+from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.mcp.results import read_result
 from oktivo.core.replies import read_content, status_failure
-from oktivo.core.request import with_headers
-from oktivo.core.results import CallFailure
+from oktivo.core.request import FixedParams, with_headers
+from oktivo.core.results import CallFailure, Ending
+from oktivo.core.truncation import cut_result
 from oktivo.outbound.retries import retry_delay
 from oktivo.outbound.sender import SendError
 from oktivo.outbound.signing import signature_headers
 from tools_app.runtime.log_entry import scrubber_for
 from tools_app.runtime.mcp_sessions import Send, call_remote
+from tools_app.runtime.prepare import masked_values
 from tools_app.runtime.run import Run
+
+logger = logging.getLogger(__name__)
+
+HANDED_BACK = "handedBack"
+
+_MOCK_SENTENCE = "This is a mock result. A real endpoint must be connected before this tool works."
 
 _LATE_ANSWER_SECONDS = 60
 
@@ -37,6 +46,34 @@ class Attempt:
     allowed: int
     was_sent: bool = True
     retry_after: str = ""
+
+
+async def execute(run: Run) -> Ending:
+    try:
+        result = await _send(run, run.request) if run.request else _answer_here(run)
+    except CallFailure as failure:
+        return run.fail(failure)
+    except Exception:
+        logger.exception("Call %s failed inside Oktivo", run.log_id)
+        return run.fail(CallFailure("internal_error", "Oktivo failed while running this call"))
+    return Ending("succeeded", result)
+
+
+async def _send(run: Run, request: PreparedRequest) -> Json:
+    breaker, customer_id = run.runtime.breaker, run.toolbox.customer_id
+    try:
+        if not run.call.is_test:
+            breaker.admit(run.tool, customer_id)
+        result = await send_with_retries(run, request)
+    except CallFailure as failure:
+        run.is_endpoint_at_fault = failure.code != "blocked_url" and (
+            run.may_have_landed or not failure.is_refusal
+        )
+        if run.attempts and not run.call.is_test:
+            breaker.note(run.tool, customer_id, failure)
+        raise
+    breaker.note(run.tool, customer_id, None)
+    return result
 
 
 async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
@@ -64,31 +101,6 @@ async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
             if number >= allowed or not has_time or not _may_retry(run, attempt, failure):
                 raise
         await asyncio.sleep(pause)
-
-
-def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
-    """The result that a reply gives. Raises `CallFailure`."""
-    content = read_content(reply)
-    run.status, run.content = reply.status, content.scrubbed(run.redactor)
-    if not 200 <= reply.status < 300:
-        quotable = replace(run.content, value=scrubber_for(run).scrub(run.content.value))
-        raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
-    if run.tool.spec.mcp:
-        content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)
-    result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
-    # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
-    run.to_save = run.secrets.json(saved) if saved else saved
-    return result
-
-
-def may_have_landed(failure: CallFailure, seconds: float) -> bool:
-    """Whether a write that was sent, and ended so after this long, might have taken effect."""
-    if failure.code == "declared_failure":
-        return False
-    if failure.status == 503:
-        return seconds > _QUICK_REFUSAL_SECONDS
-    # A server can fail after its work is done, and a 3xx often follows success.
-    return not (400 <= (failure.status or 0) < 500 or failure.status == 501)
 
 
 async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
@@ -138,6 +150,31 @@ async def _deliver(run: Run, send: Send) -> Reply:
     raise CallFailure("timeout", f"The endpoint didn't answer in {run.tool.spec.timeout_ms} ms")
 
 
+def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
+    """The result that a reply gives. Raises `CallFailure`."""
+    content = read_content(reply)
+    run.status, run.content = reply.status, content.scrubbed(run.redactor)
+    if not 200 <= reply.status < 300:
+        quotable = replace(run.content, value=scrubber_for(run).scrub(run.content.value))
+        raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
+    if run.tool.spec.mcp:
+        content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)
+    result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
+    # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
+    run.to_save = run.secrets.json(saved) if saved else saved
+    return result
+
+
+def may_have_landed(failure: CallFailure, seconds: float) -> bool:
+    """Whether a write that was sent, and ended so after this long, might have taken effect."""
+    if failure.code == "declared_failure":
+        return False
+    if failure.status == 503:
+        return seconds > _QUICK_REFUSAL_SECONDS
+    # A server can fail after its work is done, and a 3xx often follows success.
+    return not (400 <= (failure.status or 0) < 500 or failure.status == 501)
+
+
 def _may_retry(run: Run, attempt: Attempt, failure: CallFailure) -> bool:
     is_cut_off = failure.code in ("connection_failed", "timeout")
     status = failure.status if failure.code == "http_status_error" else None
@@ -159,3 +196,39 @@ def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
         added += signature_headers(secrets, run.idempotency_key, request.body or b"", now)
     run.added_headers = added
     return with_headers(request, *added) if added else request
+
+
+def _answer_here(run: Run) -> Json:
+    tool = run.tool
+    if tool.built_in:
+        return tool.built_in(run.values["argument"])
+    if tool.spec.mock:
+        return cut_result(_mock(run))
+    if run.call.hands_back:
+        return {HANDED_BACK: _inputs(run)}
+    detail = "A local tool runs only through chat, or at the agent's toolCallbackUrl"
+    raise CallFailure("channel_not_supported", detail)
+
+
+def _inputs(run: Run) -> JsonObject:
+    """The arguments over the fixed parameters, with no secret among them."""
+    masked = masked_values(run.tool, run.values)
+    user = {**run.user, **{name: masked["user"][name] for name in ("auth_token", "creds")}}
+    values = FixedParams(run.tool.spec).add_to(
+        {**run.values, "secrets": masked["secrets"], "user": user}
+    )
+    return {**values["fixed"], **values["argument"]}
+
+
+def _mock(run: Run) -> JsonObject:
+    spec = run.tool.spec
+    response = spec.mock_response
+    run.to_save = run.tool.shaper.pick_saved(response)
+    defaults = {name: p["default"] for name, p in spec.parameters.items() if "default" in p}
+    return {
+        "success": True,
+        "mock": True,
+        "result": _MOCK_SENTENCE if response is None else response,
+        "params": {**defaults, **_inputs(run)},
+        "user": {name: run.user.get(name) for name in ("id", "name", "role")},
+    }
