@@ -1,4 +1,4 @@
-"""A port for a server that must be told its own. The tests use it too."""
+"""A port for a server that must be told its own."""
 
 import socket
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.no_skips import NO_CORPUS
 from tests.support.servers import ROOT
 
 
@@ -17,8 +18,13 @@ def test_no_route_job_or_command_reaches_rows_without_checking_access():
     assert [path for path in sources if "unscoped" in path.read_text()] == []
 
 
-@pytest.mark.parametrize(("ci", "summary"), [("true", "1 failed, 1 error"), ("", "2 skipped")])
-def test_a_skip_fails_the_run_only_in_ci(tmp_path, ci, summary):
+@pytest.mark.parametrize(
+    ("ci", "summary"), [("true", "1 failed, 1 skipped, 1 error"), ("", "3 skipped")]
+)
+def test_a_skip_fails_the_run_only_in_ci_unless_the_corpus_is_absent(tmp_path, ci, summary):
+    (tmp_path / "test_corpus.py").write_text(
+        f"import pytest\n@pytest.mark.skipif(True, reason={NO_CORPUS!r})\ndef test_it(): pass"
+    )
     (tmp_path / "test_one.py").write_text("import pytest\ndef test_one(): pytest.skip('absent')")
     (tmp_path / "test_all.py").write_text("import pytest\npytest.importorskip('absent')")
     run = subprocess.run(

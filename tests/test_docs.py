@@ -12,10 +12,10 @@ import yaml
 from django.core.management import get_commands, load_command_class
 
 from tests.support.log_rows import add_logs
+from tests.support.mcp_server import Scripted, offer
 from tests.support.model import call
 from tests.support.servers import ROOT
 from tests.support.tenants import INTERNAL, Api, data, schema
-from tests.tools_app.mcp_servers.scripted import Scripted, offer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 needs_curl = pytest.mark.skipif(

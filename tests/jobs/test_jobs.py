@@ -13,14 +13,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import redis
 
-from benchmarks.ports import free_port
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.schedule import MAX_ATTEMPTS, purge_jobs
 from oktivo.jobs.selectors import get_job, latest_job, wait_for_job
 from tests.jobs.sample import process as inside
-from tests.ops.forks import FORKS, finish, start_command
 from tests.support.endpoint import Answer, Endpoint
+from tests.support.forks import FORKS, finish, start_command
+from tests.support.ports import free_port
 from tests.support.redis_server import running_redis
 from tests.support.servers import wait_for
 

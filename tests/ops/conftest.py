@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ops.install import Install
+from tests.support.install import Install
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from tests.ops.install import Install
+from tests.support.install import Install
 from tests.support.servers import wait_for
 from tests.support.tenants import Api, data
 

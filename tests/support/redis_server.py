@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from benchmarks.ports import free_port
+from tests.support.ports import free_port
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx
 from django.db import connection
 
-from benchmarks.ports import free_port
+from tests.support.ports import free_port
 
 ROOT = Path(__file__).parents[2]
 OKTIVO = [sys.executable, str(ROOT / "manage.py")]

@@ -12,7 +12,7 @@ from django.utils import timezone
 from agents_app.chat.history import MAX_HISTORY_BYTES
 from agents_app.conversations import conversation_key, purge_conversations
 from agents_app.models import Transcript
-from tests.agents_app.chat.conftest import Chat
+from tests.support.chat import Chat
 from tests.support.endpoint import Answer
 from tests.support.model import Say, call, openai_chunk, streamed
 from tests.support.servers import wait_for

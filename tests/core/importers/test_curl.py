@@ -7,8 +7,8 @@ import pytest
 
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import import_curl
-from tests.core.importers.sending import DATA, build, comparable, needs_data, sent_by
 from tests.support.endpoint import Endpoint
+from tests.support.importers import DATA, build, comparable, needs_data, sent_by
 
 URL = "https://api.example.com/v1/notes"
 JSON = "-H 'Content-Type: application/json'"

@@ -15,7 +15,7 @@ from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.request import RequestTemplate
 from oktivo.core.schema import follow_ref
 from oktivo.outbound.addresses import AddressPolicy
-from tests.core.importers.sending import DATA, needs_data, pairs
+from tests.support.importers import DATA, needs_data, pairs
 
 INDEX = json.loads((DATA / "openapi/index.json").read_text()) if DATA.is_dir() else []
 YAML = """\

@@ -3,8 +3,7 @@
 import pytest
 
 from oktivo.core.importers import import_openapi
-from tests.core.importers.sending import build, pairs
-from tests.core.importers.test_openapi import (
+from tests.core.importers.documents import (
     FORM,
     LIST,
     TEXT,
@@ -16,6 +15,7 @@ from tests.core.importers.test_openapi import (
     ref,
     sent_json,
 )
+from tests.support.importers import build, pairs
 
 NUMBER = {"type": "integer"}
 MULTIPART = "multipart/form-data"

@@ -4,7 +4,7 @@ import pytest
 
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import import_curl, parameterize, sample_values
-from tests.core.importers.sending import build, sent_by
+from tests.support.importers import build, sent_by
 
 TOOL = {"toolName": "book", "toolDescription": "Books", "baseUrl": "https://example.com"}
 

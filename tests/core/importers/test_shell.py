@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import import_curl, parameterize, sample_values
 from oktivo.core.importers.curl.shell import split_command
-from tests.core.importers.sending import build
+from tests.support.importers import build
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 words = st.lists(st.text("ab -'\"\\$`^%&|;#()<>{}!\n\té“’😀", max_size=12), max_size=5)

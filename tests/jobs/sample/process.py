@@ -8,7 +8,7 @@ from datetime import timedelta
 import django
 from django.apps import apps
 
-from tests.ops.forks import adopt
+from tests.support.forks import adopt
 
 _worker = ExitStack()
 

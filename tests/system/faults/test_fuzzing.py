@@ -17,10 +17,10 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
 from tests.support.endpoint import Endpoint
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.model import ScriptedModel
+from tests.support.sites import Site
 from tests.support.tenants import INTERNAL, data, schema
-from tests.system.production.sites import Site
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
 CHECKS = [

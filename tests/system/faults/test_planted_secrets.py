@@ -13,13 +13,13 @@ import httpx
 from oktivo.web.api.reference import list_routes
 from tests.support.browser import Site as Visitor
 from tests.support.endpoint import Answer, Endpoint
+from tests.support.mcp_server import Scripted, add_server, answer, says
 from tests.support.model import KEY as MODEL_KEY
 from tests.support.model import ScriptedModel, call
 from tests.support.servers import OKTIVO, wait_for
+from tests.support.sites import Site
 from tests.support.tenants import INTERNAL, data
-from tests.system.production.sites import Site
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server, answer, says
-from tests.web.pages.wizard.test_rules import BASICS, Wizard
+from tests.support.wizard import BASICS, Wizard
 
 KINDS = "bearer header query basic client access named vault user context alert draft verify mcp"
 SECRETS = {kind: f"planted-{kind}-7c1f09" for kind in KINDS.split()} | {"model": MODEL_KEY}

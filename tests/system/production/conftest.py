@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.system.production.sites import Site
+from tests.support.sites import Site
 
 if os.environ.get("OKTIVO_DATABASE_URL", "").startswith("postgres"):
     collect_ignore = ["test_sqlite.py", "test_settings.py", "test_erasure.py", "test_mail.py"]

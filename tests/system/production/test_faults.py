@@ -1,23 +1,23 @@
 """The short form of `python -m benchmarks.faults`, on the kind of database that this run uses."""
 
-import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+import re
+import subprocess
+import sys
 
-from benchmarks.faults import run_faults
-from tests.system.production.sites import Postgres
+from tests.support.servers import ROOT
 
 
-def test_under_kills_no_write_is_sent_twice_and_every_answered_call_is_logged(tmp_path):
-    with ExitStack() as stack:
-        url = ""
-        if os.environ.get("OKTIVO_DATABASE_URL", "").startswith("postgres"):
-            url = stack.enter_context(Postgres()).url("postgres")
-        # On a thread, since the browser's driver keeps an event loop running on this one.
-        thread = stack.enter_context(ThreadPoolExecutor(1))
-        found = thread.submit(asyncio.run, run_faults(tmp_path, url, calls=500, kills=1)).result()
-    assert set(found.faults().values()) == {0}, found.faults()
-    assert len(found.answers) >= 500
-    assert found.broken > 0
-    assert {answer["outcome"] for _, answer in found.answers} == {"succeeded", "failed", "unknown"}
+def test_under_kills_no_write_is_sent_twice_and_every_answered_call_is_logged():
+    command = [sys.executable, "-m", "benchmarks.faults", "--calls=500", "--kills=1"]
+    if os.environ.get("OKTIVO_DATABASE_URL", "").startswith("postgres"):
+        command.append("--postgres")
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+    def count(what):
+        return int(re.search(rf"(\d+) {what}", run.stdout)[1])
+
+    assert count("writes sent twice") == count("answered calls not logged") == 0
+    assert count("calls answered") >= 500
+    assert all(map(count, ["requests", "succeeded", "failed", "unknown"])), run.stdout

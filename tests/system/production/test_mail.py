@@ -6,8 +6,8 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 import pytest
 
 from tests.support.servers import wait_for
+from tests.support.sites import add_tools, try_call
 from tests.support.tenants import data
-from tests.system.production.sites import add_tools, try_call
 
 
 class _Smtp(StreamRequestHandler):

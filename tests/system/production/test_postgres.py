@@ -11,12 +11,11 @@ import psycopg
 import pytest
 from cryptography.fernet import Fernet
 
-from benchmarks.ports import free_port
 from tests.support.endpoint import Answer
+from tests.support.ports import free_port
 from tests.support.redis_server import running_redis
 from tests.support.servers import wait_for
-from tests.support.tenants import Api
-from tests.system.production.sites import (
+from tests.support.sites import (
     TOKEN,
     Postgres,
     Site,
@@ -26,6 +25,7 @@ from tests.system.production.sites import (
     try_call,
     verify,
 )
+from tests.support.tenants import Api
 
 KEY, NEW_KEY = Fernet.generate_key().decode(), Fernet.generate_key().decode()
 

@@ -18,7 +18,7 @@ from cryptography.fernet import Fernet
 
 from tests.support.endpoint import Answer
 from tests.support.servers import wait_for
-from tests.system.production.sites import TOKEN, Site, add_tools, metric, try_call, verify
+from tests.support.sites import TOKEN, Site, add_tools, metric, try_call, verify
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import pytest
 
 from oktivo.config.logformat import Formatter
 from oktivo.core.redaction import MASK
+from tests.support.sites import TOKEN, add_tools, metric
 from tests.support.tenants import INTERNAL
-from tests.system.production.sites import TOKEN, add_tools, metric
 
 
 def test_metrics_need_the_internal_secret(server, api):

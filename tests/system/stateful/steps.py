@@ -12,7 +12,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from oktivo.web.api import urls
+from tests.support.callers import HANDSHAKE, call_through
+from tests.support.pages import FILTERS, PAGES, list_views
 from tests.support.tenants import data, schema
+from tests.support.tools import bearer
+from tests.support.tools import migrate as run_migration
 from tests.system.stateful.agency import CARD, OUTSIDE
 from tests.system.stateful.model import (
     LONG_WINDOW,
@@ -25,11 +29,7 @@ from tests.system.stateful.model import (
     Write,
     require,
 )
-from tests.tools_app.history.steps import bearer
-from tests.tools_app.history.test_migration import migrate as run_migration
 from tests.tools_app.runtime.writes import age
-from tests.web.gateway.callers import HANDSHAKE, call_through
-from tests.web.pages.test_tenancy import FILTERS, PAGES, list_views
 
 # Few of each, so that they meet.
 NAMES = ("book", "cancel", "refund", "add_note", "move", "order", "pay", "remind")

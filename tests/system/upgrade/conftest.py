@@ -13,11 +13,11 @@ from django.db import connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from tests.support.endpoint import Endpoint
+from tests.support.mcp_server import Scripted
 from tests.support.model import ScriptedModel
 from tests.support.servers import shared_database_url, wait_for
+from tests.support.sites import Site
 from tests.support.tenants import Api
-from tests.system.production.sites import Site
-from tests.tools_app.mcp_servers.scripted import Scripted
 
 ALIAS = "release"
 _LISTENERS = {"endpoint": Endpoint, "model": ScriptedModel, "remote": Scripted}

@@ -1,5 +1,5 @@
 from tests.support.tenants import data, schema
-from tests.tools_app.history.steps import NEW_TOKEN, TOKEN, bearer, route
+from tests.support.tools import NEW_TOKEN, TOKEN, bearer, route
 
 ORDER = schema("id", id="string", note="string")
 

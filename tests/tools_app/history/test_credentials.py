@@ -10,21 +10,22 @@ from django.db.models import F
 from logs_app.models import CallLog
 from oktivo.connections.encryption import unseal
 from oktivo.connections.models import Connection, ReplacedSecret
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.tools_app.history.steps import (
+from tests.support.tools import (
     NEW_TOKEN,
     TOKEN,
     add_connection,
     bearer,
+    change,
     edit,
+    freeze,
+    restore,
     route,
     sent_token,
 )
-from tests.tools_app.history.test_restore import restore
-from tests.tools_app.history.test_versions import change, freeze
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
-from tests.web.pages.wizard.test_rules import Wizard
+from tests.support.wizard import Wizard
 from tools_app.actions.connections import purge_unused_secrets
 from tools_app.models import McpServer, Revision, Tool
 

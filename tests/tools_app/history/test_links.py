@@ -3,7 +3,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from oktivo.core.errors import Invalid
-from tests.tools_app.history.steps import linked, route
+from tests.support.tools import linked, route
 from tools_app.actions.agents import save_agent
 from tools_app.actions.links import set_assignments
 from tools_app.actions.tools import create_tool

@@ -1,28 +1,25 @@
 """A run covers every organization, so each test looks only at what it did to its own."""
 
-import time
-
 import pytest
 from django.db import connection, transaction
 
 from oktivo.connections.models import Connection
 from oktivo.core.errors import Conflict
 from tests.support.tenants import INTERNAL, Tenant, data
-from tests.tools_app.history.steps import NEW_TOKEN, TOKEN, bearer, edit, linked, route, sent_token
+from tests.support.tools import (
+    NEW_TOKEN,
+    START,
+    STATUS,
+    TOKEN,
+    bearer,
+    edit,
+    linked,
+    migrate,
+    route,
+    sent_token,
+)
 from tools_app.actions.inline_migration import migration_status, start_migration
 from tools_app.models import Tool
-
-START = "/internal/scripts/migrate-shared-tools"
-STATUS = "/internal/scripts/migration/shared-tools/status"
-
-
-def migrate(api, **body):
-    started = api.post(START, json=body, headers=INTERNAL)
-    assert data(started, 202)["state"] == "running"
-    while (status := data(api.get(STATUS, headers=INTERNAL)))["state"] == "running":
-        time.sleep(0.02)
-    assert (status["state"], status["done"]) == ("completed", status["total"])
-    return status
 
 
 def reasons(tenant, groups):

@@ -1,18 +1,15 @@
 from tests.support.tenants import Tenant, data
-from tests.tools_app.history.steps import (
+from tests.support.tools import (
     NEW_TOKEN,
     TOKEN,
     add_connection,
     bearer,
     edit,
     linked,
+    restore,
     route,
     sent_token,
 )
-
-
-def restore(api, tool, **body):
-    return api.post(f"{route(tool)}/restore", json=body)
 
 
 def test_history_is_paged_and_says_who_changed_what_but_no_secret(tenant, api, endpoint):

@@ -4,12 +4,15 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.actions import update_customer
 from oktivo.accounts.selectors import list_audit_entries
 from tests.support.tenants import INTERNAL, Tenant, data
-from tests.tools_app.history.steps import (
+from tests.support.tools import (
     NEW_TOKEN,
     TOKEN,
     add_connection,
     bearer,
+    change,
     edit,
+    freeze,
+    publish,
     route,
     sent_token,
 )
@@ -17,18 +20,6 @@ from tools_app.selectors import get_tool
 from tools_app.versions import compare_with_live, get_version, list_pinned_agents
 
 SALES = [{"name": "Sales", "number": "+14155550123"}]
-
-
-def publish(api, agent):
-    return data(api.post(f"/agents/{agent}/versions"), 201)
-
-
-def change(api, agent, **changes):
-    return data(api.patch(f"/agents/{agent}", json=changes))
-
-
-def freeze(api, agent):
-    change(api, agent, liveVersion=publish(api, agent)["version"])
 
 
 def resolved(api, agent):

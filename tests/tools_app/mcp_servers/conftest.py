@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tools_app.mcp_servers.scripted import Scripted
+from tests.support.mcp_server import Scripted
 
 
 @pytest.fixture

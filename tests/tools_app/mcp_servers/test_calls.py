@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from tests.support.endpoint import Answer
+from tests.support.mcp_server import TEXT, add_server, answer, offer, says, tool_path
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.tools_app.mcp_servers.scripted import TEXT, add_server, answer, offer, says, tool_path
 
 EVENTS = {"Content-Type": "text/event-stream"}
 SECRET = "sk-very-secret-1"

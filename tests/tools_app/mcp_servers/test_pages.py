@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, Site, assert_queries_dont_grow, expect_toast
 from tests.support.endpoint import Answer
+from tests.support.mcp_server import TEXT, add_server, offer, tool_path
 from tests.support.tenants import Tenant, data
-from tests.tools_app.mcp_servers.scripted import TEXT, add_server, offer, tool_path
 
 
 def press(page, name):

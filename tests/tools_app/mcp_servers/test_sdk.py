@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from tests.support.mcp_server import add_server, tool_path
 from tests.support.tenants import data
-from tests.tools_app.mcp_servers.scripted import add_server, tool_path
 from tests.tools_app.mcp_servers.sdk_server import Diary
 
 BOTH = ["diary.findSlots", "book"]

@@ -6,11 +6,9 @@ import pytest
 from django.db import connection
 
 from oktivo.core.errors import Conflict
-from tests.ops.install import Install
 from tests.support.endpoint import Answer
-from tests.support.tenants import Api, data
-from tests.tools_app.history.steps import add_connection
-from tests.tools_app.mcp_servers.scripted import (
+from tests.support.install import Install
+from tests.support.mcp_server import (
     TEXT,
     Scripted,
     add_server,
@@ -19,6 +17,8 @@ from tests.tools_app.mcp_servers.scripted import (
     says,
     tool_path,
 )
+from tests.support.tenants import Api, data
+from tests.support.tools import add_connection
 from tools_app.mcp_servers.actions import accept_sync
 
 KEY = {"type": "bearer", "token": "first-secret"}

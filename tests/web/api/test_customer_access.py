@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.browser import Site
+from tests.support.mcp_server import Scripted, offer
 from tests.support.tenants import data
-from tests.tools_app.mcp_servers.scripted import Scripted, offer
-from tests.web.pages.wizard.test_rules import Wizard
+from tests.support.wizard import Wizard
 
 TOKEN = {"type": "bearer", "token": "token-of-the-first-customer"}
 

@@ -6,9 +6,9 @@ import yaml
 
 from oktivo.accounts.access import Scope
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
-from tests.core.importers.sending import DATA, comparable, needs_data
+from tests.support.importers import DATA, comparable, needs_data
+from tests.support.openapi_files import document
 from tests.support.tenants import data
-from tests.web.pages.imports.documents import document
 from tools_app.actions.imports import import_tools
 from tools_app.selectors import list_shared_tools
 

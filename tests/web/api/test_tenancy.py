@@ -7,8 +7,9 @@ import pytest
 from oktivo.accounts.access import ALL_SCOPES, READ_SCOPES
 from oktivo.web.api.reference import list_routes
 from tests.support.endpoint import Endpoint
+from tests.support.mcp_server import Scripted
 from tests.support.tenants import INTERNAL, Api, Tenant, data
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
+from tests.support.world import World
 
 ROUTES = list_routes()
 PUBLIC = {"/auth/token", "/auth/refresh"}
@@ -32,51 +33,6 @@ OWN_THINGS = {
 }
 # These check the scope of each thing that they are asked to do.
 NO_ONE_SCOPE = {"/mcp"}
-
-
-class World:
-    """One customer's things, one of each kind that a route can name."""
-
-    def __init__(self, server, endpoint, remote):
-        self.tenant = tenant = Tenant(server)
-        self.api = api = tenant.key(customer_id=tenant.customer.id)
-        agent = api.add_agent()
-        shared = api.add_tool(endpoint.url, agent, requiresConfirmation=True)
-        inline = api.add_tool(endpoint.url, agentId=agent, toolName="inline")
-        held = api.invoke(agent)
-        secret = {
-            "origins": [endpoint.url],
-            "name": "CRM",
-            "auth": {"type": "bearer", "token": "t"},
-        }
-        self.inline_id = inline["toolId"]
-        self.ids = {
-            "agent_id": agent,
-            "tool_id": shared["toolId"],
-            "customer_id": tenant.customer.id,
-            "connection_id": data(api.post("/connections", json=secret))["connectionId"],
-            "confirmation_id": held["confirmation"]["id"],
-            "log_id": held["logId"],
-            "server_id": add_server(api, remote.url, tools=[])["serverId"],
-        }
-        data(api.put(f"/agents/{agent}/runners/calendar", json={"state": {}}))
-        self.names = {"conversation_id": "c", "user_id": "ada", "name": "calendar"}
-        credential = {"value": "v", "origins": [endpoint.url]}
-        data(
-            api.put(
-                f"/customers/{tenant.customer.id}/users/ada/credentials/calendar", json=credential
-            )
-        )
-
-    def ask(self, client, route, **options):
-        ids = {**self.ids, **self.names}
-        if route.path.startswith("/dynamic-tools"):
-            ids["tool_id"] = self.inline_id
-        body = None if route.method == "GET" else {}
-        return client.request(route.method, route.path.format(**ids), json=body, **options)
-
-    def shows_in(self, response):
-        return any(own in response.text for own in (*self.ids.values(), self.inline_id))
 
 
 @pytest.fixture(scope="module")

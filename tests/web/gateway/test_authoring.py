@@ -5,12 +5,11 @@ import pytest
 from agents_app.chat.events import CONFIRM
 from oktivo.accounts.access import Scope
 from oktivo.accounts.models import AuditEntry
+from tests.support.callers import HANDSHAKE, rpc, with_client
 from tests.support.endpoint import Answer
 from tests.support.model import ScriptedModel, call
 from tests.support.servers import mail, wait_for
 from tests.support.tenants import Tenant, data, schema
-from tests.web.gateway.callers import HANDSHAKE, rpc
-from tests.web.gateway.test_mcp import with_client
 
 
 def command(api, name, /, **arguments):

@@ -1,8 +1,8 @@
 import pytest
 
 from oktivo.core.formats import MODEL_FORMATS
+from tests.support.callers import HANDSHAKE, MODERN, call_through
 from tests.support.tenants import data, schema
-from tests.web.gateway.callers import HANDSHAKE, MODERN, call_through
 
 
 @pytest.mark.parametrize("source", ["api", *MODEL_FORMATS, HANDSHAKE, MODERN, "vapi", "retell"])

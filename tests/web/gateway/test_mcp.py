@@ -1,34 +1,18 @@
-import asyncio
 import json
 import subprocess
 
-import httpx2
 import mcp
 import pytest
-from mcp.client.streamable_http import streamable_http_client
 from mcp_types import ElicitResult
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from oktivo.web.gateway.mcp_exchange import HANDSHAKE_VERSIONS
+from tests.support.callers import HANDSHAKE, MODERN, rpc, with_client
 from tests.support.servers import OKTIVO
 from tests.support.tenants import Tenant, data, schema
-from tests.web.gateway.callers import HANDSHAKE, MODERN, rpc
 
 both_eras = pytest.mark.parametrize("version", [HANDSHAKE, MODERN])
 ASKS = {"elicitation": {}}
-
-
-def with_client(api, path, work, **options):
-    """Runs `work` with the official client, over a real socket."""
-
-    async def connect():
-        headers = {"Authorization": f"Bearer {api.token}"}
-        async with httpx2.AsyncClient(headers=headers, verify=False, timeout=60) as http:
-            transport = streamable_http_client(f"{api.base_url}{path[1:]}", http_client=http)
-            async with mcp.Client(transport, **options) as client:
-                return await work(client)
-
-    return asyncio.run(connect())
 
 
 @pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", MODERN)])

@@ -5,8 +5,8 @@ import pytest
 from pydantic import BaseModel, TypeAdapter
 
 from oktivo.core.formats import MODEL_FORMATS
+from tests.support.callers import model_call, told_in
 from tests.support.tenants import data, schema
-from tests.web.gateway.callers import model_call, told_in
 
 # For each format, the SDK's types for a definition and for a result.
 SDK_TYPES = {

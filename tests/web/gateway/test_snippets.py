@@ -7,9 +7,9 @@ from functools import partialmethod
 import pytest
 
 from oktivo.web.pages.agents.snippets import list_snippets
+from tests.support.callers import NO_VAPI
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.tenants import schema
-from tests.web.gateway.test_voice import NO_VAPI
 
 ARGUMENTS = {"slot": 'it\'s "7" $HOME `id` \\ é'}
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
+from tests.support.callers import HANDSHAKE, NO_VAPI, call_through
 from tests.support.servers import mail, wait_for
 from tests.support.tenants import Api, data, schema
-from tests.web.gateway.callers import HANDSHAKE, call_through
 
 LINES = {"start": "One moment.", "delayed": "Still looking.", "failed": "The diary is down."}
 PARAMETERS = {
@@ -17,7 +17,6 @@ PARAMETERS = {
     ),
     "$defs": {"guest": schema("name", name="string")},
 }
-NO_VAPI = "Vapi's SDK pins an old pydantic: pip install --no-deps vapi-server-sdk"
 
 
 def tool_calls(api, agent, *calls, **message):

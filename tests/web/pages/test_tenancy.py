@@ -1,61 +1,22 @@
 """Walks every page as each kind of stranger. A new page fails here until it is accounted for."""
 
 import re
-from typing import NamedTuple
 
 import pytest
 from django.contrib.auth.tokens import default_token_generator
-from django.urls import URLResolver, get_resolver
 
 from agents_app.actions import create_agent_key
 from oktivo.accounts.access import READ_SCOPES
 from oktivo.accounts.models import AuditEntry
-from oktivo.web.pages.base import PageRules
 from tests.support.browser import Site
+from tests.support.mcp_server import Scripted
+from tests.support.pages import FILTERS, OWN_THINGS, PAGES
 from tests.support.tenants import Tenant, data
-from tests.tools_app.mcp_servers.scripted import Scripted
-from tests.web.api.test_tenancy import World
+from tests.support.world import World
 
 # In the name of each thing that strangers mustn't see. An id won't do: a search box repeats it.
 MARK = "zebra"
 PUBLIC = {"/login", "/password/reset", "/password/reset/{user_id}/{token}"}
-# With no id in the address, these show the asker's own things.
-OWN_THINGS = {
-    *("/", "/logout", "/password", "/playground", "/agents", "/agents/new"),
-    *("/tools", "/tool-library", "/tools/deleted", "/tools/import/openapi"),
-    *("/tools/new/client", "/tools/new/webhook", "/tools/new/mcp"),
-    *("/logs", "/logs/attention", "/logs/audit", "/logs/export"),
-    *("/integrations", "/integrations/new", "/settings", "/settings/customers/new"),
-    *("/settings/users", "/settings/users/new", "/settings/keys", "/settings/keys/new"),
-    *("/settings/signing", "/settings/signing/rotate", "/settings/alerts"),
-    *("/superadmin", "/superadmin/migration", "/superadmin/organizations/new"),
-}
-# These take their subject from the query.
-QUERIES = {
-    "/logs/figures": "agentId={agent_id}",
-    "/playground": "agent={agent_id}",
-    "/tools/new/client": "agent={agent_id}",
-    "/tools/new/webhook": "agent={agent_id}&inline=1",
-    "/tools/edit/client": "id={tool_id}",
-    "/tools/edit/webhook": "id={inline_id}",
-    "/tools/edit/mcp": "id={server_id}",
-    "/tools/edit/mcp/connection": "id={server_id}",
-    "/tools/edit/mcp/sync": "id={server_id}",
-    "/tools/edit/mcp/restore": "id={server_id}",
-    "/tools/edit/mcp/delete": "id={server_id}",
-}
-# Here an id only narrows or fills in the asker's own page, so a stranger gets that, without ours.
-FILTERS = [
-    *(f"/logs?{name}={{log_id}}" for name in ("q", "log")),
-    *(f"{path}?agentId={{agent_id}}" for path in ("/logs", "/logs/export")),
-    *(f"{path}?toolId={{tool_id}}" for path in ("/logs", "/logs/export")),
-    "/logs?conversationId=c",
-    "/logs/audit?q={tool_id}",
-    "/agents?q={agent_id}",
-    *(f"/tools/new/{family}?draft={{wizard_id}}" for family in ("client", "webhook")),
-    "/tools/edit/client?id={own_tool_id}&draft={wizard_id}",
-    "/agents/{own_agent_id}/tools/library?tool={spare_id}",
-]
 # Enough for each action to get as far as looking its subject up.
 SENT = {
     **{"decision": "approve", "name": "calendar", "command": "pause", "tools": "book"},
@@ -65,33 +26,6 @@ SENT = {
 LAST = ("/unlink", "/tools/{tool_id}/delete", "/delete", "/plan", "/logout")
 DOCUMENT = """{"openapi": "3.1.0", "info": {"title": "zebra"},
 "servers": [{"url": "https://example.com"}], "paths": {"/zebra": {"get": {}}}}"""
-
-
-class Page(NamedTuple):
-    method: str
-    address: str
-    rules: PageRules
-
-
-def list_views(patterns, prefix="/"):
-    for each in patterns:
-        path = prefix + re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", str(each.pattern))
-        if not isinstance(each, URLResolver):
-            yield path, each.callback
-        elif not path.startswith("/api/"):
-            yield from list_views(each.url_patterns, path)
-
-
-def list_pages():
-    for path, view in list_views(get_resolver().url_patterns):
-        addresses = [f"{path}?{QUERIES[path]}"] if path in QUERIES else []
-        if path in OWN_THINGS or not addresses:
-            addresses.append(path)
-        for address in addresses:
-            yield from (Page(method, address, view.rules) for method in view.rules.methods)
-
-
-PAGES = list(list_pages())
 
 
 class PageWorld(World):

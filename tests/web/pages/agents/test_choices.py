@@ -2,8 +2,8 @@
 
 import re
 
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.tenants import data
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
 
 
 def test_agents_of_one_name_are_told_apart_by_their_customers(site, tenant, api, agent):

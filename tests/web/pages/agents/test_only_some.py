@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.tenants import data
-from tests.tools_app.history.steps import edit, route
-from tests.web.pages.wizard.test_rules import BASICS, Wizard
+from tests.support.tools import edit, route
+from tests.support.wizard import BASICS, Wizard
 
 BILLING = [{"name": "Billing", "number": "+14155550123"}]
 

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import expect_toast
 from tests.support.tenants import data
-from tests.web.pages.wizard.steps import confirm, edit, fill_basics, go_on, jump, press, save_edit
+from tests.support.wizard import confirm, edit, fill_basics, go_on, jump, press, save_edit
 
 
 def test_tools_are_linked_from_the_library_and_unlinked(page, api, agent, endpoint):

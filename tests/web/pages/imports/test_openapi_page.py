@@ -3,8 +3,8 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, Site, expect_toast
+from tests.support.openapi_files import as_file, document, operation
 from tests.support.tenants import Tenant, data
-from tests.web.pages.imports.documents import as_file, document, operation
 
 PAGE = "/tools/import/openapi"
 NEW = {"connection": "new", "name": "Shop", "auth-type": "bearer", "auth-token": "sk-shop-secret"}

@@ -1,8 +1,8 @@
 """Every page that a link leads to opens, whatever kinds of call the log holds."""
 
 from tests.support.browser import Site, follow_links
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.tenants import INTERNAL, data, schema
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
 
 
 def make_every_kind_of_call(api, endpoint, remote):

@@ -8,7 +8,7 @@ from tests.support.browser import MARKUP, expect_toast
 from tests.support.endpoint import Answer
 from tests.support.model import call, openai_chunk, streamed
 from tests.support.tenants import data, schema
-from tests.web.pages.wizard.steps import second_click
+from tests.support.wizard import second_click
 
 
 @pytest.fixture

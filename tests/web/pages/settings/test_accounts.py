@@ -21,8 +21,8 @@ from oktivo.jobs.models import Job
 from oktivo.web.pages.account import views
 from oktivo.web.tasks import mail_reset_link
 from tests.support.browser import Site
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.tenants import Api, data
-from tests.tools_app.mcp_servers.scripted import Scripted, add_server
 from tools_app.models import Draft
 
 ORIGIN, OTHER_ORIGIN = "http://127.0.0.1:9", "http://127.0.0.1:10"

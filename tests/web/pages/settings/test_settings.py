@@ -7,7 +7,7 @@ from oktivo.accounts.selectors import list_customers
 from oktivo.connections.selectors import list_connections
 from tests.support.browser import MARKUP, Site, assert_queries_dont_grow, expect_toast
 from tests.support.tenants import Api, data
-from tests.web.pages.wizard.steps import press
+from tests.support.wizard import press
 
 ORIGIN = "http://127.0.0.1:9"
 

@@ -5,8 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import expect_toast
 from tests.support.tenants import data
-from tests.web.pages.wizard.steps import confirm, edit, jump, press, second_click
-from tests.web.pages.wizard.test_rules import BASICS, Wizard
+from tests.support.wizard import BASICS, Wizard, confirm, edit, jump, press, second_click
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.tenants import schema
-from tests.web.pages.wizard.test_rules import BASICS, Wizard
+from tests.support.wizard import BASICS, Wizard
 from tools_app.models import Tool
 
 TOOL = {"toolName": "book", "toolDescription": "Books"}

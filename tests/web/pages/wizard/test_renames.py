@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.tenants import schema
-from tests.web.pages.wizard.test_rules import Wizard
+from tests.support.wizard import Wizard
 from tools_app.models import Tool
 
 

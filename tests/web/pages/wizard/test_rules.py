@@ -11,27 +11,11 @@ from oktivo.accounts.access import Feature
 from tests.support.browser import Site, assert_queries_dont_grow
 from tests.support.servers import wait_for
 from tests.support.tenants import data, schema
+from tests.support.wizard import BASICS, Wizard
 from tools_app.drafts import purge_drafts
 from tools_app.models import Draft
 
 KEY = "sk-live-0123456789abcdef"
-BASICS = {"toolName": "find", "toolDescription": "Finds", "effect": "read"}
-
-
-class Wizard:
-    def __init__(self, site, path="/tools/new/client"):
-        self.site = site
-        self.url = site.get(path).headers["location"].removesuffix("basics")
-
-    def get(self, step):
-        return self.site.get(self.url + step)
-
-    def post(self, step, fields=(), do="next"):
-        return self.site.post(self.url + step, data={**dict(fields), "do": do})
-
-    def save(self, do="save"):
-        self.post("agents")
-        return self.post("verify", do=do).headers.get("location") == "/tools"
 
 
 def listed(site, **query):

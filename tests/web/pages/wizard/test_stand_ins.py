@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.browser import expect_toast
-from tests.web.pages.wizard.steps import confirm, press
+from tests.support.wizard import confirm, press
 
 
 def test_switching_off_an_inline_tool_says_that_its_shared_copy_runs_and_offers_to_stop_both(

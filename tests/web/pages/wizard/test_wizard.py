@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from oktivo.accounts.models import AuditEntry
 from tests.support.browser import MARKUP, expect_toast
 from tests.support.tenants import data, schema
-from tests.web.pages.wizard.steps import (
+from tests.support.wizard import (
     confirm,
     edit,
     expect_step,

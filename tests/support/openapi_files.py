@@ -1,3 +1,5 @@
+"""Small OpenAPI documents, to import through the API or the page."""
+
 import json
 
 

@@ -1,7 +1,12 @@
 """One way to make a call through every call route, in that route's own format."""
 
+import asyncio
 import json
 import secrets
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.tenants import data
 
@@ -88,3 +93,19 @@ def call_through(source, api, agent, name, arguments, conversation):
     body = {"format": source, "calls": calls, "conversationId": conversation}
     [result] = data(api.post(f"{route}/tool-calls", json=body))
     return told_in(source, result)
+
+
+def with_client(api, path, work, **options):
+    """Runs `work` with the official client, over a real socket."""
+
+    async def connect():
+        headers = {"Authorization": f"Bearer {api.token}"}
+        async with httpx2.AsyncClient(headers=headers, verify=False, timeout=60) as http:
+            transport = streamable_http_client(f"{api.base_url}{path[1:]}", http_client=http)
+            async with mcp.Client(transport, **options) as client:
+                return await work(client)
+
+    return asyncio.run(connect())
+
+
+NO_VAPI = "Vapi's SDK pins an old pydantic: pip install --no-deps vapi-server-sdk"

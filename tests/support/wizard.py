@@ -48,3 +48,22 @@ def second_click(page, button):
     button.hover()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
+
+
+BASICS = {"toolName": "find", "toolDescription": "Finds", "effect": "read"}
+
+
+class Wizard:
+    def __init__(self, site, path="/tools/new/client"):
+        self.site = site
+        self.url = site.get(path).headers["location"].removesuffix("basics")
+
+    def get(self, step):
+        return self.site.get(self.url + step)
+
+    def post(self, step, fields=(), do="next"):
+        return self.site.post(self.url + step, data={**dict(fields), "do": do})
+
+    def save(self, do="save"):
+        self.post("agents")
+        return self.post("verify", do=do).headers.get("location") == "/tools"

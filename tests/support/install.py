@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from tests.ops.forks import FORKS, finish, start_command
+from tests.support.forks import FORKS, finish, start_command
 from tests.support.servers import ROOT, shared_database_url, wait_for
 
 

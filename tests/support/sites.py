@@ -13,8 +13,8 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.ports import free_port
-from tests.ops.install import Install
+from tests.support.install import Install
+from tests.support.ports import free_port
 from tests.support.tenants import INTERNAL, Api
 
 TOKEN = "the-clinics-own-token"

@@ -10,9 +10,10 @@ from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import NO_AUTH, authorize
 from oktivo.core.checks import parse_tool
 from oktivo.core.request import CONNECTION_HEADERS, RequestTemplate
+from tests.support.no_skips import NO_CORPUS
 
-DATA = Path(__file__).parents[4] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
+DATA = Path(__file__).parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason=NO_CORPUS)
 
 
 def build(tool, arguments=None):
