@@ -1,1 +1,1 @@
-"""Who calls: agents, their conversations, runners and the chat loop."""
+"""Agents, their conversations and runners, and the chat loop."""

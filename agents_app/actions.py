@@ -45,7 +45,7 @@ def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
     if isinstance(changes.get("model"), dict):
         fields["model"] = {**(agent.fields["model"] or {}), **changes["model"]}
     if isinstance(sent := changes.get("variables"), dict):
-        # What a reader was shown can be sent back without losing the secrets that it hides.
+        # A client may send masked variables back. They keep their stored values.
         masked = {
             name: kept for name, kept in agent.spec.variables.items() if sent.get(name) == MASK
         }
@@ -53,7 +53,7 @@ def update_agent(actor: Actor, *, agent_id: str, changes: JsonObject) -> Agent:
     spec = AgentSpec.parse(fields)
     if spec.transfers and not agent.spec.transfers:
         spec = _offer_transfer(spec, agent.spec)
-    # As text, since Python takes 1 for True.
+    # Compared as text, since Python treats 1 and True as equal.
     is_same = repr(spec.to_json()) == repr(agent.fields)
     return agent if is_same else _save(actor, agent, spec, "agent.updated")
 
@@ -70,7 +70,7 @@ def delete_agent(actor: Actor, *, agent_id: str) -> None:
 
 
 def record_erasure(actor: Actor, agent: Agent) -> None:
-    """Without the conversation's id, which may be a caller's number."""
+    """Audits an erasure. It omits the conversation's id, which may be a phone number."""
     event = "conversation.erased"
     record(actor, event, agent.id, agent.name, customer_id=agent.customer_id, is_cached=False)
 
@@ -85,13 +85,13 @@ def create_agent_key(
 
 
 def set_available_tools(actor: Actor, agent: Agent, names: Iterable[str]) -> None:
-    """Inside an action that has checked the right to."""
+    """Checks no permission: call it inside an action that has."""
     spec = agent.spec.model_copy(update={"available_tools": tuple(dict.fromkeys(names))})
     _save(actor, agent, spec, "agent.updated")
 
 
 def _offer_transfer(spec: AgentSpec, before: AgentSpec) -> AgentSpec:
-    """A list of tools that was made before there was a target didn't mean to leave it out."""
+    """Adds the transfer tool to a tool list that was chosen before there was any target."""
     names = spec.available_tools
     if names is None or names != before.available_tools or TRANSFER_TOOL in names:
         return spec
@@ -131,7 +131,7 @@ def _check_transfers(agent: Agent, spec: AgentSpec) -> None:
 
 
 def _check_callback(url: str) -> None:
-    """It is called as a function tool, so it is held to a tool's rules."""
+    """The callback URL is called as a function tool, so a tool's rules apply to it."""
     check_target(url, "toolCallbackUrl")
     try:
         parse_tool({"toolName": "t", "toolDescription": "t", "kind": "function", "baseUrl": url})

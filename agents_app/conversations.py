@@ -15,7 +15,7 @@ from oktivo.db.bulk import new_row, upsert
 from oktivo.db.fast_reads import Select, fetch, select_by_id
 from oktivo.db.pacing import purge
 
-# It can hold a user's token, so it goes long before the logs do.
+# State can hold a user's token, so it expires long before the logs do.
 STATE_LIFETIME = timedelta(hours=24)
 
 
@@ -29,7 +29,7 @@ class State:
     saved_user_id: str | None = None
 
     def saved_for(self, user_id: str | None) -> JsonObject:
-        """What was saved about one person must not serve the next."""
+        """Values that were saved for one end user must not be used for another."""
         return {} if user_id and self.saved_user_id not in (None, user_id) else self.saved
 
 
@@ -42,7 +42,7 @@ class Change:
     log_id: str = ""
     # The user of the call that saved.
     user_id: str | None = None
-    # When that call began, by the database's clock. Without it, it replaces only its own values.
+    # When that call began, by the database's clock. If empty, it replaces only its own values.
     place: str = ""
 
 

@@ -50,7 +50,7 @@ def get_runner(actor: Actor, agent_id: str, name: str) -> Runner:
 def report_in(
     actor: Actor, *, agent_id: str, name: str, report: Report
 ) -> tuple[Runner, Json, str]:
-    """The runner, its memory and the command that waited. A heartbeat, so it isn't audited."""
+    """Returns the runner, its memory and its pending command. Heartbeats aren't audited."""
     actor.require(Scope.INVOKE)
     agent = get_agent(actor, agent_id)
     runner = agent.runners.select_for_update().filter(name=name).first() or _add(agent, name)
@@ -68,7 +68,7 @@ def report_in(
 
 @action
 def send_command(actor: Actor, *, agent_id: str, name: str, command: str) -> Runner:
-    """Replaces any that still waits. `pause` stands for a runner's own `pause_game`."""
+    """Replaces any pending command. `pause` also matches a runner's own `pause_game`."""
     actor.require(Scope.INVOKE)
     runner = get_runner(actor, agent_id, name)
     known = runner.report["commands"] or []

@@ -6,7 +6,7 @@ from oktivo.accounts.selectors import found
 
 
 def live_agents() -> QuerySet[Agent]:
-    """Every organization's, for the runtime and the internal routes."""
+    """The agents of every organization, for the runtime and the internal routes."""
     return Agent.unscoped.filter(deleted_at=None).select_related("customer__organization")
 
 

@@ -1,1 +1,1 @@
-"""What happened: call logs, figures, incidents and alerts."""
+"""Call logs, statistics, incidents and alerts."""

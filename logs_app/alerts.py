@@ -1,4 +1,4 @@
-"""Who hears of trouble, and what they are told. An alert holds nothing that a caller said."""
+"""Alerts: their recipients and their text. An alert holds nothing that a caller said."""
 
 from typing import Literal
 
@@ -29,7 +29,7 @@ _READ_ONLY = ("urlOrigin", "undelivered")
 
 
 class AlertChanges(ApiModel):
-    """What is left out is kept, and what is empty is removed."""
+    """A field that is left out is kept, and an empty one is cleared."""
 
     email: Line | None = None
     url: Url | None = None
@@ -100,7 +100,7 @@ def alert_url(organization_id: str) -> str:
 
 
 def alert_addresses(organization_id: str) -> list[str]:
-    """Until an organization names an address, its admins hear."""
+    """Alerts go to an organization's admins until it sets an address."""
     admins = User.unscoped.filter(organization_id=organization_id, role=Role.ADMIN, is_active=True)
     email = _stored(organization_id)[0]
     own = [email] if email else admins.values_list("email", flat=True)

@@ -31,7 +31,7 @@ _ENDING_COLUMNS = (
 
 @dataclass(slots=True)
 class Scrubber:
-    """Makes the parts of one call fit for its log row."""
+    """Masks secrets and sensitive data in the parts of one call, for its log row."""
 
     redactor: Redactor
     # Keys whose values are masked wherever they stand.
@@ -74,7 +74,7 @@ def save_logs(logs: Sequence[CallLog]) -> None:
 
 
 def load_log(log_id: str) -> CallLog | None:
-    """For the runtime, which has checked who is asking."""
+    """Checks no permission: the runtime has already done so."""
     return CallLog.unscoped.filter(id=log_id).first()
 
 

@@ -1,4 +1,4 @@
-"""The step after an erasure has been committed: its text leaves the database's files too."""
+"""Removes erased text from the database's files, once the erasure is committed."""
 
 from oktivo.db.pacing import empty_write_ahead_log
 from oktivo.jobs.actions import enqueue
@@ -7,6 +7,6 @@ FINISH_ERASURE = "erasure.finish"
 
 
 def finish_erasure() -> None:
-    """At once or, when a long read such as a backup is in the way, in a job that waits for it."""
+    """Runs at once or, if a long read such as a backup blocks it, in a job."""
     if not empty_write_ahead_log():
         enqueue(FINISH_ERASURE, None)

@@ -79,7 +79,7 @@ class LogFilter(ApiModel):
         return max(first, oldest_kept_id()), first_id_at("log", _start(until + step, zone))
 
     def matches(self) -> Q:
-        """All but the dates, with the conditions that read a row's bodies last."""
+        """Every filter but the dates. Conditions that read a row's bodies come last."""
         wanted = Q(**{name: value for name in _EXACT if (value := getattr(self, name))})
         if self.type:
             wanted &= TYPES[self.type]

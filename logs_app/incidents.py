@@ -17,7 +17,7 @@ from oktivo.core.ids import first_id_at, new_id
 _FLAPPING_SPAN = timedelta(minutes=10)
 _INCIDENTS_BEFORE_FLAPPING = 2
 
-# Asked with every batch of logs, where building a queryset would cost more than the rows do.
+# Raw SQL: this runs with every batch of logs, and a queryset costs more than the rows do.
 _FAILING_TOOLS = f"SELECT tool_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
 
 
@@ -48,7 +48,7 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
 
 
 def close_incidents(tool_ids: Collection[str] | QuerySet[Any]) -> None:
-    """Of tools that were deleted or switched off, which no success will close. With no alert."""
+    """Closes the incidents of deleted or inactive tools, without an alert."""
     Incident.unscoped.filter(tool_id__in=tool_ids, closed_at=None).update(closed_at=timezone.now())
 
 

@@ -33,14 +33,14 @@ def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:
 
 
 def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:
-    """The calls of this one's conversation."""
+    """The calls in the same conversation as this log."""
     calls = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=log.conversation_id)
     is_same = visible_to(actor) & Q(agent_id=log.agent_id, customer_id=log.customer_id)
     return calls.filter(unindexed(is_same), id__gte=oldest_kept_id())
 
 
 def list_open_incidents(actor: Actor, tools: QuerySet[Any]) -> list[Incident]:
-    """Of these tools, the latest first. A member gets them as their own calls met them."""
+    """These tools' open incidents, latest first. A member sees only their own calls' failures."""
     incidents = Incident.unscoped.filter(organization_id=actor.organization_id, closed_at=None)
     incidents = incidents.filter(tool_id__in=tools.values("id")).order_by("-id")
     if not actor.customer_id:
@@ -49,7 +49,7 @@ def list_open_incidents(actor: Actor, tools: QuerySet[Any]) -> list[Incident]:
 
 
 def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
-    """Told by the first of the actor's calls to fail since their last success. Never saved."""
+    """An unsaved copy of the incident, from the actor's first failure since their last success."""
     since = first_id_at("log", incident.created_at - _LONGEST_CALL)
     calls = CallLog.unscoped.filter(tool_id=incident.tool_id, id__gte=since).exclude(source="test")
     calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer("detail")
@@ -69,8 +69,8 @@ def visible_to(actor: Actor) -> Q:
 
 
 def unindexed(condition: Q) -> Case:
-    """The same condition, with no say in the choice of index.
+    """The same condition, written so that the database can't use an index for it.
 
-    SQLite has no statistics, and would as soon walk a whole organization as one agent.
+    SQLite has no statistics, and might scan a whole organization's index instead of one agent's.
     """
     return Case(When(condition, then=True), default=False, output_field=BooleanField())

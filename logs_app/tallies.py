@@ -19,7 +19,7 @@ _ROUGH_DURATION = Round(Exp(Round(Ln(Cast(F("duration_ms") + 1, FloatField())) *
 
 
 class Group(NamedTuple):
-    """Calls that are alike in all that figures tell apart."""
+    """Calls that agree on everything that statistics are grouped by."""
 
     organization_id: str
     customer_id: str
@@ -48,7 +48,7 @@ class Tally:
     # The tool's latest name, where the tally is of one tool.
     name: str = ""
     outcomes: dict[str, int] = field(default_factory=dict)
-    # By milliseconds, as text since JSON has no other keys.
+    # Counts by duration in milliseconds. The keys are text, as JSON requires.
     durations: dict[str, int] = field(default_factory=dict)
     # By "code tool_id tool_name".
     errors: dict[str, int] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Tally:
 
     @property
     def success_rate(self) -> float | None:
-        """Of the calls that have ended."""
+        """The share of ended calls that succeeded."""
         succeeded = self.outcomes.get("succeeded", 0)
         return succeeded / (succeeded + self.failures) if succeeded + self.failures else None
 
@@ -103,7 +103,7 @@ class Tally:
 
 
 def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
-    """Figures leave out tests, writes that are still running, and those that were put off."""
+    """Statistics leave out tests, running writes, and calls that the model must make again."""
     ended = logs.exclude(source="test").exclude(running_until__gt=timezone.now())
     return ended.exclude(error__in=PUT_OFF)
 

@@ -21,7 +21,7 @@ def purge_old_logs(_: Job) -> int:
 
 @job("logs.roll_up", every=timedelta(minutes=1))
 def roll_up_logs(run: Job) -> int:
-    """The older an hour, the less often it changes. A person can settle a write for a day."""
+    """Older hours change less, so they are checked less often. A write can be settled for a day."""
     minute = run.created_at.minute
     return roll_up(None if minute == 0 else 25 if minute % 10 == 0 else 1)
 

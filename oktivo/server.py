@@ -32,7 +32,7 @@ from tools_app.runtime import Runtime, open_runtime
 logger = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-# The routes that take more than others do.
+# The routes that accept a larger body than the default.
 _BODY_LIMITS = {
     ("POST", f"{API_ROOT}/shared-tools/import/openapi"): MAX_DOCUMENT_BYTES,
     ("POST", "/tools/import/openapi"): MAX_DOCUMENT_BYTES,
@@ -76,7 +76,7 @@ class Server:
         await app(scope, replay(body, receive), send)
 
     async def _route(self, scope: Scope, body: bytes) -> ASGIApp:
-        # PostgreSQL can't even compare with one, so no view need think of it.
+        # PostgreSQL raises on a NUL character, so it is refused here for every view.
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("The URL holds a NUL character")
         if found := find_route(scope):

@@ -17,7 +17,7 @@ django_stubs_ext.monkeypatch()
 
 
 def _shipped(folder: str) -> Path:
-    """A wheel has the folder inside the package; a checkout has it beside."""
+    """A folder's path: inside the package in a wheel, and beside the package in a checkout."""
     inside = Path(__file__).parent / folder
     return inside if inside.is_dir() else inside.parent.parent / folder
 
@@ -33,7 +33,7 @@ except OSError as error:
 SECRET_KEY_SOURCE = "OKTIVO_SECRET_KEY" if env.read_text("SECRET_KEY") else str(_key_file)
 if not SECRET_KEY:
     env.refuse("SECRET_KEY", f"isn't set, and {_key_file} is empty")
-# When there are none, `sealing` keeps its own in the data directory.
+# When there are none, `encryption` generates a key file in the data directory.
 ENCRYPTION_KEYS = env.read_items("ENCRYPTION_KEYS")
 PUBLIC_URL = env.read_public_url()
 REDIS_URL = env.read_redis_url()

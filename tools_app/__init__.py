@@ -1,1 +1,1 @@
-"""What can be called: tools, their links and history, and the runtime that runs them."""
+"""Tools, their links and history, and the runtime that runs them."""

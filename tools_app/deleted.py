@@ -12,7 +12,10 @@ from tools_app.selectors import list_tools
 
 
 def list_deleted_tools(actor: Actor) -> QuerySet[Tool]:
-    """The latest first. Those that went with their agent have nowhere to come back to."""
+    """Latest first.
+
+    Tools that were deleted with their agent are left out: they can't be restored.
+    """
     tools = list_tools(actor, deleted_too=True).exclude(deleted_at=None)
     return (
         tools.filter(agent__deleted_at=None).select_related("agent").order_by("-deleted_at", "id")

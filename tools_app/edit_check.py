@@ -1,7 +1,7 @@
-"""Tries an edit on a tool's logged calls. It sends nothing, and fills in no secret.
+"""Checks an edit against a tool's logged calls. It sends nothing, and fills in no secret.
 
-A log row keeps a call's arguments but not its server values, so the request is built twice, as
-the tool stands and as edited, with the same stand-in for each: `~user.id~`, `~secrets.key~`.
+A log row keeps a call's arguments but not its server values, so the request is built twice, as the
+tool stands and as edited, with the same stand-in for each: `~user.id~`, `~secrets.key~`.
 """
 
 from collections.abc import Collection, Iterator
@@ -242,7 +242,7 @@ def _make_stand_ins(placeholders: Collection[Placeholder]) -> Values:
 
 
 def _accept_anything_for(spec: ToolSpec, names: Collection[str]) -> ToolSpec:
-    """A mask is no valid date or number, though the value behind it was."""
+    """Relaxes the schema for masked arguments: a mask is no valid date, though its value was."""
     parameters: JsonObject = {
         name: {} if name in names else rules for name, rules in spec.parameters.items()
     }

@@ -27,7 +27,7 @@ def list_shared_tools(actor: Actor) -> QuerySet[Tool]:
 
 
 def list_shared_names(organization_id: str) -> QuerySet[Tool, str]:
-    """They are unique across an organization's customers, whoever can see them."""
+    """Shared tools' names are unique across an organization, whoever can see the tools."""
     shared = Tool.unscoped.filter(organization_id=organization_id, agent=None, deleted_at=None)
     return shared.values_list("name", flat=True)
 
@@ -45,7 +45,7 @@ def get_tool(
 
 
 def can_change(actor: Actor, tool: Tool) -> bool:
-    """Of a tool that the actor can see, and scopes aside."""
+    """Whether the actor may change a tool that they can see. Scopes aren't checked."""
     return not tool.is_shared or actor.can_change(tool.customer_id)
 
 
@@ -89,7 +89,10 @@ def tools_of(agent: Agent) -> QuerySet[Tool]:
 
 
 def resolve_tools(agent: Agent) -> list[Tool]:
-    """The active tools that an agent's calls reach. An inline tool wins its name."""
+    """The active tools that an agent's calls reach.
+
+    An inline tool hides a shared one of its name.
+    """
     if Feature.DYNAMIC_TOOLS not in agent.customer.active_features:
         return []
     tools = list(tools_of(agent).filter(is_active=True))
@@ -98,7 +101,7 @@ def resolve_tools(agent: Agent) -> list[Tool]:
 
 
 def list_links(actor: Actor) -> QuerySet[Link]:
-    """Those of the agents that the actor can see."""
+    """The links of the agents that the actor can see."""
     return Link.unscoped.filter(agent__in=list_agents(actor)).order_by("id")
 
 

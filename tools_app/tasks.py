@@ -9,7 +9,7 @@ from tools_app.actions.inline_migration import MIGRATION_JOB, run_migration
 from tools_app.actions.tool_tests import VERIFY_JOB, run_verification
 from tools_app.drafts import purge_drafts
 
-# It may have been sent, so it is never run again by itself.
+# The test's request may have been sent, so a crashed job is never run again.
 job(VERIFY_JOB, rerun=False)(run_verification)
 job(MIGRATION_JOB)(run_migration)
 

@@ -57,7 +57,7 @@ class ToolPlan:
 
 
 def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> ToolPlan:
-    """`fields` are in the API's shape: a whole tool or, given `stored`, the changes to it.
+    """`fields` are as the API takes them: a whole tool or, given `stored`, the changes to it.
 
     A new tool is inline when it has an `agentId`.
     """

@@ -14,7 +14,7 @@ from tools_app.selectors import resolve_tools
 
 
 def secret_variables(agent: Agent, tools: Sequence[Tool]) -> set[str]:
-    """Those that look like a secret, or that one of these tools treats as one."""
+    """The variables that look like a secret, or that one of these tools treats as one."""
     variables = agent.spec.variables
     treated = {
         placeholder.path[0]

@@ -1,1 +1,1 @@
-"""The chat loop. It is handed a model and tools, and knows how neither is stored."""
+"""The chat loop. It is given a model and tools, and doesn't know how they are stored."""

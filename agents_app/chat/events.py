@@ -1,4 +1,4 @@
-"""What a turn tells its listener. Each event is a JSON object with a `type`."""
+"""The events of a chat turn. Each is a JSON object with a `type`."""
 
 from agents_app.chat.history import History, Step
 from oktivo.core.arguments import read_arguments
@@ -52,7 +52,7 @@ def tool_result(step: Step, ending: Ending) -> Event:
 
 
 def call_result(step: Step, result: CallResult, *, is_mock: bool) -> Event:
-    """The `tool_result` of a call that ran here, of which more is known."""
+    """The `tool_result` event of a call that Oktivo ran, with its extra details."""
     known = {"repeated": result.repeated, "durationMs": result.duration_ms, "mock": is_mock}
     return tool_result(step, result.ending) | known
 

@@ -15,7 +15,7 @@ MAX_HISTORY_ENTRIES = 200
 class Step:
     """One call that the model asked for."""
 
-    # Ours, because some servers give every call the same id.
+    # Our own id, because some servers give every call the same one.
     id: str
     name: str
     arguments: Json
@@ -25,7 +25,7 @@ class Step:
     result: Json = None
     log_id: str = ""
     confirmation: JsonObject | None = None
-    # For a call that is handed back: its checked arguments, and how its output may be logged.
+    # For a local tool's call: its checked arguments, and how its output may be logged.
     inputs: Json = None
     log_bodies: bool = False
     sensitive_params: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Entry:
 @dataclass(slots=True)
 class History:
     entries: list[Entry] = field(default_factory=list)
-    # The settings of the request that left calls waiting, which its answers inherit.
+    # The options of the request that left calls waiting. Requests that answer inherit them.
     options: JsonObject = field(default_factory=dict)
 
     @property
@@ -69,7 +69,7 @@ class History:
         start = len(self.entries) - kept
         asked = [index for index, entry in enumerate(self.entries) if entry.role == "user"]
         if asked and asked[-1] < start:
-            # One long chain of calls: keep what it is all for.
+            # The history is one long chain of calls, so keep the message that started it.
             self.entries = [self.entries[asked[-1]], *self.entries[start:]]
         elif asked:
             del self.entries[: next(index for index in asked if index >= start)]

@@ -44,7 +44,7 @@ class PromptRefused(ModelFailed):
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """Where a model is, and what gets a request in."""
+    """A model's address and credentials."""
 
     provider: Provider
     url: str

@@ -131,7 +131,7 @@ def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
 
 
 def _sendable(name: str) -> str:
-    """A made-up name such as `tools.book` would have every later request refused."""
+    """Makes a tool name valid. A provider would refuse every later request over `tools.book`."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
@@ -157,7 +157,7 @@ def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
 
 
 def _storable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 can't."""
+    """Makes text safe to store: JSON can hold half of a surrogate pair, and UTF-8 can't."""
     return text.encode(errors="replace").decode()
 
 
@@ -179,7 +179,7 @@ def _explain(error: Exception) -> str:
 
 
 def _quote(body: Json) -> str:
-    """The provider's own sentence, from wherever it keeps it, short of any HTML page."""
+    """The provider's own error message, without any HTML page."""
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
     said = re.split(r"(?i)<(?:!doctype|html|head|body)", as_text(body or ""))[0].strip()

@@ -1,4 +1,4 @@
-"""The providers' SDKs, set up to send once, through the guard, and nothing of the operator's."""
+"""The providers' SDKs, set up with our address guard, no retries and no environment keys."""
 
 from functools import lru_cache
 
@@ -76,7 +76,7 @@ def _open_anthropic(client: httpx2.AsyncClient, url: str, name: str) -> Model:
         name,
         provider=AnthropicProvider(anthropic_client=sdk),
         profile=_SCHEMAS_AS_GIVEN,
-        # Anthropic requires a bound.
+        # Anthropic requires `max_tokens`.
         settings={"max_tokens": 8192},
     )
 

@@ -33,7 +33,7 @@ def ends_in_call(text: str) -> bool:
 
 
 class Speech:
-    """Lets streamed text through, up to the first line that may turn out to be a call."""
+    """Passes streamed text on, up to the first line that may turn out to be a tool call."""
 
     def __init__(self) -> None:
         self.passed = 0
@@ -70,7 +70,7 @@ def _name_values(written: str, parameters: list[str]) -> JsonObject:
 
 
 def _split_values(written: str) -> Iterator[str]:
-    """At each comma that isn't inside a quoted string, a list or an object."""
+    """Splits at each comma that isn't inside a quoted string, a list or an object."""
     start = depth = 0
     for token in re.finditer(r'"(?:[^"\\]|\\.)*+"?|[][{},]', written):
         depth += (token[0] in "[{") - (token[0] in "]}")

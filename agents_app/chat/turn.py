@@ -36,7 +36,7 @@ _NOTHING_HELD = "(I answered a request for approval, but no action is waiting fo
 
 
 class Tools(Protocol):
-    """What the loop needs of an agent's tools."""
+    """How the chat loop runs an agent's tools."""
 
     specs: Mapping[str, ToolSpec]
 
@@ -46,17 +46,17 @@ class Tools(Protocol):
     async def decide(self, step: Step, *, approve: bool) -> CallResult: ...
 
     def handed_back(self, step: Step, result: CallResult) -> Json:
-        """The arguments for the caller to run the call with, or None if it has been answered."""
+        """The arguments of a local call that the client must run, or None if it has its answer."""
 
     async def take_output(self, step: Step, output: Json) -> Ending:
-        """Treats a handed-back call's output as an endpoint's reply: shaped, saved and logged."""
+        """Treats a local tool's output like an endpoint's reply: filtered, saved and logged."""
 
     async def log_unanswered(self, step: Step) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Said:
-    """What a request brings: the user's message, or local tools' outputs by call id."""
+    """A request's input: the user's message, or local tools' outputs by call id."""
 
     message: str
     outputs: Mapping[str, Json]
@@ -106,7 +106,7 @@ class Turn:
             logger.exception("A chat turn failed")
             self._emit(events.error(Unavailable("Oktivo failed, and has logged why")))
         finally:
-            # Only now, so that an answer to these finds the conversation free.
+            # `done` is sent last, so that a client that answers at once finds the lease released.
             done = events.done("".join(self._text), self._history, self._conversation_id)
             if done["confirmation"]:
                 self._emit(done["confirmation"])
@@ -166,7 +166,7 @@ class Turn:
 
     async def _ask(self) -> Entry:
         specs, speech, heard = self._tools.specs, Speech(), []
-        # What an earlier round said is set apart from this one's first words.
+        # A blank line separates an earlier round's text from this round's.
         gap = ["\n\n"] if self._text and not self._text[-1].endswith("\n") else []
 
         def say(text: str) -> None:
@@ -184,7 +184,8 @@ class Turn:
                 async with asyncio.timeout(None) as self._asking:
                     reply = await ask_model(self._prompt, entries, list(specs.values()), hear)
         except PromptRefused:
-            # Kept, the message would have every later one refused with it.
+            # If the refused message stayed in the history, every later request would be refused
+            # too.
             if entries and entries[-1].role == "user":
                 self._history.entries.pop()
             raise
@@ -209,7 +210,7 @@ class Turn:
             self._settle(step, await deciding)
 
     async def _follow(self, step: Step, work: Awaitable[CallResult]) -> CallResult:
-        """Tells the listener of a call as it starts, if it keeps them waiting, and as it ends."""
+        """Emits a call's events: one if it is slow to answer, and one when it ends."""
         spec, loop = self._tools.specs.get(step.name), asyncio.get_running_loop()
         self._emit(events.tool_call(step, spec))
         timer = loop.call_later(DELAYED_AFTER_SECONDS, self._emit, events.tool_delayed(step, spec))

@@ -9,7 +9,7 @@ from oktivo.accounts.models import Row
 from oktivo.connections.encryption import SealedField, unseal
 from oktivo.core.jsonvalue import JsonObject
 
-# What every runner understands, whatever it calls them.
+# The commands that every runner understands, under whatever name.
 CONTROLS = ("pause", "resume", "stop")
 
 # A runner doesn't report while it waits for the model.
@@ -23,7 +23,7 @@ class Runner(Row):
     name = models.CharField(max_length=200)
     sealed_report = SealedField()
     sealed_memory = SealedField()
-    # Waits here until the runner's next report.
+    # The pending command, which the runner gets with its next report.
     command = models.CharField(max_length=200, default="")
     reported_at = models.DateTimeField(default=timezone.now)
 

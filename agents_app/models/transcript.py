@@ -9,7 +9,7 @@ class Transcript(Row):
     """A chat's history. It has the same id as its `Conversation`."""
 
     sealed_history = SealedField()
-    # The one turn that may write it, and when that right lapses unless it is renewed.
+    # The lease: which turn may write the history, and until when.
     turn_id = models.CharField(max_length=40, default="")
     busy_until = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -43,7 +43,7 @@ class Actor:
     user_id: str | None = None
     is_org_admin: bool = False
     is_superadmin: bool = False
-    # When the token that proved this expires, in Unix seconds.
+    # When the actor's token expires, in Unix seconds.
     expires_at: float | None = None
 
     def require(self, scope: Scope | None, feature: Feature | None = None) -> None:
@@ -80,14 +80,14 @@ class Actor:
         return rows
 
     def owned_or_shared(self, rows: QuerySet[M]) -> QuerySet[M]:
-        """As `owned`, with the rows that are organization-wide."""
+        """Like `owned`, plus the organization-wide rows."""
         rows = rows.filter(organization_id=self.organization_id)
         if self.customer_id:
             rows = rows.filter(Q(customer_id=self.customer_id) | Q(customer_id=None))
         return rows
 
     def can_change(self, customer_id: str | None) -> bool:
-        """Whether something of that customer's, or organization-wide, is the actor's to change."""
+        """Whether the actor may change that customer's rows or, given none, organization-wide ones."""
         return not self.agent_id and self.customer_id in (None, customer_id)
 
     def sees_agent(self, organization_id: str, customer_id: str, agent_id: str) -> bool:

@@ -103,7 +103,7 @@ def create_user(
 def update_user(
     actor: Actor, *, user_id: str, role: str, customer_id: str | None, is_active: bool | None = None
 ) -> User:
-    """Pages go through `tools_app`, which also discards the drafts that the user loses."""
+    """Pages call `change_access` instead, which also discards the drafts that the user loses."""
     user = _get_managed_user(actor, user_id)
     if user.id == actor.user_id and (role != Role.ADMIN or is_active is False):
         raise Conflict("You can't remove your own access: ask another org admin")
@@ -135,7 +135,7 @@ def save_password(user: User) -> None:
 
 
 def reset_password(user: User) -> str:
-    """Gives a generated password that is never shown again."""
+    """Returns a generated password that is never shown again."""
     password = _generate_password(user)
     save_password(user)
     return password

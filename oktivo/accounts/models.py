@@ -8,7 +8,7 @@ from oktivo.db.fields import JsonTextField
 
 
 class Row(models.Model):
-    """There is no `objects`: doors reach rows through selectors, which check who is asking."""
+    """There is no `objects`: views get rows from selectors, which check who is asking."""
 
     id = models.CharField(primary_key=True, max_length=40)
     created_at = models.DateTimeField(default=timezone.now)

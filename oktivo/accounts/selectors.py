@@ -51,7 +51,7 @@ def find_active_user(**match: str) -> User | None:
 
 
 def list_keys(actor: Actor) -> QuerySet[ApiKey]:
-    """All of them for an org admin. Members see those that are limited to one of their agents."""
+    """An org admin sees every key. Members see the keys that are limited to one of their agents."""
     keys = actor.owned(ApiKey.unscoped.all(), agent_field="agent_id")
     return keys if actor.is_org_admin else keys.exclude(agent_id=None)
 
@@ -62,7 +62,7 @@ def list_audit_entries(actor: Actor) -> QuerySet[AuditEntry]:
 
 
 def found(rows: QuerySet[M], row_id: str, noun: str) -> M:
-    """Someone else's, deleted and absent are one answer."""
+    """Returns the row. Raises the same `NotFound` for a foreign, deleted or missing one."""
     row = None if "\0" in row_id else rows.filter(pk=row_id).first()
     if row is None:
         raise NotFound(f"{noun} not found")

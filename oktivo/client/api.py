@@ -40,7 +40,7 @@ class Oktivo:
         self._http.close()
 
     def request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        """Any route below /api/v1. Gives its `data`."""
+        """Calls any route below /api/v1, and returns its `data`."""
         reply = self._send(method, path, body, query)
         return reply.get("data", reply)
 
@@ -92,7 +92,7 @@ class Oktivo:
     def invoke(
         self, agent_id: str, tool_name: str, arguments: Any = None, **fields: Any
     ) -> CallResult:
-        """A tool that fails gives a result too, and raises nothing."""
+        """Runs a tool. A failed call returns a result too, and raises nothing."""
         path = _path("agents", agent_id, "invoke")
         reply = self._object("POST", path, tool_name=tool_name, arguments=arguments, **fields)
         return CallResult.model_validate(reply)

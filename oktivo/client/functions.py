@@ -52,7 +52,7 @@ class LocalFunction:
 
 
 def output_of(function: Callable[[JsonObject], Any], arguments: JsonObject) -> Any:
-    """The result as JSON. An exception is told to the model, which can often do better."""
+    """The function's result as JSON. An exception goes to the model, which can often recover."""
     try:
         return to_json_value(function(arguments))
     except Exception as error:

@@ -70,7 +70,7 @@ class ToolRunner(ABC):
         return "\n".join(lines)
 
     def run(self) -> str:
-        """Acts until the game is over or it is stopped, and gives `finished` or `stopped`.
+        """Acts until the game is over or it is stopped, and returns `finished` or `stopped`.
 
         It waits out failures of the network, the server and the model, and raises for the rest.
         """
@@ -101,7 +101,7 @@ class ToolRunner(ABC):
         return str(found[0]["agentId"])
 
     def _restore(self) -> str | None:
-        """Gives the command that was waiting."""
+        """Loads the stored memory, and returns the pending command."""
         reply = self._report(self.get_state())
         stored = reply["memory"] or {}
         self.memory.update(stored.get("memory", {}))
@@ -127,7 +127,7 @@ class ToolRunner(ABC):
                 time.sleep(max(self.poll_interval, backed_off))
 
     def _step(self) -> bool:
-        """One action or one question, never before looking for a command. False when idle."""
+        """Checks for a command, then takes one action or asks one question. False when idle."""
         state = self.get_state()
         is_over = self.is_game_over(state)
         if not is_over and self._obey(self._report(state)["command"]):
@@ -180,7 +180,7 @@ class ToolRunner(ABC):
             return False
         self.status = _STATUS_AFTER.get(command.partition("_")[0], self.status)
         if self.status == "paused":
-            # By the time that it resumes, the world may have moved on.
+            # Drop the pending action: it may be out of date by the time the runner resumes.
             dropped = {"result": "Not done: a person paused the run"}
             self._outputs += [{"id": call.id, "output": {**dropped}} for call in self._calls]
             self._calls.clear()

@@ -26,7 +26,7 @@ def read_or_generate(path: Path, generate: Callable[[], str]) -> str:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """A reader, or a crash, finds all of the old text or all of the new."""
+    """Replaces a file atomically: a reader sees all of the old text or all of the new."""
     with draft_of(path) as draft:
         _write(draft, text)
         draft.replace(path)
@@ -34,7 +34,7 @@ def replace_text(path: Path, text: str) -> None:
 
 @contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
-    """An empty file that only its owner can read, on the same disk as `path`."""
+    """An empty temporary file that only its owner can read, on the same disk as `path`."""
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
         draft = Path(folder) / path.name
         draft.touch(mode=0o600)

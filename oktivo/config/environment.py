@@ -121,7 +121,7 @@ def _postgres(database: dict[str, Any]) -> dict[str, Any]:
         "min_size": 1,
         "max_size": read_number("DATABASE_POOL_SIZE", 10, most=1000),
         "timeout": 5,
-        # Its pauses double, so a long outage would be followed by as long a wait.
+        # The pool's pauses double, so a long outage would be followed by as long a wait.
         "reconnect_timeout": 2,
     }
     return {

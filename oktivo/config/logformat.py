@@ -1,7 +1,7 @@
 """The process's log: a JSON object a line for a collector, or text for a terminal.
 
-An exception's message often quotes the value that caused it, which may be a credential. So an
-exception is told by its type and where it was raised, and only kinds that quote nothing speak.
+An exception's message often quotes the value that caused it, which may be a credential. So only its
+type and location are logged, except for kinds whose messages quote nothing.
 """
 
 import json
@@ -16,7 +16,7 @@ from django.db import InterfaceError, OperationalError
 
 from oktivo.core.redaction import MASK, SHORTEST_SECRET
 
-# What follows these is a token, or in asyncio's case a callback's arguments.
+# The text after these markers is a token or, from asyncio, a callback's arguments.
 _TELLTALES = re.compile(r"(/password/reset/)\S+|(Exception in callback [^(]*\().*")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)\S+@")
 
@@ -59,7 +59,7 @@ def describe_error(error: BaseException) -> str:
     kind = type(error)
     if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
         return f"{kind.__name__}: {os.strerror(error.errno)}"
-    # These are about the service, such as a full disk. A statement is quoted only on later lines.
+    # These errors describe an outage, such as a full disk. Only later lines quote the SQL.
     is_outage = isinstance(error, OperationalError | InterfaceError) or (
         kind.__module__.partition(".")[0] in ("sqlite3", "psycopg", "kombu", "redis")
         and any(base.__name__ in ("OperationalError", "ConnectionError") for base in kind.__mro__)

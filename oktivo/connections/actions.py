@@ -51,7 +51,7 @@ def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) 
 
 @action
 def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
-    """Brings back the secret before the present one, for no origin that it wasn't saved for."""
+    """Restores the previous secret, only for the origins that it was saved for."""
     connection = get_changeable(actor, connection_id)
     replaced = list_replaced_secrets().filter(connection=connection).first()
     if replaced is None:
@@ -64,7 +64,7 @@ def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
 
 
 def list_replaced_secrets() -> QuerySet[ReplacedSecret]:
-    """Those that can still be brought back, the latest first."""
+    """The replaced secrets that can still be restored, latest first."""
     kept = ReplacedSecret.unscoped.filter(created_at__gt=timezone.now() - UNDO_PERIOD)
     return kept.order_by("-created_at")
 
@@ -100,7 +100,7 @@ def list_users_of(connection: Connection) -> list[Model]:
 
 
 def keep_private(actor: Actor, stored: Connection | None, credential: Credential) -> Connection:
-    """Holds a tool's own `auth`, as part of the action that saves the tool.
+    """Stores a tool's own `auth` in a private connection, inside the action that saves the tool.
 
     A new origin makes a new connection, so that history keeps one that fits the old origin.
     """
@@ -134,7 +134,7 @@ def _save(
     is_new = not connection.sealed_auth
     is_replaced = not is_new and auth != connection.open().auth
     if customer_id != connection.customer_id:
-        # Its new owner must not be able to bring back the old one's secret.
+        # The connection's new owner must not be able to restore the old owner's secret.
         connection.replaced_secrets.all().delete()
     elif is_replaced:
         _keep_for_undo(connection)

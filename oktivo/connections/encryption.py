@@ -1,4 +1,4 @@
-"""Encryption at rest. The first key seals, and any of them opens."""
+"""Encryption at rest. The first key encrypts, and any of the keys decrypts."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ _digest_key: bytes | None = None
 
 
 class SealedField(models.TextField[str, str]):
-    """Holds what `seal` returned, or nothing. Key checks and rotation find columns by this type."""
+    """Holds the output of `encrypt`, or "". Key checks and rotation find columns by this type."""
 
 
 def seal(value: Json) -> str:
@@ -36,13 +36,13 @@ def unseal(ciphertext: str) -> Json:
 
 
 def digest(*parts: Json) -> str:
-    """Tells equal values apart from others. Keyed, so that a short value can't be guessed back."""
+    """A hash for comparing values. It is keyed, so that a short value can't be guessed from it."""
     canonical = _CANONICAL.encode(parts).encode()
     return hashlib.blake2b(canonical, key=digest_key(), digest_size=16).hexdigest()
 
 
 def digest_key() -> bytes:
-    """The database's own, once it has been loaded. It is first made from the secret key."""
+    """The key stored in the database or, until that is loaded, one derived from the secret key."""
     return _digest_key or hashlib.sha256(f"oktivo.digest:{settings.SECRET_KEY}".encode()).digest()
 
 
@@ -70,7 +70,7 @@ def keys() -> tuple[str, ...]:
         status = key_file().stat()
         stamp = (status.st_ino, status.st_mtime_ns, status.st_size)
     except FileNotFoundError:
-        # Lost while we run: go on with the keys that we have, and make no others.
+        # The file was lost while we run. Keep the keys in memory, and generate no new ones.
         if _last_read:
             return _last_read[1]
         stamp = None
@@ -92,7 +92,7 @@ def encrypted_columns() -> Iterator[tuple[type[models.Model], str]]:
 
 
 def check_keys() -> None:
-    """Refuses to go on with keys that can't open what is stored."""
+    """Raises `ImproperlyConfigured` if the keys can't decrypt what is stored."""
     samples: list[str] = []
     for model, column in encrypted_columns():
         stored = model._default_manager.exclude(**{column: ""}).values_list(column, flat=True)
@@ -101,7 +101,7 @@ def check_keys() -> None:
 
 
 def check_keys_open(samples: Sequence[str]) -> None:
-    # Asked before a key is generated, which would hide that one is missing.
+    # Checked first, since generating a key would hide that one is missing.
     if samples and not settings.ENCRYPTION_KEYS and not key_file().exists():
         raise ImproperlyConfigured(
             f"The database holds secrets, but their encryption keys are missing. Put {key_file()} "

@@ -1,6 +1,6 @@
-"""Seals everything that is stored again under the first key, beside live traffic.
+"""Re-encrypts every stored secret with the first key, while the server runs.
 
-It keeps no state: a value that the first key opens is done, so running it again resumes it.
+It keeps no state: a value that the first key decrypts is done, so running it again resumes it.
 """
 
 import time
@@ -19,7 +19,7 @@ from oktivo.jobs.models import Job
 
 Tally = Counter[Literal["resealed", "current", "unreadable"]]
 
-# What a call in flight or an open confirmation holds was sealed up to this long ago.
+# A running call or an open confirmation may hold a value encrypted this long ago.
 SETTLING_MINUTES = 15
 _BATCH = 200
 # How every Fernet token begins, as a JSON string.
@@ -41,7 +41,7 @@ def check_settled() -> None:
 
 
 def retire_generated_keys() -> str:
-    """Returns the file that they went to: older backups can't be read without them."""
+    """Moves the old keys to a file, and returns it. Older backups can't be read without them."""
     first, *old = keys()
     retired = settings.DATA_DIR / "retired.keys"
     earlier = retired.read_text().split() if retired.exists() else []
@@ -78,7 +78,8 @@ def _reencrypt(rows: models.QuerySet[models.Model], column: str) -> Tally:
             except InvalidToken:
                 tally["unreadable"] += 1
                 continue
-            # Only if it is unchanged: what someone has saved since is under the first key.
+            # Only if the value is unchanged. One that was saved meanwhile already has the first
+            # key.
             tally["resealed"] += rows.filter(pk=pk, **{column: ciphertext}).update(
                 **{column: rotated}
             )

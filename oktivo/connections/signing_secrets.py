@@ -48,7 +48,7 @@ def rotate_signing_secret(actor: Actor, customer_id: str | None = None) -> Signi
     show_signing_secrets(actor, customer_id)
     actor.require_whole_organization()
     rows = actor.owned(SigningSecret.unscoped.filter(customer_id=customer_id))
-    # Only the one before overlaps, so rotating twice ends a leaked secret at once.
+    # Only the previous secret stays valid, so rotating twice ends a leaked one at once.
     rows.exclude(retires_at=None).delete()
     rows.update(retires_at=timezone.now() + OVERLAP)
     subject_id = customer_id or actor.organization_id

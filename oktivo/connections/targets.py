@@ -15,7 +15,7 @@ def address_policy() -> AddressPolicy:
 
 
 def check_target(url: str, field: str) -> str:
-    """The URL's origin. Raises `Invalid` if the guard would refuse it, as far as shows now."""
+    """Returns the URL's origin. Raises `Invalid` if the policy refuses it, judged without DNS."""
     with blame(field):
         origin, _ = split_url(url)
         address_policy().check_url(origin)

@@ -60,7 +60,7 @@ def delete_user_credential(actor: Actor, *, customer_id: str, user_id: str, name
 def open_user_credentials(
     customer_id: str, user_id: str, names: Collection[str], origin: str
 ) -> dict[str, str]:
-    """Those of the named credentials that the user has, and that may go to the origin."""
+    """Decrypts the user's credentials that have these names and may be sent to the origin."""
     rows = UserCredential.unscoped.filter(customer_id=customer_id, user_id=user_id, name__in=names)
     return {row.name: unseal(row.sealed_value) for row in rows if origin in row.origins}
 

@@ -51,13 +51,13 @@ class ApiModel(BaseModel):
         alias_generator=lambda name: to_camel(name).replace("Uid", "UID"),
         serialize_by_alias=True,
         hide_input_in_errors=True,
-        # Most shapes are never used by a given process, and building them all slows its start.
+        # A process never uses most models, and building them all slows its start.
         defer_build=True,
     )
 
     @classmethod
     def parse(cls, fields: object, *, within: str = "") -> Self:
-        """Raises `Invalid`, naming each field. `within` is the field that holds this shape."""
+        """Raises `Invalid`, naming each field. `within` is the field that holds this model."""
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

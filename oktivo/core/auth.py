@@ -79,7 +79,7 @@ class Auth(ApiModel):
         return values
 
     def whole(self) -> JsonObject:
-        """With its secrets: for encrypting, and for the internal tools route."""
+        """The fields with their secrets, for encrypting and for the internal tools route."""
         fields = self.to_json()
         used = {name: fields[name] for name in _FIELDS[self.type] if fields[name]}
         if self.type == "basic":
@@ -87,7 +87,7 @@ class Auth(ApiModel):
         return {"type": self.type, **used, **({"secrets": self.secrets} if self.secrets else {})}
 
     def public(self) -> JsonObject:
-        """What may be read back. Sent back unchanged, it keeps every secret."""
+        """The fields without their secrets. Sending them back unchanged keeps every secret."""
         hidden = (*self.secret_fields, "secrets")
         shown = {name: value for name, value in self.whole().items() if name not in hidden}
         return {**shown, "secretNames": list(self.secrets)} if self.secrets else shown

@@ -74,7 +74,7 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
 
 
 def missing_variables(spec: ToolSpec, variables: Collection[str]) -> list[str]:
-    """The variables that a tool needs and that an agent lacks."""
+    """The variables that a tool needs and an agent lacks."""
     needed = (each.path[0] for each in placeholders_of(spec) if each.source == "variable")
     return [name for name in dict.fromkeys(needed) if name not in variables]
 

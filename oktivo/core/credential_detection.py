@@ -24,7 +24,7 @@ _SUGGESTIVE_ENDING = re.compile(
     r"(key|auth|sig|signature|hmac|jwt|bearer|pwd|pass|passcode|session"
     r"|(access|auth|api|secret|security)code)$|^(code|appid)$"
 )
-# Keys and tokens that arrange data, and open nothing.
+# Keys and tokens that identify or order data, and grant no access.
 _NOT_A_CREDENTIAL = re.compile(
     r"(page|next|prev|previous|continuation|pagination|sync|delta|cursor|idempotency)(token|key)$"
     r"|(sort|order|group|partition|row|range|primary|foreign|cache|routing|shard|dedupe?"
@@ -43,13 +43,13 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.+Z-]+)?")
 _JSON_PAIR = re.compile(r'"([\w-]{1,64})"\s*:\s*"([^"\\]*+)"')
 _USER_INFO = re.compile(r"(?i)^(\s*https?://)([^/?#]*)@")
 
-# From a name and a secret sent under it, to the name of the named secret that now holds it.
+# Stores a value that is sent under a name, and returns the new named secret's name.
 KeepSecret = Callable[[str, str], str]
 
 
 @lru_cache(maxsize=4096)
 def names_a_credential(name: str) -> bool:
-    """Whether the name says so, whatever the value."""
+    """Whether the name alone marks its value as a credential."""
     return bool(_CREDENTIAL_ENDING.search(_telling_words(name)))
 
 
@@ -104,7 +104,7 @@ def refuse_literal_credentials(spec: ToolSpec) -> None:
 
 
 def credentials_in_body(spec: ToolSpec) -> list[tuple[str, str]]:
-    """Names and values that look like one. A body has too many other uses to refuse them."""
+    """The body's names and values that look like credentials. They are too uncertain to refuse."""
     text = spec.body_template
     pairs = [*_JSON_PAIR.findall(text), *map(_split_pair, text.split("&"))]
     pairs += [(name, value) for name, value in spec.fixed_params.items() if isinstance(value, str)]
@@ -202,7 +202,7 @@ def _hide(
     is_marked: bool = False,
     decode: Callable[[str], str] = str,
 ) -> str:
-    """The value with its secret text named. The placeholders that it had stay where they were."""
+    """Replaces a value's secret text with a named secret, and keeps its placeholders."""
     parts = PLACEHOLDER.split(value)
     is_secret = is_marked or _is_whole_key(name, decode(value))
     pieces = []

@@ -53,7 +53,7 @@ def find_escaped(
 def _unescape(
     text: str, pattern: re.Pattern[str], read: Callable[[str], str]
 ) -> tuple[str, Callable[[int], int]]:
-    """The plain text, and the way from a place in it to that place in the original."""
+    """The unescaped text, and a map from positions in it to positions in the original."""
     ends, lags = [0], [0]
 
     def replace(match: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""JMESPath over a reply, held to expressions that mean what they say and end quickly."""
+"""JMESPath over a reply, limited to expressions that are unambiguous and quick."""
 
 from collections.abc import Iterator
 from typing import Any

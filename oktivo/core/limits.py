@@ -1,4 +1,4 @@
-"""The sizes and counts that bound every request and call, whichever door it comes through."""
+"""The size and count limits of every request and call, on every route."""
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_DOCUMENT_BYTES = 20 * 1024 * 1024

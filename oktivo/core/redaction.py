@@ -12,11 +12,11 @@ from oktivo.core.jsonvalue import Json, as_text, json_text
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
 SHORTEST_SECRET = 8
-# Unless it is neither a word nor a number, as "hunter2" isn't, and so is no coincidence.
+# A short secret is still masked if it is neither a word nor a number, like "hunter2".
 _DISTINCTIVE = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!#$%&*+=?@^~]).{5,}")
-# Each costs a pass over the text. The rest are found in one pass, as whole words.
+# Each of these secrets costs a pass over the text. The rest share one pass, as whole words.
 _SOUGHT_ONE_BY_ONE = 32
-# What no server escapes.
+# Characters that no server escapes.
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 _WORD = re.compile(r"[^\W_]+")
 _CLUES = 4

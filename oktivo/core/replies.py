@@ -21,7 +21,7 @@ from oktivo.core.truncation import cut_result, cut_text
 _EXPLANATION_BYTES = 4000
 _DETAIL_BYTES = 300
 _CUT_NOTE = "… [truncated: the reply ran past its Content-Length]"
-# Where an API words its refusal.
+# The keys under which APIs put their error messages.
 _ERROR_KEY = re.compile(
     r"(user|validation)?_?(errors?|err|failure|fault)_?(messages?|msg|description|text|reason|code)?"
     r"|(status_?)?(messages?|msg)|reason|details?|code",
@@ -81,7 +81,7 @@ def explain(content: Content) -> Json:
 def status_failure(
     status: int, content: Content, quotable: Content, attempt: int, attempts: int
 ) -> CallFailure:
-    """`quotable` has no sensitive value either: a cut could leave half of one."""
+    """Pass `quotable` with sensitive values already masked: truncating could leave half of one."""
     explanation = explain(content)
     quoted = explanation if quotable.value is content.value else explain(quotable)
     reason = "Redirects are never followed" if 300 <= status < 400 else as_text(quoted)
@@ -136,7 +136,10 @@ class ReplyShaper:
         return {name: picker.pick(value) for name, picker in self._fields.items()}
 
     def _pick_refusal(self, value: Json, tested: Collection[str]) -> JsonObject:
-        """The rest of a reply is no more the model's to see when it is a refusal."""
+        """Picks the error text only.
+
+        The model may not see the rest of a reply that is a refusal.
+        """
         picked = self._pick(value)
         reason = "; ".join(dict.fromkeys(_error_texts(value, tested)))
         return (

@@ -27,7 +27,8 @@ class FixedParams:
         self._trees: JsonObject = {}
         self.placeholders: dict[str, list[Placeholder]] = {}
         for name, value in spec.fixed_params.items():
-            # Each sees only those before it, so `{"clinic": "{{clinic}}"}` reads the variable.
+            # Each sees only earlier fixed parameters, so `{"clinic": "{{clinic}}"}` reads the
+            # variable.
             parser = TemplateParser(spec.parameters, self._trees)
             with blame("fixedParams"):
                 self._trees[name] = parse_tree(value, parser)
@@ -44,7 +45,7 @@ class FixedParams:
         return values
 
     def trace(self, placeholders: list[Placeholder], names: set[str]) -> list[Placeholder]:
-        """The placeholders, with all that feed them, or these names, through fixed parameters."""
+        """The placeholders, plus those that reach them or these names through fixed parameters."""
         traced = list(placeholders)
         reached = names | {p.path[0] for p in traced if p.source == "fixed"}
         for name, found in reversed(self.placeholders.items()):
@@ -94,7 +95,7 @@ class RequestTemplate:
         ]
         fixed_keys = set(filter(names_a_credential, spec.fixed_params))
         self.sent_as_credentials = self.fixed.trace(named, fixed_keys)
-        # Under a name such as X-Clinic-Key, only the value can tell.
+        # Under a name such as X-Clinic-Key, only the value shows whether it is a credential.
         self.sent_as_keys = [
             (name, placeholder)
             for name, template in self._headers + self._url.query_templates

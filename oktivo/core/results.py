@@ -32,7 +32,7 @@ ErrorCode = Literal[
     "internal_error",
 ]
 
-# The model is to make these calls again later, so they are no failure.
+# The model is told to make these calls again later, so they don't count as failures.
 PUT_OFF: tuple[ErrorCode, ...] = ("possible_repeat", "earlier_call_waiting")
 
 _REFUSED_BY_US = ("declined", "confirmation_expired", "call_limit_reached", "earlier_call_waiting")

@@ -29,7 +29,7 @@ class _Place:
     schema: Json
     path: tuple[str, ...] = ()
     is_property: bool = False
-    # Describes only a part of its value, so it can't know all the properties.
+    # The schema describes only part of its value, so it may not list all the properties.
     is_partial: bool = False
 
 
@@ -114,7 +114,7 @@ def types_of(schema: JsonObject) -> list[str]:
 
 
 def listed_types(schema: JsonObject) -> list[str]:
-    """Those of the values in its `const` or `enum`."""
+    """The types of the values in a schema's `const` or `enum`."""
     listed = [schema["const"]] if "const" in schema else schema.get("enum", ())
     return list(dict.fromkeys(_TYPES[type(value)] for value in listed))
 

@@ -1,4 +1,4 @@
-"""Callers' data that a log must not keep: known by the name that it stands under, or as a card."""
+"""Callers' data that a log must not keep, found by its field's name or as a card number."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -55,7 +55,7 @@ class Sensitive:
         self._names = frozenset(filter(None, map(_fold, names)))
         self._common = common
         common_names = (*_COMMON_ENDINGS, *_COMMON_NAMES) if common else ()
-        # A name ends where some sign stands, which keeps `pin` from being found in `shipping`.
+        # A name must be followed by punctuation, so that `pin` isn't found in `shipping`.
         self._clues = [name + b":" for name in (*self._names, *common_names)]
 
     def __bool__(self) -> bool:

@@ -1,8 +1,8 @@
 """Reads what was stored by this release, an older one or, in a rolling upgrade, a newer one.
 
-A missing field takes its default, and an unknown one is kept for the release that knows it.
-Whoever stores a shape lists the fields that are off their defaults. A reader that can't make
-out one of those might skip a safeguard, so it learns that it must not act on the shape.
+A missing field takes its default, and an unknown one is kept for the release that knows it. The
+writer lists the fields that differ from their defaults. A reader that can't understand one of those
+might skip a safeguard, so it must not act on the record.
 """
 
 import dataclasses
@@ -33,12 +33,12 @@ class Stored(dict[str, Any]):
         super().__init__(known)
         # The fields that weren't understood in full, as they were stored.
         self.unread = unread
-        # Those of them that can't be done without.
+        # The unread fields that the record can't safely be used without.
         self.needed = needed
 
 
 class StoredModel(Generic[S]):
-    """How one shape is stored. `stand_ins` take the place of unreadable required fields."""
+    """Reads and writes one model's stored form. `stand_ins` replace unreadable required fields."""
 
     def __init__(self, shape: type[S], **stand_ins: str) -> None:
         self._shape, self._stand_ins = shape, stand_ins
@@ -55,7 +55,10 @@ class StoredModel(Generic[S]):
         return {**fields, **unread, _IN_USE: sorted(in_use | needed_fields(fields))}
 
     def open(self, subject: str, stored: JsonObject) -> S:
-        """For acting on. Raises `Conflict` if that takes a field that can't be read."""
+        """Reads a record in order to act on it.
+
+        Raises `Conflict` if a needed field is unreadable.
+        """
         fields = self.read(stored)
         require_readable(subject, fields)
         return self._shape.model_validate(fields)
@@ -72,7 +75,7 @@ class StoredModel(Generic[S]):
             except ValidationError as error:
                 problem = error.errors()[0]
             if not problem["loc"]:
-                # A rule that spans fields, so none of them can be trusted.
+                # A rule across several fields failed, so none of them can be trusted.
                 needed = stored.keys() - {_IN_USE}
                 return Stored(self._defaults, {n: stored[n] for n in needed}, frozenset(needed))
             name, *inner = problem["loc"]
@@ -100,7 +103,7 @@ STORED_AUTH = StoredModel(Auth)
 
 
 def needed_fields(fields: JsonObject) -> frozenset[str]:
-    """Those that are in use, and that this release can't read."""
+    """The stored fields that are in use, and that this release can't read."""
     return fields.needed if isinstance(fields, Stored) else frozenset()
 
 
@@ -117,7 +120,7 @@ def require_readable(subject: str, fields: JsonObject) -> None:
 
 
 def keep_unread(before: JsonObject, after: JsonObject) -> JsonObject:
-    """`after`, with what couldn't be read of `before`, except in the fields that it changes."""
+    """Returns `after` plus the unreadable fields of `before`, except those that it changes."""
     if not isinstance(before, Stored):
         return after
     changed = {name for name, value in after.items() if value != before.get(name)}
@@ -126,6 +129,6 @@ def keep_unread(before: JsonObject, after: JsonObject) -> JsonObject:
 
 
 def read_record(record: type[T], stored: Mapping[str, Any]) -> T:
-    """A short-lived dataclass. A field that is added to one needs a default."""
+    """Reads a short-lived dataclass. Any field that is added to one needs a default."""
     names = {field.name for field in dataclasses.fields(record)}  # type: ignore[arg-type]
     return record(**{name: value for name, value in stored.items() if name in names})

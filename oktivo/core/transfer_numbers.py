@@ -14,7 +14,7 @@ _SEPARATORS = ("Zs", "Pd", "Cf")
 
 
 def tidy_number(written: str) -> str:
-    """As it is dialled. It refuses nothing, since stored agents are read through it too."""
+    """The number as it is dialled. It never raises, since stored agents are read through it too."""
     if written.lower().startswith(("sip:", "sips:")):
         return written
     text = unicodedata.normalize("NFKC", written).removeprefix("tel:")
@@ -26,7 +26,7 @@ def tidy_number(written: str) -> str:
 
 
 def explain_bad_number(number: str) -> str:
-    """Of a tidied number. Empty when it can be dialled."""
+    """Why a tidied number can't be dialled. Empty when it can."""
     if _SIP.fullmatch(number) or _DIGITS.fullmatch(number) or _read_international(number):
         return ""
     if re.fullmatch(r"\+[0-9]+", number):

@@ -103,7 +103,7 @@ def _write(batch: list[_Entry]) -> list[Any]:
     except Exception as error:
         if len(batch) == 1:
             return [error]
-        # One bad row must not cost the others theirs.
+        # Write each entry alone, so that one bad row doesn't fail the others.
         return [answer for entry in batch for answer in _write([entry])]
 
 

@@ -29,7 +29,7 @@ def select_by_id(
     *,
     updated_after: datetime | None = None,
 ) -> Select:
-    """Each row that it finds is an id and its value."""
+    """A query whose rows are each an id and its value."""
     marks = ",".join(["%s"] * len(ids))
     sql = f'SELECT id, "{column}" FROM {model._meta.db_table} WHERE id IN ({marks})'
     if updated_after is None:
@@ -129,7 +129,8 @@ class _Postgres:
                 return dict(await cursor.fetchall())
             except psycopg.Error as error:
                 await self.close()
-                # A connection from before a restart fails once; a new one tells the truth.
+                # A connection from before a restart fails once, so only a new one's failure is an
+                # outage.
                 if not is_reused:
                     report_outage(error)
                     return None

@@ -35,7 +35,7 @@ class IContains(lookups.IContains):
 
 
 class StoredModelField(JsonTextField):
-    """A shape's fields, which read as this release knows them whichever release stored them."""
+    """A model's fields as JSON, read as this release knows them whichever release stored them."""
 
     def __init__(self, shape: StoredModel[Any]) -> None:
         super().__init__(default=dict)

@@ -19,10 +19,10 @@ _CHECKPOINT_WAIT_MS = 100
 
 @contextmanager
 def leaving_room() -> Iterator[None]:
-    """Around a large transaction, or each of a long run, so that live calls get their turn after.
+    """Wrap a large transaction in this. It pauses afterwards, so that live calls get a turn.
 
-    They share the interpreter and, on SQLite, a lock that keeps no queue. A writer that finds
-    it taken sleeps, for longer each time, and tries again, so it would miss every short gap.
+    They share the interpreter and, on SQLite, a lock that keeps no queue. A writer that finds it
+    taken sleeps, for longer each time, and tries again, so it would miss every short gap.
     """
     started = time.monotonic()
     yield
@@ -53,9 +53,9 @@ def empty_write_ahead_log() -> bool:
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
-    """For a long loop that computes: after each item, live calls get the interpreter for as long.
+    """Wrap a long, CPU-bound loop in this. After each item it pauses for as long as the item took.
 
-    Otherwise a call would wait 5 ms for it after each of its reads and writes.
+    Otherwise a live call would wait 5 ms for the interpreter after each of its reads and writes.
     """
     for item in items:
         started = time.thread_time()

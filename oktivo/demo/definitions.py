@@ -1,4 +1,4 @@
-"""The sample agent and its tools, in the shape that the API takes."""
+"""The sample agent and its tools, as API request bodies."""
 
 from oktivo.core.jsonvalue import JsonObject
 

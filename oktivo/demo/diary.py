@@ -27,7 +27,7 @@ _TABLE = """
 
 
 def list_slots() -> list[str]:
-    """Those of each weekday from tomorrow on, free or not. As text they sort by time."""
+    """Every weekday slot from tomorrow on, free or not. As text they sort by time."""
     days = (_today() + timedelta(days=ahead) for ahead in range(1, _DAYS_AHEAD + 1))
     return [f"{day}T{time}" for day in days if day.weekday() < 5 for time in _TIMES]
 

@@ -1,4 +1,4 @@
-"""Runs the clinic beside the server. Credentials that nobody has seen are never lost."""
+"""Runs the clinic beside the server, and prints the demo's credentials once."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ class Demo:
     origin: str
     # None once an earlier start has shown them.
     credentials: Credentials | None
-    # Exists from before credentials are made until they have been printed.
+    # A marker file. It exists from before the credentials are made until they are printed.
     unshown: Path
 
     def welcome(self, say: Callable[[str], None], *, url: str, local_url: str) -> None:

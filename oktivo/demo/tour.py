@@ -9,7 +9,7 @@ from oktivo.demo.seed import Credentials
 
 
 def take_tour(url: str, credentials: Credentials) -> None:
-    # By a name that the server accepts, whichever address it listens on.
+    # Send a host name that the server accepts, whichever address it listens on.
     headers = {"Authorization": f"Bearer {credentials.key}", "Host": "localhost"}
     with httpx.Client(
         base_url=f"{url}/api/v1", headers=headers, trust_env=False, timeout=30

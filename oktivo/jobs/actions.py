@@ -1,4 +1,4 @@
-"""Asking for a job. Once the caller's transaction commits it will run, broker or no broker."""
+"""Enqueues jobs. A job runs once the caller's transaction commits, even if the broker is down."""
 
 from datetime import datetime
 

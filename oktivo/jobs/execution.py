@@ -46,7 +46,7 @@ def count_running_here() -> int:
 
 
 def beat() -> None:
-    """Shows that the jobs in this process are alive."""
+    """Records a heartbeat for the jobs that are running in this process."""
     if job_ids := [job_id for job_id, _ in _running_here.copy()]:
         Job.unscoped.filter(id__in=job_ids, state=State.RUNNING).update(heartbeat_at=timezone.now())
 
@@ -61,7 +61,7 @@ def _claim(job_id: str) -> Job | None:
 
 
 def _work_on(job: Job) -> dict[str, object]:
-    """The columns that say how this attempt ended."""
+    """Runs the job, and returns the columns that say how this attempt ended."""
     kind = known_kinds()[job.kind]
     try:
         result = with_connection(kind.work, job)

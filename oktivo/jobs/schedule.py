@@ -1,4 +1,4 @@
-"""What runs beside every worker, so that no job is late for long, lost, or run twice a period.
+"""The scheduler beside every worker. It keeps jobs from being late, lost or run twice a period.
 
 Each step rests on a constraint or a conditional update, so any number of processes may take it.
 """
@@ -90,7 +90,7 @@ def _recover_dead(now: datetime) -> None:
 
 
 def _announce_waiting(now: datetime) -> None:
-    # A busy worker has its messages still ahead of it, and more would only pile up.
+    # A busy worker still has messages queued, and more would only pile up.
     if count_running_here() >= THREADS:
         return
     waiting = _known_jobs(State.QUEUED).filter(is_due(now), created_at__lt=now - TICK / 4)

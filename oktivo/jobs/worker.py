@@ -38,7 +38,7 @@ def embedded_worker() -> Iterator[None]:
 
 
 def run_worker() -> int:
-    """Runs jobs from Redis until a signal says stop. Gives the exit code."""
+    """Runs jobs from Redis until a signal says stop. Returns the exit code."""
     known_kinds()
     worker = app.Worker(quiet=True, **_ALONE)
     with running_schedule():

@@ -38,7 +38,7 @@ def _copy_sqlite(draft: Path) -> None:
 def _dump_postgres(draft: Path) -> None:
     if not shutil.which("pg_dump"):
         raise CommandError("pg_dump isn't installed. It comes with PostgreSQL's client programs")
-    # psql's way in is pg_dump's too, and keeps the password off the command line.
+    # pg_dump takes psql's connection arguments, which keep the password off the command line.
     (_, *where), env = connection.client.settings_to_cmd_args_env(connection.settings_dict, [])
     dump = subprocess.run(
         ["pg_dump", "--format=custom", "--no-password", f"--file={draft}", *where],

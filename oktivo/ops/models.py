@@ -4,7 +4,7 @@ from oktivo.connections.encryption import SealedField
 
 
 class DigestKey(models.Model):
-    """One row. It stays with the digests, so that a new secret key forgets no write."""
+    """One row: the key of the stored digests. With it, a new secret key can't hide a repeat."""
 
     sealed_key = SealedField()
 

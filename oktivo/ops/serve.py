@@ -64,7 +64,7 @@ def serve(listener: socket.socket, workers: int) -> None:
         # A URL can hold a reset token or a caller's id, and every call has its log row.
         access_log=False,
         server_header=False,
-        # Longer than common proxies and clients keep theirs, so we never close one under them.
+        # Longer than proxies' and clients' keep-alives, so we never close a connection they reuse.
         timeout_keep_alive=75,
         # Longer than any call. Only a chat that is still streaming, or a stuck client, is cut off.
         timeout_graceful_shutdown=45,
@@ -77,14 +77,14 @@ def serve(listener: socket.socket, workers: int) -> None:
     supervisor = Multiprocess(config, [listener])
     with _shared_metrics():
         supervisor.run()
-    # It would end as if all were well, and a service manager would take it at its word.
+    # uvicorn would exit with 0, and a service manager would believe that all is well.
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise CommandError("A server process failed to start", returncode=STARTUP_FAILURE)
 
 
 @contextmanager
 def _shared_metrics() -> Iterator[None]:
-    """Has the processes that start meanwhile count in files, which any of them can add up."""
+    """Makes worker processes keep their metrics in files, so that any of them can add them up."""
     # In memory where possible: on a full disk, writing to a mapped file kills the process.
     memory = Path("/dev/shm")
     parent = memory if os.access(memory, os.W_OK) else None

@@ -36,7 +36,7 @@ def prepare_database() -> None:
 
 @contextmanager
 def explained_failures() -> Iterator[None]:
-    """Ends a command with a sentence, not a traceback, when the fault is in its surroundings."""
+    """Reports a fault in the command's environment as one sentence, without a traceback."""
     try:
         yield
     except DatabaseError as error:

@@ -30,7 +30,7 @@ _ALERT_PATIENCE = timedelta(hours=1)
 
 @job("alert.email")
 def address_alert(alert: Job) -> None:
-    """A job for each address, so that none waits for another, or sees another."""
+    """Queues a job for each address, so that no recipient delays or sees another."""
     with transaction.atomic():
         for address in alert_addresses(alert.owner):
             enqueue(MAIL_ALERT, {**alert.payload, "to": address}, owner=alert.owner)

@@ -45,7 +45,10 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 
 
 class Blocked(ValueError):
-    """The message names the cause and the cure, and is safe to show."""
+    """The policy refuses an address.
+
+    The message gives the cause and the fix, and is safe to show.
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,7 +102,7 @@ class GuardedConnector(TCPConnector):
         return connection
 
     def distrust(self, target: Target) -> None:
-        """Watch an endpoint afresh, since it closed a connection sooner than it used to."""
+        """Measures an endpoint's keep-alive again, since it closed a connection sooner than before."""
         habits = self._habits_of(target)
         if habits.patience:
             habits.patience = None
@@ -182,7 +182,7 @@ class _GuardedResolver(AbstractResolver):
 
 
 def _open_socket(policy: AddressPolicy, address: AddrInfoType) -> socket.socket:
-    """The last word on every dial, since IP literals and cached answers skip the resolver."""
+    """The final address check on every dial, since IP literals and cached answers skip DNS."""
     family, kind, proto, _, (host, *_) = address
     exchange = _current_exchange.get()
     try:

@@ -1,4 +1,4 @@
-"""Why a request got no reply, in our own words: aiohttp's hold the URL and the headers."""
+"""Why a request got no reply. aiohttp's messages aren't used: they hold the URL and headers."""
 
 import ssl
 from typing import Literal

@@ -49,7 +49,7 @@ class GuardedProtocol(ResponseHandler):
         super().feed_data(data, size)
 
     def rest(self) -> None:
-        """Between requests. Any byte that arrives now sets `should_close`.
+        """Marks the connection idle. Any byte that arrives now sets `should_close`.
 
         With a parser, aiohttp would queue stray replies without limit.
         """

@@ -1,4 +1,4 @@
-"""The one way out: a request goes once, to an allowed address, within its time and size.
+"""The only HTTP sender: a request goes once, to an allowed address, within its time and size.
 
 A failure is always a `SendError`, which says whether the endpoint may have got the request.
 """

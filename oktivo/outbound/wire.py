@@ -125,7 +125,7 @@ def _headers(request: PreparedRequest, host: str) -> CIMultiDict[str]:
 
 
 def _release(connection: Connection, status: int, body_bytes: int) -> None:
-    """Back to the pool, unless the next request could queue behind an unread body."""
+    """Returns the connection to the pool, unless its request's body may still be unread."""
     transport = connection.transport
     # TLS hides what is left to write, so a refusal of a long body is taken to have come early.
     refused_early = status >= 300 and body_bytes > _SHORT_BODY_BYTES

@@ -28,7 +28,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
 
 
 def replay(body: bytes, receive: Receive) -> Receive:
-    """For an app that expects to read the body itself."""
+    """Wraps `receive` for an app that expects to read the body itself."""
     unread = [{"type": "http.request", "body": body, "more_body": False}]
 
     async def receive_again() -> Message:

@@ -1,4 +1,4 @@
-"""A filter that went unread would show more than was asked for, such as other customers' rows."""
+"""Refuses unknown filters. Ignoring one could show more rows than were asked for."""
 
 from collections.abc import Collection
 

@@ -1,1 +1,1 @@
-"""The one write path for tools, links and an agent's toolset."""
+"""The one write path for tools, links and an agent's choice of tools."""

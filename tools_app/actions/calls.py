@@ -41,7 +41,7 @@ def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
         raise Conflict("This call has been settled already")
     ending, words = (_DONE, "done") if was_done else (_NOT_DONE, "not done")
     if claim.state == "running":
-        # Its process died, and what came after its start may have undone it.
+        # The write's process died, and a write that came after its start may have undone it.
         claim.ends_at = claim.started_at
     settled(claim, ending).save()
     update_repeats(claim, ending.outcome, ending.error)

@@ -1,4 +1,4 @@
-"""A connection together with all that uses it. No change may take what a call needs."""
+"""Changes to a connection. None may remove a secret or an origin that a call needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,7 +72,7 @@ def purge_unused_secrets() -> None:
 
 @action
 def _erase_unused(actor: Actor, left: QuerySet[Connection]) -> None:
-    """Asks again under the lock, since a restore may have taken one back meanwhile."""
+    """Checks again under the lock, since a restore may have reused a secret meanwhile."""
     Connection.unscoped.filter(id__in=_find_unused(actor.organization_id, left)).delete()
 
 
@@ -91,7 +91,7 @@ def _find_unused(organization_id: str, left: QuerySet[Connection]) -> set[str]:
 
 @contextmanager
 def _keeping_needs(before: Connection) -> Iterator[None]:
-    """Around a change, in its transaction. A need that was unmet already refuses nothing."""
+    """Wraps a change, and refuses it if it breaks a need that was met before."""
     needs = _list_needs(before)
     yield
     after = Connection.unscoped.get(id=before.id)

@@ -1,4 +1,4 @@
-"""A copy of a tool to start another from. No agent runs it until someone says so."""
+"""Duplicates a tool. No agent runs the copy until someone enables it."""
 
 from itertools import count
 
@@ -40,7 +40,7 @@ def _free_name(tool: Tool) -> str:
 
 
 def _copy_credential(actor: Actor, tool: Tool) -> JsonObject:
-    """Only one that the actor could already aim at a request of their own."""
+    """Copies a credential only if the actor could already use it in a request of their own."""
     connection = tool.connection
     if connection and connection.is_private and can_change(actor, tool):
         return {"auth": connection.open().auth.whole()}

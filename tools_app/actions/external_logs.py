@@ -105,7 +105,7 @@ def _describe(report: Report, tool: CompiledTool) -> JsonObject:
     address, _, query = (report.url or "").partition("?")
     pairs = parse_qsl(query, keep_blank_values=True)
     headers = [(name, as_text(value)) for name, value in (report.request_headers or {}).items()]
-    # A user's own token is unknown to us, but its place gives it away, and so its echoes too.
+    # We don't know a user's own token, but its position in the request reveals it, for masking.
     placed = [
         text
         for key, value in (*pairs, *headers)

@@ -1,4 +1,4 @@
-"""A change to a user's access, with what they leave behind."""
+"""Changes a user's access, and discards the drafts that they lose."""
 
 from collections.abc import Collection
 
@@ -20,7 +20,7 @@ def change_access(
     is_active: bool | None = None,
     revoked_key_ids: Collection[str] = (),
 ) -> bool:
-    """Gives whether the user lost any access."""
+    """Returns whether the user lost any access."""
     before = found(list_users(actor), user_id, "User")
     user = update_user(
         actor, user_id=user_id, role=role, customer_id=customer_id, is_active=is_active

@@ -10,7 +10,7 @@ from tools_app.selectors import tools_of
 
 
 def follow_rename(actor: Actor, tool: Tool, new_name: str) -> None:
-    """Before the tool takes its new name, inside an action that has checked the right to."""
+    """Call it before the tool takes its new name, inside an action that has checked permission."""
     holders = Q(id=tool.agent_id) | Q(id__in=tool.links.values("agent_id"))
     if last := tool.revisions.order_by("number").last():
         # A tool that is being restored gets these agents back.

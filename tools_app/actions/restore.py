@@ -86,7 +86,7 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
         kept = Connection.unscoped.filter(id=revision.connection_id).first()
         connection = revision.choose_connection((kept, tool.connection), revision.customer_id)
     plan = plan_with_connection(actor, fields, tool, connection)
-    # An MCP tool has its server's connection, whichever it had then.
+    # An MCP tool uses its server's current connection, whichever the revision had.
     if connection and not plan.server:
         warnings += _restore_secret(actor, revision, connection)
         return replace(plan, credential=connection.open()), warnings
@@ -95,7 +95,7 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
     problem = f"The connection that {tool.name} used has been deleted, or no longer fits it"
     if not tool.deleted_at:
         raise Conflict(f"{problem}. Edit the tool instead, and enter its credential again")
-    # Refusing would leave it deleted for good, and on it would send with no credential.
+    # Restore it switched off. Refusing would lose it, and it has no credential to send with.
     off = replace(plan, spec=plan.spec.model_copy(update={"is_active": False}))
     return off, [*warnings, f"{problem}. It is switched off: give it a credential first"]
 

@@ -77,7 +77,7 @@ def verification_result(job: Job) -> JsonObject:
 
 def run_verification(job: Job) -> str:
     order = unseal(job.payload)
-    # The order holds secrets, and is never needed again.
+    # The job's payload holds secrets, and is never needed again.
     Job.unscoped.filter(id=job.id).update(payload=None)
     if job.started_at and job.started_at - job.created_at > _TIME_TO_START:
         raise Unavailable("No worker took the test in time, so nothing was sent")

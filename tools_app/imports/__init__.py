@@ -1,1 +1,1 @@
-"""An OpenAPI document's way in: fetched, read in another process, and held until it is saved."""
+"""OpenAPI imports: downloaded, parsed in a subprocess, and kept as a draft until saved."""

@@ -1,4 +1,4 @@
-"""A document that has been read, kept as its reader's draft while they pick operations."""
+"""A parsed document, kept as the user's draft while they pick operations."""
 
 from datetime import timedelta
 

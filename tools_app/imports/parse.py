@@ -1,4 +1,4 @@
-"""Parses OpenAPI documents. These functions run in a subprocess, so they use no Django."""
+"""The functions that `run_in_subprocess` runs. Large results are text, which is cheap to move."""
 
 import base64
 import zlib

@@ -50,7 +50,7 @@ class Sync(ApiModel):
 
 
 def list_offers(actor: Actor, server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
-    """Those who can't change the server see only the offers behind `tools`."""
+    """The server's tools. An actor who can't change the server sees only the picked `tools`."""
     picked = _by_remote_name(tools)
     return [
         Offer.model_construct(
@@ -67,7 +67,7 @@ def list_offers(actor: Actor, server: McpServer, tools: Iterable[Tool]) -> list[
 
 
 def describe_sync(server: McpServer) -> Sync:
-    """The id stands for all that is shown, so accepting it can do nothing else."""
+    """The sync's id is a hash of all that is shown, so accepting it can apply nothing else."""
     if server.pending_listing is None:
         return Sync.model_construct(sync_id=None, changes=[])
     before, after = server.listing, server.pending_listing

@@ -8,7 +8,7 @@ from tools_app.selectors import list_tools
 
 
 def list_servers(actor: Actor) -> QuerySet[McpServer]:
-    """A member sees an organization-wide one only through a tool of its that they can see."""
+    """A member sees an organization-wide server only if they can see one of its tools."""
     servers = actor.owned_or_shared(McpServer.unscoped.select_related("connection"))
     if actor.customer_id:
         through_tools = Q(id__in=list_tools(actor).values("mcp_server_id"))

@@ -54,7 +54,7 @@ class ServerPlan:
 
 
 def plan_server(actor: Actor, fields: JsonObject, stored: McpServer | None = None) -> ServerPlan:
-    """`fields` are in the API's shape: a whole server or, given `stored`, the changes to it."""
+    """`fields` are as the API takes them: a whole server or, given `stored`, the changes to it."""
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     actor.require_whole_customer()
     kept = settings_of(stored) if stored else {}
@@ -77,7 +77,7 @@ def settings_of(server: McpServer) -> JsonObject:
 
 
 def _parse_address(wanted: ServerFields) -> ToolSpec:
-    """By the rules for any tool's URL and headers."""
+    """Validates the server's URL and headers by the same rules as a tool's."""
     address = {"baseUrl": wanted.url, "headers": wanted.to_json()["headers"]}
     try:
         return parse_tool({"toolName": "server", "toolDescription": "Its address", **address})
@@ -87,7 +87,7 @@ def _parse_address(wanted: ServerFields) -> ToolSpec:
 
 
 def _check_placeholders(address: ToolSpec, credential: Credential | None) -> None:
-    """A sync is part of no call, so it has nothing but secrets to fill in."""
+    """Allows only secrets as placeholders, since a sync has no call to take other values from."""
     secrets = credential.auth.secrets if credential else {}
     for placeholder in placeholders_of(address):
         if placeholder.source != "secrets" or placeholder.path[0] not in secrets:

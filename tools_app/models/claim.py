@@ -22,8 +22,8 @@ class Claim(Row):
     arguments_key = models.CharField(max_length=32)
     user_key = models.CharField(max_length=32)
     conversation_key = models.CharField(max_length=32, null=True)
-    # A digest of what the caller meant. It is cleared once this write answers no others.
-    # A failed write keeps it only to pass its idempotency key on.
+    # A digest of what the caller meant, cleared once this write can't be repeated by another. A
+    # failed write keeps it only to pass its idempotency key on.
     intent = models.CharField(max_length=32, null=True, db_index=True)
     # The same, with the values that this write saved in place of those that it used.
     next_intent = models.CharField(max_length=32, null=True)
@@ -95,7 +95,7 @@ class CallCount(Row):
 
 
 class Erasure(Row):
-    """Tells the calls that are still under way that their conversation, its id, has been erased."""
+    """Tells running calls that their conversation was erased. Its id is the conversation's."""
 
     # By the database's clock.
     first_kept_id = models.CharField(max_length=40)

@@ -17,7 +17,7 @@ class McpServer(Owned):
     connection = models.ForeignKey(
         Connection, models.PROTECT, null=True, related_name="mcp_servers"
     )
-    # What it offers, as that was last accepted and, if it differs, as the last sync found it.
+    # The server's tools as last accepted and, if they differ, as the last sync found them.
     listing = JsonTextField(default=dict)
     pending_listing = JsonTextField(null=True)
     protocol_version = models.CharField(max_length=10)

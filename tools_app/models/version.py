@@ -17,7 +17,7 @@ class Version(Row):
     fields = StoredModelField(STORED_AGENT)
     revisions = models.ManyToManyField(Revision, related_name="versions")
     is_published_by_member = models.BooleanField(default=False)
-    # Those of its tools that an admin has since taken from the agent's customer.
+    # The version's tools that an admin has since taken from the agent's customer.
     withdrawn_tools = models.ManyToManyField(Tool, related_name="+")
     tool_count = models.PositiveIntegerField()
     warnings = JsonTextField(default=list)

@@ -11,7 +11,7 @@ from oktivo.core.spec import ToolSpec
 
 
 def fit_name(name: str) -> str:
-    """A model may make up any name. It is told that there is no such tool, not refused."""
+    """Makes a model's made-up tool name usable, so that it hears "no such tool" and not a 400."""
     return name[:200].replace("\0", "\ufffd")
 
 
@@ -25,7 +25,7 @@ class ForeignModel(ApiModel):
 
 
 class ModelCall(ForeignModel):
-    """Each format says where it keeps these."""
+    """A tool call from a model. Each format's subclass says where its parts are."""
 
     id: ForeignId | None = None
     name: CalledName
@@ -37,6 +37,6 @@ def describe_function(spec: ToolSpec, schema_key: str, schema: JsonObject) -> Js
 
 
 def result_text(result: CallResult) -> str:
-    """Never empty, which some clients take for a fault."""
+    """A result as text. It is never empty, which some clients treat as an error."""
     told = result.result
     return told if isinstance(told, str) and told.strip() else json_text(told)

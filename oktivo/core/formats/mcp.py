@@ -40,7 +40,7 @@ def answer(result: CallResult) -> JsonObject:
 def tool_result(value: Json, text: str, *, is_error: bool) -> JsonObject:
     return {
         "content": [{"type": "text", "text": text}],
-        # Clients of the handshake revisions take nothing but an object.
+        # Clients of the older, handshake-based revisions accept only an object here.
         "structuredContent": value if isinstance(value, dict) else {"result": value},
         "isError": is_error,
     }

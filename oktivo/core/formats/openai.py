@@ -62,5 +62,5 @@ def _function(spec: ToolSpec) -> JsonObject:
         # One schema that OpenAI refuses would fail the whole request, with all its other tools.
         with suppress(NotStrict):
             return {**describe_function(spec, "parameters", strict_schema(spec)), "strict": True}
-    # Left out, Responses would make the schema strict by itself.
+    # If `strict` is left out, the Responses API makes the schema strict by itself.
     return {**describe_function(spec, "parameters", spec.parameter_schema), "strict": False}

@@ -24,7 +24,7 @@ _MAX_COUNTS = {"properties": 5000, "enum values": 1000, "characters of names and
 
 
 class NotStrict(Exception):
-    """Its text names what strict mode has no way to say."""
+    """The message names the part of the schema that strict mode can't express."""
 
 
 def strict_schema(spec: ToolSpec) -> JsonObject:

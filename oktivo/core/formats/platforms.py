@@ -14,5 +14,5 @@ def bare_root(schema: JsonObject) -> JsonObject:
 
 
 def patience_ms(spec: ToolSpec) -> int:
-    """Longer than the tool's deadline, so that the model hears how the call ended from us."""
+    """The platform's timeout. It outlasts the tool's deadline, so our answer reaches the model."""
     return spec.timeout_ms + 5000

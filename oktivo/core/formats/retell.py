@@ -18,7 +18,7 @@ class PhoneCall(ForeignModel):
 
     @property
     def caller_number(self) -> str | None:
-        """That of the person on the line, whoever dialled."""
+        """The number of the person on the line, whoever dialled."""
         return self.to_number if self.direction == "outbound" else self.from_number
 
 

@@ -80,7 +80,7 @@ def inline_refs(root: JsonObject) -> JsonObject:
 
 
 def merge(under: JsonObject, over: JsonObject) -> JsonObject:
-    """Two descriptions of one value as one."""
+    """Merges two schemas that describe the same value."""
     merged = {**under, **over}
     if "properties" in merged:
         merged["properties"] = {**under.get("properties", {}), **over.get("properties", {})}

@@ -125,7 +125,7 @@ def _simplify(written: Json) -> JsonObject:
 
 
 def _flatten(written: Json) -> JsonObject:
-    """Without branches. Of alternatives, it offers those that have the first one's type."""
+    """Removes a schema's branches. Of alternatives, it keeps those of the first one's type."""
     schema = dict(written) if isinstance(written, dict) else {}
     for part in schema.pop("allOf", ()):
         schema = merge(_flatten(part), schema)

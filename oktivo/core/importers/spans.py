@@ -83,7 +83,7 @@ def find_body_spans(tool: JsonObject) -> Iterator[Span]:
 
 
 def _find_segment_value(segment: re.Match[str], previous: str) -> tuple[str, int, int]:
-    """The name that it goes by, and where it starts and ends."""
+    """A path segment's value: its name, and where it starts and ends."""
     parts = _SEGMENT.fullmatch(segment.string, *segment.span())
     # The end of an email address is no file extension.
     if not parts or "@" in unquote(parts["value"] or ""):

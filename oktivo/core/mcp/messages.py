@@ -38,7 +38,7 @@ class CallTemplate(RequestTemplate):
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    """What a server has agreed to. Before the handshake, nothing."""
+    """What the handshake with a server settled. It is empty before the handshake."""
 
     version: str = ""
     id: str = field(default="", repr=False)
@@ -61,7 +61,7 @@ class Session:
         return with_headers(request, ("Content-Type", JSON_TYPE), *headers)
 
     def headers(self, message: JsonObject) -> tuple[Header, ...]:
-        """Those that may be logged."""
+        """The headers that may be logged."""
         headers = [("Accept", f"{JSON_TYPE}, {EVENT_STREAM}")]
         if self.version:
             headers.append(("MCP-Protocol-Version", self.version))

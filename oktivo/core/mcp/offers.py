@@ -18,7 +18,7 @@ _IN_HEADER = "x-mcp-header"
 
 
 def read_listing(tools: list[Json]) -> Listing:
-    """Each is judged now, so that showing a long list costs little."""
+    """Checks each listed tool now, so that showing a long list later costs little."""
     return {
         tool["name"]: _read_offer(tool)
         for tool in tools
@@ -27,7 +27,7 @@ def read_listing(tools: list[Json]) -> Listing:
 
 
 def draft_tool(server_id: str, name: str, offer: JsonObject) -> ToolSpec:
-    """The tool as picking it would make it, but for its address. Raises `Invalid`."""
+    """The fields that picking the tool would give it, except its address. Raises `Invalid`."""
     written = offer["inputSchema"]
     if not isinstance(written, dict) or depth_of(written) > MAX_JSON_DEPTH - 4:
         raise Invalid("Its inputSchema isn't an object, or is nested too deeply")
@@ -45,7 +45,7 @@ def draft_tool(server_id: str, name: str, offer: JsonObject) -> ToolSpec:
             "parameterNames": names,
             "headerParams": _find_header_params(written, ()),
         },
-        # So that it needs no address yet.
+        # A mock needs no address, and there is none yet.
         "mock": True,
     }
     spec = parse_tool(fields)
@@ -135,7 +135,7 @@ def _find_header_params(schema: Json, path: tuple[str, ...]) -> dict[str, tuple[
 
 
 def _required_nulls(spec: ToolSpec) -> tuple[str, ...]:
-    """Other nulls are left out of a call, but the server would miss these."""
+    """The parameters whose null must be sent. Other nulls are left out of a call."""
     root = spec.parameter_schema
     return tuple(
         name

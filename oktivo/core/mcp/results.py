@@ -1,4 +1,4 @@
-"""From an MCP server's answer to the content that a tool's rules then shape."""
+"""Turns an MCP server's answer into the content that a tool's reply rules apply to."""
 
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, as_text

@@ -76,7 +76,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return connection
 
     def prepare_database(self) -> None:
-        """Comes before migrations, which take as long as they take."""
+        """Runs before migrations, which must have no time limit."""
         with self.cursor() as cursor:
             cursor.execute("SET statement_timeout = 0")
         self.connection.patience = None
@@ -87,7 +87,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             ConnectionPool.check_connection(connection)
         except psycopg.Error:
-            # After a restart all are dead. The pool's own check would find one every few seconds.
+            # After a restart every pooled connection is dead. The pool would find one every few
+            # seconds.
             pool: Any = self.pool
             pool.putconn(connection)
             pool.drain()

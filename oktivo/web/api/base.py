@@ -96,7 +96,7 @@ class ApiView(APIView):
         return parse_object(self.request.body)
 
     def query(self, shape: type[S]) -> S:
-        """The query's parameters that belong to this shape. A blank one counts as left out."""
+        """Parses the query parameters that belong to this model. A blank one counts as left out."""
         names = _names_in(shape)
         sent: Mapping[str, str] = self.request.query_params.dict()
         return shape.parse({name: text for name, text in sent.items() if text and name in names})
@@ -136,5 +136,5 @@ class ApiView(APIView):
 
 
 def each(present: Callable[[M], Json]) -> Callable[[Sequence[M]], list[Json]]:
-    """For `page`, when a row needs nothing from its neighbours."""
+    """Adapts a function of one row for `page`, which takes a function of all the rows."""
     return lambda rows: [present(row) for row in rows]

@@ -111,7 +111,7 @@ class ChatTools:
                 tells_model=True,
             )
         except NotFound:
-            # A history outlives the claims of its calls.
+            # The chat history is kept for longer than its calls' claims.
             return CallResult(EXPIRED, step.id, step.log_id, 0)
 
     def handed_back(self, step: Step, result: CallResult) -> Json:
@@ -155,7 +155,7 @@ def _shape_output(
 ) -> tuple[Ending, JsonObject]:
     """How the call ended, and the values to save."""
     if tool is None or tool.wire_spec.kind != "local":
-        # It has gone since, and its rules with it.
+        # The tool has been removed since, so it has no reply rules to apply.
         return Ending("succeeded", cut_result(secrets.json(output))), {}
     try:
         result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "")

@@ -73,7 +73,7 @@ async def _call_tool(
 async def _resume(
     request: CallRequest, toolbox: Toolbox, tool_request: ToolRequest, state: str, binding: str
 ) -> JsonObject:
-    """A state decides its hold once. Sent again, it gets what came of the first time."""
+    """Approves or rejects a held call once. A state that is sent again gets the first outcome."""
     confirmation_id, question = _open_state(state, binding)
     if (action := tool_request.actions.get(mcp.QUESTION)) is None:
         return mcp.ask(question, state)

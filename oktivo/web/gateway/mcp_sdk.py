@@ -41,7 +41,7 @@ def _keep_manager_running() -> asyncio.Task[None]:
 
 
 async def _list_tools(context: Context, _: PaginatedRequestParams) -> JsonObject:
-    # An edit holds for the next call, so no client should keep this.
+    # An edit applies to the next call, so no client should cache this list.
     fresh = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     return {**from_json(_offer(context).listing()), **fresh}
 
@@ -50,7 +50,7 @@ async def _call_tool(context: Context, params: CallToolRequestParams) -> JsonObj
     answers = (params.input_responses or {}).items()
     actions = {key: answer.action for key, answer in answers if isinstance(answer, ElicitResult)}
     try:
-        # The SDK's parser takes deeper JSON than any other door does.
+        # The SDK's parser accepts deeper JSON than our other routes do.
         arguments = parse_json(dump_json(params.arguments or {}))
         request = ToolRequest(
             fit_name(params.name), arguments, _can_ask(context), params.request_state, actions

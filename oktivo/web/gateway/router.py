@@ -1,4 +1,4 @@
-"""Finds a request's door, and admits it by the same rules as the management API."""
+"""Finds a request's call route, and authorizes it by the same rules as the management API."""
 
 import re
 from collections.abc import Mapping

@@ -42,13 +42,13 @@ class CallRequest:
 
     @property
     def base_url(self) -> str:
-        """Where others reach this server."""
+        """The server's public base URL."""
         with blame("Host"):
             own = f"{self.asgi['scheme']}://{header(self.asgi, b'host')}"
             return settings.PUBLIC_URL or origin_of(own)
 
     async def toolbox(self, version: int | None = None) -> Toolbox:
-        """That of the agent in the path. Raises `NotFound` for someone else's."""
+        """The toolbox of the agent in the path. Raises `NotFound` for someone else's agent."""
         if version is not None:
             self.actor.require(Scope.AGENTS_WRITE)
         agent_id = self.params["agent_id"]

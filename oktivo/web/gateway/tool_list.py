@@ -38,7 +38,7 @@ async def list_tools(request: CallRequest) -> Response:
     toolbox = await request.toolbox(wanted.version)
     tools = toolbox.tools.values()
     if wanted.format == "vapi" or wanted.format == "retell":
-        # Not kept, since the URL may be of the request's own choosing.
+        # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
         return json_response(success([PLATFORMS[wanted.format](tool.spec, url) for tool in tools]))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe

@@ -1,4 +1,4 @@
-"""Vapi and Retell. The platform's call is the conversation, and neither can answer a hold."""
+"""Vapi and Retell. A phone call is one conversation. Neither can confirm a held call."""
 
 from starlette.responses import Response
 

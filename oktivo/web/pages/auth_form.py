@@ -61,7 +61,7 @@ class AuthForm(EditForm):
         stored: JsonObject | None = None,
         is_shared: bool = False,
     ) -> None:
-        """`is_shared` when others can change what is stored, as they can't a draft."""
+        """Pass `is_shared` when other people can change the stored credential, unlike a draft's."""
         self.stored, self.sent, self.is_shared = stored or {}, data, is_shared
         super().__init__(data, initial={to_snake(k): v for k, v in self.stored.items()})
         self._shown_names = self.read_shown().get("secretNames")

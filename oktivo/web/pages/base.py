@@ -78,18 +78,18 @@ def page(
 
 def toast(request: HttpRequest, text: str, level: Level = "success") -> None:
     """Shown with this answer or, when it redirects, on the page that follows."""
-    # It travels in a cookie or a header, and proxies refuse long ones.
+    # A toast travels in a cookie or a header, and proxies refuse long ones.
     shown = text if len(text) <= 400 else f"{text[:400]}…"
     messages.add_message(request, messages.DEFAULT_LEVELS[level.upper()], shown)
 
 
 def go(request: ActorRequest, url: str) -> HttpResponse:
-    """Loads another page whole, also when htmx asked."""
+    """Redirects with a full page load, also for an htmx request."""
     return HttpResponseClientRedirect(url) if request.htmx else HttpResponseRedirect(url)
 
 
 def site_url(request: HttpRequest) -> str:
-    """Where others reach this server."""
+    """The server's public base URL."""
     return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
 
 

@@ -1,4 +1,4 @@
-"""Forms present fields. The rules are the actions', and their refusals land beside the field."""
+"""Base forms. Actions hold the rules, and their errors are shown beside the fields."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Renderer(TemplatesSetting):
 
 
 class Form(forms.Form):
-    # For a refusal's field whose name here isn't simply its snake case.
+    # Maps an error's field to a form field, where that isn't simply its snake case.
     error_fields: ClassVar[dict[str, str]] = {}
 
 
@@ -88,7 +88,7 @@ class EditForm(Form):
         self.data.setlist(self.add_prefix(name), ["" if v is None else str(v) for v in values])
 
     def _digest(self, name: str, value: Json) -> str:
-        """The same for a value as for what a browser sends back of it."""
+        """A hash that is equal for a stored value and for the browser's copy of it."""
         widget = self.fields[name].widget
         if isinstance(widget, forms.CheckboxInput):
             value = bool(value)

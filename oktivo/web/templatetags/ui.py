@@ -48,7 +48,10 @@ def time(moment: datetime | None, seconds: bool = False) -> str:
 
 @register.simple_tag
 def checkboxes(widget: dict[str, Any]) -> str:
-    """A template's own loop takes several times as long, and there may be a thousand."""
+    """Renders checkboxes in Python.
+
+    A template loop is several times slower, and there may be 1,000.
+    """
     disabled = " disabled" * bool(widget["attrs"].get("disabled"))
     return format_html_join(
         "",
@@ -124,7 +127,7 @@ def number(value: float | None) -> str:
 
 @register.filter
 def percent(share: float | None) -> str:
-    """Of a share from 0 to 1."""
+    """Formats a share from 0 to 1 as a percentage."""
     return f"{share:.1%}".replace(".0%", "%") if isinstance(share, int | float) else _NONE
 
 

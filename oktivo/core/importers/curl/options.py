@@ -1,4 +1,4 @@
-"""curl's options: which shape the request, which are ignored, and which a tool can't honour."""
+"""curl's options: which affect the request, which are ignored, and which are refused."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

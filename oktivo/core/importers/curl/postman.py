@@ -29,7 +29,7 @@ class Variables:
         self._names = Names()
 
     def in_credential(self, text: str) -> str:
-        """For text that is about to move to `auth`, where placeholders mean nothing."""
+        """Rewrites text that is about to move to `auth`, where placeholders aren't filled."""
         return POSTMAN_VARIABLE.sub(lambda found: self._stand_in(found[1].strip()), text)
 
     def in_header(self, name: str, value: str) -> str:

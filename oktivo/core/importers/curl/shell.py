@@ -43,7 +43,7 @@ _DASHES = re.compile(r"^(?:[–—−]-?|-[–—−])(?=[A-Za-z])")
 @dataclass(slots=True)
 class Command:
     words: list[str] = field(default_factory=list)
-    # What a here-document, a here-string or an echo gives it.
+    # The command's standard input, from a here-document, a here-string or an echo.
     stdin: str | None = None
     # Shell variables that the paste gives no value, and that stay in the words as written.
     variables: dict[str, None] = field(default_factory=dict)

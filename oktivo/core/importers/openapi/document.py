@@ -1,4 +1,4 @@
-"""An OpenAPI document, read with no trust in its shape: a part of the wrong type is empty."""
+"""Reads an OpenAPI document defensively: a part of the wrong type counts as empty."""
 
 import html
 import json

@@ -1,4 +1,4 @@
-"""What one OpenAPI operation takes, in one shape for versions 2 and 3."""
+"""The inputs of one OpenAPI operation, in one form for versions 2 and 3."""
 
 from dataclasses import dataclass, field
 

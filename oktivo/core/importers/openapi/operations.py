@@ -34,7 +34,7 @@ _MOST_OPERATIONS = 5000
 _LONGEST_DESCRIPTION = 1000
 _BYTES_PER_TOKEN = 4
 _STEPS_ALLOWED = 500_000
-# These are cut and cleaned here, so they are never why a tool is refused.
+# These fields are cut and cleaned here, so they never cause a tool to be refused.
 _PROSE = frozenset({"toolName", "toolDescription", "displayName"})
 _PLAIN_SEGMENT = re.compile(r"/[A-Za-z0-9_-]{1,50}(?=/|\Z)")
 
@@ -188,10 +188,10 @@ def _convert(
 
 
 def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
-    """The size of the schema to store. Raises `Invalid` if the tool can't be saved.
+    """Returns the size of the schema to store. Raises `Invalid` if the tool can't be saved.
 
-    This is most of an import's cost, and a document with thousands of operations repeats a few
-    shapes. So tools that differ only in prose and in their path's plain words share one check.
+    This is most of an import's cost, and large documents repeat a few structures. So tools that
+    differ only in descriptions and in their path's plain words share one check.
     """
     path, mark, query = tool["path"].partition("?")
     route = _PLAIN_SEGMENT.sub(lambda found: "/".ljust(len(found[0]), "a"), path) + mark + query

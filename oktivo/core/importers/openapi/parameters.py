@@ -69,7 +69,7 @@ def place_inputs(
 def _choose_fixed_value(
     merger: Merger, security: Security, each: Input, warnings: list[str]
 ) -> str | None:
-    """What to send in the model's stead. Empty to send nothing, and None to ask the model."""
+    """The value to send instead of asking the model. Empty sends nothing, and None asks."""
     merged = merger.merge(each.schema)
     if each.location == "header" and each.name.lower() in _OUR_HEADERS:
         return ""

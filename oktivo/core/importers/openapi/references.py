@@ -7,7 +7,7 @@ from oktivo.core.importers.openapi.document import explain_ref, list_of, object_
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.schema import follow_ref
 
-# In a merged schema: why a reference of its couldn't be followed.
+# In a merged schema: why one of its references couldn't be followed.
 BROKEN = "x-oktivo-broken"
 
 # Marks a pairing of variants. It is never paired further, or a cycle would multiply without end.
@@ -90,7 +90,7 @@ class Merger:
             self.steps += len(merged["oneOf"]) * len(choices)
         merged["required"] = list({name: None for part in parts for name in required_of(part)})
         owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
-        # With one owner its own object is kept, by which a cycle is recognised.
+        # With one source, its own object is kept, since cycles are detected by identity.
         merged["properties"] = _merge_properties(owners) if owners[1:] else (owners or [{}])[0]
         self.steps += len(merged["properties"]) + len(merged["required"])
         return merged

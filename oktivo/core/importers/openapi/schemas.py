@@ -36,7 +36,7 @@ def convert_schemas(merger: Merger, schemas: JsonObject) -> tuple[JsonObject, li
 
 
 def list_fields(merger: Merger, merged: JsonObject) -> list[tuple[str, Json, bool]]:
-    """The name, schema and need of each field that a request may set."""
+    """Each field that a request may set: its name, its schema and whether it is required."""
     required, properties = set(required_of(merged)), object_of(merged.get("properties"))
     if len(properties) > _MOST_SCHEMAS:
         return []

@@ -1,4 +1,4 @@
-"""What all of an agent's pages have around their content, and its name in a list of choices."""
+"""The layout that an agent's pages share, and agents' labels in lists of choices."""
 
 from collections import Counter
 from typing import Any
@@ -19,7 +19,7 @@ def show(request: ActorRequest, template: str, agent: Agent, **context: Any) -> 
 
 
 def name_agents(agents: QuerySet[Agent]) -> dict[str, str]:
-    """By id, in order. Customers tend to use the same names, so those come with the customer's."""
+    """Agents' labels by id, in order. A label names the customer, since customers reuse names."""
     in_order = agents.order_by(Lower("name"), "id")
     rows = list(in_order.values_list("id", "name", "customer__name"))
     uses = Counter(name for _, name, _ in rows)

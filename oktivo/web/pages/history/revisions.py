@@ -48,7 +48,7 @@ def restore(request: ActorRequest, tool_id: str) -> HttpResponse:
 
 
 def restore_as_seen(request: ActorRequest, tool_id: str) -> None:
-    """Says how it went in toasts, since the page that follows should show the tool as it now is."""
+    """Restores, and reports the outcome in toasts so that the next page can show the tool afresh."""
     get_tool(request.actor, tool_id, deleted_too=True)
     form = RestoreForm(request.POST)
     if not form.is_valid():

@@ -27,7 +27,7 @@ class SourceForm(Form):
     file = forms.FileField(
         label="JSON or YAML file",
         required=False,
-        # Kept across a refusal, since a server can't fill it in again.
+        # The browser keeps the chosen file after an error, since a server can't fill it in again.
         widget=forms.FileInput({"hx-preserve": "true", "data-most-bytes": MAX_DOCUMENT_BYTES}),
     )
     text = forms.CharField(

@@ -86,7 +86,7 @@ def _read(sent: JsonObject) -> JsonObject:
 
 
 def _read_picked(request: ActorRequest, held: JsonObject) -> dict[str, JsonObject]:
-    """By their place in the document, each under the name that it was given."""
+    """The picked operations by their position in the document, each with its chosen name."""
     lines = {str(place): line for place, line in enumerate(unpack(held["tools"]).split(b"\n"))}
     picked = {}
     for place in request.POST.getlist("pick"):
@@ -100,7 +100,7 @@ def _read_picked(request: ActorRequest, held: JsonObject) -> dict[str, JsonObjec
 def _save(
     request: ActorRequest, title: str, tools: dict[str, JsonObject], form: SaveForm, auth: AuthForm
 ) -> dict[str, str]:
-    """Gives what is wrong with single tools, by their place. Other refusals are raised."""
+    """Returns the errors of single tools, by their position. Other errors are raised."""
     sent = form.cleaned_data
     made = {"new": {"name": sent["name"], "auth": auth.to_auth()}, "none": None}
     try:

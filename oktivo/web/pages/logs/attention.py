@@ -28,7 +28,7 @@ from tools_app.selectors import list_tools
 
 @page(Scope.LOGS_READ)
 def show_waiting(request: ActorRequest) -> HttpResponse:
-    # Holds come first, since they expire.
+    # Held calls come first, since they expire.
     claims = paginate(request, list_waiting(request.actor).order_by("state", "id"), 20)
     context = {
         "page": claims,

@@ -61,7 +61,7 @@ def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:
     if found.logs and not (after or wanted.q or wanted.error):
         context |= _group_recent_errors(actor, wanted)
     if wanted.q and not wanted.conversation_id:
-        # An index knows a conversation however old it is, where a search may not reach it.
+        # A conversation id is looked up by index, which finds calls too old for a text search.
         named = LogFilter.parse({"conversationId": wanted.q})
         context["names_conversation"] = bool(search_logs(actor, named, limit=1).logs)
     return context

@@ -64,7 +64,7 @@ def _frame(
 
 
 def _round_up(value: int) -> int:
-    """To a round number whose half is one too."""
+    """Rounds up to a round number whose half is round too."""
     unit: int = 10 ** (len(str(value)) - 1)
     return next(top for n in (1, 2, 4, 6, 8, 10) if (top := n * unit) >= max(value, 2))
 

@@ -26,7 +26,7 @@ from tools_app.selectors import list_tools
 Namer = Callable[[QuerySet[Any]], dict[str, str]]
 
 _NAMES = [field.alias or name for name, field in LogFilter.model_fields.items()]
-# These say where the list is, and narrow nothing.
+# These parameters hold the list's position, and filter nothing.
 _PLACE = ("type", "log", "after")
 _PERIODS = {
     "1h": "Last hour",

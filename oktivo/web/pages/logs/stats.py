@@ -1,4 +1,4 @@
-"""Figures as pages show them: for the overview, for a tool, and as a fragment for an agent."""
+"""Statistics as pages show them: for the overview, for a tool, and for an agent."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -50,7 +50,7 @@ def present_stats(request: ActorRequest, agent_id: str = "", tool_id: str = "") 
 
 
 def present_errors(errors: Iterable[ErrorCount]) -> list[dict[str, Any]]:
-    """Each with the query that leads to its calls."""
+    """Each error, with the query string that lists its calls."""
     return [
         {
             **count._asdict(),

@@ -14,7 +14,7 @@ _CALL_TABS = {
 
 
 def present_tabs(request: ActorRequest, tab: str) -> dict[str, Any]:
-    """A tab of calls hands its filters on to the others."""
+    """The tabs' links. A tab of calls passes its filters on to the others."""
     query = request.GET.copy()
     for name in list(query):
         if tab not in _CALL_TABS or name in ("after", "log") or not query[name]:

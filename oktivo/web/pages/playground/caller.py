@@ -41,7 +41,7 @@ class CallerForm(Form):
 
 
 def read_caller(sent: QueryDict) -> JsonObject:
-    """As the call routes take it. Raises `Invalid`."""
+    """The pretend caller, in the form that the call routes take. Raises `Invalid`."""
     form = CallerForm(sent)
     for name, problems in form.errors.items():
         raise Invalid.about(str(form[name].label), str(problems[0]))

@@ -1,4 +1,4 @@
-"""The playground, where an admin tries an agent before a caller does. Its calls are real."""
+"""The playground, where an admin tests an agent before callers use it. Its calls are real."""
 
 from collections.abc import Mapping
 

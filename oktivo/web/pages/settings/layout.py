@@ -1,4 +1,4 @@
-"""What the console's pages have in common: their choices, and the page that is one form."""
+"""What the settings pages share: their choices, and the page that is one form."""
 
 from typing import Any
 

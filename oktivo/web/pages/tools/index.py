@@ -66,7 +66,7 @@ def switch(request: ActorRequest, tool_id: str) -> HttpResponse:
         toast(request, warning, "warning")
     else:
         toast(request, f"{tool.name} is switched {'on' if tool.is_active else 'off'}")
-    # Both rows say which of the two runs.
+    # Reload the list, since the inline and the shared tool's rows both say which one runs.
     return _reload(request) if find_stand_ins([tool]) else HttpResponse(status=204)
 
 
@@ -101,7 +101,7 @@ def _reload(request: ActorRequest) -> HttpResponse:
 
 
 def _match(search: str) -> Q:
-    """Each word, in the tool's name, its description, its URL or its id."""
+    """Every word must be in the tool's name, description, URL or id."""
     match = Q()
     for word in search[:200].split()[:8]:
         match &= Q(search_text__contains=word.casefold()) | Q(id=word)

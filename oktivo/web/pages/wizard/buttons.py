@@ -19,7 +19,7 @@ from tools_app.actions.drafts import save_draft, start_test
 from tools_app.drafts import discard_draft, get_edited_tool, rebase_draft
 from tools_app.overrides import warn_of_stand_in
 
-# Given what follows the colon in the button's value: where to go, or None to draw the step again.
+# Takes the text after the colon in a button's value. Returns a URL, or None to draw the step.
 Command = Callable[[WizardRequest, str], str | None]
 
 

@@ -44,7 +44,7 @@ def make_rows(noun: str, *columns: Column) -> Rows:
 
 
 def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> None:
-    # Before any is taken, since one field's default may follow another.
+    # Read them all before applying any, since one field's default may follow another.
     shown = {each.name: each.show(draft.values) for each in inputs}
     for each in inputs:
         entered = each.field.widget.value_from_datadict(data, {}, each.name)
@@ -59,7 +59,7 @@ def take_inputs(draft: ToolDraft, inputs: Sequence[Input], data: QueryDict) -> N
 
 
 def explain_unread(draft: ToolDraft, inputs: Sequence[Input]) -> dict[str, str]:
-    """By input, why what was entered in it can't be taken."""
+    """For each input that can't be parsed, the reason."""
     problems = {}
     for each in inputs:
         if each.name in draft.unread:
@@ -79,7 +79,7 @@ def _undo(draft: ToolDraft, changed: Input, entered: Json) -> JsonObject:
 
 
 def as_posted(value: Json) -> Json:
-    """Without what a browser changes on the way: line ends, NULs, and line breaks in one line."""
+    """Normalises what a browser changes on submit: line ends, NULs, and breaks in one-line inputs."""
     if isinstance(value, list):
         return [{k: as_posted(v).replace("\n", "") for k, v in row.items()} for row in value]
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""What stands between a draft and a tool, and the step on which to put it right."""
+"""The problems that keep a draft from being saved, and the step on which to fix each."""
 
 import re
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Problem:
 
 
 def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[Problem]]:
-    """The plan, once there are no problems. Those come in the order of the steps."""
+    """Returns the plan if the draft has no problems. Problems come in the order of the steps."""
     steps = list_steps(draft)
     asked = [(step, each) for step in steps for each in step.list_inputs(actor, draft)]
     plan, errors = None, _list_own_errors(actor, draft, [each for _, each in asked])

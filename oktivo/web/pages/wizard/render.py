@@ -171,7 +171,7 @@ def _in_words(field: str) -> str:
 
 
 def _list_withholding(actor: Actor, draft: ToolDraft, name: str) -> list[Agent]:
-    """Those that get the tool with this save, but are offered only some others."""
+    """The agents that get the tool with this save, but whose tool list leaves it out."""
     joining = _find_chosen(actor, draft).exclude(id__in=draft.opened_agent_ids)
     return [
         agent

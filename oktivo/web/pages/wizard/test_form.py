@@ -31,7 +31,7 @@ class ToolTestForm(Form):
     prefix = _PREFIX
 
     def __init__(self, spec: ToolSpec, entered: Mapping[str, str], agents: Sequence[Agent]) -> None:
-        # An agent that is no longer on offer must not be tested as.
+        # A test must not run as an agent that is no longer among the choices.
         ids = [agent.id for agent in agents]
         # A test really sends, so which customer it is for is never guessed.
         spans_customers = len({agent.customer_id for agent in agents}) > 1
@@ -85,7 +85,7 @@ class ToolTestForm(Form):
 
 
 def require_warning(spec: ToolSpec, data: QueryDict) -> None:
-    """A page that was drawn while the tool only read has a button that doesn't ask first."""
+    """A page drawn while the tool was a read has a Test button that doesn't ask first."""
     if data.get("do") == "test:unwarned" and spec.may_change_things:
         raise Invalid("Nothing was sent: this tool now changes something. Test again to go ahead")
 
