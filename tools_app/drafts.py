@@ -13,6 +13,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
 from oktivo.connections.encryption import seal, unseal
 from oktivo.core.credential_detection import move_credentials
+from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, implied_defaults, method_of
@@ -30,7 +31,7 @@ _BLANK = {
     **{"toolName": "", "toolDescription": "", "auth": {"type": "none"}, "connectionId": None},
     "openToAll": False,
 }
-_REACHING = ("baseUrl", "path", "query", "headers", "bodyTemplate", "auth", "connectionId")
+_REACHING = (*fields_with(ToolSpec, Role.NEEDS_ENDPOINT), "auth", "connectionId")
 
 
 @dataclass(slots=True)

@@ -12,10 +12,9 @@ from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive
+from oktivo.core.spec import TEMPLATE_FIELDS
 from tools_app.models import Revision, Tool
 from tools_app.selectors import get_tool
-
-_TEMPLATES = ("baseUrl", "path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
 class Change(ApiModel):
@@ -77,7 +76,7 @@ def compare_revisions(
     sensitive = {*before.fields["sensitiveParams"], *after.fields["sensitiveParams"]}
     sides = [_show(revision, sensitive) for revision in (before, after)]
     for side in sides:
-        side |= {name: secrets.json(side[name]) for name in _TEMPLATES if name in names}
+        side |= {name: secrets.json(side[name]) for name in TEMPLATE_FIELDS if name in names}
     return list_changes(sides[0], sides[1], names)
 
 

@@ -12,8 +12,9 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ApiModel, without
 from oktivo.core.errors import NotFound
+from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
@@ -31,12 +32,8 @@ from tools_app.variables import secret_variables
 # In place of a version's number: the agent as it now is, whatever is pinned.
 LIVE = 0
 
-# The rest stays live: an agent's name and description, and where its model and callback are.
-_FROZEN = (
-    *("instructions", "variables", "timeZone", "language", "voice"),
-    *("allowToolUse", "availableTools", "transfers"),
-)
-_NOT_ABOUT_TOOLS = {"name", "description", "instructions", "voice", "model", "transfers"}
+_LIVE_FIELDS = frozenset(fields_with(AgentSpec, Role.LIVE))
+_NOT_ABOUT_TOOLS = frozenset(fields_with(AgentSpec, Role.NOT_ABOUT_TOOLS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +138,7 @@ def freeze_agent(agent: Agent, tools: Sequence[Tool]) -> JsonObject:
 
 
 def _frozen(fields: JsonObject) -> JsonObject:
-    return {name: fields[name] for name in _FROZEN}
+    return without(fields, _LIVE_FIELDS)
 
 
 def resolve_agent(agent: Agent, number: int | None = None) -> ResolvedAgent:

@@ -14,6 +14,8 @@ from pydantic import (
 
 from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Name, Paragraph, Url
 from oktivo.core.errors import Invalid
+from oktivo.core.field_roles import Label, Role, fields_with
+from oktivo.core.fingerprints import counted_fields
 from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
 
@@ -25,20 +27,6 @@ QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
 # A POST isn't among them, since it may only search.
 WRITE_METHODS = ("PUT", "PATCH", "DELETE")
 
-# What decides the bytes that leave us. A change to one of these makes a passed test stale.
-_REQUEST_FIELDS = {
-    "kind",
-    "method",
-    "base_url",
-    "path",
-    "query",
-    "headers",
-    "body_type",
-    "body_template",
-    "fixed_params",
-    "send_null",
-    "mcp",
-}
 _PROSE_KEYWORDS = ("description", "title", "examples")
 
 
@@ -97,43 +85,63 @@ Message = Literal["start", "delayed", "failed"]
 class ToolSpec(ApiModel):
     """Everything about a tool but its owner and its credentials."""
 
-    tool_name: ToolName
-    tool_description: Annotated[Paragraph, Field(min_length=1)]
-    display_name: Line = ""
-    parameter_schema: Schema = {"type": "object", "properties": {}, "required": []}
+    tool_name: Annotated[ToolName, Role.SEARCHED, Label("Name")]
+    tool_description: Annotated[Paragraph, Field(min_length=1), Role.SEARCHED, Label("Description")]
+    display_name: Annotated[Line, Role.SEARCHED] = ""
+    parameter_schema: Annotated[Schema, Label("Parameters")] = {
+        "type": "object",
+        "properties": {},
+        "required": [],
+    }
     strict: bool = False
-    kind: Kind = "request"
-    mcp: RemoteTool | None = None
-    method: Annotated[Method, BeforeValidator(_upper)] = "POST"
-    base_url: Url = ""
-    path: Url = ""
-    query: tuple[QueryRow, ...] = Field(default=(), max_length=200)
-    headers: tuple[HeaderRow, ...] = Field(default=(), max_length=100)
-    body_type: BodyType = "json"
-    body_template: str = ""
-    fixed_params: JsonObject = {}
-    send_null: tuple[Name, ...] = ()
+    kind: Annotated[Kind, Role.SENT] = "request"
+    mcp: Annotated[RemoteTool | None, Role.SENT] = None
+    method: Annotated[Method, BeforeValidator(_upper), Role.SENT] = "POST"
+    base_url: Annotated[
+        Url, Role.SENT, Role.TEMPLATE, Role.SEARCHED, Role.NEEDS_ENDPOINT, Label("Base URL")
+    ] = ""
+    path: Annotated[Url, Role.SENT, Role.TEMPLATE, Role.SEARCHED, Role.NEEDS_ENDPOINT] = ""
+    query: Annotated[
+        tuple[QueryRow, ...], Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT, Role.RESET_BY_PASTE
+    ] = Field(default=(), max_length=200)
+    headers: Annotated[tuple[HeaderRow, ...], Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT] = (
+        Field(default=(), max_length=100)
+    )
+    body_type: Annotated[BodyType, Role.SENT] = "json"
+    body_template: Annotated[str, Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT] = ""
+    fixed_params: Annotated[
+        JsonObject, Role.SENT, Role.TEMPLATE, Role.RESET_BY_PASTE, Label("Fixed parameters")
+    ] = {}
+    send_null: Annotated[tuple[Name, ...], Role.SENT, Role.RESET_BY_PASTE] = ()
     effect: Effect = "write"
-    timeout_ms: int = Field(default=10_000, ge=1000, le=30_000)
+    timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(default=10_000, ge=1000, le=30_000)
     retry_on_failure: bool = False
     max_retries: int = Field(default=0, ge=0, le=5)
-    response_fields: dict[Name, Expression] = Field(default={}, max_length=100)
-    required_fields: tuple[Name, ...] = ()
-    save_fields: dict[Name, Expression] = Field(default={}, max_length=100)
-    fail_when: Expression = ""
-    sensitive_params: tuple[Name, ...] = ()
-    auto_mask: bool = Field(
+    response_fields: Annotated[dict[Name, Expression], Role.RESET_BY_PASTE] = Field(
+        default={}, max_length=100
+    )
+    required_fields: Annotated[tuple[Name, ...], Role.RESET_BY_PASTE] = ()
+    save_fields: Annotated[dict[Name, Expression], Role.RESET_BY_PASTE] = Field(
+        default={}, max_length=100
+    )
+    fail_when: Annotated[Expression, Role.RESET_BY_PASTE] = ""
+    sensitive_params: Annotated[
+        tuple[Name, ...], Role.RESET_BY_PASTE, Label("Sensitive parameters")
+    ] = ()
+    auto_mask: Annotated[bool, Label("Mask cards and passwords")] = Field(
         default=True, description="Also masks card numbers, passwords and tokens in the log"
     )
     log_bodies: bool = True
     requires_confirmation: bool = False
-    repeat_window_ms: int = Field(default=30_000, ge=0, le=86_400_000)
+    repeat_window_ms: Annotated[int, Label("Repeat window (ms)")] = Field(
+        default=30_000, ge=0, le=86_400_000
+    )
     max_calls_per_conversation: int | None = Field(default=None, ge=1, le=1_000_000)
     messages: dict[Message, Paragraph] = {}
-    mock: bool = False
+    mock: Annotated[bool, Role.RESET_BY_PASTE] = False
     mock_response: Json = None
-    parent_tool_id: Name | None = None
-    is_active: bool = True
+    parent_tool_id: Annotated[Name | None, Label("Parent tool")] = None
+    is_active: Annotated[bool, Label("Active")] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -189,8 +197,12 @@ class ToolSpec(ApiModel):
         return self.request_fingerprint() == other.request_fingerprint()
 
     def request_fingerprint(self) -> str:
-        request = self.model_dump(mode="json", include=_REQUEST_FIELDS)
+        sent = fields_with(type(self), Role.SENT)
+        request = {name: value for name, value in counted_fields(self).items() if name in sent}
         return hashlib.sha256(dump_json([request, _bare(self.parameter_schema)])).hexdigest()
+
+
+TEMPLATE_FIELDS = fields_with(ToolSpec, Role.TEMPLATE)
 
 
 def method_of(fields: JsonObject) -> Json:

@@ -12,9 +12,11 @@ from oktivo.connections.actions import keep_private
 from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, NotFound
+from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
+from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import keep_unread
 from oktivo.db.bulk import upsert
 from tools_app.actions.links import check_room, close_tool, set_assignments
@@ -34,7 +36,7 @@ from tools_app.versions import list_pinned_copies
 
 NAME_TAKEN = "A tool with this name already exists"
 
-_SEARCHED = ("toolName", "displayName", "toolDescription", "baseUrl", "path")
+_SEARCHED = fields_with(ToolSpec, Role.SEARCHED)
 
 
 class _Switch(ApiModel):

@@ -10,6 +10,7 @@ from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.checks import placeholders_of
 from oktivo.core.credential_detection import credentials_in_body
+from oktivo.core.fingerprints import counted_fields
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.mcp.messages import CallTemplate
 from oktivo.core.placeholders import Placeholder
@@ -19,10 +20,6 @@ from oktivo.core.request import RequestTemplate
 from oktivo.core.results import ErrorCode
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
-
-# Held and unknown calls keep their tool's fingerprint through an upgrade. So a field that is new
-# since the first release belongs here, and enters a fingerprint only when it isn't at its default.
-_ADDED_FIELDS = ("auto_mask",)
 
 
 # Compared by identity: an edit or a passed test makes a new one.
@@ -125,10 +122,4 @@ class CompiledTool:
 
     @cached_property
     def fingerprint(self) -> str:
-        spec = self.wire_spec
-        unused = {
-            name
-            for name in _ADDED_FIELDS
-            if getattr(spec, name) == ToolSpec.model_fields[name].default
-        }
-        return digest(self.id, spec.model_dump(mode="json", exclude=unused), self.auth.whole())
+        return digest(self.id, counted_fields(self.wire_spec), self.auth.whole())

@@ -6,27 +6,15 @@ from difflib import SequenceMatcher
 from typing import Literal
 
 import yaml
-from pydantic.alias_generators import to_snake
 
+from oktivo.core.agent import AgentSpec
+from oktivo.core.field_roles import label_of
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.spec import ToolSpec
 from tools_app.history import Change
 
-_LABELS = {
-    "toolName": "Name",
-    "toolDescription": "Description",
-    "parameterSchema": "Parameters",
-    "baseUrl": "Base URL",
-    "auth": "Credential",
-    "customerUID": "Customer",
-    "openToAll": "Open to all customers",
-    "isActive": "Active",
-    "timeoutMs": "Timeout (ms)",
-    "repeatWindowMs": "Repeat window (ms)",
-    "fixedParams": "Fixed parameters",
-    "sensitiveParams": "Sensitive parameters",
-    "autoMask": "Mask cards and passwords",
-    "parentToolId": "Parent tool",
-}
+# What a revision holds beside the spec, whose fields carry their own labels.
+_LABELS = {"auth": "Credential", "customerUID": "Customer", "openToAll": "Open to all customers"}
 # It would read as the mark of a removed line.
 _LIST_DASH = re.compile(r"^( *)- ", re.MULTILINE)
 _CONTEXT = 3
@@ -49,7 +37,7 @@ class Diff:
 
 
 def diff_change(change: Change) -> Diff:
-    label = _LABELS.get(change.field) or to_snake(change.field).replace("_", " ").capitalize()
+    label = _LABELS.get(change.field) or label_of(change.field, ToolSpec, AgentSpec)
     write = _write_rows if change.field in ("headers", "query") else _write
     return Diff(label, _compare(write(change.before), write(change.after)))
 

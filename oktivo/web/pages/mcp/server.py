@@ -9,7 +9,9 @@ from django.urls import reverse
 
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
+from oktivo.core.field_roles import label_of
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.auth_form import AUTH_TYPES
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
@@ -31,14 +33,9 @@ from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import McpServer
 from tools_app.selectors import list_links, list_tools
 
+# Where this page's word differs from the field's own label.
 _FIELD_LABELS = {
-    "title": "Title",
-    "displayName": "Display name",
-    "description": "Description",
-    "toolDescription": "Description",
     "inputSchema": "Parameters",
-    "parameterSchema": "Parameters",
-    "effect": "Effect",
     "fixedParams": "Fixed values",
     "sendNull": "Send null for",
     "mcp": "Names on the server",
@@ -138,7 +135,8 @@ def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
         # Past the two file names and the first hunk's line numbers.
         text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
         if text:
-            shown.append((_FIELD_LABELS[change.field], text))
+            label = _FIELD_LABELS.get(change.field) or label_of(change.field, ToolSpec)
+            shown.append((label, text))
     return shown
 
 

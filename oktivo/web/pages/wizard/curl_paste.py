@@ -2,15 +2,14 @@
 
 import re
 
+from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.spec import ToolSpec
 from tools_app.drafts import ToolDraft
 
 # Not in a command, and yet about the request or the reply that it replaces.
-_OF_THE_OLD_REQUEST = (
-    *("query", "fixedParams", "sendNull", "sensitiveParams", "connectionId", "mock"),
-    *("responseFields", "requiredFields", "saveFields", "failWhen"),
-)
+_OF_THE_OLD_REQUEST = (*fields_with(ToolSpec, Role.RESET_BY_PASTE), "connectionId")
 # How docs write the place where a key goes: $API_KEY, <token>, YOUR_KEY.
 _STAND_IN = re.compile(r"\$[A-Z_][A-Z0-9_]*|<.*>|\$?\{.*\}|(?i:your)[_ -].*")
 

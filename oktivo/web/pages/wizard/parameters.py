@@ -11,6 +11,7 @@ from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
 from oktivo.core.placeholders import PLACEHOLDER
+from oktivo.core.spec import TEMPLATE_FIELDS
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard import inputs
 from oktivo.web.pages.wizard.inputs import Column, Input, as_posted, by_name, make_rows, split_list
@@ -29,7 +30,6 @@ _TYPES: dict[str, tuple[str, JsonObject]] = {
     "custom": ("Other (see JSON)", {}),
 }
 _ENUM = frozenset({"enum"})
-TEMPLATES = ("baseUrl", "path", "query", "headers", "bodyTemplate", "fixedParams")
 
 
 def builder(draft: ToolDraft) -> Input:
@@ -67,7 +67,7 @@ def parameters_of(values: JsonObject) -> JsonObject:
 
 def list_undeclared(values: JsonObject) -> list[str]:
     """The names in the request that are neither parameters nor filled by the server."""
-    used = PLACEHOLDER.findall(json_text([values.get(name) for name in TEMPLATES]))
+    used = PLACEHOLDER.findall(json_text([values.get(name) for name in TEMPLATE_FIELDS]))
     fixed = values["fixedParams"] if isinstance(values["fixedParams"], dict) else {}
     known = {"now", *parameters_of(values), *fixed}
     return [name for name in dict.fromkeys(used) if name not in known and "." not in name]

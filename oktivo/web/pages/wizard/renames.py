@@ -8,7 +8,8 @@ from django.http import QueryDict
 from oktivo.core.jsonvalue import JsonObject, json_text, parse_json
 from oktivo.core.placeholders import rename_placeholders
 from oktivo.core.schema import PARAMETER_NAME
-from oktivo.web.pages.wizard.parameters import TEMPLATES, parameters_of
+from oktivo.core.spec import TEMPLATE_FIELDS
+from oktivo.web.pages.wizard.parameters import parameters_of
 from tools_app.drafts import ToolDraft
 
 
@@ -39,7 +40,7 @@ def follow_renames(draft: ToolDraft) -> None:
     draft.renames, draft.followed_renames = {}, _chain(draft.followed_renames, renames)
     if not renames:
         return
-    for name in draft.fields.keys() & TEMPLATES:
+    for name in draft.fields.keys() & TEMPLATE_FIELDS:
         draft.fields[name] = parse_json(rename_placeholders(json_text(draft.fields[name]), renames))
     for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
         draft.fields[name] = [renames.get(each, each) for each in draft.fields[name]]
