@@ -29,7 +29,7 @@ _READ_ONLY = ("urlOrigin", "undelivered")
 
 
 class AlertChanges(ApiModel):
-    """A field that is left out is kept, and an empty one is cleared."""
+    """What is left out is kept, and what is empty is removed."""
 
     email: Line | None = None
     url: Url | None = None
