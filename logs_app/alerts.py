@@ -107,7 +107,7 @@ def alert_addresses(organization_id: str) -> list[str]:
     return list(dict.fromkeys(filter(None, [*own, settings.ALERT_EMAIL])))
 
 
-def word_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
+def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
     """A headline, and the sentence that follows it."""
     name = " ".join(Organization.unscoped.get(id=organization_id).name.split())
     cause = f"HTTP {alert['status']}, " if alert["status"] else ""

@@ -36,11 +36,11 @@ _REACHING = (*fields_with(ToolSpec, Role.NEEDS_ENDPOINT), "auth", "connectionId"
 
 @dataclass(slots=True)
 class ToolDraft:
-    # In the API's shape, and not yet valid. What is left out follows its default.
+    # The tool's fields as the API takes them, not yet validated. Missing ones use defaults.
     fields: JsonObject = field(repr=False)
     id: str = field(default_factory=lambda: new_id(_PREFIX))
     agent_ids: list[str] = field(default_factory=list)
-    # For an edit: the tool as it was opened, by which this draft's changes are told from others'.
+    # For an edit: the tool as it was opened, to tell this draft's changes from other people's.
     tool_id: str = ""
     revision: int = 0
     opened_fields: JsonObject = field(default_factory=dict)
@@ -95,7 +95,7 @@ class ToolDraft:
 
     @property
     def has_work(self) -> bool:
-        """Whether anything would be lost with it."""
+        """Whether discarding the draft would lose anything."""
         if self.tool_id:
             return bool(list_own_changes(self)) or {*self.agent_ids} != {*self.opened_agent_ids}
         return any(self.fields.get(name) for name in ("toolName", "toolDescription", "baseUrl"))
@@ -115,7 +115,7 @@ class ToolDraft:
         return fields
 
     def hide_credentials(self) -> list[str]:
-        """Moves those typed into a header or the URL to `auth`, and gives their names."""
+        """Moves credentials typed into a header or the URL to `auth`, and returns their names."""
         self.fields, moved = _move_credentials(self.fields)
         if moved:
             self.fields["connectionId"] = None
@@ -174,7 +174,7 @@ def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
 
 
 def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
-    """Of the latest few, those that hold some work."""
+    """Among the latest few drafts, those that hold some work."""
     latest = _list_drafts(actor).order_by("-expires_at")[:20]
     drafts = [read_record(ToolDraft, unseal(each.sealed_state)) for each in latest]
     edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
@@ -200,7 +200,7 @@ def purge_drafts() -> None:
 
 
 def _move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
-    """One that is typed where the tool's auth already goes replaces that auth."""
+    """A credential that is typed where the tool's auth already goes replaces that auth."""
     auth = fields.get("auth", {})
     named = {"secrets": auth["secrets"]} if "secrets" in auth else {}
     replaced, moved = move_credentials({**fields, "auth": {"type": "none", **named}})
@@ -216,7 +216,7 @@ def _place_of(auth: JsonObject) -> tuple[str, str]:
 
 def _list_drafts(actor: Actor) -> QuerySet[Draft]:
     own = Draft.unscoped.filter(organization_id=actor.organization_id, user_id=actor.id)
-    # An import keeps its work in the same table, in another shape.
+    # Imports keep their drafts in the same table, in another format.
     return own.filter(id__startswith=_PREFIX, expires_at__gt=timezone.now())
 
 

@@ -92,7 +92,7 @@ def list_changes(before: JsonObject, after: JsonObject, names: Collection[str]) 
 
 
 def changed_names(before: JsonObject, after: JsonObject) -> list[str]:
-    # As text, since Python takes 1 for True and doesn't mind the order of parameters.
+    # Compared as text, since Python treats 1 as True and ignores the order of parameters.
     return [name for name in after if json_text(after[name]) != json_text(before.get(name))]
 
 
@@ -101,7 +101,7 @@ def looks_secret(name: str, value: Json) -> bool:
 
 
 def _readable(actor: Actor, revisions: QuerySet[Revision]) -> QuerySet[Revision]:
-    """Without those from when the tool was another customer's."""
+    """The revisions, except those from when the tool was another customer's."""
     if not actor.customer_id:
         return revisions
     return revisions.filter(Q(customer_id=None) | Q(customer_id=actor.customer_id))

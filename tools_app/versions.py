@@ -50,7 +50,7 @@ class ResolvedAgent:
 
 
 @dataclass(frozen=True, slots=True)
-class Published:
+class PublishedTool:
     """A tool as one agent's version runs it: a copy that must never be saved."""
 
     tool: Tool
@@ -90,7 +90,7 @@ def get_version(agent: Agent, number: int) -> Version:
 
 
 def list_pinned_agents(actor: Actor, tool: Tool) -> QuerySet[Agent]:
-    """Those that run the tool from a pinned version, which an edit or a delete won't reach."""
+    """The agents that run the tool from a pinned version, which an edit or a delete won't reach."""
     holding = Version.unscoped.filter(revisions__tool=tool, number=F("agent__live_version"))
     return list_agents(actor).filter(id__in=holding.values("agent_id")).order_by("name")
 
@@ -114,7 +114,7 @@ def compare_with_live(version: Version) -> Differences:
 
 
 def list_publish_warnings(agent: Agent, tools: Sequence[Tool]) -> list[str]:
-    """For the live tools that a version would hold."""
+    """Warnings about the live tools that a new version would hold."""
     return [
         f"{tool.name} is a mock, so it sends nothing"
         if tool.spec.mock
@@ -142,7 +142,7 @@ def _frozen(fields: JsonObject) -> JsonObject:
 
 
 def resolve_agent(agent: Agent, number: int | None = None) -> ResolvedAgent:
-    """That version or `LIVE`. Given neither, the pinned one or else the live agent."""
+    """Resolves `version`, which may be `LIVE`. Without one, the pinned version or else live."""
     number = agent.live_version if number is None else number
     unreadable = needed_fields(agent.fields) - _NOT_ABOUT_TOOLS
     if number is None or number == LIVE:
@@ -159,13 +159,15 @@ def resolve_agent(agent: Agent, number: int | None = None) -> ResolvedAgent:
     return ResolvedAgent(number, spec, *_thaw_tools(version), unreadable=unreadable)
 
 
-def list_pinned_copies(tool: Tool) -> list[Published]:
+def list_pinned_copies(tool: Tool) -> list[PublishedTool]:
     """The tool as each pinned version that holds it runs it."""
     pinned = Version.unscoped.filter(number=F("agent__live_version"), agent__deleted_at=None)
     return _thaw(Revision.unscoped.filter(versions__in=pinned, tool=tool))
 
 
-def list_pinned_users(agents: QuerySet[Agent], connection_ids: Collection[str]) -> list[Published]:
+def list_pinned_users(
+    agents: QuerySet[Agent], connection_ids: Collection[str]
+) -> list[PublishedTool]:
     """The tools that these agents' pinned versions send with one of these connections."""
     pinned = Version.unscoped.filter(agent__in=agents, number=F("agent__live_version"))
     return list_published_users(pinned, connection_ids)
@@ -173,8 +175,8 @@ def list_pinned_users(agents: QuerySet[Agent], connection_ids: Collection[str]) 
 
 def list_published_users(
     versions: QuerySet[Version], connection_ids: Collection[str]
-) -> list[Published]:
-    """Those that are switched off too, since they can be switched on."""
+) -> list[PublishedTool]:
+    """Includes tools that are switched off, since they can be switched on."""
     once_used = Revision.unscoped.filter(connection_id__in=connection_ids).values("tool_id")
     published = _thaw(Revision.unscoped.filter(versions__in=versions, tool__in=once_used))
     return [each for each in published if each.tool.connection_id in connection_ids]
@@ -189,10 +191,10 @@ def _thaw_tools(version: Version) -> tuple[list[Tool], set[str]]:
     return [each.tool for each in published], stranded
 
 
-def _thaw(held: QuerySet[Revision]) -> list[Published]:
-    """`held` is filtered by `versions`, and has a row for each version that holds a revision.
+def _thaw(held: QuerySet[Revision]) -> list[PublishedTool]:
+    """Rebuilds versions' tools with the current connection, or the last one saved for their origin.
 
-    Each tool gets its live credential or, if that has moved, the last one for its origin.
+    `held` is filtered by `versions`, and has a row for each version that holds a revision.
     """
     same_origin = Revision.unscoped.filter(tool=OuterRef("tool"), origin=OuterRef("origin"))
     annotated = held.select_related("tool__connection").annotate(
@@ -218,7 +220,7 @@ def _thaw(held: QuerySet[Revision]) -> list[Published]:
             tool.connection = revision.choose_connection([kept.get(wanted_id)], customer_id)
         is_stranded = bool(wanted_id and not tool.connection and tool.spec.sends)
         agent = (revision.agent_id, revision.agent_name, customer_id)
-        published.append(Published(tool, *agent, is_stranded))
+        published.append(PublishedTool(tool, *agent, is_stranded))
     return published
 
 

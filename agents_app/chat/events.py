@@ -1,6 +1,6 @@
 """The events of a chat turn. Each is a JSON object with a `type`."""
 
-from agents_app.chat.history import History, Step
+from agents_app.chat.history import ChatHistory, ChatStep
 from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
@@ -17,7 +17,7 @@ def text(piece: str) -> Event:
     return {"type": "text", "text": piece}
 
 
-def tool_call(step: Step, spec: ToolSpec | None) -> Event:
+def tool_call(step: ChatStep, spec: ToolSpec | None) -> Event:
     # "Booking that now" would be untrue of a call that is about to be held.
     will_run = spec and (step.state == "held" or not spec.requires_confirmation)
     return {
@@ -30,12 +30,12 @@ def tool_call(step: Step, spec: ToolSpec | None) -> Event:
     }
 
 
-def tool_delayed(step: Step, spec: ToolSpec | None) -> Event:
+def tool_delayed(step: ChatStep, spec: ToolSpec | None) -> Event:
     line = spec.messages.get("delayed") if spec else None
     return {"type": "tool_delayed", "id": step.id, "name": step.name, "delayed": line}
 
 
-def tool_result(step: Step, ending: Ending) -> Event:
+def tool_result(step: ChatStep, ending: Ending) -> Event:
     return {
         "type": "tool_result",
         "id": step.id,
@@ -51,7 +51,7 @@ def tool_result(step: Step, ending: Ending) -> Event:
     }
 
 
-def call_result(step: Step, result: CallResult, *, is_mock: bool) -> Event:
+def call_result(step: ChatStep, result: CallResult, *, is_mock: bool) -> Event:
     """The `tool_result` event of a call that Oktivo ran, with its extra details."""
     known = {"repeated": result.repeated, "durationMs": result.duration_ms, "mock": is_mock}
     return tool_result(step, result.ending) | known
@@ -61,7 +61,7 @@ def error(refusal: Refusal) -> Event:
     return {"type": "error", "message": refusal.message, "status": refusal.status}
 
 
-def done(said: str, history: History, conversation_id: str) -> Event:
+def done(said: str, history: ChatHistory, conversation_id: str) -> Event:
     holds = [step.confirmation for step in history.waiting("held") if step.confirmation]
     return {
         "type": "done",

@@ -12,7 +12,7 @@ MAX_HISTORY_ENTRIES = 200
 
 
 @dataclass(slots=True)
-class Step:
+class ChatStep:
     """One call that the model asked for."""
 
     # Our own id, because some servers give every call the same one.
@@ -39,23 +39,23 @@ class Step:
 class Entry:
     role: Literal["user", "model"]
     text: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ChatStep] = field(default_factory=list)
     # The reply as the SDK gave it: providers want their signed reasoning back unchanged.
     native: Json = None
     at: float = field(default_factory=time.time)
 
 
 @dataclass(slots=True)
-class History:
+class ChatHistory:
     entries: list[Entry] = field(default_factory=list)
     # The options of the request that left calls waiting. Requests that answer inherit them.
     options: JsonObject = field(default_factory=dict)
 
     @property
-    def last_steps(self) -> list[Step]:
+    def last_steps(self) -> list[ChatStep]:
         return self.entries[-1].steps if self.entries else []
 
-    def waiting(self, state: str) -> list[Step]:
+    def waiting(self, state: str) -> list[ChatStep]:
         return [step for step in self.last_steps if step.state == state]
 
     def trim(self) -> None:
@@ -75,10 +75,12 @@ class History:
             del self.entries[: next(index for index in asked if index >= start)]
 
 
-def read_history(stored: JsonObject, *, since: float) -> History:
+def read_history(stored: JsonObject, *, since: float) -> ChatHistory:
     entries = [
-        read_record(Entry, {**entry, "steps": [read_record(Step, step) for step in entry["steps"]]})
+        read_record(
+            Entry, {**entry, "steps": [read_record(ChatStep, step) for step in entry["steps"]]}
+        )
         for entry in stored["entries"]
         if entry["at"] >= since
     ]
-    return History(entries, stored["options"])
+    return ChatHistory(entries, stored["options"])

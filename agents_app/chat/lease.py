@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from agents_app.chat.history import History, read_history
+from agents_app.chat.history import ChatHistory, read_history
 from agents_app.models import Transcript
 from oktivo.connections.encryption import seal, unseal
 from oktivo.core.errors import Conflict, Unavailable
@@ -29,7 +29,7 @@ class Lease:
     query: Query
     key: str
     turn_id: str
-    history: History
+    history: ChatHistory
     # Whether another turn was running when this one was asked for.
     has_waited: bool
 
@@ -58,12 +58,12 @@ async def take_lease(query: Query, key: str) -> Lease:
     return Lease(query, key, turn_id, history, has_waited=waits > 0)
 
 
-def _take(key: str, turn_id: str) -> History | None:
+def _take(key: str, turn_id: str) -> ChatHistory | None:
     now = timezone.now()
     mine = {"turn_id": turn_id, "busy_until": now + _LIFETIME, "updated_at": now}
     row, is_new = Transcript.unscoped.defer("sealed_history").get_or_create(id=key, defaults=mine)
     if is_new:
-        return History()
+        return ChatHistory()
     if row.turn_id and row.busy_until > now:
         return None
     as_seen = Transcript.unscoped.filter(id=key, turn_id=row.turn_id, busy_until=row.busy_until)
@@ -71,10 +71,10 @@ def _take(key: str, turn_id: str) -> History | None:
         return None
     ciphertext = Transcript.unscoped.filter(id=key).values_list("sealed_history", flat=True).first()
     since = (now - settings.LOG_RETENTION).timestamp()
-    return read_history(unseal(ciphertext), since=since) if ciphertext else History()
+    return read_history(unseal(ciphertext), since=since) if ciphertext else ChatHistory()
 
 
-def _write(key: str, turn_id: str, history: History | None, release: bool) -> bool:
+def _write(key: str, turn_id: str, history: ChatHistory | None, release: bool) -> bool:
     changes = {"busy_until": timezone.now() + _LIFETIME, "turn_id": "" if release else turn_id}
     if history:
         changes["sealed_history"] = seal(history)

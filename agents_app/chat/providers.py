@@ -26,7 +26,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from agents_app.chat.compatible_servers import StrayReply
-from agents_app.chat.history import Entry, Step
+from agents_app.chat.history import ChatStep, Entry
 from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused
 from agents_app.chat.sdks import open_model
 from agents_app.chat.text_tool_calls import ends_in_call
@@ -121,7 +121,7 @@ def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
         yield ModelRequest([_write_result(step) for step in entry.steps])
 
 
-def _write_result(step: Step) -> ToolReturnPart | UserPromptPart:
+def _write_result(step: ChatStep) -> ToolReturnPart | UserPromptPart:
     if not step.model_id:
         return UserPromptPart(f"Tool-Result: {step.name} {json_text(step.result)}")
     # pydantic-ai would send an empty value as nothing, and take a list for the parts of a message.
@@ -136,7 +136,7 @@ def _sendable(name: str) -> str:
 
 
 def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
-    steps: dict[str, Step] = {}
+    steps: dict[str, ChatStep] = {}
     for part in response.parts:
         if isinstance(part, ToolCallPart):
             if depth_of(part.args) > MAX_JSON_DEPTH:
@@ -144,7 +144,9 @@ def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
             step_id = new_id("call")
             if part.tool_call_id in steps:
                 part.tool_call_id = step_id
-            steps[part.tool_call_id] = Step(step_id, part.tool_name, part.args, part.tool_call_id)
+            steps[part.tool_call_id] = ChatStep(
+                step_id, part.tool_name, part.args, part.tool_call_id
+            )
             part.tool_name = _sendable(part.tool_name)
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
     if response.finish_reason == "length" and (steps or (has_tools and ends_in_call(text))):

@@ -32,7 +32,7 @@ def ends_in_call(text: str) -> bool:
     return text.rpartition("\n")[2].lstrip(" \t").startswith((_MARK, "Tool-Args:"))
 
 
-class Speech:
+class TextFilter:
     """Passes streamed text on, up to the first line that may turn out to be a tool call."""
 
     def __init__(self) -> None:

@@ -12,10 +12,10 @@ from typing import Protocol
 
 from agents_app.chat import events
 from agents_app.chat.events import CONFIRM, DECLINE, Event
-from agents_app.chat.history import Entry, Step
+from agents_app.chat.history import ChatStep, Entry
 from agents_app.chat.lease import Lease
 from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused, ask_model
-from agents_app.chat.text_tool_calls import Speech, split_calls
+from agents_app.chat.text_tool_calls import TextFilter, split_calls
 from oktivo.core.errors import Conflict, Invalid, Refusal, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
@@ -23,7 +23,7 @@ from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, Ending, unknown
 from oktivo.core.spec import ToolSpec
 
-Follow = Callable[[Step, Awaitable[CallResult]], Awaitable[CallResult]]
+Follow = Callable[[ChatStep, Awaitable[CallResult]], Awaitable[CallResult]]
 
 logger = logging.getLogger(__name__)
 
@@ -35,27 +35,27 @@ _UNANSWERED = unknown(CallFailure("timeout", "The user went on without this call
 _NOTHING_HELD = "(I answered a request for approval, but no action is waiting for one.)"
 
 
-class Tools(Protocol):
+class ToolExecutor(Protocol):
     """How the chat loop runs an agent's tools."""
 
     specs: Mapping[str, ToolSpec]
 
-    async def run(self, steps: Sequence[Step], follow: Follow) -> None:
+    async def run(self, steps: Sequence[ChatStep], follow: Follow) -> None:
         """Each call is awaited through `follow`, when its turn comes."""
 
-    async def decide(self, step: Step, *, approve: bool) -> CallResult: ...
+    async def decide(self, step: ChatStep, *, approve: bool) -> CallResult: ...
 
-    def handed_back(self, step: Step, result: CallResult) -> Json:
+    def handed_back(self, step: ChatStep, result: CallResult) -> Json:
         """The arguments of a local call that the client must run, or None if it has its answer."""
 
-    async def take_output(self, step: Step, output: Json) -> Ending:
+    async def take_output(self, step: ChatStep, output: Json) -> Ending:
         """Treats a local tool's output like an endpoint's reply: filtered, saved and logged."""
 
-    async def log_unanswered(self, step: Step) -> None: ...
+    async def log_unanswered(self, step: ChatStep) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class TurnInput:
     """A request's input: the user's message, or local tools' outputs by call id."""
 
     message: str
@@ -68,7 +68,12 @@ class Said:
 
 class Turn:
     def __init__(
-        self, lease: Lease, tools: Tools, prompt: Prompt, said: Said, conversation_id: str
+        self,
+        lease: Lease,
+        tools: ToolExecutor,
+        prompt: Prompt,
+        said: TurnInput,
+        conversation_id: str,
     ) -> None:
         """Raises a `Refusal` if what was said doesn't fit the conversation."""
         self._lease, self._history = lease, lease.history
@@ -165,7 +170,7 @@ class Turn:
             await self._tools.run(reply.steps, self._follow)
 
     async def _ask(self) -> Entry:
-        specs, speech, heard = self._tools.specs, Speech(), []
+        specs, speech, heard = self._tools.specs, TextFilter(), []
         # A blank line separates an earlier round's text from this round's.
         gap = ["\n\n"] if self._text and not self._text[-1].endswith("\n") else []
 
@@ -196,21 +201,21 @@ class Turn:
         spoken = reply.text
         if specs and not reply.steps:
             spoken, calls = split_calls(reply.text, specs)
-            reply.steps = [Step(new_id("call"), name, arguments) for name, arguments in calls]
+            reply.steps = [ChatStep(new_id("call"), name, arguments) for name, arguments in calls]
         if len(reply.steps) > MAX_CALLS_PER_BATCH:
             raise ModelFailed(f"The model asked for more than {MAX_CALLS_PER_BATCH} calls at once")
         say(spoken[speech.passed :])
         return reply
 
-    async def _decide(self, step: Step, *, approve: bool) -> None:
+    async def _decide(self, step: ChatStep, *, approve: bool) -> None:
         deciding = self._tools.decide(step, approve=approve)
         if approve:
             await self._follow(step, deciding)
         else:
             self._settle(step, await deciding)
 
-    async def _follow(self, step: Step, work: Awaitable[CallResult]) -> CallResult:
-        """Emits a call's events: one if it is slow to answer, and one when it ends."""
+    async def _follow(self, step: ChatStep, work: Awaitable[CallResult]) -> CallResult:
+        """Emits an event when a call starts, if it is slow to answer, and when it ends."""
         spec, loop = self._tools.specs.get(step.name), asyncio.get_running_loop()
         self._emit(events.tool_call(step, spec))
         timer = loop.call_later(DELAYED_AFTER_SECONDS, self._emit, events.tool_delayed(step, spec))
@@ -221,7 +226,7 @@ class Turn:
         self._settle(step, result)
         return result
 
-    def _settle(self, step: Step, result: CallResult) -> None:
+    def _settle(self, step: ChatStep, result: CallResult) -> None:
         spec, step.log_id = self._tools.specs.get(step.name), result.log_id
         if result.confirmation:
             step.state, step.confirmation = "held", result.confirmation

@@ -87,7 +87,7 @@ class Actor:
         return rows
 
     def can_change(self, customer_id: str | None) -> bool:
-        """Whether the actor may change that customer's rows or, given none, organization-wide ones."""
+        """Whether the actor may change that customer's rows, or organization-wide ones."""
         return not self.agent_id and self.customer_id in (None, customer_id)
 
     def sees_agent(self, organization_id: str, customer_id: str, agent_id: str) -> bool:

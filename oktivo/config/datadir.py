@@ -19,7 +19,7 @@ def open_data_dir(location: str) -> Path:
 def read_or_generate(path: Path, generate: Callable[[], str]) -> str:
     if not path.exists():
         # Linking fails if the name is taken, so processes that start together agree.
-        with draft_of(path) as draft, suppress(FileExistsError):
+        with temporary_file_beside(path) as draft, suppress(FileExistsError):
             _write(draft, generate())
             path.hardlink_to(draft)
     return path.read_text().strip()
@@ -27,13 +27,13 @@ def read_or_generate(path: Path, generate: Callable[[], str]) -> str:
 
 def replace_text(path: Path, text: str) -> None:
     """Replaces a file atomically: a reader sees all of the old text or all of the new."""
-    with draft_of(path) as draft:
+    with temporary_file_beside(path) as draft:
         _write(draft, text)
         draft.replace(path)
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
+def temporary_file_beside(path: Path) -> Iterator[Path]:
     """An empty temporary file that only its owner can read, on the same disk as `path`."""
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
         draft = Path(folder) / path.name

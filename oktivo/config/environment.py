@@ -114,10 +114,10 @@ def _postgres(database: dict[str, Any]) -> dict[str, Any]:
         refuse(
             "DATABASE_URL", "names PostgreSQL, whose driver is missing. Install oktivo[postgres]"
         )
-    from oktivo.db.postgres.base import Connection
+    from oktivo.db.postgres.base import TimedConnection
 
     pool = {
-        "connection_class": Connection,
+        "connection_class": TimedConnection,
         "min_size": 1,
         "max_size": read_number("DATABASE_POOL_SIZE", 10, most=1000),
         "timeout": 5,

@@ -24,7 +24,7 @@ BodyType = Literal["json", "form", "multipart", "raw", "none"]
 Effect = Literal["read", "write", "idempotent_write"]
 QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
 
-# A POST isn't among them, since it may only search.
+# POST is left out, since a POST may only be a search.
 WRITE_METHODS = ("PUT", "PATCH", "DELETE")
 
 _PROSE_KEYWORDS = ("description", "title", "examples")
@@ -182,10 +182,10 @@ class ToolSpec(ApiModel):
         return self.sends and (self.effect != "read" or method_of(self.to_json()) in WRITE_METHODS)
 
     def changed(self, changes: JsonObject) -> JsonObject:
-        """These fields with `changes` over them.
+        """Applies `changes` to these fields. A default follows the field that implied it.
 
-        A default follows what it was implied by. The effect never weakens unless `changes` says
-        so, and a new method other than GET makes it a write.
+        The effect never weakens unless `changes` says so, and a new method other than GET makes the
+        tool a write.
         """
         fields = self.to_json()
         implied = implied_defaults(fields)

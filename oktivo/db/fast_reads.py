@@ -116,7 +116,7 @@ class _Postgres:
         # These are only installed with the postgres extra.
         import psycopg
 
-        from oktivo.db.postgres.base import AsyncConnection
+        from oktivo.db.postgres.base import TimedAsyncConnection
 
         while True:
             is_reused = self._database is not None
@@ -124,7 +124,9 @@ class _Postgres:
                 if not is_reused:
                     parameters = connections["default"].get_connection_params()
                     del parameters["cursor_factory"]
-                    self._database = await AsyncConnection.connect(autocommit=True, **parameters)
+                    self._database = await TimedAsyncConnection.connect(
+                        autocommit=True, **parameters
+                    )
                 cursor = await self._database.execute(*select)
                 return dict(await cursor.fetchall())
             except psycopg.Error as error:

@@ -53,7 +53,7 @@ def empty_write_ahead_log() -> bool:
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
-    """Wrap a long, CPU-bound loop in this. After each item it pauses for as long as the item took.
+    """Wrap a long, CPU-bound loop in this. It pauses for as long as each item took.
 
     Otherwise a live call would wait 5 ms for the interpreter after each of its reads and writes.
     """

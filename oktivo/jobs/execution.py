@@ -45,7 +45,7 @@ def count_running_here() -> int:
     return len(_running_here)
 
 
-def beat() -> None:
+def send_heartbeat() -> None:
     """Records a heartbeat for the jobs that are running in this process."""
     if job_ids := [job_id for job_id, _ in _running_here.copy()]:
         Job.unscoped.filter(id__in=job_ids, state=State.RUNNING).update(heartbeat_at=timezone.now())

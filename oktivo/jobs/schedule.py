@@ -18,7 +18,7 @@ from oktivo.db.pacing import purge
 from oktivo.db.threads import with_connection
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.app import THREADS, announce
-from oktivo.jobs.execution import beat, count_running_here, is_due, this_attempt
+from oktivo.jobs.execution import count_running_here, is_due, send_heartbeat, this_attempt
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.registry import known_kinds
 
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 TICK = timedelta(seconds=2)
 # Well past the 5 s that a heartbeat may wait for SQLite's write lock.
-SILENCE_OF_THE_DEAD = timedelta(seconds=30)
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 # A job that keeps killing its process must not do so for ever.
 MAX_ATTEMPTS = 3
 RETENTION = timedelta(days=7)
@@ -65,7 +65,7 @@ def _tick_until(stop: threading.Event) -> None:
 
 
 def _tick() -> None:
-    beat()
+    send_heartbeat()
     now = timezone.now()
     _recover_dead(now)
     _announce_waiting(now)
@@ -78,7 +78,7 @@ def _known_jobs(state: State) -> QuerySet[Job]:
 
 
 def _recover_dead(now: datetime) -> None:
-    silent_since = now - SILENCE_OF_THE_DEAD
+    silent_since = now - HEARTBEAT_TIMEOUT
     for job in _known_jobs(State.RUNNING).filter(heartbeat_at__lt=silent_since)[:BATCH]:
         still_silent = this_attempt(job).filter(heartbeat_at__lt=silent_since)
         kind = known_kinds()[job.kind]

@@ -10,7 +10,7 @@ from pathlib import Path
 from django.core.management import CommandError
 from django.db import connection
 
-from oktivo.config.datadir import draft_of
+from oktivo.config.datadir import temporary_file_beside
 
 
 def back_up(target: Path) -> None:
@@ -19,7 +19,7 @@ def back_up(target: Path) -> None:
         raise CommandError(f"{target} already exists. Name a new file")
     if not target.parent.is_dir():
         raise CommandError(f"There is no folder {target.parent}")
-    with draft_of(target) as draft:
+    with temporary_file_beside(target) as draft:
         (_copy_sqlite if connection.vendor == "sqlite" else _dump_postgres)(draft)
         with draft.open("rb") as file:
             os.fsync(file.fileno())

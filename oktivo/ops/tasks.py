@@ -9,7 +9,7 @@ from smtplib import SMTPRecipientsRefused
 from django.core.mail import send_mail
 from django.db import transaction
 
-from logs_app.alerts import MAIL_ALERT, POST_ALERT, alert_addresses, alert_url, word_alert
+from logs_app.alerts import MAIL_ALERT, POST_ALERT, alert_addresses, alert_url, format_alert
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.errors import Unavailable
 from oktivo.core.http import PreparedRequest
@@ -75,7 +75,7 @@ def post_alert(alert: Job) -> None:
 
 
 def _word(alert: Job) -> tuple[str, str]:
-    headline, text = word_alert(alert.owner, alert.payload)
+    headline, text = format_alert(alert.owner, alert.payload)
     # It may arrive after the alert that followed it.
     if alert.attempts > 1:
         text = f"This alert is late: it is from {alert.created_at:%H:%M:%S} UTC. {text}"

@@ -102,7 +102,7 @@ class GuardedConnector(TCPConnector):
         return connection
 
     def distrust(self, target: Target) -> None:
-        """Measures an endpoint's keep-alive again, since it closed a connection sooner than before."""
+        """Measures an endpoint's keep-alive again, after it closed a connection early."""
         habits = self._habits_of(target)
         if habits.patience:
             habits.patience = None

@@ -1,4 +1,4 @@
-"""Duplicates a tool. No agent runs the copy until someone enables it."""
+"""Duplicates a tool. No agent runs the copy until someone links or enables it."""
 
 from itertools import count
 

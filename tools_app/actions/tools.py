@@ -102,8 +102,8 @@ def mark_verified(actor: Actor, *, tool_id: str, revision: int) -> None:
 
 
 def retire(actor: Actor, tools: list[Tool]) -> None:
-    """Deletes tools and their descendants, inside an action that has checked the right to."""
-    # One moment for them all, by which a restore knows the children that went with a parent.
+    """Deletes tools and their descendants, inside an action that has checked permission."""
+    # All get the same time, by which a restore finds the children deleted with a parent.
     now = timezone.now()
     while tools:
         links = Link.unscoped.filter(tool__in=tools)
@@ -122,7 +122,7 @@ def retire(actor: Actor, tools: list[Tool]) -> None:
 
 
 def save_new_tools(actor: Actor, plans: Sequence[ToolPlan]) -> list[Tool]:
-    """All of one agent, or all shared."""
+    """Saves new tools, which must be all one agent's or all shared."""
     if not plans:
         return []
     tools = [start_tool(actor, plan) for plan in plans]
@@ -169,7 +169,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
 
 
 def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
-    """With their tools and audit rows, in a few statements however many they are."""
+    """Saves revisions with their tools and audit rows, in a few statements for any number."""
     made = list(filter(None, revisions))
     upsert([revision.tool for revision in made])
     upsert(made)
@@ -185,7 +185,7 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
 
 
 def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | None:
-    """Changes the tool in memory, if the plan does. Its own credential and its agents are saved."""
+    """Applies the plan to the tool in memory. Only its own credential and its agents are saved."""
     spec = plan.spec
     credential_before = open_credential(tool)
     before = _comparable(tool)
@@ -224,7 +224,7 @@ def revise_switch(actor: Actor, tool: Tool, is_active: bool) -> Revision | None:
 
 
 def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str] = ()) -> Revision:
-    """Moves the tool on by one revision, and gives that. Neither is saved yet."""
+    """Raises the tool's revision number, and returns the new revision. Neither is saved yet."""
     tool.revision += 1
     tool.updated_at = timezone.now()
     searched = " ".join(tool.fields[name] for name in _SEARCHED)
@@ -257,7 +257,7 @@ def note_connection(actor: Actor, revision: Revision) -> None:
 
 
 def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
-    """That no agent would lose one of these tools to its new owner."""
+    """Checks that no agent would lose one of these tools to its new owner."""
     moved = [tool for tool in tools if customer_id not in (None, tool.customer_id)]
     others = Link.unscoped.filter(tool__in=moved).exclude(agent__customer_id=customer_id)
     if names := ", ".join(others.values_list("agent__name", flat=True).distinct()):
@@ -270,7 +270,7 @@ def _comparable(tool: Tool) -> JsonObject:
 
 
 def check_secrets_unneeded(tool: Tool, secret_names: set[str]) -> None:
-    """That no call needs the named secrets which a save has just taken from the tool."""
+    """Checks that no call needs the named secrets that a save has just removed from the tool."""
     for name, user in [(tool.name, tool), *((p.label, p.tool) for p in list_pinned_copies(tool))]:
         kept = user.connection.secret_names if user.connection else set()
         if needed := (secret_names - kept) & secrets_used_by(user.spec):
@@ -278,7 +278,7 @@ def check_secrets_unneeded(tool: Tool, secret_names: set[str]) -> None:
 
 
 def _check_names(tool: Tool, names: Sequence[str]) -> None:
-    """That they are free, and differ, among the tools of this one's agent or the shared ones."""
+    """Checks that the names are unique among their agent's tools, or among the shared ones."""
     namesakes = Tool.unscoped.filter(
         organization_id=tool.organization_id,
         agent_id=tool.agent_id,

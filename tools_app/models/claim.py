@@ -22,7 +22,7 @@ class Claim(Row):
     arguments_key = models.CharField(max_length=32)
     user_key = models.CharField(max_length=32)
     conversation_key = models.CharField(max_length=32, null=True)
-    # A digest of what the caller meant, cleared once this write can't be repeated by another. A
+    # A digest of what the caller meant, cleared once this write stops answering repeats. A
     # failed write keeps it only to pass its idempotency key on.
     intent = models.CharField(max_length=32, null=True, db_index=True)
     # The same, with the values that this write saved in place of those that it used.

@@ -46,7 +46,7 @@ def tool_result(value: Json, text: str, *, is_error: bool) -> JsonObject:
     }
 
 
-def word_question(confirmation: JsonObject) -> str:
+def format_question(confirmation: JsonObject) -> str:
     return f"Approve {confirmation['displayName']}?\n{json_text(confirmation['input'], indent=2)}"
 
 

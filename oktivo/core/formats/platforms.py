@@ -13,6 +13,6 @@ def bare_root(schema: JsonObject) -> JsonObject:
     return {key: schema[key] for key in schema if key in ("type", "properties", "required")}
 
 
-def patience_ms(spec: ToolSpec) -> int:
+def platform_timeout_ms(spec: ToolSpec) -> int:
     """The platform's timeout. It outlasts the tool's deadline, so our answer reaches the model."""
     return spec.timeout_ms + 5000

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import CalledName, ForeignModel, describe_function
-from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, platform_timeout_ms
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.spec import ToolSpec
@@ -37,7 +37,7 @@ def define(spec: ToolSpec, url: str) -> JsonObject:
         "method": "POST",
         "headers": KEY_HEADERS,
         "args_at_root": False,
-        "timeout_ms": patience_ms(spec),
+        "timeout_ms": platform_timeout_ms(spec),
         "speak_after_execution": True,
         "speak_during_execution": False,
     }

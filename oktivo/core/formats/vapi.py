@@ -13,7 +13,7 @@ from oktivo.core.formats.calls import (
     describe_function,
     result_text,
 )
-from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, patience_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, platform_timeout_ms
 from oktivo.core.formats.schemas import (
     COMMON_FORMATS,
     declared_types,
@@ -41,7 +41,7 @@ _LET_THE_MODEL_SPEAK = {
 }
 
 
-class ToolCall(ModelCall):
+class VapiToolCall(ModelCall):
     """Vapi's SDK nests a call under `function`. Its guides show two flat forms."""
 
     id: ForeignId
@@ -55,7 +55,9 @@ class ToolCall(ModelCall):
 
 
 class ToolCallsMessage(ForeignModel):
-    calls: list[ToolCall] = Field(validation_alias="toolCallList", max_length=MAX_CALLS_PER_BATCH)
+    calls: list[VapiToolCall] = Field(
+        validation_alias="toolCallList", max_length=MAX_CALLS_PER_BATCH
+    )
     call_id: ForeignId | None = Field(default=None, validation_alias=AliasPath("call", "id"))
     session_id: ForeignId | None = Field(
         default=None, validation_alias=AliasPath("chat", "sessionId")
@@ -80,7 +82,7 @@ class ServerMessage(ForeignModel):
 
 def define(spec: ToolSpec, url: str) -> JsonObject:
     parameters = bare_root(_simplify(inline_refs(spec.parameter_schema)))
-    seconds = math.ceil(patience_ms(spec) / 1000)
+    seconds = math.ceil(platform_timeout_ms(spec) / 1000)
     return {
         "type": "function",
         "function": describe_function(spec, "parameters", parameters),

@@ -16,7 +16,7 @@ _MARGIN_SECONDS = 2
 Steps = Generator[Any, Any, Any]
 
 
-class Connection(psycopg.Connection[Any]):
+class TimedConnection(psycopg.Connection[Any]):
     """A frozen server enforces no `statement_timeout`, so the client keeps time too."""
 
     patience: float | None = 5
@@ -29,7 +29,7 @@ class Connection(psycopg.Connection[Any]):
             raise psycopg.OperationalError(_SILENCE) from None
 
 
-class AsyncConnection(psycopg.AsyncConnection[Any]):
+class TimedAsyncConnection(psycopg.AsyncConnection[Any]):
     """Under `asyncio.timeout`, psycopg would spend ten more seconds trying to cancel."""
 
     async def wait(self, gen: Steps, *args: Any, **kwargs: Any) -> Any:
@@ -66,12 +66,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         )
         return {**parameters, "options": f"{limits} {parameters.get('options', '')}"}
 
-    def get_new_connection(self, conn_params: dict[str, Any]) -> Connection:
+    def get_new_connection(self, conn_params: dict[str, Any]) -> TimedConnection:
         if self.pool:
             connection = self._borrow(conn_params)
         else:
             self.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-            connection = Connection.connect(**conn_params)
+            connection = TimedConnection.connect(**conn_params)
         connection.patience = self.settings_dict["STATEMENT_SECONDS"] + _MARGIN_SECONDS
         return connection
 
@@ -81,9 +81,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
             cursor.execute("SET statement_timeout = 0")
         self.connection.patience = None
 
-    def _borrow(self, conn_params: dict[str, Any]) -> Connection:
-        connection: Connection = super().get_new_connection(conn_params)
-        connection.patience = Connection.patience
+    def _borrow(self, conn_params: dict[str, Any]) -> TimedConnection:
+        connection: TimedConnection = super().get_new_connection(conn_params)
+        connection.patience = TimedConnection.patience
         try:
             ConnectionPool.check_connection(connection)
         except psycopg.Error:

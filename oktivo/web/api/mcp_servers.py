@@ -76,7 +76,7 @@ class ServerView(ApiView):
         return self.reply(None)
 
 
-class RestoreSecretView(ApiView):
+class RestoreServerSecretView(ApiView):
     @writing("Undo an MCP server's replaced secret, within a day", reply=ServerReply)
     def post(self, request: Request, server_id: str) -> Response:
         server = restore_server_secret(self.actor, server_id=server_id)

@@ -59,7 +59,7 @@ urlpatterns = [
     path("mcp-servers", mcp_servers.ServersView.as_view()),
     path("mcp-servers/<server_id>", mcp_servers.ServerView.as_view()),
     path("mcp-servers/<server_id>/sync", mcp_servers.SyncView.as_view()),
-    path("mcp-servers/<server_id>/restore", mcp_servers.RestoreSecretView.as_view()),
+    path("mcp-servers/<server_id>/restore", mcp_servers.RestoreServerSecretView.as_view()),
     path("internal/agent-tools/<agent_id>", internal.AgentToolsView.as_view()),
     path("internal/dynamic-tool-logs", internal.ReportsView.as_view()),
     path("internal/scripts/migrate-shared-tools", internal.MigrationView.as_view()),

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agents_app.chat.history import Step
+from agents_app.chat.history import ChatStep
 from agents_app.chat.turn import Follow
 from agents_app.conversations import Change, apply_changes, conversation_key
 from logs_app.entries import Scrubber, amend_log
@@ -52,7 +52,7 @@ class ToolChoice(ApiModel):
 
 
 @dataclass(slots=True)
-class ChatTools:
+class ChatToolExecutor:
     runtime: Runtime
     actor: Actor
     agent_id: str
@@ -83,7 +83,7 @@ class ChatTools:
         self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
         return chosen
 
-    async def run(self, steps: Sequence[Step], follow: Follow) -> None:
+    async def run(self, steps: Sequence[ChatStep], follow: Follow) -> None:
         # Read afresh: a tool that was switched off while the model thought must not run.
         fresh = await self.runtime.catalog.toolbox(self.actor, self.agent_id, self.context.version)
         toolbox = self.choose(fresh)
@@ -98,7 +98,7 @@ class ChatTools:
             self.runtime, toolbox, calls, lambda call, work: follow(by_id[call.call_id], work)
         )
 
-    async def decide(self, step: Step, *, approve: bool) -> CallResult:
+    async def decide(self, step: ChatStep, *, approve: bool) -> CallResult:
         hold_id = step.confirmation["id"] if step.confirmation else ""
         try:
             return await decide(
@@ -114,7 +114,7 @@ class ChatTools:
             # The chat history is kept for longer than its calls' claims.
             return CallResult(EXPIRED, step.id, step.log_id, 0)
 
-    def handed_back(self, step: Step, result: CallResult) -> Json:
+    def handed_back(self, step: ChatStep, result: CallResult) -> Json:
         tool = self._tools.get(step.name)
         # An endpoint's reply may hold any key, so the tool's kind decides.
         if not tool or tool.wire_spec.kind != "local" or tool.spec.mock or not result.success:
@@ -122,7 +122,7 @@ class ChatTools:
         step.log_bodies, step.sensitive_params = tool.spec.log_bodies, tool.spec.sensitive_params
         return result.result.get(HANDED_BACK)
 
-    async def take_output(self, step: Step, output: Json) -> Ending:
+    async def take_output(self, step: ChatStep, output: Json) -> Ending:
         key = conversation_key(self.agent_id, self.context.conversation_id)
         # This request's user, if it names one, has been stored by now.
         user = (await self.runtime.conversation(key)).user
@@ -146,7 +146,7 @@ class ChatTools:
         )
         return ending
 
-    async def log_unanswered(self, step: Step) -> None:
+    async def log_unanswered(self, step: ChatStep) -> None:
         await self.runtime.query(amend_log, step.log_id, note="The caller never sent its output")
 
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 from agents_app.chat.events import CONFIRM, Event
 from agents_app.chat.lease import Lease, take_lease
 from agents_app.chat.model_client import Access, ModelFailed, Prompt, open_credential, plan_access
-from agents_app.chat.turn import Said, Turn
+from agents_app.chat.turn import Turn, TurnInput
 from agents_app.conversations import Change, apply_changes, conversation_key
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice, Temperature
@@ -22,7 +22,7 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.origins import origin_of
 from oktivo.core.results import CallFailure
 from oktivo.web.envelope import failure
-from oktivo.web.gateway.chat_tools import ChatTools, ToolChoice, compile_details
+from oktivo.web.gateway.chat_tools import ChatToolExecutor, ToolChoice, compile_details
 from tools_app.runtime import Call, Runtime, Toolbox
 
 Message = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
@@ -84,7 +84,7 @@ async def open_turn(
     actor.require(Scope.INVOKE)
     toolbox = await runtime.catalog.toolbox(actor, agent_id, version)
     sent = ChatRequest.parse(fields)
-    said = Said(sent.message or "", {each.id: each.output for each in sent.tool_outputs or ()})
+    said = TurnInput(sent.message or "", {each.id: each.output for each in sent.tool_outputs or ()})
     if not (said.message or said.outputs):
         raise Invalid.missing("message")
     if said.message == CONFIRM and not can_confirm:
@@ -110,7 +110,7 @@ async def open_turn(
             can_confirm=can_confirm,
             hands_back=True,
         )
-        tools = ChatTools(runtime, actor, agent_id, options, added, context)
+        tools = ChatToolExecutor(runtime, actor, agent_id, options, added, context)
         tools.choose(toolbox)
         prompt = Prompt(
             access,
@@ -142,7 +142,7 @@ async def talk(
     return without(events[-1], frozenset({"type"}))
 
 
-def _carry_options(lease: Lease, sent: ChatRequest, said: Said) -> Options:
+def _carry_options(lease: Lease, sent: ChatRequest, said: TurnInput) -> Options:
     """An output or an approval goes on under the options of the request that it answers."""
     given = sent.model_dump(mode="json", include=set(Options.model_fields), exclude_none=True)
     lease.history.options = lease.history.options | given if said.is_answer else given

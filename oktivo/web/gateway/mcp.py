@@ -65,7 +65,7 @@ async def _call_tool(
     if result.ending.error == "tool_not_found":
         raise Invalid(result.ending.detail)
     if tool_request.can_ask and (held := result.confirmation):
-        question = mcp.word_question(held)
+        question = mcp.format_question(held)
         return mcp.ask(question, seal([digest(*about), held["id"], question]))
     return mcp.answer(result)
 

@@ -5,7 +5,7 @@ from urllib.parse import quote_plus
 
 from oktivo.core.bodies import FORM_TYPE
 from oktivo.core.errors import Invalid
-from oktivo.core.importers.curl.options import Options
+from oktivo.core.importers.curl.options import CurlOptions
 from oktivo.core.importers.curl.postman import POSTMAN_VARIABLE
 from oktivo.core.importers.spans import is_json_template
 
@@ -13,7 +13,7 @@ _QUOTED_FIELD = re.compile(r'\s*+"((?:[^"\\]|\\.)*+)"\s*+(;.*)?', re.S)
 _PAIRS = re.compile(r"[^\s=\[{<][^=\r\n]*+=[^\r\n]*+(?<!\s)")
 
 
-def join_data(options: Options, stdin: str | None) -> str | None:
+def join_data(options: CurlOptions, stdin: str | None) -> str | None:
     """What the `--data` family and `--json` add up to. None when there is none."""
     pieces: list[str] = []
     for name, value in options.used:
@@ -37,7 +37,7 @@ def encode_data(written: str) -> str:
     return f"{name}={_encode(value)}" if name and has_name else _encode(value or name)
 
 
-def join_form(options: Options, warnings: list[str]) -> str | None:
+def join_form(options: CurlOptions, warnings: list[str]) -> str | None:
     """The `-F` fields as a form's template. None when there are none."""
     pairs = []
     for option, written in options.used:

@@ -22,9 +22,9 @@ from oktivo.core.importers.curl.body import (
     join_form,
     refuse_file,
 )
-from oktivo.core.importers.curl.options import Options, read_options
+from oktivo.core.importers.curl.options import CurlOptions, read_options
 from oktivo.core.importers.curl.postman import Variables
-from oktivo.core.importers.curl.shell import Command, split_command
+from oktivo.core.importers.curl.shell import ShellCommand, split_command
 from oktivo.core.importers.curl.url import read_url
 from oktivo.core.importers.names import Names, name_request, snake_case
 from oktivo.core.importers.spans import find_body_spans
@@ -54,7 +54,7 @@ def import_curl(command: str) -> CurlImport:
     return imported
 
 
-def _convert(command: Command) -> CurlImport:
+def _convert(command: ShellCommand) -> CurlImport:
     options = read_options(command.words)
     warnings = options.warnings + _warn_of_shell(command)
     data, form = join_data(options, command.stdin), join_form(options, warnings)
@@ -102,7 +102,7 @@ def _convert(command: Command) -> CurlImport:
     return CurlImport(tool, list(dict.fromkeys(warnings + variables.list_warnings())))
 
 
-def _warn_of_shell(command: Command) -> list[str]:
+def _warn_of_shell(command: ShellCommand) -> list[str]:
     warnings = [
         f"{variable} is a shell variable, and was kept as text: put its value in its place"
         for variable in command.variables
@@ -112,14 +112,14 @@ def _warn_of_shell(command: Command) -> list[str]:
     return warnings
 
 
-def _read_method(options: Options, *, has_body: bool) -> str:
+def _read_method(options: CurlOptions, *, has_body: bool) -> str:
     method = (options.last("request") or ("POST" if has_body else "GET")).strip().upper()
     if method not in get_args(Method):
         raise Invalid(f"A tool's method is GET, POST, PUT, PATCH or DELETE, not {method[:20]}")
     return method
 
 
-def _read_headers(options: Options, warnings: list[str]) -> list[Header]:
+def _read_headers(options: CurlOptions, warnings: list[str]) -> list[Header]:
     headers, named = [], set()
     for written in options.all("header"):
         if written.startswith("@"):
@@ -165,7 +165,7 @@ def _find_header(headers: list[Header], name: str) -> str:
 
 
 def _read_auth(
-    options: Options,
+    options: CurlOptions,
     url_user: str | None,
     headers: list[Header],
     variables: Variables,

@@ -58,7 +58,7 @@ _CONSEQUENCES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class CurlOptions:
     # By long name, in the order written.
     used: list[tuple[str, str]]
     warnings: list[str]
@@ -70,7 +70,7 @@ class Options:
         return next(reversed(self.all(name)), None)
 
 
-def read_options(words: list[str]) -> Options:
+def read_options(words: list[str]) -> CurlOptions:
     """Raises `Invalid` for an option whose loss would change the request."""
     used, ignored = [], {}
     for written, name, value in _split_options(iter(words)):
@@ -81,7 +81,7 @@ def read_options(words: list[str]) -> Options:
     warnings = [f"Ignored {written}: {why}" for written, why in ignored.items() if why]
     if others := [written for written, why in ignored.items() if not why]:
         warnings.append(f"Ignored {', '.join(others)}")
-    return Options(used, warnings)
+    return CurlOptions(used, warnings)
 
 
 def _split_options(words: Iterator[str]) -> Iterator[tuple[str, str, str]]:

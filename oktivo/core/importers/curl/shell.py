@@ -41,7 +41,7 @@ _DASHES = re.compile(r"^(?:[–—−]-?|-[–—−])(?=[A-Za-z])")
 
 
 @dataclass(slots=True)
-class Command:
+class ShellCommand:
     words: list[str] = field(default_factory=list)
     # The command's standard input, from a here-document, a here-string or an echo.
     stdin: str | None = None
@@ -50,7 +50,7 @@ class Command:
     is_one_of_several: bool = False
 
 
-def split_command(pasted: str) -> Command:
+def split_command(pasted: str) -> ShellCommand:
     """The words after `curl`. Raises `Invalid`, naming the cause."""
     text = re.sub(r"\r\n?", "\n", pasted.removeprefix("\ufeff")).strip()
     # A terminal shows a prompt before each continued line.
@@ -64,7 +64,7 @@ def split_command(pasted: str) -> Command:
     dialect = _detect_dialect(before, text)
     if dialect is CMD:
         text = remove_carets(text)
-    command = Command()
+    command = ShellCommand()
     expand = read_variables(before, dialect, command.variables.setdefault)
     command.stdin = read_echo(before, expand)
     text, position = find_piped_document(before) + text, 0

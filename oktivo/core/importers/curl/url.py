@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from oktivo.core.errors import Invalid
-from oktivo.core.importers.curl.options import Options
+from oktivo.core.importers.curl.options import CurlOptions
 from oktivo.core.origins import origin_of
 
 _PARTS = re.compile(r"(?:([A-Za-z][A-Za-z0-9+.-]*)://)?(?:([^/?#]*)@)?([^/?#]*)([^#]*).*", re.S)
@@ -14,7 +14,7 @@ _LAYOUT = re.compile(r"\n| (?=[?&][\w.\[\]-]++=)")
 _STAND_IN = re.compile(r"<([A-Za-z][\w -]*+)>|/:([A-Za-z_]\w*+)")
 
 
-def read_url(options: Options, warnings: list[str]) -> tuple[str, str, str | None]:
+def read_url(options: CurlOptions, warnings: list[str]) -> tuple[str, str, str | None]:
     """The origin, the path with its query, and the URL's own `user:password`."""
     # Docs lay a long URL out over several lines.
     url = "".join(map(str.strip, _LAYOUT.split(_only_url(options))))
@@ -46,7 +46,7 @@ def read_url(options: Options, warnings: list[str]) -> tuple[str, str, str | Non
     return origin, target, user and unquote(user)
 
 
-def _only_url(options: Options) -> str:
+def _only_url(options: CurlOptions) -> str:
     urls = options.all("url")
     if not urls:
         raise Invalid("The command has no URL")

@@ -22,7 +22,7 @@ _STYLES = {"form": "comma", "spaceDelimited": "space", "pipeDelimited": "pipe"}
 
 
 @dataclass(frozen=True, slots=True)
-class Input:
+class OperationInput:
     # path, query, header, cookie, field (of the body) or body (all of it)
     location: str
     name: str
@@ -32,14 +32,14 @@ class Input:
 
 
 @dataclass(slots=True)
-class Inputs:
+class OperationInputs:
     path: str
-    items: list[Input] = field(default_factory=list)
+    items: list[OperationInput] = field(default_factory=list)
     body_type: str = "none"
     media_type: str = ""
 
 
-def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
+def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> OperationInputs:
     """`levels` are the operation, its path item and the document."""
     operation, item, document = levels
     declared = {
@@ -47,7 +47,7 @@ def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> Inputs:
         for written in (*list_of(item.get("parameters")), *list_of(operation.get("parameters")))
         if (parameter := resolve(document, written))
     }
-    inputs = Inputs(tidy_path(path, declared))
+    inputs = OperationInputs(tidy_path(path, declared))
     for name in dict.fromkeys(PATH_VARIABLE.findall(inputs.path)):
         parameter = {**declared.get(("path", name), {}), "required": True}
         inputs.items += _read_parameter(merger, "path", name, parameter)
@@ -77,13 +77,15 @@ def describe_json_text(merger: Merger, merged: JsonObject) -> JsonObject:
     return {"type": "string", "description": f"{what}. {text_of(merged.get('description'))}"}
 
 
-def _read_parameter(merger: Merger, location: str, name: str, parameter: JsonObject) -> list[Input]:
+def _read_parameter(
+    merger: Merger, location: str, name: str, parameter: JsonObject
+) -> list[OperationInput]:
     is_required = parameter.get("required") in (True, "true")
     own = {"description": parameter["description"]} if parameter.get("description") else {}
     if "content" in parameter:
         schema = object_of(next(iter(object_of(parameter["content"]).values()), None)).get("schema")
         text = describe_json_text(merger, {**merger.merge(schema), **own})
-        return [Input(location, name, text, is_required)]
+        return [OperationInput(location, name, text, is_required)]
     if "schema" in parameter:
         schema = {**merger.merge(parameter["schema"]), **own}
         style = _read_style(parameter)
@@ -95,8 +97,11 @@ def _read_parameter(merger: Merger, location: str, name: str, parameter: JsonObj
         schema.setdefault("type", "string")
     # An exploded object has no name on the wire: each of its fields is a pair of its own.
     if location == "query" and style == "repeat" and (fields := list_fields(merger, schema)):
-        return [Input(location, key, child, is_required and need) for key, child, need in fields]
-    return [Input(location, name, schema, is_required, style)]
+        return [
+            OperationInput(location, key, child, is_required and need)
+            for key, child, need in fields
+        ]
+    return [OperationInput(location, name, schema, is_required, style)]
 
 
 def _read_style(parameter: JsonObject) -> str:
@@ -108,7 +113,9 @@ def _read_style(parameter: JsonObject) -> str:
     return "repeat" if parameter.get("explode", style == "form") else _STYLES.get(style, "repeat")
 
 
-def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObject) -> None:
+def _add_body(
+    inputs: OperationInputs, merger: Merger, body: JsonObject, content: JsonObject
+) -> None:
     if not content:
         return
     media_type = min(content, key=lambda media: (_classify(media)[0], len(media)))
@@ -126,7 +133,9 @@ def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObj
     if folded and (fields := list_fields(merger, folded)):
         encoding = object_of(media.get("encoding"))
         inputs.items += [
-            Input("field", name, child, is_required, _read_style(object_of(encoding.get(name))))
+            OperationInput(
+                "field", name, child, is_required, _read_style(object_of(encoding.get(name)))
+            )
             for name, child, is_required in fields
         ]
         return
@@ -145,7 +154,7 @@ def _add_body(inputs: Inputs, merger: Merger, body: JsonObject, content: JsonObj
     if example:
         about = f"{about.rstrip('. ')}, such as {json_text(example)}"
     schema = {**merged, "description": about}
-    inputs.items.append(Input("body", "body", schema, is_required or not folded))
+    inputs.items.append(OperationInput("body", "body", schema, is_required or not folded))
 
 
 def _find_example(media: JsonObject, merged: JsonObject) -> JsonObject:

@@ -20,7 +20,7 @@ from oktivo.core.importers.openapi.document import (
     resolve,
     text_of,
 )
-from oktivo.core.importers.openapi.inputs import Input, read_inputs
+from oktivo.core.importers.openapi.inputs import OperationInput, read_inputs
 from oktivo.core.importers.openapi.parameters import place_inputs
 from oktivo.core.importers.openapi.references import Merger
 from oktivo.core.importers.openapi.security import Security, list_requirements, read_security
@@ -166,7 +166,7 @@ def _convert(
     requirements = list_requirements(root, operation)
     companions = security.list_companions(requirements)
     inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
-    inputs.items += [Input(location, name, {}, True) for location, name in companions]
+    inputs.items += [OperationInput(location, name, {}, True) for location, name in companions]
     fields, warnings = place_inputs(merger, security, inputs)
     warnings += security.list_warnings(requirements)
     if base_url != route.base_url:

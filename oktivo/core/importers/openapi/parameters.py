@@ -7,7 +7,7 @@ from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.importers.names import Names, name_parameter, snake_case
 from oktivo.core.importers.openapi import keywords
 from oktivo.core.importers.openapi.document import Unimportable, prose_of, text_of
-from oktivo.core.importers.openapi.inputs import Input, Inputs, describe_json_text
+from oktivo.core.importers.openapi.inputs import OperationInput, OperationInputs, describe_json_text
 from oktivo.core.importers.openapi.paths import PATH_VARIABLE
 from oktivo.core.importers.openapi.references import Merger, variants_of
 from oktivo.core.importers.openapi.schemas import convert_schemas
@@ -22,12 +22,12 @@ _SEPARATORS = {"comma": "commas", "space": "spaces", "pipe": "|", "tab": "tabs"}
 
 
 def place_inputs(
-    merger: Merger, security: Security, inputs: Inputs
+    merger: Merger, security: Security, inputs: OperationInputs
 ) -> tuple[JsonObject, list[str]]:
     """The fields of a tool that say what it takes and where that goes, and their warnings."""
     warnings: list[str] = []
-    placed: list[tuple[Input, str]] = []
-    parameters: dict[str, Input] = {}
+    placed: list[tuple[OperationInput, str]] = []
+    parameters: dict[str, OperationInput] = {}
     names = Names()
     for each in inputs.items:
         value = _choose_fixed_value(merger, security, each, warnings)
@@ -67,7 +67,7 @@ def place_inputs(
 
 
 def _choose_fixed_value(
-    merger: Merger, security: Security, each: Input, warnings: list[str]
+    merger: Merger, security: Security, each: OperationInput, warnings: list[str]
 ) -> str | None:
     """The value to send instead of asking the model. Empty sends nothing, and None asks."""
     merged = merger.merge(each.schema)
@@ -98,7 +98,9 @@ def _choose_fixed_value(
     return None
 
 
-def _fit_to_wire(merger: Merger, each: Input, body_type: str, warnings: list[str]) -> Input:
+def _fit_to_wire(
+    merger: Merger, each: OperationInput, body_type: str, warnings: list[str]
+) -> OperationInput:
     merged = merger.merge(each.schema)
     if each.location == "body" or (each.location == "field" and body_type == "json"):
         return each
@@ -132,7 +134,7 @@ def _holds_objects(merger: Merger, array: JsonObject) -> bool:
     return "object" in keywords.read_types(merger.merge(array.get("items")))
 
 
-def _write_path(path: str, placed: list[tuple[Input, str]]) -> str:
+def _write_path(path: str, placed: list[tuple[OperationInput, str]]) -> str:
     values = {
         each.name: {"label": ".", "matrix": f";{each.name}="}.get(each.style, "") + value
         for each, value in placed
@@ -141,12 +143,14 @@ def _write_path(path: str, placed: list[tuple[Input, str]]) -> str:
     return PATH_VARIABLE.sub(lambda found: values.get(found[1], found[0]), path)
 
 
-def _write_row(each: Input, value: str) -> JsonObject:
+def _write_row(each: OperationInput, value: str) -> JsonObject:
     has_style = each.style in ("comma", "space", "pipe", "brackets")
     return {"key": each.name, "value": value, "style": each.style if has_style else "repeat"}
 
 
-def _write_headers(placed: list[tuple[Input, str]], inputs: Inputs) -> list[JsonObject]:
+def _write_headers(
+    placed: list[tuple[OperationInput, str]], inputs: OperationInputs
+) -> list[JsonObject]:
     headers = [(each.name, value) for each, value in placed if each.location == "header"]
     if cookies := [f"{each.name}={value}" for each, value in placed if each.location == "cookie"]:
         headers.append(("Cookie", "; ".join(cookies)))
@@ -156,7 +160,7 @@ def _write_headers(placed: list[tuple[Input, str]], inputs: Inputs) -> list[Json
     return [{"key": name, "value": value} for name, value in headers]
 
 
-def _write_body(placed: list[tuple[Input, str]]) -> str:
+def _write_body(placed: list[tuple[OperationInput, str]]) -> str:
     fields = {each.name: value for each, value in placed if each.location == "field"}
     # With no template, the parameters that go nowhere else make up the body.
     if all(value == "{{" + name + "}}" for name, value in fields.items()):

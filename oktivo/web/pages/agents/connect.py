@@ -20,14 +20,14 @@ from oktivo.web.pages.forms import Form, errors_onto, posted
 from tools_app.versions import resolve_agent
 
 
-class KeyForm(Form):
+class AgentKeyForm(Form):
     name = forms.CharField(label="Key name", max_length=200, initial="Agent server")
 
 
 @page(Scope.AGENTS_READ, methods=FORM)
 def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
     actor, agent = request.actor, get_agent(request.actor, agent_id)
-    form, token = KeyForm(posted(request)), ""
+    form, token = AgentKeyForm(posted(request)), ""
     if form.is_valid():
         with errors_onto(form):
             _, token = create_agent_key(actor, agent_id=agent.id, name=form.cleaned_data["name"])

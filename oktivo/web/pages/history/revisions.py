@@ -48,7 +48,7 @@ def restore(request: ActorRequest, tool_id: str) -> HttpResponse:
 
 
 def restore_as_seen(request: ActorRequest, tool_id: str) -> None:
-    """Restores, and reports the outcome in toasts so that the next page can show the tool afresh."""
+    """Restores, and reports the outcome in toasts, so the next page shows the tool afresh."""
     get_tool(request.actor, tool_id, deleted_too=True)
     form = RestoreForm(request.POST)
     if not form.is_valid():

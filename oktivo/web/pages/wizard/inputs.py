@@ -79,7 +79,7 @@ def _undo(draft: ToolDraft, changed: Input, entered: Json) -> JsonObject:
 
 
 def as_posted(value: Json) -> Json:
-    """Normalises what a browser changes on submit: line ends, NULs, and breaks in one-line inputs."""
+    """Normalises what a browser changes: line ends, NULs, and breaks in one-line inputs."""
     if isinstance(value, list):
         return [{k: as_posted(v).replace("\n", "") for k, v in row.items()} for row in value]
     if isinstance(value, str):
