@@ -16,6 +16,8 @@ from oktivo.core.credential_detection import move_credentials
 from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.kinds import traits_of
+from oktivo.core.kinds.base import ToolKind
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, implied_defaults, method_of
 from oktivo.core.stored import read_record
 from tools_app.credentials import credential_of
@@ -81,9 +83,13 @@ class ToolDraft:
         return "" if is_outdated else effect
 
     @property
+    def traits(self) -> ToolKind:
+        return traits_of(self.fields["kind"])
+
+    @property
     def values(self) -> JsonObject:
         """Every field, with the defaults filled in."""
-        only_reads = self.fields["kind"] == "request" and self.fields.get("effect") == "read"
+        only_reads = self.traits.has_own_body and self.fields.get("effect") == "read"
         fields = {"method": "GET" if only_reads else "POST", **self.fields}
         if "effect" in fields:
             fields["effect"] = self.chosen_effect or "write"
@@ -103,7 +109,7 @@ class ToolDraft:
     def to_fields(self) -> JsonObject:
         """What `plan_tool` takes."""
         fields = _move_credentials(self.values)[0]
-        if fields["kind"] == "local" and self.opened_fields.get("kind") != "local":
+        if not self.traits.has_endpoint and traits_of(self.opened_fields.get("kind")).has_endpoint:
             fields |= {name: _BLANK[name] for name in _REACHING}
             named = self.opened_fields.get("auth", {}).get("secretNames", ())
             fields["auth"] = {"type": "none", "secrets": dict.fromkeys(named)}

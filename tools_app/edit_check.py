@@ -227,8 +227,8 @@ def _because(verdict: ClaimResult, reason: str) -> tuple[ClaimResult, JsonObject
 def _unwrap(spec: ToolSpec, response: JsonObject) -> Content:
     """The part of a logged reply that the tool's rules read. Raises `CallFailure`."""
     body = response["body"]
-    if spec.kind == "function" and isinstance(body, dict):
-        return Content(body.get("result"), True)
+    if spec.traits.result_key and isinstance(body, dict):
+        return Content(spec.traits.result_in(body), True)
     content = Content(body, not isinstance(body, str))
     return read_result(response["status"], content, Redactor()) if spec.mcp else content
 

@@ -16,7 +16,7 @@ from oktivo.core.spec import ToolSpec
 def parse_tool(fields: JsonObject) -> ToolSpec:
     """The spec to store, from a tool's fields without its credentials. Raises `Invalid`."""
     spec = ToolSpec.parse(fields)
-    if spec.mcp and spec.kind != "mcp":
+    if spec.mcp and not spec.traits.is_from_server:
         raise Invalid.about("mcp", "Only a tool of the kind mcp has this")
     if spec.sends and not spec.base_url:
         raise Invalid.missing("baseUrl")
@@ -56,7 +56,7 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
             f"{name} is never sent: no placeholder uses it"
             for name in RequestTemplate(spec).unsent_parameters
         ]
-    if spec.body_template.strip() and (spec.body_type == "none" or spec.kind != "request"):
+    if spec.body_template.strip() and (spec.body_type == "none" or not spec.traits.has_own_body):
         warnings.append("bodyTemplate is never sent: it needs the kind request and a bodyType")
     # A POST that only reads has a body. One with none was more likely a GET until just now.
     may_only_read = spec.method == "GET" or (spec.method == "POST" and spec.body_type != "none")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Final, Literal, cast
 
-from oktivo.core.jsonvalue import Json, as_text
+from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.results import CallFailure
 
 Source = Literal["argument", "fixed", "variable", "user", "saved", "secrets", "conversation", "now"]
@@ -133,3 +133,7 @@ def _check_server_value(root: str, rest: list[str]) -> None:
         raise ValueError(f"user.{rest[0]} doesn't exist: a user has {', '.join(USER_FIELDS)}")
     if root == "user" and rest[0] == "creds" and len(rest) != 2:
         raise ValueError("Name one credential, as in {{user.creds.calendar}}")
+
+
+def public_user(user: JsonObject) -> JsonObject:
+    return {name: value for name, value in user.items() if name not in ("auth_token", "creds")}

@@ -64,7 +64,9 @@ class RequestTemplate:
     def __init__(self, spec: ToolSpec) -> None:
         self._spec = spec
         self.fixed = FixedParams(spec)
-        self.method: Method = spec.method if spec.kind in ("request", "webhook") else "POST"
+        traits = spec.traits
+        chooses_method = traits.has_endpoint and not traits.always_posts
+        self.method: Method = spec.method if chooses_method else "POST"
         parser = TemplateParser(spec.parameters, spec.fixed_params)
         self._url = UrlTemplate(spec, parser)
         self.origin = self._url.origin
@@ -73,14 +75,14 @@ class RequestTemplate:
             self._headers = [
                 _parse_header(row.key, row.value, parser) for row in spec.headers if row.enabled
             ]
-        if spec.kind == "request":
+        if traits.has_own_body:
             types = [r.value for r in spec.headers if r.enabled and r.key.lower() == "content-type"]
             with blame("bodyTemplate"):
                 self._fill_body = parse_body(spec, parser, "".join(types[:1]))
         in_fixed = [each for found in self.fixed.placeholders.values() for each in found]
         self.placeholders = tuple(dict.fromkeys(parser.found + in_fixed))
         self._used = {p.path[0] for p in self.placeholders if p.source in ("argument", "fixed")}
-        if spec.kind == "request":
+        if traits.has_own_body:
             self._leftovers_in_url = spec.body_type == "none"
         else:
             self._used.clear()
@@ -108,7 +110,7 @@ class RequestTemplate:
     def unsent_parameters(self) -> list[str]:
         spec = self._spec
         has_template = bool(spec.body_template.strip()) or spec.body_type == "raw"
-        if spec.kind != "request" or self._leftovers_in_url or not has_template:
+        if not spec.traits.has_own_body or self._leftovers_in_url or not has_template:
             return []
         return [name for name in (*spec.parameters, *spec.fixed_params) if name not in self._used]
 
@@ -130,22 +132,12 @@ class RequestTemplate:
         return PreparedRequest(self.method, url, tuple(headers), body)
 
     def _body(self, values: Values, inputs: JsonObject, call_id: str) -> tuple[bytes | None, str]:
-        spec = self._spec
-        if spec.kind == "request":
+        envelope = self._spec.traits.envelope
+        if envelope is None:
             return self._fill_body(values, inputs)
         if self.method == "GET":
             return None, ""
-        if spec.kind == "webhook":
-            user = public_user(values.get("user", {}))
-            return dump_json({"tool": spec.tool_name, "input": inputs, "user": user}), JSON_TYPE
-        envelope = {
-            "version": "1",
-            "tool_call_id": call_id,
-            "name": spec.tool_name,
-            "arguments": inputs,
-            "conversation_id": values.get("conversation", {}).get("id"),
-        }
-        return dump_json(envelope), JSON_TYPE
+        return dump_json(envelope(self._spec, values, inputs, call_id)), JSON_TYPE
 
     def _keep_user_secrets_out_of(self, in_url: list[Placeholder]) -> None:
         """URLs end up in access logs and proxies."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,8 +18,13 @@ from oktivo.core.field_roles import Label, Role, fields_with
 from oktivo.core.fingerprints import counted_fields
 from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
+from oktivo.core.kinds import KINDS, traits_of
+from oktivo.core.kinds.base import ToolKind
 
-Kind = Literal["request", "webhook", "function", "local", "mcp"]
+if TYPE_CHECKING:
+    Kind = str
+else:
+    Kind = Literal[tuple(KINDS)]
 BodyType = Literal["json", "form", "multipart", "raw", "none"]
 Effect = Literal["read", "write", "idempotent_write"]
 QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
@@ -154,6 +159,10 @@ class ToolSpec(ApiModel):
         return parameters
 
     @property
+    def traits(self) -> ToolKind:
+        return KINDS[self.kind]
+
+    @property
     def remote(self) -> RemoteTool:
         if self.mcp is None:
             raise Invalid.about("mcp", "Register the server at /mcp-servers, and pick this tool")
@@ -174,7 +183,7 @@ class ToolSpec(ApiModel):
     @property
     def sends(self) -> bool:
         """Whether a call reaches an endpoint of the tool's own."""
-        return self.kind != "local" and not self.mock
+        return self.traits.has_endpoint and not self.mock
 
     @property
     def may_change_things(self) -> bool:
@@ -207,7 +216,7 @@ TEMPLATE_FIELDS = fields_with(ToolSpec, Role.TEMPLATE)
 
 def method_of(fields: JsonObject) -> Json:
     """The method that a tool with these fields is sent with."""
-    return "POST" if fields.get("kind") in ("function", "mcp") else _upper(fields.get("method"))
+    return "POST" if traits_of(fields.get("kind")).always_posts else _upper(fields.get("method"))
 
 
 def implied_defaults(fields: JsonObject) -> JsonObject:

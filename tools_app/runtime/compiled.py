@@ -12,7 +12,6 @@ from oktivo.core.checks import placeholders_of
 from oktivo.core.credential_detection import credentials_in_body
 from oktivo.core.fingerprints import counted_fields
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.mcp.messages import CallTemplate
 from oktivo.core.placeholders import Placeholder
 from oktivo.core.redaction import Redactor
 from oktivo.core.replies import ReplyShaper
@@ -45,11 +44,11 @@ class CompiledTool:
     @cached_property
     def wire_spec(self) -> ToolSpec:
         """What is really sent: a local tool with a callback goes there as a function."""
-        if self.spec.kind != "local":
+        if self.spec.traits.has_endpoint:
             return self.spec
         wire = {"base_url": self.callback_url, "path": "", "query": (), "headers": ()}
         return self.spec.model_copy(
-            update={**wire, "kind": "function" if self.callback_url else "local"}
+            update={**wire, "kind": "function" if self.callback_url else self.spec.kind}
         )
 
     @cached_property
@@ -59,7 +58,7 @@ class CompiledTool:
     @cached_property
     def template(self) -> RequestTemplate | None:
         spec = self.wire_spec
-        return (CallTemplate if spec.mcp else RequestTemplate)(spec) if spec.sends else None
+        return RequestTemplate(spec) if spec.sends else None
 
     @cached_property
     def shaper(self) -> ReplyShaper:
@@ -67,7 +66,9 @@ class CompiledTool:
 
     @cached_property
     def auth(self) -> Auth:
-        return self.credential.auth if self.credential and self.spec.kind != "local" else NO_AUTH
+        return (
+            self.credential.auth if self.credential and self.spec.traits.has_endpoint else NO_AUTH
+        )
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -99,7 +100,7 @@ class CompiledTool:
 
     @cached_property
     def reads_conversation(self) -> bool:
-        shows_user = self.spec.kind == "webhook" or self.spec.mock
+        shows_user = self.spec.traits.sends_user or self.spec.mock
         return shows_user or bool(self.sources & {"user", "variable", "saved"})
 
     @cached_property
@@ -114,7 +115,7 @@ class CompiledTool:
     @cached_property
     def runs_once(self) -> bool:
         """Whether repeats are suppressed. Reads, mocks and local tools always run."""
-        return self.is_write and self.spec.kind != "local"
+        return self.is_write and self.spec.traits.has_endpoint
 
     @cached_property
     def origin_key(self) -> str:

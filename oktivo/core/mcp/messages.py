@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.http import Header, PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, dump_json
-from oktivo.core.placeholders import Values
-from oktivo.core.request import RequestTemplate, with_headers
+from oktivo.core.request import with_headers
 
 STATELESS = "2026-07-28"
 # Newest first.
@@ -23,17 +22,6 @@ _STATELESS_META = {
     "io.modelcontextprotocol/clientInfo": CLIENT_INFO,
 }
 _PLAIN_HEADER = re.compile(r"(?!=\?base64\?)[!-~]([ -~]*[!-~])?|")
-
-
-class CallTemplate(RequestTemplate):
-    """A `tools/call`, under the server's own names."""
-
-    def _body(self, values: Values, inputs: JsonObject, call_id: str) -> tuple[bytes, str]:
-        remote = self._spec.remote
-        arguments = {remote.parameter_names.get(name, name): v for name, v in inputs.items()}
-        params = {"name": remote.name, "arguments": arguments}
-        message = {"jsonrpc": "2.0", "id": call_id, "method": "tools/call", "params": params}
-        return dump_json(message), JSON_TYPE
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,7 +72,7 @@ class ChatToolExecutor:
             tools = {
                 name: tool
                 for name, tool in tools.items()
-                if tool.spec.kind != "local" or tool.is_shared or name in (names or ())
+                if tool.spec.traits.has_endpoint or tool.is_shared or name in (names or ())
             } | dict(self.added)
         if names is None and agent.available_tools is not None:
             names = (*agent.available_tools, *self.added)
@@ -117,7 +117,7 @@ class ChatToolExecutor:
     def handed_back(self, step: ChatStep, result: CallResult) -> Json:
         tool = self._tools.get(step.name)
         # An endpoint's reply may hold any key, so the tool's kind decides.
-        if not tool or tool.wire_spec.kind != "local" or tool.spec.mock or not result.success:
+        if not tool or tool.wire_spec.traits.has_endpoint or tool.spec.mock or not result.success:
             return None
         step.log_bodies, step.sensitive_params = tool.spec.log_bodies, tool.spec.sensitive_params
         return result.result.get(HANDED_BACK)
@@ -154,7 +154,7 @@ def _shape_output(
     tool: CompiledTool | None, output: Json, secrets: Redactor
 ) -> tuple[Ending, JsonObject]:
     """How the call ended, and the values to save."""
-    if tool is None or tool.wire_spec.kind != "local":
+    if tool is None or tool.wire_spec.traits.has_endpoint:
         # The tool has been removed since, so it has no reply rules to apply.
         return Ending("succeeded", cut_result(secrets.json(output))), {}
     try:

@@ -1,13 +1,17 @@
 """The three types that the pages sort a tool's kinds into."""
 
+from oktivo.core.kinds import KINDS, traits_of
 from tools_app.models import Tool
 
-FAMILIES = {"client": ("request", "local"), "webhook": ("webhook", "function"), "mcp": ("mcp",)}
 LABELS = {"client": "Client", "webhook": "Webhook", "mcp": "MCP"}
+FAMILIES = {
+    family: tuple(name for name, kind in KINDS.items() if kind.family == family)
+    for family in LABELS
+}
 
 
 def tool_type_of(kind: str) -> str:
-    return next(family for family, kinds in FAMILIES.items() if kind in kinds)
+    return traits_of(kind).family
 
 
 def edit_url(tool: Tool) -> str:

@@ -100,7 +100,7 @@ def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> Json
     trial.fields = {
         key: field for key, field in trial.fields.items() if key.startswith("argument.")
     }
-    needs_caller = tool.wire_spec.kind == "local" and not (tool.built_in or tool.spec.mock)
+    needs_caller = not (tool.wire_spec.traits.has_endpoint or tool.built_in or tool.spec.mock)
     return {"spec": tool.spec, "trial": trial, "needs_caller": needs_caller}
 
 

@@ -89,7 +89,7 @@ def show_request(method: str, url: str, headers: JsonObject, body: Json) -> Json
 
 
 def _list_samples(draft: ToolDraft) -> list[tuple[Sample, str]]:
-    if draft.fields["kind"] != "request" or not isinstance(draft.values["fixedParams"], dict):
+    if not draft.traits.has_own_body or not isinstance(draft.values["fixedParams"], dict):
         return []
     # Credentials that were typed since the page was drawn must not come back as samples.
     samples = sample_values(draft.to_fields())[:_MOST_OFFERED]

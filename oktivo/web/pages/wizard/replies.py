@@ -46,8 +46,7 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     if isinstance(reply, dict) and is_cut(reply):
         # Paths lead into the reply as it arrives, and not as the log wraps a long one.
         reply = reply["result"]
-    if spec.kind == "function" and isinstance(reply, dict):
-        reply = reply.get("result")
+    reply = spec.traits.result_in(reply)
     picked = set(spec.response_fields.values())
     fields = [
         {"path": path, "value": as_text(value)[:120], "is_picked": path in picked}
