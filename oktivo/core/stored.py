@@ -40,12 +40,12 @@ class Stored(dict[str, Any]):
 class StoredModel(Generic[S]):
     """Reads and writes one model's stored form. `stand_ins` replace unreadable required fields."""
 
-    def __init__(self, shape: type[S], **stand_ins: str) -> None:
-        self._shape, self._stand_ins = shape, stand_ins
+    def __init__(self, model: type[S], **stand_ins: str) -> None:
+        self._model, self._stand_ins = model, stand_ins
 
     @cached_property
     def _defaults(self) -> JsonObject:
-        return self._shape.parse(self._stand_ins).to_json()
+        return self._model.parse(self._stand_ins).to_json()
 
     def write(self, fields: JsonObject) -> JsonObject:
         in_use = {
@@ -61,7 +61,7 @@ class StoredModel(Generic[S]):
         """
         fields = self.read(stored)
         require_readable(subject, fields)
-        return self._shape.model_validate(fields)
+        return self._model.model_validate(fields)
 
     def read(self, stored: JsonObject) -> Stored:
         fields: JsonObject = {**self._stand_ins, **stored}
@@ -70,7 +70,7 @@ class StoredModel(Generic[S]):
         needed: set[str] = set()
         while True:
             try:
-                known = self._shape.model_validate(fields).to_json()
+                known = self._model.model_validate(fields).to_json()
                 return Stored(known, unread, frozenset(needed))
             except ValidationError as error:
                 problem = error.errors()[0]

@@ -37,9 +37,9 @@ class IContains(lookups.IContains):
 class StoredModelField(JsonTextField):
     """A model's fields as JSON, read as this release knows them whichever release stored them."""
 
-    def __init__(self, shape: StoredModel[Any]) -> None:
+    def __init__(self, stored_model: StoredModel[Any]) -> None:
         super().__init__(default=dict)
-        self.shape = shape
+        self.stored_model = stored_model
 
     def deconstruct(self) -> Any:
         # A migration must see the JSON as it is, and not as a later release reads it.
@@ -50,7 +50,7 @@ class StoredModelField(JsonTextField):
         return JsonTextField(default=dict)
 
     def from_db_value(self, value: str | None, *_: object) -> Json:
-        return None if value is None else self.shape.read(from_json(value))
+        return None if value is None else self.stored_model.read(from_json(value))
 
     def get_prep_value(self, value: Json) -> str | None:
-        return super().get_prep_value(value and self.shape.write(value))
+        return super().get_prep_value(value and self.stored_model.write(value))

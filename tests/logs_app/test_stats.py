@@ -30,7 +30,7 @@ def _rolling_alone(server):
         yield
 
 
-def test_an_agents_figures_are_right_the_moment_after_a_call(site, api, agent, endpoint):
+def test_an_agents_stats_are_right_the_moment_after_a_call(site, api, agent, endpoint):
     tool = api.add_tool(endpoint.url, agent)["toolId"]
     api.post(f"/shared-tools/{tool}/test", json={"agentId": agent})
     api.invoke(agent)
@@ -110,7 +110,7 @@ def test_percentiles_of_a_few_calls_are_exact(tenant, agent):
     assert (total.p50, total.p95) == (500, 950)
 
 
-def test_figures_end_with_retention(tenant, agent, settings, always_rolled):
+def test_stats_end_with_retention(tenant, agent, settings, always_rolled):
     add_logs(tenant, agent, at=ago(days=5))
     add_logs(tenant, agent, at=ago(days=1))
     roll_up()

@@ -44,8 +44,8 @@ def operation(summary: str, *args: Any, **kwargs: Any) -> Callable[[Handler], Ha
     return declare
 
 
-def _names_in(shape: type[BaseModel]) -> list[str]:
-    return [field.alias or name for name, field in shape.model_fields.items()]
+def _names_in(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 class _Json(BaseRenderer):
@@ -81,8 +81,8 @@ class ApiView(APIView):
         elif declared.caller == "actor":
             self.actor = authenticate(bearer_token(request.headers.get("Authorization", "")))
             self.actor.require(declared.scope, declared.feature)
-        if shapes := list(filter(None, [declared.query, Paging if declared.is_paged else None])):
-            names = [name for shape in shapes for name in _names_in(shape)]
+        if models := list(filter(None, [declared.query, Paging if declared.is_paged else None])):
+            names = [name for model in models for name in _names_in(model)]
             refuse_unknown_filters(request.query_params, names)
 
     @classmethod
@@ -95,11 +95,11 @@ class ApiView(APIView):
         """The body, which is JSON whatever its Content-Type says."""
         return parse_object(self.request.body)
 
-    def query(self, shape: type[S]) -> S:
+    def query(self, model: type[S]) -> S:
         """Parses the query parameters that belong to this model. A blank one counts as left out."""
-        names = _names_in(shape)
+        names = _names_in(model)
         sent: Mapping[str, str] = self.request.query_params.dict()
-        return shape.parse({name: text for name, text in sent.items() if text and name in names})
+        return model.parse({name: text for name, text in sent.items() if text and name in names})
 
     def reply(self, data: Json) -> Response:
         return Response(success(data) if self.operation.is_wrapped else data, self.operation.status)

@@ -60,10 +60,10 @@ def _describe(method: str, path: str, operation: Operation, components: JsonObje
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in re.findall(r"\{(\w+)\}", path)
     ]
-    for shape in filter(None, [operation.query, Paging if operation.is_paged else None]):
+    for model in filter(None, [operation.query, Paging if operation.is_paged else None]):
         parameters += [
             {"name": name, "in": "query", "schema": schema}
-            for name, schema in _schema(shape, components)["properties"].items()
+            for name, schema in _schema(model, components)["properties"].items()
         ]
     responses = {
         str(operation.status): _json("Success", _reply(operation, components)),
@@ -100,8 +100,8 @@ def _reply(operation: Operation, components: JsonObject) -> JsonObject:
     return {"type": "object", "properties": fields, "required": list(fields)}
 
 
-def _schema(shape: Any, components: JsonObject) -> JsonObject:
-    schema = TypeAdapter(shape).json_schema(ref_template="#/components/schemas/{model}")
+def _schema(model: Any, components: JsonObject) -> JsonObject:
+    schema = TypeAdapter(model).json_schema(ref_template="#/components/schemas/{model}")
     components.update(schema.pop("$defs", {}))
     return schema
 

@@ -104,7 +104,7 @@ def test_an_output_that_echoes_the_users_token_gives_it_to_no_model_or_log(chat,
     assert model.last["messages"][-1]["content"] == chat.logs()[0]["result"] == "Sent [redacted]"
 
 
-def test_an_output_is_shaped_and_saved_like_a_reply(api, chat, model, book, endpoint):
+def test_an_output_is_filtered_and_saved_like_a_reply(api, chat, model, book, endpoint):
     rules = {"saveFields": {"id": "id"}, "responseFields": {"name": "name"}, "failWhen": "gone"}
     api.add_tool("", chat.agent, toolName="find", kind="local", **rules)
     book(path="/{{saved.id}}")

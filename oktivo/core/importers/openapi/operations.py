@@ -195,10 +195,10 @@ def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
     """
     path, mark, query = tool["path"].partition("?")
     route = _PLAIN_SEGMENT.sub(lambda found: "/".ljust(len(found[0]), "a"), path) + mark + query
-    shape = dump_json({**without(tool, _PROSE), "path": route})
-    if shape not in checked:
-        checked[shape] = len(dump_json(parse_tool(tool).parameter_schema))
-    return checked[shape]
+    structure = dump_json({**without(tool, _PROSE), "path": route})
+    if structure not in checked:
+        checked[structure] = len(dump_json(parse_tool(tool).parameter_schema))
+    return checked[structure]
 
 
 def _name(route: _Route) -> str:

@@ -98,12 +98,12 @@ def _show(old_names: dict[str, str], values: JsonObject) -> list[Row]:
 
 def _show_rules(rules: Json) -> Row:
     rules = rules if isinstance(rules, dict) else {}
-    shape = {key: rules[key] for key in ("type", "format", "items") if key in rules}
+    type_rules = {key: rules[key] for key in ("type", "format", "items") if key in rules}
     allowed = rules.get("enum")
     if isinstance(items := rules.get("items"), dict):
-        shape["items"], allowed = without(items, _ENUM), items.get("enum")
+        type_rules["items"], allowed = without(items, _ENUM), items.get("enum")
     return {
-        "type": next((name for name, (_, each) in _TYPES.items() if each == shape), "custom"),
+        "type": next((name for name, (_, each) in _TYPES.items() if each == type_rules), "custom"),
         "description": as_text(rules.get("description", "")),
         "choices": ", ".join(map(as_text, allowed)) if isinstance(allowed, list) else "",
     }

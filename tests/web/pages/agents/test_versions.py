@@ -44,7 +44,7 @@ def test_publishing_without_pinning_leaves_calls_live(site, api, agent):
     assert site.post(f"/agents/{agent}/versions/{10**30}/pin").status_code == 400
 
 
-def test_the_playground_tries_edits_that_callers_dont_get_yet(page, api, agent, endpoint):
+def test_the_playground_tests_edits_that_callers_dont_get_yet(page, api, agent, endpoint):
     tool = api.add_tool(endpoint.url, agent, path="/published")["toolId"]
     data(api.post(f"/agents/{agent}/versions"))
     data(api.patch(f"/agents/{agent}", json={"liveVersion": 1}))

@@ -131,7 +131,7 @@ def test_an_unknown_write_is_sent_again_only_once_confirmed(page, api, agent, en
     assert len(endpoint.requests) == 2
 
 
-def test_an_agents_figures_change_period_in_place(page, tenant, agent):
+def test_an_agents_stats_change_period_in_place(page, tenant, agent):
     add_logs(tenant, agent, 3, at=datetime.now(UTC) - timedelta(3))
     page.goto(f"/logs/figures?agentId={agent}")
     expect(page.get_by_text("No calls in the last 24 hours")).to_be_visible()

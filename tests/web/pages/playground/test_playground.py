@@ -92,7 +92,7 @@ def test_words_show_as_they_come_and_an_error_leaves_the_chat_usable(page, talke
     assert [message["content"] for message in model.last["messages"]] == ["Afresh"]
 
 
-def test_chat_tries_edits_that_callers_dont_get_yet(page, api, talker, model, endpoint):
+def test_chat_tests_edits_that_callers_dont_get_yet(page, api, talker, model, endpoint):
     data(api.post(f"/agents/{talker}/versions"))
     data(api.patch(f"/agents/{talker}", json={"liveVersion": 1, "instructions": "Edited"}))
     api.add_tool(endpoint.url, talker, requiresConfirmation=True)
