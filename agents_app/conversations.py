@@ -40,7 +40,7 @@ class Change:
     variables: JsonObject | None = None
     saved: JsonObject = field(default_factory=dict)
     log_id: str = ""
-    # The user of the call that saved.
+    # The end user of the call that saved the values.
     user_id: str | None = None
     # When that call began, by the database's clock. If empty, it replaces only its own values.
     place: str = ""

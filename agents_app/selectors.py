@@ -16,7 +16,7 @@ def list_agents(actor: Actor) -> QuerySet[Agent]:
 
 
 def list_agent_names(actor: Actor) -> QuerySet[Agent]:
-    """In order, with only their names and customers' ids loaded."""
+    """Agents in order, with only their names and customers' ids loaded."""
     return _visible_to(actor).select_related(None).only("name", "customer").order_by("name")
 
 

@@ -108,7 +108,7 @@ def alert_addresses(organization_id: str) -> list[str]:
 
 
 def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
-    """A headline, and the sentence that follows it."""
+    """Returns an alert's headline, and the sentence that follows it."""
     name = " ".join(Organization.unscoped.get(id=organization_id).name.split())
     cause = f"HTTP {alert['status']}, " if alert["status"] else ""
     advice = {

@@ -36,7 +36,7 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
         failing = {tool_id for (tool_id,) in cursor.fetchall()}
     failures = {log.tool_id: log for log in telling if log.tag}
     successes = {log.tool_id: log for log in telling if log.tool_id in failing}
-    # In order, so that two processes take the same rows in the same order.
+    # Sorted, so that two processes lock the same rows in the same order.
     for tool_id in sorted(failures | successes):
         if tool_id not in failures:
             _close(successes[tool_id])

@@ -25,7 +25,7 @@ def get_log(actor: Actor, log_id: str) -> CallLog:
 
 
 def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:
-    """By tool id, without their details. Each is found by walking down its tool's own index."""
+    """Each tool's last log, without details. Each is found through its tool's own index."""
     own = CallLog.unscoped.filter(tool_id=OuterRef("id"), id__gte=oldest_kept_id())
     newest = own.filter(unindexed(visible_to(actor))).order_by("-id").values("id")[:1]
     ids = [log_id for log_id in tools.values_list(Subquery(newest), flat=True) if log_id]
@@ -63,7 +63,7 @@ def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
 
 
 def visible_to(actor: Actor) -> Q:
-    """`Actor.owned`, as a condition."""
+    """The same rule as `Actor.owned`, as a `Q`."""
     limits = {"customer_id": actor.customer_id, "agent_id": actor.agent_id}
     return Q(organization_id=actor.organization_id, **{k: v for k, v in limits.items() if v})
 

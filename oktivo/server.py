@@ -97,12 +97,12 @@ class Server:
             jobs = ExitStack()
             await asyncio.to_thread(jobs.enter_context, embedded_worker())
             get_resolver().check()
-            # What exists by now stays for good, and the collector needn't walk it on every pass.
+            # Objects that exist by now live for good, so the garbage collector needn't walk them.
             gc.freeze()
             # By default it runs every few calls, and walks each call in flight many times over.
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             try:
                 yield
             finally:
-                # On a thread, because a job that is finishing may need this loop.
+                # Stop on a thread, because a job that is finishing may need this loop.
                 await asyncio.to_thread(jobs.close)

@@ -23,7 +23,7 @@ def list_deleted_tools(actor: Actor) -> QuerySet[Tool]:
 
 
 def find_deleters(tools: Sequence[Tool]) -> dict[str, str]:
-    """Who last deleted each, by its id."""
+    """Who last deleted each tool, by the tool's id."""
     deletions = Revision.unscoped.filter(tool__in=tools, event="deleted").order_by("number")
     return dict(deletions.values_list("tool_id", "actor_label"))
 

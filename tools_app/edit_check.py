@@ -251,7 +251,7 @@ def _accept_anything_for(spec: ToolSpec, names: Collection[str]) -> ToolSpec:
 
 
 def _list_picks(spec: ToolSpec) -> list[tuple[str, str, bool]]:
-    """Each field's name, its expression, and whether it is required."""
+    """Each reply field's name, its expression, and whether it is required."""
     return [
         *(
             (name, path, name in spec.required_fields)

@@ -35,7 +35,7 @@ class RevisionEntry(ApiModel):
 
 
 def list_revisions(actor: Actor, tool_id: str) -> QuerySet[Revision]:
-    """Newest first. A deleted tool has them too."""
+    """A tool's revisions, newest first. A deleted tool has them too."""
     revisions = get_tool(actor, tool_id, deleted_too=True).revisions.order_by("-number")
     return _readable(actor, revisions)
 

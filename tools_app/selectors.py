@@ -83,7 +83,7 @@ def list_assignable_agents(
 
 
 def tools_of(agent: Agent) -> QuerySet[Tool]:
-    """Its inline and linked tools, active or not, in the order that they were made."""
+    """An agent's inline and linked tools, active or not, in the order that they were made."""
     tools = Tool.unscoped.filter(_of_agent(agent.id), deleted_at=None)
     return tools.select_related("connection").order_by("id")
 

@@ -18,7 +18,7 @@ def text(piece: str) -> Event:
 
 
 def tool_call(step: ChatStep, spec: ToolSpec | None) -> Event:
-    # "Booking that now" would be untrue of a call that is about to be held.
+    # The tool's "Booking that now" line would be untrue of a call that is about to be held.
     will_run = spec and (step.state == "held" or not spec.requires_confirmation)
     return {
         "type": "tool_call",

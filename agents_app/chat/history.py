@@ -1,4 +1,4 @@
-"""What has been said and done in a chat, in a form that belongs to no provider."""
+"""A chat's messages and tool calls, in a provider-neutral form."""
 
 import time
 from dataclasses import dataclass, field

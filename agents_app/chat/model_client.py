@@ -90,7 +90,7 @@ async def ask_model(
     tools: Sequence[ToolSpec],
     on_text: Callable[[str], None],
 ) -> Entry:
-    """The model's next reply. `on_text` gets its pieces if it is streamed. Raises `ModelFailed`."""
+    """Returns the model's next reply, and streams it to `on_text`. Raises `ModelFailed`."""
     here = asyncio.get_running_loop()
 
     async def ask() -> Entry:

@@ -17,7 +17,7 @@ _CALL = re.compile(
 
 
 def split_calls(text: str, tools: Mapping[str, ToolSpec]) -> tuple[str, list[tuple[str, Json]]]:
-    """The text without its calls, and each call's name and arguments."""
+    """Returns the text without its calls, and each call's name and arguments."""
     calls: list[tuple[str, Json]] = []
     for match in _CALL.finditer(text):
         name, values = match["name"], match["values"]

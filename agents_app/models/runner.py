@@ -42,7 +42,7 @@ class Runner(Row):
 
     @property
     def status(self) -> str:
-        """As reported, or `offline` for one that has fallen silent without ending."""
+        """The reported status, or `offline` for a runner that has fallen silent without ending."""
         status: str = self.report["status"]
         due = self.reported_at + timedelta(seconds=2 * self.report["pollInterval"]) + _GRACE
         return "offline" if status in ("running", "paused") and due < timezone.now() else status

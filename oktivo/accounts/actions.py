@@ -48,7 +48,7 @@ def create_organization(
     superadmin: bool = False,
     by: Actor | None = None,
 ) -> NewOrganization:
-    """An organization with one customer and one admin. `by` is None on the command line."""
+    """Creates an organization with one customer and one admin. `by` is None for a command."""
     if by:
         by.require_superadmin()
     organization = Organization.unscoped.create(
@@ -91,7 +91,7 @@ def update_customer(
 def create_user(
     actor: Actor, *, email: str, role: str, customer_id: str | None = None
 ) -> tuple[User, str]:
-    """The user, and a generated password that is never shown again."""
+    """Returns the user, and a generated password that is never shown again."""
     actor.require_org_admin()
     user = User(id=new_id("usr"), organization_id=actor.organization_id, email=clean_email(email))
     # Hashing is slow by design, so it stays outside the transaction.
@@ -116,7 +116,7 @@ def update_user(
 
 @action
 def issue_reset_token(actor: Actor, *, user_id: str) -> str:
-    """For an admin to hand to a user who has forgotten their password."""
+    """A token for an admin to hand to a user who has forgotten their password."""
     user = _get_managed_user(actor, user_id)
     if user.id == actor.user_id:
         raise Conflict("To change your own password, use the password page")

@@ -98,7 +98,7 @@ def _read_token(kind: type[Token], token: str) -> tuple[User, Token]:
 
 
 def _features(organization_id: str, customer_id: str | None) -> frozenset[str]:
-    """Whoever acts for the whole organization has each feature that any of its customers has."""
+    """An organization-wide actor has every feature that any of its customers has."""
     customers = Customer.unscoped.filter(organization_id=organization_id)
     if customer_id:
         customers = customers.filter(id=customer_id)

@@ -25,7 +25,7 @@ class LocalFunction:
         self._function = function
         signature = inspect.signature(function, eval_str=True).parameters.values()
         self._named = [p for p in signature if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        # Under aliases, since a parameter may have a name that pydantic keeps for itself.
+        # The fields use aliases, since a parameter may have a name that pydantic reserves.
         fields: JsonObject = {
             f"field_{p.name}": (
                 _ANY_VALUE if p.annotation in (p.empty, Any, object) else p.annotation,

@@ -45,7 +45,7 @@ class ToolRunner(ABC):
 
     @abstractmethod
     def execute_action(self, state: JsonObject) -> Any:
-        """Gets the state with the model's arguments over it. The model is told what it returns."""
+        """Takes the state merged with the model's arguments. The model is told what it returns."""
 
     @abstractmethod
     def state_summary(self, state: JsonObject) -> str: ...
@@ -105,7 +105,7 @@ class ToolRunner(ABC):
         reply = self._report(self.get_state())
         stored = reply["memory"] or {}
         self.memory.update(stored.get("memory", {}))
-        # What a person has paused must not move again just because it crashed.
+        # A runner that a person paused stays paused after a crash.
         self.status = "paused" if stored.get("paused") else "running"
         self._saved_at = time.monotonic()
         self._instructions = self.build_instructions()

@@ -34,7 +34,7 @@ def open_signing_secrets(organization_id: str, customer_id: str | None = None) -
 
 
 def show_signing_secrets(actor: Actor, customer_id: str | None = None) -> SigningSecrets:
-    """Members see only their customer's: the organization's could forge any customer's requests."""
+    """Members see only their customer's secret. The organization's could forge any request."""
     actor.require(Scope.ORG_MANAGE)
     if not customer_id:
         actor.require_whole_organization()

@@ -1,4 +1,4 @@
-"""A model's arguments: tidied where the meaning is certain, then checked against the schema."""
+"""Checks a model's arguments against the schema, after fixing slips whose meaning is certain."""
 
 import math
 import re
@@ -64,7 +64,7 @@ class ArgumentChecker:
         self._may_recurse = '"$ref"' in json_text(spec.parameter_schema)
 
     def check(self, sent: Json) -> JsonObject:
-        """The arguments to use. Raises `CallFailure` with each field's problem."""
+        """Returns the arguments to use. Raises `CallFailure` with each field's problem."""
         sent = read_arguments(sent)
         if self._fixed:
             sent = {name: value for name, value in sent.items() if name not in self._fixed}

@@ -62,7 +62,7 @@ class Auth(ApiModel):
 
     @property
     def warnings(self) -> list[str]:
-        # What is read back has no password, so a copy of it arrives with the user name alone.
+        # A credential that was read back has no password, so a copy has only the user name.
         is_email = "@" in self.username
         is_key = looks_like_a_key(self.username) and not is_email
         if self.type != "basic" or self.password or is_key:
@@ -175,7 +175,7 @@ def basic_credentials(username: str, password: str) -> str:
 def authorize(
     request: PreparedRequest, auth: Auth, *, access_token: str = "", masked: bool = False
 ) -> PreparedRequest:
-    """The request with its credential or, for showing, with a mask in its place."""
+    """Adds the credential to the request or, for display, a mask in its place."""
     if auth.type == "none":
         return request
     if auth.type == "basic":

@@ -100,7 +100,7 @@ def _form_pairs(text: str, parser: TemplateParser) -> Callable[[Values, JsonObje
 
 
 def _multipart(pairs: list[str]) -> tuple[bytes, str]:
-    # Derived from the content, which therefore can't hold it.
+    # The boundary is a hash of the content, so the content can't contain it.
     boundary = "oktivo-" + hashlib.sha256("&".join(pairs).encode()).hexdigest()[:32]
     lines = []
     for pair in pairs:

@@ -58,7 +58,7 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         ]
     if spec.body_template.strip() and (spec.body_type == "none" or not spec.traits.has_own_body):
         warnings.append("bodyTemplate is never sent: it needs the kind request and a bodyType")
-    # A POST that only reads has a body. One with none was more likely a GET until just now.
+    # A POST that only reads has a body. A POST without one was probably a GET until this edit.
     may_only_read = spec.method == "GET" or (spec.method == "POST" and spec.body_type != "none")
     if spec.effect == "read" and not may_only_read:
         warnings.append(f"This {spec.method} is marked as a read, so repeats will be sent again")

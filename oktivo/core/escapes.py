@@ -24,7 +24,7 @@ def _read_backslash(escape: str) -> str:
     return json.loads(f'"{escape}"') if escape[1] in "ubfnrt" else escape[1]
 
 
-# Undone one kind at a time, so that a secret's own `%41` survives in an echo as HTML.
+# Escapes are undone one kind at a time, so that a secret's own `%41` survives an HTML echo.
 _KINDS: tuple[tuple[re.Pattern[str], Callable[[str], str]], ...] = (
     (re.compile(r"%(?:u[0-9A-Fa-f]{2})?[0-9A-Fa-f]{2}"), _read_percent),
     (re.compile(r"&#?[0-9A-Za-z]{1,10};"), html.unescape),

@@ -63,7 +63,7 @@ def _renames(node: Any, name: str) -> Iterator[tuple[str, str]]:
     elif kind == "key_val_pair":
         name = node["value"]
     elif kind == "filter_projection":
-        # The third is the condition, which chooses values but gives none.
+        # The third child is the condition, which selects values but returns none.
         children = children[:2]
     for child in children:
         yield from _renames(child, name)

@@ -28,5 +28,5 @@ class Reply:
     body: bytes = field(repr=False)
     content_type: str = ""
     retry_after: str = ""
-    # Whether the body went on past its `Content-Length`, where it was cut.
+    # Whether the body was longer than its `Content-Length`, and so was cut there.
     is_cut: bool = False

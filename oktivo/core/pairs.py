@@ -21,7 +21,7 @@ def keep_as_written(text: str) -> str:
 
 
 def _flatten(key: str, value: Json, style: QueryStyle = "repeat") -> Iterator[tuple[str, str]]:
-    """Objects, and arrays of them, are written with brackets: `items[0][sku]`."""
+    """Writes objects, and arrays of them, with brackets: `items[0][sku]`."""
     if isinstance(value, dict):
         for name, item in value.items():
             if item is not None:

@@ -24,7 +24,7 @@ _HOW = "Write {{name}}, with only letters, digits and underscores in the name"
 
 
 def refuse_misspelt_placeholders(spec: ToolSpec) -> None:
-    """In the URL and headers. A body may carry another system's template, so it gets a warning."""
+    """Checks the URL and headers. A body may hold another system's template, so it only warns."""
     for field, text in _list_addressing(spec):
         if found := _MISSPELT.search(_without_placeholders(text)):
             raise Invalid.about(field, f"{found[0]} isn't a placeholder. {_HOW}")

@@ -14,7 +14,7 @@ Values = dict[Source, Json]
 
 PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z0-9_-]+)*) *\}\}")
 USER_FIELDS = ("id", "name", "email", "role", "company", "auth_token", "data", "creds")
-# An optional argument that the model left out. It takes its key, header or pair with it.
+# An optional argument that the model left out. Its key, header or pair is left out too.
 ABSENT: Final = object()
 
 _SERVER_SOURCES = ("user", "saved", "secrets", "conversation")

@@ -24,7 +24,7 @@ _CLUES = 4
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = (), *, shortest: int = SHORTEST_SECRET) -> None:
-        # Each spelling has its clues: parts that show however the rest of it is escaped.
+        # Each spelling maps to its clues: the parts that stay the same under any escaping.
         self._spellings: dict[str, list[str]] = {}
         # Further secrets, by their first word and then their length.
         self._phrases: dict[str, dict[int, set[str]]] = {}
@@ -134,7 +134,7 @@ def _mask_each(value: Json, mask: Callable[[str], str]) -> Json:
 
 def _spellings(secret: str) -> set[str]:
     encoded = base64.b64encode(secret.encode()).decode().rstrip("=")
-    # The second is how a server that reads headers as Latin-1 echoes them.
+    # The second spelling is how a server that reads headers as Latin-1 echoes the secret.
     plain = {secret, secret.encode().decode("latin-1")}
     in_forms = {each.replace(" ", "+") for each in plain}
     return {*plain, *in_forms, encoded, encoded.replace("+", "-").replace("/", "_")}

@@ -88,7 +88,7 @@ class RequestTemplate:
             self._used.clear()
             self._leftovers_in_url = self.method == "GET"
         self._keep_user_secrets_out_of(in_url)
-        # A variable or saved value that is sent as a credential is as secret as one.
+        # A variable or saved value that is sent as a credential is treated as a secret.
         named = [
             placeholder
             for name, template in self._headers + self._url.query_templates
@@ -140,7 +140,7 @@ class RequestTemplate:
         return dump_json(envelope(self._spec, values, inputs, call_id)), JSON_TYPE
 
     def _keep_user_secrets_out_of(self, in_url: list[Placeholder]) -> None:
-        """URLs end up in access logs and proxies."""
+        """A user's secrets may not go in a URL, which ends up in access logs and proxies."""
         leftovers = self._spec.fixed_params.keys() - self._used if self._leftovers_in_url else set()
         for placeholder in self.fixed.trace(in_url, leftovers):
             if placeholder.is_user_secret:

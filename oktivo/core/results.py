@@ -76,7 +76,7 @@ class CallFailure(Exception):
 
     @property
     def is_refusal(self) -> bool:
-        """The endpoint works, and said no."""
+        """Whether the endpoint worked, and refused the request."""
         if self.code == "http_status_error" and self.status:
             return 400 <= self.status < 500 and self.status not in (401, 408, 429)
         return self.code == "declared_failure"

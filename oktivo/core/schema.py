@@ -143,7 +143,7 @@ def _walk(place: _Place) -> Iterator[_Place]:
 
 
 def _check_refs(root: JsonObject) -> None:
-    """A target anywhere but in a schema's own keywords would escape every other check."""
+    """Refuses a `$ref` that points outside schema keywords, where no other check would look."""
     places = [place for place in _walk(_Place(root)) if isinstance(place.schema, dict)]
     known = {id(place.schema) for place in places}
     for place in places:

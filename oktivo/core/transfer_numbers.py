@@ -35,7 +35,7 @@ def explain_bad_number(number: str) -> str:
 
 
 def _read_international(compact: str) -> str:
-    """In E.164, or empty. Only its length is judged, so that a newly opened range isn't refused."""
+    """The number in E.164, or empty. Only its length is checked, so new ranges aren't refused."""
     if not re.fullmatch(r"\+[0-9]+", compact):
         return ""
     try:

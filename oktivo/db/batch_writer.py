@@ -57,10 +57,10 @@ class Writer:
         lock: str = "",
         durable: bool = False,
     ) -> asyncio.Future[Answer]:
-        """Has `handler` write the item along with others, and gives the item's own answer.
+        """Queues the item for `handler` to write along with others, and returns the item's answer.
 
-        Writes that name the same `lock` never overlap, in any process. A `durable` write
-        survives a power cut. The future raises `Unavailable` if the database is down.
+        Writes that name the same `lock` never overlap, in any process. A `durable` write survives a
+        power cut. The future raises `Unavailable` if the database is down.
         """
         done = self._loop.create_future()
         self._waiting.append(_Entry(handler, item, lock, durable, done))
@@ -137,7 +137,7 @@ def _set_durability(database: Any, is_durable: bool) -> None:
 
 
 def _lock(database: Any, names: set[str]) -> None:
-    # All at once and in order, so that two processes can't wait for each other.
+    # Take the locks together and in order, so that two processes can't deadlock.
     if keys := sorted({zlib.crc32(name.encode()) for name in names}):
         with database.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(k) FROM unnest(%s::bigint[]) k", [keys])

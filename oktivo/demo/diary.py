@@ -34,7 +34,7 @@ def list_slots() -> list[str]:
 
 class Diary:
     def __init__(self, path: Path) -> None:
-        # Opened here, and from then on used only by the thread that serves the clinic.
+        # The connection is opened here, and then used only by the thread that serves the clinic.
         self._database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._database.execute(_TABLE)
 

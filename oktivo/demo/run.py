@@ -106,7 +106,7 @@ def _describe_first_start(url: str, origin: str, credentials: Credentials) -> st
 
 
 def _describe_return(url: str, origin: str) -> str:
-    # By this interpreter, since `make run` leaves `oktivo` off the PATH.
+    # The command names this interpreter, since `make run` leaves `oktivo` off the PATH.
     reset = shlex.join([sys.executable, "-m", "oktivo", "changepassword", EMAIL])
     return (
         f"\nThe demo has kept its data. Its sample clinic API is at {origin}.\n\n"

@@ -41,7 +41,7 @@ def report_progress(job: Job, data: Json) -> None:
 
 
 def withdraw_job(job: Job) -> bool:
-    """Keeps a job that nobody waits for any more from starting. False if it has started."""
+    """Cancels a queued job that nobody waits for any more. False if it has started."""
     withdrawn = Job.unscoped.filter(id=job.id, state=State.QUEUED).update(
         state=State.FAILED, error="No worker started the job in time.", finished_at=timezone.now()
     )

@@ -47,7 +47,7 @@ def running_schedule() -> Iterator[None]:
 
 
 def purge_jobs() -> int:
-    """The latest of each kind stays: it shows that its period has had its run."""
+    """Deletes old jobs. The latest of each kind stays, to show that its period has had its run."""
     latest = Job.unscoped.values("kind").annotate(latest=Max("id")).values_list("latest", flat=True)
     old = Job.unscoped.filter(finished_at__lt=timezone.now() - RETENTION)
     return purge(old.exclude(id__in=list(latest)))

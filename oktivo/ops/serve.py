@@ -1,4 +1,4 @@
-"""Takes the server's port before anything else is done, and tells when it really answers."""
+"""Binds the server's port before anything else is done, and reports when it really answers."""
 
 import errno
 import os
@@ -85,7 +85,7 @@ def serve(listener: socket.socket, workers: int) -> None:
 @contextmanager
 def _shared_metrics() -> Iterator[None]:
     """Makes worker processes keep their metrics in files, so that any of them can add them up."""
-    # In memory where possible: on a full disk, writing to a mapped file kills the process.
+    # Keep the files in memory if possible: on a full disk, writing to a mapped file is fatal.
     memory = Path("/dev/shm")
     parent = memory if os.access(memory, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="oktivo-metrics-", dir=parent) as folder:

@@ -62,7 +62,7 @@ def load_digest_key() -> None:
 
 @contextmanager
 def _outside_pool() -> Iterator[None]:
-    """A pool would only say that it has no connection, and not why."""
+    """Connects without the pool, whose error would not say why it has no connection."""
     usual = connections["default"]
     leave_pool()
     try:
@@ -74,7 +74,7 @@ def _outside_pool() -> Iterator[None]:
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """Processes that start together would otherwise run the same migration."""
+    """Holds the migration lock, so that processes that start together don't both migrate."""
     if connection.vendor == "sqlite":
         with hold_lock("migrate"):
             yield

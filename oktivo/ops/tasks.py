@@ -76,7 +76,7 @@ def post_alert(alert: Job) -> None:
 
 def _word(alert: Job) -> tuple[str, str]:
     headline, text = format_alert(alert.owner, alert.payload)
-    # It may arrive after the alert that followed it.
+    # A retried alert may arrive after the alert that followed it.
     if alert.attempts > 1:
         text = f"This alert is late: it is from {alert.created_at:%H:%M:%S} UTC. {text}"
     return headline, text

@@ -78,7 +78,7 @@ class GuardedConnector(TCPConnector):
         )
 
     async def take(self, exchange: Exchange) -> Connection:
-        """A connection to write on at once. From here on, the request counts as sent."""
+        """Returns a connection to write on at once. From here on, the request counts as sent."""
         _current_exchange.set(exchange)
         while True:
             connection = await self.connect(self._request_to(exchange.origin), [], _NO_TIMEOUT)

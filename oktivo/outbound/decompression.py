@@ -6,7 +6,7 @@ from aiohttp import ClientPayloadError
 
 ACCEPTED = "gzip, deflate"
 _PIECE_BYTES = 256 * 1024
-# Empty ones would cost time without ever reaching the limit on size.
+# Limits gzip members: empty ones would cost time without ever reaching the size limit.
 _MOST_STREAMS = 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 

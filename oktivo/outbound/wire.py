@@ -102,7 +102,7 @@ async def ask(
         )
         writer = StreamWriter(protocol, loop)
         await writer.write_headers(f"{request.method} {path} HTTP/1.1", _headers(request, host))
-        # Not drained: an endpoint may answer before it has read the whole body.
+        # The writer isn't drained, since an endpoint may answer before it has read the whole body.
         await writer.write(request.body or b"", drain=False)
         head, content = await protocol.read()
         while 100 <= head.code < 200 and head.code != 101:

@@ -1,4 +1,4 @@
-"""An agent that is offered only some tools lists them by name, so the list follows a rename."""
+"""Updates agents' lists of available tools, which hold names, when a tool is renamed."""
 
 from django.db.models import Q
 

@@ -33,7 +33,7 @@ def restore_tool(
 ) -> tuple[Tool, list[str]]:
     """Goes back to `revision` or, given none, undoes the delete or else the last edit.
 
-    Gives the tool, and warnings of what couldn't come back.
+    Returns the tool, and warnings about what couldn't be restored.
     """
     tool = get_tool(actor, tool_id, deleted_too=True)
     require_changeable(actor, tool)
@@ -105,7 +105,7 @@ def _restore_secret(actor: Actor, revision: Revision, connection: Connection) ->
     then = revision.created_at
     since = list_replaced_secrets().filter(connection=connection, created_at__gt=then)
     if not connection.is_private:
-        # Other tools use it too, so one tool's restore doesn't change it.
+        # Other tools use this connection too, so one tool's restore doesn't change it.
         stays = f"{connection.name} keeps its new secret: undo that under Integrations"
         return [stays] if since.exists() else []
     if connection.id == revision.connection_id:

@@ -35,7 +35,7 @@ class OpenApiSource(ApiModel):
 
 
 def list_tools_in_body(body: bytes, fetched: bytes, allowed: Sequence[str]) -> bytes:
-    """The API's `data`, as JSON. `fetched` is what the body's `url`, if any, led to."""
+    """Returns the API's `data`, as JSON. `fetched` is the download of the body's `url`, if any."""
     sent = OpenApiSource.parse(parse_object(body))
     found = _read(sent.document or fetched, sent.base_url or "", sent.url or "", allowed)
     operations = [
@@ -62,7 +62,7 @@ def list_tools_in_body(body: bytes, fetched: bytes, allowed: Sequence[str]) -> b
 def prepare_choice(
     document: bytes | str, base_url: str, source_url: str, allowed: Sequence[str]
 ) -> JsonObject:
-    """What is held while a person picks operations. `unpack` opens its `listing` and `tools`."""
+    """Builds the draft from which a person picks operations. `unpack` opens its packed parts."""
     found = _read(document, base_url, source_url, allowed)
     if not found.operations:
         reasons = [f"{each['operation']}: {each['reason']}" for each in found.skipped[:1]]

@@ -17,7 +17,7 @@ from tools_app.history import Change, changed_names, list_changes
 from tools_app.mcp_servers.selectors import picked_tools
 from tools_app.models import McpServer, Tool
 
-# These follow the server only until someone sets them here.
+# These fields follow the server until someone edits them here.
 _EDITABLE = ("toolDescription", "displayName", "effect")
 
 

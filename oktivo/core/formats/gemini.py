@@ -15,7 +15,7 @@ class FunctionCall(ModelCall):
     @model_validator(mode="before")
     @classmethod
     def _leave_the_part(cls, sent: Json) -> Json:
-        """Takes the call alone, or its part as the wire or the Python SDK spells it."""
+        """Accepts the call alone, or inside its part as the wire or the Python SDK spells it."""
         if not isinstance(sent, dict):
             return sent
         return sent.get("functionCall") or sent.get("function_call") or sent

@@ -51,7 +51,7 @@ def format_question(confirmation: JsonObject) -> str:
 
 
 def ask(question: str, state: str) -> JsonObject:
-    """Has the client put a yes-or-no question to its user, and call again with `state`."""
+    """Asks the client to put a yes-or-no question to its user, and call again with `state`."""
     nothing = {"type": "object", "properties": {}}
     form = {"mode": "form", "message": question, "requestedSchema": nothing}
     return {

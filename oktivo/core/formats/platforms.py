@@ -9,7 +9,7 @@ KEY_HEADERS = {"Authorization": f"Bearer {KEY_PLACEHOLDER}"}
 
 
 def bare_root(schema: JsonObject) -> JsonObject:
-    """The only keywords that both platforms take at the top of a schema."""
+    """Keeps only the keywords that both platforms accept at the top of a schema."""
     return {key: schema[key] for key in schema if key in ("type", "properties", "required")}
 
 

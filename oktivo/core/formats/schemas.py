@@ -1,4 +1,4 @@
-"""Ways to say a schema with fewer keywords. Arguments are still checked against the whole of it."""
+"""Simplifies schemas for providers. Arguments are still checked against the whole schema."""
 
 from collections.abc import Callable, Collection
 
@@ -23,7 +23,7 @@ _MAX_INLINED_DEPTH = 40
 
 
 def declared_types(schema: JsonObject) -> list[str]:
-    """Its `type`, or else the one that its other keywords imply."""
+    """A schema's `type`, or else the type that its other keywords imply."""
     return types_of(schema) or (["object"] if "properties" in schema else listed_types(schema))
 
 

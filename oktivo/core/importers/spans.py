@@ -30,7 +30,7 @@ _ORIGIN = re.compile(r"\s*https?://[^/?]*", re.I)
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    # Stays the same while other values become placeholders.
+    # An address for the value, which stays the same while other values become placeholders.
     place: str
     label: str
     # The name that the value goes by. For a path segment, the segment before it.

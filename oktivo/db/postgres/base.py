@@ -9,7 +9,7 @@ from django.db.backends.postgresql import base
 from psycopg_pool import ConnectionPool
 
 _SILENCE = "PostgreSQL didn't answer in time"
-# So that a server that is alive gets to cancel the statement itself, and say why.
+# The client waits a little longer, so that a live server cancels the statement and says why.
 _MARGIN_SECONDS = 2
 
 

@@ -14,9 +14,9 @@ from tools_app.imports.download import fetch_document
 from tools_app.imports.parse import OpenApiSource, list_tools_in_body
 from tools_app.imports.subprocess import run_in_subprocess
 
-# Anything longer holds a document, and is left for the other process to parse.
+# A longer body holds a document, and is left for the subprocess to parse.
 _LONGEST_BODY_WITH_URL = 200_000
-# Anything longer takes the tokenizer long enough for live calls to notice.
+# A longer command is parsed in the subprocess, or it would delay live calls.
 _LONGEST_QUICK_COMMAND = 20_000
 
 

@@ -19,7 +19,7 @@ from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
 from tools_app.runtime import Call, Toolbox, decide, invoke_batch
 
-# Ours, then Vapi's for a call, for a chat's session, and for a chat that has none.
+# Our own header, then Vapi's for a call, for a chat's session, and for a chat that has none.
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
 
 
@@ -37,7 +37,7 @@ def _conversation_id(request: CallRequest) -> str:
 
 
 def _list_tools(toolbox: Toolbox) -> bytes:
-    """On one page, since the voice frameworks fetch no second one."""
+    """Lists all the tools on one page, since the voice frameworks fetch no second one."""
     tools = toolbox.tools.values()
     return toolbox.render("mcp", lambda: {"tools": [mcp.define(tool.spec) for tool in tools]})
 

@@ -30,7 +30,7 @@ async def serve(offer: Offer, scope: Scope, receive: Receive, send: Send) -> Non
 
 @cache
 def _keep_manager_running() -> asyncio.Task[None]:
-    """For as long as the loop runs: starting one for each request would add 0.2 ms to a call."""
+    """Keeps one session manager for the loop's life. One for each request would add 0.2 ms."""
 
     async def run() -> None:
         async with _manager.run():

@@ -1,4 +1,4 @@
-"""A model provider's own calls in, and its own results out, in the same order."""
+"""Takes tool calls in a model provider's format, and answers in that format and order."""
 
 from typing import Literal
 

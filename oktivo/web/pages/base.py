@@ -1,4 +1,4 @@
-"""The base of the pages. No view runs before its rules have passed, and a refusal is explained."""
+"""The base of the pages. It checks a view's rules before it runs, and explains any refusal."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def page(
 
 
 def toast(request: HttpRequest, text: str, level: Level = "success") -> None:
-    """Shown with this answer or, when it redirects, on the page that follows."""
+    """Queues a toast for this response or, if it redirects, for the page that follows."""
     # A toast travels in a cookie or a header, and proxies refuse long ones.
     shown = text if len(text) <= 400 else f"{text[:400]}…"
     messages.add_message(request, messages.DEFAULT_LEVELS[level.upper()], shown)

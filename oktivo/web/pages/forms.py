@@ -111,7 +111,7 @@ def described(label: str, text: str) -> str:
 
 
 def posted(request: HttpRequest) -> QueryDict | None:
-    """A form's data: None leaves it unbound, and so not valid."""
+    """The POST data for a form, or None, which leaves it unbound and so not valid."""
     return request.POST if request.method == "POST" else None
 
 

@@ -16,7 +16,7 @@ def explain_failure(request: HttpRequest) -> HttpResponse:
     """Django's `handler500`, which unlike `process_exception` also hears of middleware."""
     if not isinstance(sys.exception(), OperationalError | InterfaceError):
         return server_error(request)
-    # Without the request, since finding out who is signed in needs the database.
+    # Render without the request, since finding out who is signed in needs the database.
     page = render_to_string("refusal.html", {"heading": "Unavailable", "message": _OUTAGE})
     toasts = json.dumps([{"text": _OUTAGE, "level": "error"}])
     response = HttpResponse(page, status=503, headers={"Retry-After": "1", "X-Toasts": toasts})

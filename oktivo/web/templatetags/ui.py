@@ -1,4 +1,4 @@
-"""Tags and filters that every template has. Whatever they are given stays text."""
+"""Tags and filters that every template has. They escape whatever they are given."""
 
 from datetime import datetime
 from functools import cache
@@ -33,7 +33,7 @@ def icon(name: str, size: int = 16) -> str:
 
 @register.simple_tag
 def time(moment: datetime | None, seconds: bool = False) -> str:
-    """In the viewer's zone, with the year only when it isn't this one."""
+    """A time in the viewer's zone, with the year only when it isn't this one."""
     if not moment:
         return _NONE
     local = timezone.localtime(moment)
@@ -78,7 +78,7 @@ def select_options(widget: dict[str, Any]) -> str:
 
 @register.inclusion_tag("ui/code.html")
 def code(value: Json, language: str = "json", title: str = "") -> dict[str, Any]:
-    """Text as it is, or any other value as indented JSON."""
+    """Renders text as it is, or any other value as indented JSON."""
     text = value if isinstance(value, str) else json_text(value, indent=2)
     # A template's literals arrive marked as safe.
     shown: str = text + ""

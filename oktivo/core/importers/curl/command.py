@@ -154,7 +154,7 @@ def _read_headers(options: CurlOptions, warnings: list[str]) -> list[Header]:
     if masked := [name for name, value in headers if "•••" in value]:
         warnings.append(f"The value of {', '.join(masked)} was copied masked: enter the real one")
     if "idempotency-key" in named:
-        # With one key on every call, the endpoint would answer each write with the first's result.
+        # Drop the idempotency key: were it fixed, every write would get the first one's result.
         headers = [(name, value) for name, value in headers if name.lower() != "idempotency-key"]
         warnings.append("Dropped the Idempotency-Key header: Oktivo makes a new one for each write")
     return [(name, value) for name, value in headers if name.lower() not in _DROPPED_HEADERS]

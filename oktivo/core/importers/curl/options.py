@@ -20,7 +20,7 @@ _VALUES = (
     "form-string", "header", "json", "oauth2-bearer", "range", "referer", "request", "url",
     "url-query", "user", "user-agent",
 )  # fmt: skip
-# Known only so that their values aren't taken for URLs.
+# These options are listed only so that their values aren't taken for URLs.
 _IGNORED_VALUES = (
     "abstract-unix-socket", "alt-svc", "cacert", "capath", "cert", "cert-type", "ciphers",
     "connect-timeout", "connect-to", "continue-at", "cookie-jar", "create-file-mode", "crlfile",

@@ -43,7 +43,7 @@ class Variables:
 
     def in_json(self, text: str) -> str:
         rewritten = self.in_text(text)
-        # Without quotes, a variable is not text.
+        # A variable without quotes stands for a JSON value, not for text.
         for name in POSTMAN_VARIABLE.findall(JSON_STRING.sub("", rewritten)):
             if name in self.parameters:
                 is_flag = re.match(r"(is|has)[_A-Z]", name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from oktivo.core.errors import Invalid
 
-# Given a shell variable as it is written: the text to put in its place.
+# Takes a shell variable as it is written, and returns the text to put in its place.
 Expand = Callable[[str], str]
 
 _VARIABLE = re.compile(r"\$(?:env:)?[A-Za-z_]\w*+|\$\{[A-Za-z_][^{}\s]{0,200}\}", re.ASCII)

@@ -14,7 +14,7 @@ from oktivo.core.importers.curl.script import (
 
 _CURL = r"curl(?:\.exe)?(?=[\s\\^]|$)"
 _PROMPT = r"(?:[^#\s][^\n]{0,200}?)?[$%>#❯➜][ \t]*+"
-# In order of trust: prose and comments mention curl too.
+# Patterns for the command's start, surest first, since prose and comments mention curl too.
 _STARTS = [
     re.compile(rf"^[^\S\n]*+{_CURL}", re.M),
     re.compile(rf"^[^\S\n]*+(?!#){_PROMPT}{_CURL}", re.M),

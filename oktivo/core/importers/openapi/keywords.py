@@ -16,7 +16,7 @@ _LONGEST_VALUE = 500
 
 
 def read_types(merged: JsonObject) -> list[str]:
-    """The types but null that it declares or else implies. None at all means any."""
+    """The types, other than null, that a schema declares or implies. An empty list means any."""
     written = [
         text_of(each).lower() for each in list_of(merged.get("type")) or [merged.get("type")]
     ]

@@ -1,4 +1,4 @@
-"""An operation's inputs as a tool's parameters: a safe name for the model, its own on the wire."""
+"""Maps an operation's inputs to parameters: a safe name for the model, the API's on the wire."""
 
 import re
 from dataclasses import replace
@@ -162,7 +162,7 @@ def _write_headers(
 
 def _write_body(placed: list[tuple[OperationInput, str]]) -> str:
     fields = {each.name: value for each, value in placed if each.location == "field"}
-    # With no template, the parameters that go nowhere else make up the body.
+    # With no body template, the parameters that go nowhere else make up the body.
     if all(value == "{{" + name + "}}" for name, value in fields.items()):
         return "".join(value for each, value in placed if each.location == "body")
     return json_text(fields, indent=2)

@@ -40,7 +40,10 @@ class Merger:
         return self._merged[id(schema)][1]
 
     def fold(self, merged: JsonObject) -> JsonObject | None:
-        """One object with the fields of all its variants. None if one of them is no object."""
+        """Merges an object's variants into one with all their fields.
+
+        None if one isn't an object.
+        """
         variants = self._list_variants(merged)
         if not variants:
             return merged if is_object(merged) else None

@@ -1,4 +1,4 @@
-"""OpenAPI schemas as a tool's parameters: self-contained, bounded, and honest about each cut."""
+"""Converts OpenAPI schemas to self-contained, bounded parameters, and reports what was cut."""
 
 from oktivo.core.importers.openapi import keywords
 from oktivo.core.importers.openapi.document import Unimportable, object_of, prose_of, text_of

@@ -15,7 +15,7 @@ from oktivo.core.importers.openapi.document import (
 )
 from oktivo.core.jsonvalue import JsonObject
 
-# In a query or a body, `password` and `token` are often the caller's own data. These never are.
+# Names that are always credentials. `password` and `token` are often the caller's own data.
 _ALWAYS_A_CREDENTIAL = (
     "apikey",
     "hapikey",

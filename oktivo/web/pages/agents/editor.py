@@ -91,7 +91,7 @@ def _show(request: ActorRequest, step: str, agent: Agent, **context: Any) -> Htt
 
 
 def _save(request: ActorRequest, step: str, form: StepForm) -> HttpResponse | None:
-    """Where to go next, or None while the form has yet to be filled in or put right."""
+    """Returns the next URL, or None while the form is empty or has errors."""
     actor, agent = request.actor, form.agent
     if form.is_bound:
         actor.require(Scope.AGENTS_WRITE)

@@ -58,7 +58,7 @@ def _write(value: Json) -> list[str]:
         return []
     if not isinstance(value, dict | list):
         return str(value).split("\n")
-    # As YAML, where no bracket or comma changes along with its neighbour.
+    # YAML diffs cleanly, since no bracket or comma changes along with a neighbouring line.
     text = yaml.dump(value, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=-1)
     return _LIST_DASH.sub(r"\1• ", text).splitlines()
 

@@ -95,7 +95,10 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
 
 
 def _shown_arguments(log: CallLog, tool: Tool | None, stored: Json) -> dict[str, Json]:
-    """The log's masked copy. A tool that logs none still shows a person what they decide on."""
+    """The arguments as logged, masked.
+
+    If the tool logs none, a person still sees what to decide.
+    """
     shown = log.detail["arguments"]
     if shown is None and tool:
         sensitive = Sensitive(tool.spec.sensitive_params, common=tool.spec.auto_mask)

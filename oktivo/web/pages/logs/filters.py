@@ -62,7 +62,7 @@ def read_filter(request: ActorRequest) -> LogFilter:
 
 
 def read_tab(request: ActorRequest) -> str:
-    """A link that names some calls and no tab leads to them whatever their type."""
+    """The tab to show. A link that names some calls and no tab shows them whatever their type."""
     if (tab := request.GET.get("type")) in (*TYPES, "all"):
         return str(tab)
     naming = ("q", "customerUID", "toolId", "agentId", "conversationId", "outcome")

@@ -117,7 +117,7 @@ def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:
         fields["customerUID"] = entered["customer"] or None
     if connection_id := entered.get("connection"):
         return {**fields, "connectionId": connection_id}
-    # A key that is typed into a header or the URL goes where it is encrypted.
+    # A key that is typed into a header or the URL is moved to `auth`, which is encrypted.
     address = {"baseUrl": fields["url"], "headers": fields["headers"], "auth": auth.to_auth()}
     moved = move_credentials(address)[0]
     return {**fields, "url": moved["baseUrl"], "headers": moved["headers"], "auth": moved["auth"]}

@@ -45,7 +45,7 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     form.fields["agents"] = agents_field(
         actor, "Agents that can use it", customer_id=server.customer_id
     )
-    # Its fields have the names that refusals use.
+    # This form's fields already have the names that errors use.
     vars(form)["error_fields"] = {name: name for name in form.fields}
     form.initial["agents"] = draft.agent_ids
     opened = {"revision": [str(tool.revision)], "had": draft.agent_ids}

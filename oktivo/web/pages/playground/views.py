@@ -96,7 +96,7 @@ def _offer_versions(actor: Actor, toolbox: Toolbox) -> JsonObject:
 def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:
     tool = toolbox.tools[name]
     trial = ToolTestForm(tool.spec, entered, ())
-    # The server's values come from the pretend user and the conversation.
+    # Only arguments are asked for. Other values come from the pretend user and the conversation.
     trial.fields = {
         key: field for key, field in trial.fields.items() if key.startswith("argument.")
     }

@@ -49,7 +49,7 @@ class OwnerField(ChoiceField):
 def show_form(
     request: ActorRequest, parent: str, heading: str, *forms: BaseForm, **context: Any
 ) -> HttpResponse:
-    """Below the list that `parent` names. Given `secret` and `secret_name`, it shows that once."""
+    """Renders a form page under the list `parent`. A `secret` and `secret_name` are shown once."""
     back = {"back": reverse(f"settings:{parent}"), "parent": _PARENTS[parent]}
     return render(
         request, "settings/form.html", {"heading": heading, "forms": forms, **back, **context}

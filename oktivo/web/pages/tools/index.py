@@ -35,7 +35,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         tools = tools.filter(kind__in=FAMILIES[family])
     if search:
         tools = tools.filter(_match(search))
-    # Sorted without their definitions, which are most of their size.
+    # Sort the tools without their definitions, which are most of their size.
     shown = paginate(request, tools.only("id"), size=25)
     whole = list_tools(actor).select_related(None).select_related("agent")
     rows = whole.filter(id__in=[tool.id for tool in shown]).order_by("name", "id")

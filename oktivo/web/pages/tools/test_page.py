@@ -1,4 +1,4 @@
-"""Testing a saved tool, which those who may not change it can do too."""
+"""The page for testing a saved tool. It doesn't need the right to change the tool."""
 
 from django.http import HttpResponse
 from django.shortcuts import render

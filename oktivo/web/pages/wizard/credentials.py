@@ -67,7 +67,7 @@ def connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str,
 
 
 def name_connection(actor: Actor, connection: Connection) -> str:
-    """With its customer, for those who see several customers' connections."""
+    """A connection's label, with its customer if the user sees several customers' connections."""
     owner = None if actor.customer_id else connection.customer
     return f"{connection.name} · {owner.name}" if owner else connection.name
 

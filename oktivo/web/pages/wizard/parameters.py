@@ -66,7 +66,7 @@ def parameters_of(values: JsonObject) -> JsonObject:
 
 
 def list_undeclared(values: JsonObject) -> list[str]:
-    """The names in the request that are neither parameters nor filled by the server."""
+    """The placeholders in the request that are neither parameters nor filled by the server."""
     used = PLACEHOLDER.findall(json_text([values.get(name) for name in TEMPLATE_FIELDS]))
     fixed = values["fixedParams"] if isinstance(values["fixedParams"], dict) else {}
     known = {"now", *parameters_of(values), *fixed}

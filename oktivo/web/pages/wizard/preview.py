@@ -72,7 +72,7 @@ def offer_variables(actor: Actor, draft: ToolDraft) -> JsonObject:
 
 
 def list_agent_variables(actor: Actor, draft: ToolDraft) -> list[str]:
-    """Of the chosen agents or, while there are none, of those that could be chosen."""
+    """The variables of the chosen agents or, while there are none, of those on offer."""
     agents = list_agent_names(actor)
     if chosen := [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids:
         agents = agents.filter(id__in=chosen)

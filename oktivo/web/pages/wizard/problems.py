@@ -14,7 +14,7 @@ from tools_app.drafts import ToolDraft, plan_draft
 from tools_app.selectors import list_tools
 from tools_app.validation import ToolPlan
 
-# The API names its fields, where a page has labels.
+# Plainer words for errors, since the API names fields and a page has labels.
 _PLAINER = {
     "toolName is required": "Give the tool a name",
     "toolDescription is required": "Say what the tool does",

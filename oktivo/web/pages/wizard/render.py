@@ -85,7 +85,7 @@ def show_step(wizard: WizardRequest) -> HttpResponse:
     plan, problems = check_draft(actor, draft)
     place = steps.index(step)
     unsettled = {problem.step for problem in problems}
-    # A shared tool may have a thousand, and only its last step shows them.
+    # A shared tool may have a thousand agents, and only the last step shows them.
     chosen = list_chosen_agents(actor, draft) if draft.is_inline or step.name == "verify" else []
     context = {
         **_describe_draft(wizard),
