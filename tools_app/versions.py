@@ -125,6 +125,19 @@ def list_publish_warnings(agent: Agent, tools: Sequence[Tool]) -> list[str]:
     ]
 
 
+def list_pin_warnings(agent: Agent) -> list[str]:
+    """For the tools of its pinned version that can't be sent."""
+    if agent.live_version is None:
+        return []
+    pinned = resolve_agent(agent)
+    return [
+        f"Calls to {tool.name} will fail: the connection that it needs in version "
+        f"{pinned.version} is gone"
+        for tool in pinned.tools
+        if tool.id in pinned.stranded and pinned.agent.offers(tool.name)
+    ]
+
+
 def current_revisions(tools: Sequence[Tool]) -> QuerySet[Revision]:
     revisions = Revision.unscoped.filter(tool__in=tools, number=F("tool__revision"))
     return revisions.order_by("tool_id")

@@ -21,6 +21,7 @@ from tools_app.actions.versions import pin_version
 from tools_app.models import Tool
 from tools_app.selectors import require_tools
 from tools_app.validation import ToolPlan, plan_tool, require_changeable
+from tools_app.versions import list_pin_warnings
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
@@ -48,13 +49,15 @@ def save_agent(
             raise Invalid.about("customerUID", "An agent can't be moved to another customer")
     else:
         agent = create_agent(actor, fields=own, customer_id=toolset.customer_uid)
+    warnings = []
     if "liveVersion" in fields:
         agent = pin_version(actor, agent_id=agent.id, version=toolset.live_version)
+        warnings += list_pin_warnings(agent)
     if toolset.available_tool_details is not None:
         _set_local_tools(actor, agent, toolset.available_tool_details)
-    if toolset.linked_tool_ids is None:
-        return agent, []
-    return agent, set_links(actor, agent_id=agent.id, tool_ids=toolset.linked_tool_ids)
+    if toolset.linked_tool_ids is not None:
+        warnings += set_links(actor, agent_id=agent.id, tool_ids=toolset.linked_tool_ids)
+    return agent, warnings
 
 
 @action

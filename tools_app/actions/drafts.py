@@ -86,7 +86,9 @@ def save_draft(actor: Actor, *, draft: ToolDraft, untested: bool = False) -> Too
             staying = list_links(actor).filter(tool=stored, agent_id__in=agent_ids)
             kept = list(staying.values_list("agent_id", flat=True))
             set_assignments(actor, tool_id=stored.id, agent_ids=kept)
-        tool = update_tool(actor, tool_id=stored.id, changes=draft.to_fields())
+        tool = update_tool(
+            actor, tool_id=stored.id, changes=draft.to_fields(), is_effect_confirmed=True
+        )
         if tool.is_shared:
             set_assignments(actor, tool_id=tool.id, agent_ids=agent_ids)
     else:

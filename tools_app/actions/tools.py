@@ -9,14 +9,14 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
 from oktivo.connections.actions import keep_private
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ApiModel, without
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
-from oktivo.core.spec import ToolSpec
+from oktivo.core.spec import WRITE_METHODS, ToolSpec, method_of
 from oktivo.core.stored import keep_unread
 from oktivo.db.bulk import upsert
 from tools_app.actions.links import check_room, close_tool, set_assignments
@@ -57,14 +57,21 @@ def create_tool(actor: Actor, *, fields: JsonObject, agent_ids: Collection[str] 
 
 
 @action
-def update_tool(actor: Actor, *, tool_id: str, changes: JsonObject) -> Tool:
-    """Of a deleted tool, only `isActive` can be changed."""
+def update_tool(
+    actor: Actor, *, tool_id: str, changes: JsonObject, is_effect_confirmed: bool = False
+) -> Tool:
+    """Of a deleted tool, only `isActive` can be changed.
+
+    `is_effect_confirmed` says that a person chose the effect for the method in `changes`.
+    """
     tool = get_tool(actor, tool_id, deleted_too=True)
     if changes.keys() - {"revision"} == {"isActive"}:
         sent = _Switch.parse(changes)
         return switch_tool(actor, tool_id=tool.id, is_active=sent.is_active, revision=sent.revision)
     if tool.deleted_at:
         raise NotFound("Tool not found")
+    if not is_effect_confirmed and _echoes_effect(tool, changes):
+        changes = without(changes, frozenset({"effect"}))
     save_plan(actor, tool, plan_tool(actor, changes, tool), "updated")
     return tool
 
@@ -262,6 +269,14 @@ def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
     others = Link.unscoped.filter(tool__in=moved).exclude(agent__customer_id=customer_id)
     if names := ", ".join(others.values_list("agent__name", flat=True).distinct()):
         raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
+
+
+def _echoes_effect(tool: Tool, changes: JsonObject) -> bool:
+    """Whether the effect is only the old one, sent back by a program that changed the method."""
+    if changes.get("effect") != tool.spec.effect:
+        return False
+    was_read_back = "createdAt" in changes
+    return was_read_back or (tool.spec.effect == "read" and method_of(changes) in WRITE_METHODS)
 
 
 def _comparable(tool: Tool) -> JsonObject:

@@ -21,6 +21,8 @@ _DIGITS_AS_TEXT = re.compile(
     r"|(^|_)(ids?|uid|no|nr|number|ref|reference|sku|account|order|invoice|ticket)(_[0-9]+)?$"
     r"|(user|order|customer|client|account|product|item|patient)id$"
 )
+# JavaScript, and so many an agent server, rounds a whole number of this length.
+_LONG_NUMBER = re.compile(r"[0-9]{16,}")
 _STAND_IN = re.compile(r"[:$<{]\{?([A-Za-z_][\w-]*)[>}]?")
 _API_PREFIX = re.compile(r"(?i)api|rest|v[0-9][0-9.]*")
 
@@ -84,6 +86,10 @@ def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
             free_names[name] = taken.claim(name)
         # What a path holds names something, and the next id may have a letter or a leading zero.
         value = span.value if span.is_json or is_segment else _read_text(name, span.value)
+        if span.is_json and _LONG_NUMBER.fullmatch(
+            written := tool[span.field][span.start : span.end]
+        ):
+            value = written
         yield Sample(span.place, span.label, free_names[name], value), span
 
 

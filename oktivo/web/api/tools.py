@@ -16,7 +16,7 @@ from oktivo.web.api.tool_models import ToolBody, ToolReply, TrialReply, VerifyBo
 from tools_app.actions.tool_tests import run_tool_test, verify_tool
 from tools_app.actions.tools import create_tool, delete_tool, update_tool
 from tools_app.models import Tool
-from tools_app.representation import present_tool
+from tools_app.representation import present_saved_tool, present_tool
 from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_shared_tools, list_tools, require_tools
 from tools_app.validation import plan_tool
@@ -73,7 +73,7 @@ class InlineToolsView(ApiView):
     def post(self, request: Request) -> Response:
         if not self.fields.get("agentId"):
             raise Invalid.missing("agentId")
-        return self.reply(present_tool(create_tool(self.actor, fields=self.fields)))
+        return self.reply(present_saved_tool(create_tool(self.actor, fields=self.fields)))
 
 
 class OneToolView(ApiView):
@@ -95,7 +95,7 @@ class ToolView(OneToolView):
         # A deleted tool may still run in published versions, so an update can switch it off.
         self.find(tool_id, deleted_too=True)
         tool = update_tool(self.actor, tool_id=tool_id, changes=self.fields)
-        return self.reply(present_tool(tool))
+        return self.reply(present_saved_tool(tool))
 
     patch = put
 

@@ -27,7 +27,7 @@ from tools_app.actions.agents import save_agent
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.actions.tools import create_tool, update_tool
 from tools_app.models import Tool
-from tools_app.representation import present_tool
+from tools_app.representation import present_saved_tool, present_tool
 from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_tools, require_tools, tools_of
 
@@ -138,7 +138,8 @@ def _tool_fields(config: JsonObject) -> JsonObject:
 
 
 def _present(tool: Tool) -> JsonObject:
-    return {**present_tool(tool), "warnings": [*tool.warnings, *provider_warnings(tool.spec)]}
+    shown = present_saved_tool(tool)
+    return {**shown, "warnings": [*shown["warnings"], *provider_warnings(tool.spec)]}
 
 
 def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:

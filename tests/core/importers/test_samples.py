@@ -94,3 +94,9 @@ def test_an_id_is_text_and_what_surrounds_it_stays(path, written, value):
     assert (changed["path"], sample) == (written, value)
     is_text = changed["parameterSchema"]["properties"][name]["type"] == "string"
     assert is_text == isinstance(value, str)
+
+
+@pytest.mark.parametrize("value", [450789469, "9007199254740993", "123456789012345678901234"])
+def test_a_number_in_json_is_text_once_a_client_would_round_it(value):
+    tool, arguments = parameterize_all({**TOOL, "bodyTemplate": f'{{"order_id": {value}}}'})
+    assert arguments == json.loads(build(tool, arguments).body) == {"order_id": value}

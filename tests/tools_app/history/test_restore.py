@@ -152,3 +152,15 @@ def test_a_member_is_never_told_of_other_customers_tools_by_a_connection(tenant,
     assert data(restore(api, theirs))["connectionId"] is None
     editor.add_tool(endpoint.url, toolName="ours", connectionId=connection)
     assert editor.delete(address).json()["message"] == "This connection is used by ours"
+
+
+def test_going_back_to_a_version_whose_connection_is_gone_warns(api, site, agent, endpoint):
+    connection = add_connection(api, endpoint.url)
+    tool = api.add_tool(endpoint.url, agent, connectionId=connection)
+    data(api.post(f"/agents/{agent}/versions"))
+    api.delete(route(tool))
+    data(api.delete(f"/connections/{connection}"))
+    [warning] = data(api.patch(f"/agents/{agent}", json={"liveVersion": 1}))["warnings"]
+    assert warning.startswith("Calls to book will fail")
+    assert not api.invoke(agent)["success"]
+    assert warning in site.post(f"/agents/{agent}/versions/1/pin", follow_redirects=True).text

@@ -172,3 +172,10 @@ def test_an_edit_that_a_later_release_began_can_be_saved(tenant, tool):
     draft.fields["later"] = draft.opened_fields["later"] = 1
     keep_draft(tenant.actor, draft)
     assert plan_draft(tenant.actor, get_draft(tenant.actor, draft.id)).spec.tool_name == "book"
+
+
+def test_a_tool_that_cant_be_read_says_so_on_its_page_and_in_the_api(tenant, api, site, tool):
+    assert "Its calls fail" not in site.get(f"/tools/{tool}").text
+    rewrite(tenant, "tools_app_tool", "id", tool, GUARD)
+    assert "read: laterGuard" in site.get(f"/tools/{tool}").text
+    assert "laterGuard" in data(api.get(f"/shared-tools/{tool}"))["warnings"][0]

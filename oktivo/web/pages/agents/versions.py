@@ -12,7 +12,13 @@ from oktivo.web.pages.history.diffs import Diff, diff_change
 from tools_app.actions.versions import pin_version, publish_version
 from tools_app.models import Version
 from tools_app.selectors import resolve_tools
-from tools_app.versions import compare_with_live, get_version, list_publish_warnings, list_versions
+from tools_app.versions import (
+    compare_with_live,
+    get_version,
+    list_pin_warnings,
+    list_publish_warnings,
+    list_versions,
+)
 
 
 @page(Scope.AGENTS_READ)
@@ -47,8 +53,10 @@ def publish(request: ActorRequest, agent_id: str) -> HttpResponse:
 
 @page(methods=POST)
 def pin(request: ActorRequest, agent_id: str, number: int | None = None) -> HttpResponse:
-    pin_version(request.actor, agent_id=agent_id, version=number)
+    agent = pin_version(request.actor, agent_id=agent_id, version=number)
     toast(request, f"Calls now run {f'version {number}' if number else 'the live agent'}")
+    for warning in list_pin_warnings(agent):
+        toast(request, warning, "warning")
     return go(request, reverse("agents:versions", args=[agent_id]))
 
 

@@ -14,6 +14,7 @@ from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import word_error
 from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.tool_types import edit_url
+from tools_app.representation import warn_if_unreadable
 from tools_app.selectors import can_change, get_tool, list_tools
 
 _AGENTS_SHOWN = 12
@@ -44,6 +45,7 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
         "agents": shown,
         "more_agents": agents.count() - len(shown),
         "snippet": next(snippet.code for snippet in snippets if snippet.slug == "curl").rstrip(),
+        "unreadable": warn_if_unreadable(tool),
         "incident": incident,
         "cause": word_error(incident.error) if incident else "",
         "logs": search_logs(actor, LogFilter.parse({"toolId": tool.id}), limit=_CALLS_SHOWN).logs,

@@ -119,6 +119,8 @@ def _take(wizard: WizardRequest) -> None:
     if wizard.step.name == "endpoint":
         # Once seen, it no longer follows the effect.
         draft.fields["method"] = draft.values["method"]
+        if draft.chosen_effect and "autosave" not in data:
+            draft.effect_method = draft.effect_method or method_of(draft.values)
     if wizard.step.name == "agents" and is_edited("agents"):
         ticked = [each for each in data.getlist("agents") if "\0" not in each]
         if draft.agent_ids and not ticked:

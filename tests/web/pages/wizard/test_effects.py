@@ -15,6 +15,8 @@ from tests.support.wizard import BASICS, Wizard, confirm, edit, jump, press, sec
         ({"method": "PUT", "effect": "idempotent_write"}, {"method": "GET"}, "idempotent_write"),
         ({"method": "PUT", "effect": "idempotent_write"}, {"method": "POST"}, "write"),
         ({"effect": "read"}, {"method": "delete"}, "write"),
+        ({"method": "GET"}, {"method": "put", "effect": "read"}, "write"),
+        ({"method": "GET"}, {"method": "POST", "effect": "read"}, "read"),
         ({"kind": "webhook", "method": "GET"}, {"kind": "function"}, "write"),
         ({"effect": "read"}, {"method": "post", "path": "/search"}, "read"),
         ({"effect": "write"}, {"method": "GET", "effect": "read"}, "read"),
@@ -76,3 +78,25 @@ def test_a_double_click_on_send_it_presses_nothing_under_the_dialog(page, api, e
     press(page, "Save changes")
     expect_toast(page, "book saved")
     assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize("method", ["POST", "DELETE"])
+def test_a_tool_that_is_read_and_sent_back_with_a_new_method_is_a_write(api, endpoint, method):
+    tool = api.add_tool(endpoint.url, method="GET")
+    route = f"/shared-tools/{tool['toolId']}"
+    assert data(api.put(route, json={**tool, "method": method}))["effect"] == "write"
+
+
+@pytest.mark.parametrize("steps", ["choose paste", "paste choose", "both", "choose type"])
+def test_a_get_that_was_chosen_as_a_read_is_asked_again_as_a_post(site, endpoint, steps):
+    wizard, url = Wizard(site), f"{endpoint.url}/a"
+    posts = {
+        "choose": ("basics", BASICS),
+        "paste": ("basics", {"curl": f"curl {url}"}),
+        "both": ("basics", {**BASICS, "curl": f"curl {url}"}),
+        "type": ("endpoint", {"url": url, "method": "GET"}),
+    }
+    for step in steps.split():
+        wizard.post(*posts[step])
+    wizard.post("endpoint", {"url": url, "method": "POST"})
+    assert "It is now a POST" in wizard.get("verify").text

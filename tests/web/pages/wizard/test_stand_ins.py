@@ -1,6 +1,8 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import expect_toast
+from tests.support.tenants import data
 from tests.support.wizard import confirm, press
 
 
@@ -33,3 +35,17 @@ def test_a_shared_tool_that_isnt_offered_is_not_said_to_run(site, api, endpoint)
     api.add_tool(endpoint.url, agent)
     api.add_tool(endpoint.url, agentId=agent, isActive=False)
     assert "in its place" not in site.get("/tools").text
+
+
+@pytest.mark.parametrize("holds_shared", [True, False])
+def test_a_pinned_agent_is_told_what_its_version_runs(site, api, agent, endpoint, holds_shared):
+    api.add_tool(endpoint.url, agent)
+    inline = api.add_tool(endpoint.url, agentId=agent, isActive=not holds_shared)["toolId"]
+    data(api.post(f"/agents/{agent}/versions"))
+    data(api.patch(f"/agents/{agent}", json={"liveVersion": 1}))
+    switched = data(api.patch(f"/dynamic-tools/{inline}", json={"isActive": False}))
+    assert api.invoke(agent)["success"] == holds_shared
+    assert any("runs in its place" in each for each in switched["warnings"]) == holds_shared
+    for path in ("/tools", f"/agents/{agent}/tools"):
+        text = site.get(path).text
+        assert ("Pin a version without it" in text, "Stop both" in text) == (holds_shared, False)
