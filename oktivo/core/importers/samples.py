@@ -9,6 +9,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
+from oktivo.core.kinds import traits_of
 from oktivo.core.placeholders import PLACEHOLDER
 from oktivo.core.schema import SCALAR_TYPES, compile_schema
 from oktivo.core.spec import implied_defaults
@@ -99,7 +100,7 @@ def _find_spans(tool: JsonObject) -> Iterator[Span]:
         key, value = row.get("key", ""), as_text(row.get("value", ""))
         if row.get("enabled", True) and not PLACEHOLDER.search(value):
             yield Span(f"query:{index}", f"Query: {key}", key, value, "query", index, index + 1)
-    if tool.get("kind", "request") == "request":
+    if traits_of(tool.get("kind")).has_own_body:
         yield from find_body_spans(tool)
 
 
