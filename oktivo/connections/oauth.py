@@ -7,6 +7,7 @@ from urllib.parse import quote_plus, urlencode
 
 from oktivo.core.auth import Auth, basic_credentials
 from oktivo.core.bodies import FORM_TYPE, JSON_TYPE
+from oktivo.core.bounded_cache import BoundedCache
 from oktivo.core.http import NOT_IN_HEADERS, PreparedRequest
 from oktivo.core.origins import split_url
 from oktivo.core.pairs import keep_as_written
@@ -38,7 +39,7 @@ class _Token:
 class TokenSource:
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
-        self._tokens: dict[PreparedRequest, _Token] = {}
+        self._tokens = BoundedCache[PreparedRequest, _Token](_TOKENS_KEPT)
         self._fetches: dict[PreparedRequest, asyncio.Task[_Token | CallFailure]] = {}
 
     async def get(self, auth: Auth, deadline: float, *, rejected: str = "") -> str:
@@ -89,10 +90,33 @@ class TokenSource:
         lifetime = _lifetime(answer.get("expires_in"))
         # The margin covers the time that a request takes to arrive.
         expires_at = started + lifetime - min(lifetime / 10, 30)
-        if len(self._tokens) >= _TOKENS_KEPT:
-            del self._tokens[next(iter(self._tokens))]
-        token = self._tokens[request] = _Token(value, started + lifetime * 0.75, expires_at)
+        token = _Token(value, started + lifetime * 0.75, expires_at)
+        self._tokens.put(request, token)
         return token
+
+
+class CallTokens:
+    """The access tokens of one call. After a 401 the call gets a new token, but only once."""
+
+    def __init__(self, source: TokenSource, auth: Auth, deadline: float) -> None:
+        self._source, self._auth, self._deadline = source, auth, deadline
+        self._rejected = ""
+        self.used: list[str] = []
+
+    async def get(self) -> str:
+        """The token for the next attempt, or "" if the auth isn't OAuth. Raises `CallFailure`."""
+        if self._auth.type != "oauth2":
+            return ""
+        token = await self._source.get(self._auth, self._deadline, rejected=self._rejected)
+        self.used.append(token)
+        return token
+
+    def renew_after(self, status: int | None) -> bool:
+        """Whether to try again. The endpoint did nothing with a 401, so even a write may."""
+        if status != 401 or self._rejected or not self.used:
+            return False
+        self._rejected = self.used[-1]
+        return True
 
 
 def client_credentials(auth: Auth) -> str:

@@ -18,9 +18,9 @@ from tools_app.runtime import (
     CompiledTool,
     Trial,
     compile_tool,
-    run_trial,
+    resolve_test_owner,
+    send_tool_test,
     signs_as_customer,
-    trial_agent,
 )
 from tools_app.validation import ToolPlan
 
@@ -31,8 +31,10 @@ _TIME_TO_START = timedelta(seconds=15)
 
 def run_tool_test(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
-    agent, customer_id = trial_agent(actor, trial, tool.agent, tool.customer_id)
-    result = run_trial(actor.organization_id, customer_id, agent, compile_tool(tool, agent), trial)
+    agent, customer_id = resolve_test_owner(actor, trial, tool.agent, tool.customer_id)
+    result = send_tool_test(
+        actor.organization_id, customer_id, agent, compile_tool(tool, agent), trial
+    )
     if result["success"] and not tool.spec.mock:
         mark_verified(actor, tool_id=tool.id, revision=tool.revision)
     return result
@@ -40,7 +42,7 @@ def run_tool_test(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
 
 def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> Job:
     """Queues a test of what `plan_tool` gave. The job's owner is the actor's id."""
-    agent, customer_id = trial_agent(actor, trial, plan.agent, plan.customer_id)
+    agent, customer_id = resolve_test_owner(actor, trial, plan.agent, plan.customer_id)
     credential = plan.credential
     order = {
         "organizationId": actor.organization_id,
@@ -95,4 +97,4 @@ def run_verification(job: Job) -> str:
         signs_as_customer(order["isMembers"], spec.kind, agent),
     )
     trial = Trial.model_validate(order["trial"], extra="ignore")
-    return seal(run_trial(order["organizationId"], order["customerId"], agent, tool, trial))
+    return seal(send_tool_test(order["organizationId"], order["customerId"], agent, tool, trial))

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
+from oktivo.connections.oauth import CallTokens
 from oktivo.core.auth import authorize
 from oktivo.core.errors import Invalid
 from oktivo.core.http import PreparedRequest
@@ -46,17 +47,15 @@ def fetch_listing(plan: ServerPlan) -> Found:
 async def _fetch(
     runtime: Runtime, tool: CompiledTool, address: PreparedRequest
 ) -> tuple[str, list[Json], list[str]]:
-    deadline, token, rejected = time.monotonic() + _SECONDS_ALLOWED, "", ""
+    deadline = time.monotonic() + _SECONDS_ALLOWED
+    tokens = CallTokens(runtime.tokens, tool.auth, deadline)
     while True:
-        if tool.auth.type == "oauth2":
-            token = await runtime.tokens.get(tool.auth, deadline, rejected=rejected)
-        request = authorize(address, tool.auth, access_token=token)
+        request = authorize(address, tool.auth, access_token=await tokens.get())
         try:
-            return *await _visit(runtime, request, deadline), [token, rejected]
+            return *await _visit(runtime, request, deadline), tokens.used
         except SendError as error:
-            if error.status != 401 or rejected or not token:
+            if not tokens.renew_after(error.status):
                 raise
-            rejected = token
 
 
 async def _visit(

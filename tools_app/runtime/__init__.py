@@ -16,7 +16,7 @@ from tools_app.runtime.log_entry import shown_result
 from tools_app.runtime.process import Runtime, open_runtime, run_sync
 from tools_app.runtime.run import Call
 from tools_app.runtime.send import HANDED_BACK
-from tools_app.runtime.tool_test import Trial, run_trial, trial_agent
+from tools_app.runtime.tool_test import Trial, resolve_test_owner, send_tool_test
 from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
 
 __all__ = [
@@ -37,13 +37,13 @@ __all__ = [
     "invoke_batch",
     "live_claims",
     "open_runtime",
+    "resolve_test_owner",
     "run_sync",
-    "run_trial",
     "send_again",
+    "send_tool_test",
     "settled",
     "shown_result",
     "signs_as_customer",
     "transfer_tool",
-    "trial_agent",
     "update_repeats",
 ]

@@ -1,4 +1,4 @@
-"""A person's word on a stored call: approve or decline a hold, or send an unknown write again."""
+"""Runs a stored call when a person says so: approving a hold, or resending an unknown write."""
 
 import asyncio
 import time
@@ -18,9 +18,9 @@ from tools_app.runtime.claims import (
     DECLINED,
     EXPIRED,
     Swap,
+    current_ending,
     load_claim,
     open_call,
-    present_ending,
     seal_call,
     settled,
     start_window,
@@ -32,7 +32,7 @@ from tools_app.runtime.invocation import start_run
 from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
 from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
-from tools_app.runtime.run import Run
+from tools_app.runtime.run import Resumed, Run
 
 _LONGEST_WAIT_SECONDS = 31
 _CHANGED = failed(
@@ -56,7 +56,7 @@ async def decide(
 ) -> CallResult:
     """Runs exactly what was shown, once. A second decision gets what came of the first.
 
-    `tells_model` is for a door that itself hands the result to the model.
+    `tells_model` is for a route that hands the result to the model, which starts the repeat window.
     """
     await runtime.catalog.toolbox(actor, agent_id)
     claim = await _find(runtime, actor, confirmation_id.replace("cnf_", "log_"), "Confirmation")
@@ -64,8 +64,8 @@ async def decide(
         raise NotFound("Confirmation not found")
     if claim.state != "held":
         return await _report(runtime, claim, tells_model=tells_model)
-    run, is_unchanged = await _resume(runtime, actor, claim)
-    run.call.hands_back, run.tells_model = hands_back, tells_model
+    run, is_unchanged = await _resume(runtime, actor, claim, tells_model=tells_model)
+    run.call.hands_back = hands_back
     if claim.state_at(datetime.now(UTC)) == "expired":
         return await _close(run, claim, EXPIRED)
     run.notes.append(f"{'Approved' if approve else 'Declined'} by {actor.label}")
@@ -82,12 +82,14 @@ async def send_again(runtime: Runtime, actor: Actor, log_id: str) -> CallResult:
     claim = await _find(runtime, actor, log_id, "Call")
     if claim.state_at(datetime.now(UTC)) != "unknown" or not claim.sealed_call:
         raise Conflict("This call has been settled already")
-    run, is_unchanged = await _resume(runtime, actor, claim)
+    run, is_unchanged = await _resume(
+        runtime, actor, claim, tells_model=False, now=stored_now(claim)
+    )
     if not run.tool.runs_once:
         raise Conflict("The agent no longer has this tool as a write, so it can't be sent again")
     if not is_unchanged:
         raise Conflict(_CHANGED_SINCE_SENT)
-    run.may_have_landed, run.tells_model, run.now = True, False, stored_now(claim)
+    run.delivery.may_have_landed = True
     run.notes.append(f"Sent again by {actor.label}")
     await _audit(runtime, actor, "call.sent_again", claim)
     return await asyncio.shield(runtime.spawn(_run_stored(run, claim)))
@@ -104,22 +106,25 @@ async def _find(runtime: Runtime, actor: Actor, claim_id: str, noun: str) -> Cla
     return claim
 
 
-async def _resume(runtime: Runtime, actor: Actor, claim: Claim) -> tuple[Run, bool]:
-    """The stored call on its old log row, and whether its tool is still the same."""
+async def _resume(
+    runtime: Runtime, actor: Actor, claim: Claim, *, tells_model: bool, now: str = ""
+) -> tuple[Run, bool]:
+    """Rebuilds the stored call's run under its old log id. Also says if its tool is unchanged."""
     call, fingerprint = open_call(claim)
     toolbox = await runtime.catalog.toolbox(actor, claim.agent_id, call.version)
     if call.offered_by_request:
         toolbox = toolbox.unnarrowed()
     run = start_run(runtime, toolbox, call)
     run.log_id, run.created_at = claim.id, claim.created_at
-    if log := await runtime.query(load_log, claim.id):
-        run.attempts, run.notes = log.detail["attempts"], log.detail["notes"]
-        run.kept_detail = _kept_detail(log)
+    log = await runtime.query(load_log, claim.id)
+    run.resumed = Resumed(_kept_detail(log) if log else None, now, tells_model)
+    if log:
+        run.delivery.attempts, run.notes = log.detail["attempts"], log.detail["notes"]
     return run, not run.tool.is_absent and run.tool.fingerprint == fingerprint
 
 
 def _kept_detail(log: CallLog) -> JsonObject:
-    """What the model got never changes, and no send is written over by the next."""
+    """Keeps the result that the model got, and the request and response of each earlier send."""
     detail = log.detail
     kept = {"result": detail["result"]}
     if log.outcome == "unknown":
@@ -140,16 +145,16 @@ async def _run_stored(run: Run, claim: Claim) -> CallResult:
         running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
         running.sealed_call = seal_call(run)
         row = build_running_log(run)
-        row.detail |= run.kept_detail
+        row.detail |= run.resumed.kept_detail or {}
         if not await _start(run, Swap(claim, running, row)):
-            return await _report(run.runtime, claim, tells_model=run.tells_model)
+            return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
         return await send_claimed(run, running)
     finally:
         run.runtime.calls_in_flight -= 1
 
 
 async def _start(run: Run, swap: Swap) -> bool:
-    """Whether this is the decision that gets to send the call."""
+    """Marks the claim as running. Returns False if another decision got there first."""
     runtime, lock = run.runtime, run.conversation_key or swap.seen.call_key
     row_before = await runtime.query(load_log, run.log_id)
     try:
@@ -170,11 +175,11 @@ async def _close(run: Run, claim: Claim, ending: Ending) -> CallResult:
     swap = Swap(claim, settled(claim, ending), log)
     if await run.runtime.writer.submit(swap_claims, swap, lock=run.conversation_key):
         return run.answer(ending)
-    return await _report(run.runtime, claim, tells_model=run.tells_model)
+    return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
 
 
 async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallResult:
-    """What came of a call that someone else has already moved on."""
+    """Waits for the result of a call that someone else has already decided."""
     started = time.monotonic()
     latest = await runtime.query(load_claim, claim.id)
     deadline = started + _LONGEST_WAIT_SECONDS
@@ -183,7 +188,7 @@ async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallR
         await runtime.query(start_window, claim)
     log = await runtime.query(load_log, claim.id)
     waited_ms = round((time.monotonic() - started) * 1000)
-    ending, _ = present_ending(claim)
+    ending, _ = current_ending(claim)
     return CallResult(ending, log.call_id if log else "", claim.id, waited_ms, repeated=True)
 
 

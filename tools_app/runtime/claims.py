@@ -1,6 +1,8 @@
-"""Decides in the database which of several identical writes is the one that is sent.
+"""The database's side of one write per intention. `idempotency` has the overview.
 
-These functions run in the writer, a batch at a time, under each conversation's lock.
+A claim is the row that gives one call the right to be sent. It keeps the call and its answer,
+encrypted, to run the call later or to answer a repeat. Claims are granted and swapped in the
+batch writer, under each conversation's lock.
 """
 
 from collections.abc import Sequence
@@ -45,17 +47,17 @@ _CALL_FIELDS = [field.name for field in fields(Call)]
 _ERASED = "The conversation has been erased, and this call's result with it."
 
 _UNANSWERED = "Expired unanswered"
-# A repeat's id sorts before its write's if it began first, or on a slower clock.
+# A repeat's log id can sort before its write's, if it began first or on a slower clock.
 _EARLIEST_REPEAT = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, slots=True)
 class ClaimRequest:
     claim: Claim
-    # Committed with the claim. None for a call that can't run, and only asks if it is a resend.
+    # Committed with the claim. None when the call can't run, and only asks whether it is a resend.
     log: CallLog | None
     limit: Limit | None = None
-    # False when `repeatWindowMs` is 0: then only an unknown write stands in its way.
+    # False when `repeatWindowMs` is 0. Then only an identical write of unknown outcome stops it.
     joins: bool = True
     is_idempotent: bool = False
     fingerprint: str = ""
@@ -64,7 +66,7 @@ class ClaimRequest:
 
     @property
     def call_keys(self) -> tuple[str, ...]:
-        """Its id's own key, and the one that it takes if another call has that."""
+        """The key of its call id, then a fallback key for when another call has that id."""
         claim = self.claim
         if not self.shares_id:
             return (claim.call_key,)
@@ -73,7 +75,11 @@ class ClaimRequest:
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """A write that succeeded, and what its conversation has done since."""
+    """A write that succeeded, and what its conversation has done since.
+
+    A repeat gets the first result while that is surely what the model wants. Otherwise the model
+    is questioned, and the write is sent once the caller has had the chance to answer.
+    """
 
     first: Claim
     # The latest other writes, oldest first: each one's tool, and when it ended.
@@ -103,15 +109,15 @@ class History:
             return max(0, round((self.now - moment).total_seconds()))
 
         since = [(name, age(ended)) for name, ended in self.writes_since]
-        return done_earlier(present_ending(self.first)[0].result, age(self.first.ends_at), since)
+        return done_earlier(current_ending(self.first)[0].result, age(self.first.ends_at), since)
 
 
 @dataclass(frozen=True, slots=True)
 class ClaimResult:
     kind: Literal["granted", "resend", "repeat", "questioned", "mismatch", "over_limit", "unseen"]
-    # The call's own if it is granted, or else the one that answers for it.
+    # The call's own claim if it is granted. For a resend or a repeat, the earlier call's.
     claim: Claim
-    # Of the same write's last success, if there was one.
+    # Set if an identical write has succeeded before.
     history: History | None = None
 
 
@@ -129,17 +135,18 @@ def load_claim(claim_id: str) -> Claim | None:
     return live_claims().filter(id=claim_id).first()
 
 
-def judge_bids(bids: Sequence[ClaimRequest]) -> list[ClaimResult]:
-    ledger = _Ledger(bids)
-    verdicts = [ledger.judge(bid) for bid in bids]
-    ledger.save()
-    return verdicts
+def decide_claims(requests: Sequence[ClaimRequest]) -> list[ClaimResult]:
+    """Decides for each call whether it is sent, and stores the claims that are granted."""
+    batch = _ClaimBatch(requests)
+    results = [batch.decide(request) for request in requests]
+    batch.save()
+    return results
 
 
-class _Ledger:
+class _ClaimBatch:
     """The stored claims that a batch touches, with the batch's own added as it goes."""
 
-    def __init__(self, bids: Sequence[ClaimRequest]) -> None:
+    def __init__(self, requests: Sequence[ClaimRequest]) -> None:
         self._now = timezone.now()
         self._by_id: dict[str, Claim] = {}
         self._by_call: dict[str, Claim] = {}
@@ -147,9 +154,9 @@ class _Ledger:
         self._new: list[Claim] = []
         self._logs: list[CallLog] = []
         self._closed: set[str] = set()
-        calls = [key for bid in bids for key in bid.call_keys]
-        intents = [bid.claim.intent for bid in bids]
-        by_id = [bid.claim.intent_by_id for bid in bids]
+        calls = [key for request in requests for key in request.call_keys]
+        intents = [request.claim.intent for request in requests]
+        by_id = [request.claim.intent_by_id for request in requests]
         # Raw, because building this queryset would cost more than running it.
         query = (
             f"SELECT * FROM {_TABLE} WHERE call_key IN ({_marks(calls)})"
@@ -162,15 +169,16 @@ class _Ledger:
             else:
                 claim.delete()
 
-    def judge(self, bid: ClaimRequest) -> ClaimResult:
-        # A copy, since the writer may run a bid again.
-        claim, free_keys = copy(bid.claim), []
-        for key in bid.call_keys:
+    def decide(self, request: ClaimRequest) -> ClaimResult:
+        # Work on a copy, since the writer may retry a batch.
+        claim, free_keys = copy(request.claim), []
+        # 1. A resend: this call id has been seen before.
+        for key in request.call_keys:
             earlier = self._by_call.get(key)
             original = earlier and self._original(earlier)
             if earlier is None or original is None:
                 free_keys.append(key)
-            # A tool that has gone can't say how its arguments read.
+            # A deleted tool can't normalise arguments, so its empty key matches any.
             elif earlier.tool_name == claim.tool_name and (
                 claim.arguments_key in ("", earlier.arguments_key)
             ):
@@ -178,22 +186,26 @@ class _Ledger:
         if not free_keys:
             return ClaimResult("mismatch", claim)
         claim.call_key = free_keys[0]
-        if bid.log is None:
+        if request.log is None:
             return ClaimResult("unseen", claim)
-        twins = self._twins(bid)
-        if unsettled := next((twin for twin in twins if self._is_in_the_way(twin, bid)), None):
+        # 2. A repeat: the same write under a new call id.
+        matches = self._find_matches(request)
+        if unsettled := next(
+            (match for match in matches if self._is_in_the_way(match, request)), None
+        ):
             return self._join(claim, unsettled)
-        history = self._last_success(twins, bid)
+        history = self._last_success(matches, request)
         if history and history.is_already_done:
             return self._join(claim, history.first)
-        if history and not (bid.is_idempotent or history.is_question_answered):
+        if history and not (request.is_idempotent or history.is_question_answered):
             _set_question(history.first, history.now)
             history.first.questioned_at = history.now
             return ClaimResult("questioned", history.first, history)
-        if bid.limit and not _spend(bid.limit, claim):
+        # 3. The call is new, so it counts towards its limit.
+        if request.limit and not _spend(request.limit, claim):
             return ClaimResult("over_limit", claim)
-        self._grant(claim, twins, history)
-        self._logs.append(bid.log)
+        self._grant(claim, matches, history)
+        self._logs.append(request.log)
         return ClaimResult("granted", claim, history)
 
     def save(self) -> None:
@@ -202,45 +214,47 @@ class _Ledger:
         upsert(self._new)
         save_logs(self._logs)
 
-    def _twins(self, bid: ClaimRequest) -> list[Claim]:
-        """The earlier writes with the same intention. There are few, as old ones are closed."""
-        claim = bid.claim
+    def _find_matches(self, request: ClaimRequest) -> list[Claim]:
+        """The earlier writes with its intent and user. There are few, as old ones are closed."""
+        claim = request.claim
         keys = filter(None, (claim.intent, claim.intent_by_id))
-        found = dict.fromkeys(twin for key in keys for twin in self._by_intent.get(key, ()))
-        return [twin for twin in found if len({twin.user_key, claim.user_key} - {""}) < 2]
+        found = dict.fromkeys(match for key in keys for match in self._by_intent.get(key, ()))
+        return [match for match in found if len({match.user_key, claim.user_key} - {""}) < 2]
 
-    def _is_in_the_way(self, twin: Claim, bid: ClaimRequest) -> bool:
-        state = twin.state_at(self._now)
+    def _is_in_the_way(self, match: Claim, request: ClaimRequest) -> bool:
+        state = match.state_at(self._now)
         if state == "held":
             # A hold from before an edit can no longer be approved.
-            return bid.joins and open_call(twin)[1] == bid.fingerprint
-        return state == "unknown" or (state == "running" and bid.joins)
+            return request.joins and open_call(match)[1] == request.fingerprint
+        return state == "unknown" or (state == "running" and request.joins)
 
-    def _last_success(self, twins: list[Claim], bid: ClaimRequest) -> History | None:
-        succeeded = [twin for twin in twins if twin.state == "succeeded" and bid.joins]
-        return read_history(max(succeeded, key=lambda twin: twin.ends_at)) if succeeded else None
+    def _last_success(self, matches: list[Claim], request: ClaimRequest) -> History | None:
+        succeeded = [match for match in matches if match.state == "succeeded" and request.joins]
+        return read_history(max(succeeded, key=lambda match: match.ends_at)) if succeeded else None
 
-    def _grant(self, claim: Claim, twins: list[Claim], history: History | None) -> None:
-        for twin in twins:
-            # It stands until the new write has succeeded, but one answer sends only one.
-            if history and twin is history.first:
-                if twin.questioned_at:
-                    _set_question(twin, None)
-            elif twin.state in ("succeeded", "failed") and twin.id not in self._closed:
-                self._closed.add(twin.id)
-                if twin.state == "failed" and twin.intent:
-                    claim.inherited_key = twin.idempotency_key
+    def _grant(self, claim: Claim, matches: list[Claim], history: History | None) -> None:
+        for match in matches:
+            # The last success stays open until this write succeeds. Clear its question, so
+            # that one answer from the caller allows only one write.
+            if history and match is history.first:
+                if match.questioned_at:
+                    _set_question(match, None)
+            elif match.state in ("succeeded", "failed") and match.id not in self._closed:
+                self._closed.add(match.id)
+                if match.state == "failed" and match.intent:
+                    claim.inherited_key = match.idempotency_key
         self._add(claim)
 
-    def _join(self, claim: Claim, twin: Claim) -> ClaimResult:
-        claim.state, claim.repeat_of, claim.created_at = "repeat", twin.id, twin.created_at
+    def _join(self, claim: Claim, match: Claim) -> ClaimResult:
+        """Records the call as a repeat of the earlier one."""
+        claim.state, claim.repeat_of, claim.created_at = "repeat", match.id, match.created_at
         # Only its call id finds it, so repeats don't slow the search for other writes.
         claim.intent, claim.conversation_key, claim.sealed_call = None, None, ""
         self._add(claim)
-        return ClaimResult("repeat", twin)
+        return ClaimResult("repeat", match)
 
     def _original(self, claim: Claim) -> Claim | None:
-        """None for the repeat of a write that was withdrawn, which then goes too."""
+        """The claim that this one repeats, or itself. Deletes a repeat of a withdrawn claim."""
         if claim.repeat_of is None:
             return claim
         original = self._by_id.get(claim.repeat_of) or load_claim(claim.repeat_of)
@@ -269,7 +283,7 @@ def read_history(first: Claim) -> History:
 
 
 def start_window(claim: Claim) -> None:
-    """The model is now being told of a success that it hadn't heard of."""
+    """Starts the repeat window of a success that the model is only now told of."""
     waited = max(database_now() - claim.ends_at, timedelta()) // timedelta(milliseconds=1)
     untold = Claim.unscoped.filter(id=claim.id, state="succeeded", told_after_ms=None)
     untold.update(told_after_ms=waited)
@@ -278,7 +292,7 @@ def start_window(claim: Claim) -> None:
 def _spend(limit: Limit, claim: Claim) -> bool:
     if spend_limits([limit])[0]:
         return True
-    # A hold that has expired counts until it is swept.
+    # An expired hold still counts until it is swept, so sweep and try again.
     own = Claim.unscoped.filter(conversation_key=claim.conversation_key, tool_name=claim.tool_name)
     return bool(expire_holds_among(own)) and spend_limits([limit])[0]
 
@@ -291,14 +305,14 @@ def _marks(values: Sequence[object]) -> str:
     return ",".join(["%s"] * len(values))
 
 
-def withdraw_verdicts(verdicts: Sequence[ClaimResult]) -> None:
-    """Undoes those that may have been committed, though their calls were told that they weren't."""
-    for verdict in verdicts:
-        claim, history = verdict.claim, verdict.history
+def withdraw_claims(results: Sequence[ClaimResult]) -> None:
+    """Undoes claims whose commit is in doubt. Their calls were refused, and never sent."""
+    for result in results:
+        claim, history = result.claim, result.history
         stored = Claim.unscoped.filter(id=claim.id)
-        if verdict.kind == "questioned" and history:
+        if result.kind == "questioned" and history:
             stored.filter(questioned_at=history.now).update(questioned_at=None)
-        elif verdict.kind == "granted" and stored.filter(state="running").delete()[0]:
+        elif result.kind == "granted" and stored.filter(state="running").delete()[0]:
             refund(limit_key_of(claim))
             CallLog.unscoped.filter(id=claim.id).delete()
             if history:
@@ -307,24 +321,24 @@ def withdraw_verdicts(verdicts: Sequence[ClaimResult]) -> None:
 
 def swap_claims(swaps: Sequence[Swap]) -> list[bool]:
     """Replaces each claim and its log row, unless someone else has moved it on meanwhile."""
-    verdicts = []
+    results = []
     for seen, wanted, row in swaps:
         same = Claim.unscoped.filter(id=seen.id, state=seen.state, ends_at=seen.ends_at)
-        # An erasure leaves the state as it was, and takes the call.
-        verdicts.append(bool(same.filter(sealed_call__gt="").update(state=wanted.state)))
-        if verdicts[-1]:
+        # An erasure clears the stored call but may leave the state, so check both.
+        results.append(bool(same.filter(sealed_call__gt="").update(state=wanted.state)))
+        if results[-1]:
             upsert([wanted])
             if (seen.state, wanted.state) == ("held", "failed"):
                 refund(limit_key_of(seen))
             save_logs([row])
             update_repeats(wanted, row.outcome, row.error)
-    return verdicts
+    return results
 
 
 def settled(
     claim: Claim, ending: Ending, run: Run | None = None, *, is_told: bool = False
 ) -> Claim:
-    """A copy of the claim once its call has ended so. `run` is the one that sent it."""
+    """A copy of the claim with this ending. `run` is the run that sent it, if any did."""
     claim = new_row(Claim, **vars(claim))
     claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
     saved = run.to_save if run else {}
@@ -337,13 +351,13 @@ def settled(
 
 
 def _passes_key_on(claim: Claim, run: Run | None) -> bool:
-    """After a 503 the next identical write has the same key, until the endpoint takes one in."""
-    statuses = {attempt["status"] for attempt in run.attempts} if run else set()
+    """After a 503, identical writes reuse the idempotency key until the endpoint handles one."""
+    statuses = {attempt["status"] for attempt in run.delivery.attempts} if run else set()
     return 503 in statuses or (bool(claim.inherited_key) and statuses <= {None, 429})
 
 
-def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
-    """How the claim's call stands now, and the values that it saved."""
+def current_ending(claim: Claim) -> tuple[Ending, JsonObject]:
+    """The call's outcome as of now, and the values that it saved."""
     state = claim.state_at(datetime.now(UTC))
     if state in ("held", "expired"):
         return (HELD if state == "held" else EXPIRED), {}
@@ -357,7 +371,7 @@ def present_ending(claim: Claim) -> tuple[Ending, JsonObject]:
 
 
 def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
-    """Gives the log rows of the write's repeats its outcome. What the model got stays."""
+    """Copies the write's outcome to its repeats' log rows. Their logged results don't change."""
     candidates = CallLog.unscoped.filter(
         NOT_SUCCEEDED,
         outcome__in=("held", "unknown", "failed"),
@@ -372,7 +386,7 @@ def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
 
 
 def expire_holds_among(claims: QuerySet[Claim]) -> int:
-    """They already read as expired; this drops what they kept, and tells their log rows."""
+    """Closes overdue holds: drops their stored calls, refunds them and updates their logs."""
     held, expired = claims.filter(sealed_call__gt="", state="held", ends_at__lt=timezone.now()), 0
     for claim in held:
         closed = settled(claim, EXPIRED)
@@ -391,22 +405,24 @@ def expire_holds_among(claims: QuerySet[Claim]) -> int:
 
 
 def seal_call(run: Run) -> str:
-    """The call with every value that it uses fixed, so that it runs later as it would now."""
+    """Encrypts the call with the values that it uses, so that it runs later as it would now."""
     used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
     frozen = {
         **{name: getattr(run.call, name) for name in _CALL_FIELDS},
         "call_id": run.call_id,
-        "arguments": run.arguments,
+        "arguments": run.prepared.arguments,
         "user": {name: value for name, value in run.user.items() if name != "creds"},
-        "variables": {k: v for k, v in run.values["variable"].items() if ("variable", k) in used},
-        "saved": {k: v for k, v in run.values["saved"].items() if ("saved", k) in used},
+        "variables": {
+            k: v for k, v in run.prepared.values["variable"].items() if ("variable", k) in used
+        },
+        "saved": {k: v for k, v in run.prepared.values["saved"].items() if ("saved", k) in used},
     }
     return seal(
         {
             "call": frozen,
             "displayName": run.tool.spec.title,
             "fingerprint": run.tool.fingerprint,
-            "now": run.values.get("now", ""),
+            "now": run.prepared.values.get("now", ""),
         }
     )
 

@@ -15,7 +15,7 @@ ERASURE_LIFETIME = timedelta(minutes=5)
 
 
 def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
-    """Runs in the writer. Only digests stay, so that a resend still isn't sent twice."""
+    """Runs in the batch writer. The claims' digests stay, so that a resend isn't sent twice."""
     for agent_id, conversation_id in conversations:
         key = conversation_key(agent_id, conversation_id)
         claims = Claim.unscoped.filter(conversation_key=key)

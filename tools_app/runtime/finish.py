@@ -10,12 +10,12 @@ from agents_app.conversations import Change, apply_changes
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
 from oktivo.core.ids import first_id_at
-from oktivo.core.results import PUT_OFF, Ending
+from oktivo.core.results import PUT_OFF, CallResult, Ending
 from oktivo.db.bulk import upsert
 from oktivo.db.clock import database_now
 from oktivo.db.fast_reads import fetch, select_by_id
 from tools_app.models import Claim, Erasure
-from tools_app.runtime.claims import present_ending, start_window, update_repeats
+from tools_app.runtime.claims import current_ending, describe_hold, start_window, update_repeats
 from tools_app.runtime.limits import refund
 from tools_app.runtime.log_entry import build_log
 from tools_app.runtime.process import Write
@@ -28,7 +28,7 @@ _SETTLED_COLUMNS = (
 
 
 class Timeline:
-    """Places this process's calls on the database's clock, since its own may be off."""
+    """Converts this process's times to the database's clock, since our own may be off."""
 
     @cached_property
     def _reading(self) -> tuple[float, datetime]:
@@ -39,13 +39,13 @@ class Timeline:
         return self._reading[1]
 
     def place(self, run: Run) -> str:
-        """A mark for its start, which sorts as log ids do."""
+        """The call's start, as a string that sorts among log ids."""
         monotonic, now = self._reading
         return first_id_at("log", now - timedelta(seconds=monotonic - run.started))
 
 
 @dataclass(frozen=True, slots=True)
-class _Closing:
+class _FinishedCall:
     run: Run
     log: CallLog
     claim: Claim | None
@@ -53,15 +53,17 @@ class _Closing:
     saving: Change | None
 
 
-async def close_call(
+async def finish_call(
     run: Run, ending: Ending, *, claim: Claim | None = None, first: Claim | None = None
-) -> None:
-    """`claim` is the call's own, settled. `first` is that of the write that it repeats."""
+) -> CallResult:
+    """`claim` is the call's own claim, settled. `first` is the claim of the write it repeats."""
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
     log = build_log(run, ending, repeat_of=first.id if first else "")
-    log.detail |= run.kept_detail
-    closing = _Closing(run, log, claim, first, None if leaves_saved else saving_for(run))
-    await run.runtime.record(Write(_commit, closing, run.conversation_key))
+    log.detail |= run.resumed.kept_detail or {}
+    finished = _FinishedCall(run, log, claim, first, None if leaves_saved else saving_for(run))
+    await run.runtime.record(Write(_commit, finished, run.conversation_key))
+    confirmation = describe_hold(first) if first and ending.outcome == "held" else None
+    return run.answer(ending, repeated=first is not None, confirmation=confirmation)
 
 
 def saving_for(run: Run) -> Change | None:
@@ -73,49 +75,49 @@ def saving_for(run: Run) -> Change | None:
     return Change(run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id"))
 
 
-def _commit(closings: Sequence[_Closing]) -> None:
-    keys = {closing.run.conversation_key for closing in closings} - {""}
+def _commit(calls: Sequence[_FinishedCall]) -> None:
+    keys = {finished.run.conversation_key for finished in calls} - {""}
     first_kept = fetch(select_by_id(Erasure, "first_kept_id", keys)) if keys else {}
     timeline, logs, savings = Timeline(), [], []
-    for closing in closings:
-        run, claim = closing.run, closing.claim
+    for finished in calls:
+        run, claim = finished.run, finished.claim
         if claim:
             claim.ends_at = timeline.now
         mark = first_kept.get(run.conversation_key)
         if not (mark and _was_erased(run, mark, timeline)):
-            logs.append(closing.log)
-            if closing.saving:
-                savings.append(replace(closing.saving, place=timeline.place(run)))
+            logs.append(finished.log)
+            if finished.saving:
+                savings.append(replace(finished.saving, place=timeline.place(run)))
         elif claim:
             claim.sealed_call = claim.sealed_answer = ""
-    upsert([closing.claim for closing in closings if closing.claim], _SETTLED_COLUMNS)
-    for closing in closings:
-        run, log = closing.run, closing.log
-        if run.request and not run.has_sent:
-            refund(run.counted_under)
-        if closing.first:
-            _follow(log, closing.first)
-        # A repeat waits for a running write, so only a stored or overdue one has any to tell.
-        elif closing.claim and (run.kept_detail or time.monotonic() > run.deadline):
-            update_repeats(closing.claim, log.outcome, log.error)
+    upsert([finished.claim for finished in calls if finished.claim], _SETTLED_COLUMNS)
+    for finished in calls:
+        run, log = finished.run, finished.log
+        if run.prepared.request and not run.delivery.has_sent:
+            refund(run.committed.limit_key)
+        if finished.first:
+            _sync_repeat(log, finished.first)
+        # Repeats wait for a running write. Only a resumed or overdue one has rows to update.
+        elif finished.claim and (run.resumed.kept_detail or time.monotonic() > run.deadline):
+            update_repeats(finished.claim, log.outcome, log.error)
     save_logs(logs)
     apply_changes(savings)
 
 
 def _was_erased(run: Run, first_kept_id: str, timeline: Timeline) -> bool:
     """A call that was under way when its conversation was erased must not bring it back."""
-    if run.has_row:
+    if run.committed.has_log_row:
         return not CallLog.unscoped.filter(id=run.log_id).exists()
     return timeline.place(run) < first_kept_id
 
 
-def _follow(log: CallLog, first: Claim) -> None:
-    """Ties a repeat to its write."""
+def _sync_repeat(log: CallLog, first: Claim) -> None:
+    """Brings a repeat's log row up to date with its write, and starts the write's window."""
     if log.outcome == "succeeded" and first.told_after_ms is None:
         start_window(first)
     elif log.outcome in ("held", "unknown"):
         # The write may have been settled since the repeat read it.
         latest = Claim.unscoped.select_for_update().filter(id=first.id).first()
         if latest and latest.state != first.state:
-            ending, _ = present_ending(latest)
+            ending, _ = current_ending(latest)
             log.outcome, log.error = ending.outcome, ending.error or ""

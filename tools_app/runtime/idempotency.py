@@ -1,4 +1,13 @@
-"""One write per intention: claim it, send it, settle it. A repeat gets the first one's answer."""
+"""One write per intention: claim the write, send it, then settle its claim.
+
+- A *resend* has the call id of an earlier call, and gets that call's answer.
+- A *repeat* has a new call id but the same *intent*: a digest of the conversation, the tool, and
+  the values that it sends. It gets the first answer, or the model is asked whether it meant it.
+- A write that may have landed is *unknown*, and blocks its repeats until a person or a late
+  answer settles it.
+
+This module is one call's side of that. `claims` decides between calls, in the database.
+"""
 
 import asyncio
 import time
@@ -25,16 +34,16 @@ from tools_app.runtime.claims import (
     HELD,
     ClaimRequest,
     ClaimResult,
+    current_ending,
+    decide_claims,
     describe_hold,
-    judge_bids,
     load_claim,
-    present_ending,
     seal_call,
     settled,
     update_repeats,
-    withdraw_verdicts,
+    withdraw_claims,
 )
-from tools_app.runtime.finish import Timeline, close_call, saving_for
+from tools_app.runtime.finish import Timeline, finish_call, saving_for
 from tools_app.runtime.limits import Limit, limit_key_of, over_limit
 from tools_app.runtime.log_entry import (
     build_log,
@@ -44,24 +53,24 @@ from tools_app.runtime.log_entry import (
     shown_response,
 )
 from tools_app.runtime.process import Runtime, Write
-from tools_app.runtime.run import Run
+from tools_app.runtime.run import Committed, Run
 from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
 
 _HOLD_LIFETIME = timedelta(minutes=15)
-# After an outage, a process takes up to a second to record what it couldn't meanwhile.
+# After a database outage, a process needs up to a second to commit its backlog.
 _CATCHING_UP_SECONDS = 1.5
 
 
-async def run_once(run: Run, limit: Limit | None) -> CallResult:
-    """For a prepared write, or a call that needs confirmation."""
+async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
+    """Asks for the right to send, or to hold, a prepared call."""
     spec, claim = run.tool.spec, _draft_claim(run)
-    claim.intent = intent_of(run, claim.arguments_key, run.values)
-    claim.intent_by_id = intent_of(run, claim.arguments_key, run.values, by_id=True)
+    claim.intent = intent_of(run, claim.arguments_key, run.prepared.values)
+    claim.intent_by_id = intent_of(run, claim.arguments_key, run.prepared.values, by_id=True)
     claim.sealed_call, claim.is_counted = seal_call(run), limit is not None
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = build_log(run, HELD) if spec.requires_confirmation else build_running_log(run)
-    bid = ClaimRequest(
+    request = ClaimRequest(
         claim,
         log,
         limit,
@@ -70,37 +79,39 @@ async def run_once(run: Run, limit: Limit | None) -> CallResult:
         fingerprint=run.tool.fingerprint,
         shares_id=run.call.shares_id,
     )
-    # Commit the claim first: if we crash mid-call, a retry must not book the table twice.
-    verdict = await _place(run, bid)
-    if verdict.kind in ("resend", "repeat"):
-        return await _answer_repeat(run, verdict)
-    if verdict.kind != "granted":
-        ending = verdict.history.question() if verdict.history else run.fail(over_limit(run))
-        await close_call(run, ending)
-        return run.answer(ending)
-    if not spec.requires_confirmation:
-        return await send_claimed(run, verdict.claim)
+    return await _submit(run, request)
+
+
+async def answer_ungranted(run: Run, result: ClaimResult) -> CallResult:
+    """Answers a call that must not be sent: a resend, a repeat, or one that is over its limit."""
+    if result.kind in ("resend", "repeat"):
+        return await _answer_repeat(run, result)
+    ending = result.history.question() if result.history else run.fail(over_limit(run))
+    return await finish_call(run, ending)
+
+
+async def answer_held(run: Run, claim: Claim) -> CallResult:
+    """Answers a call that now waits for approval. Its log row was committed with its claim."""
     if not run.call.can_confirm:
-        await run.runtime.query(raise_alert, "held", log)
+        await run.runtime.query(raise_alert, "held", build_log(run, HELD))
     return run.answer(HELD, confirmation=describe_hold(claim))
 
 
 async def answer_resend(run: Run) -> CallResult | None:
-    """For a call that can't run now, but may be the resend of a write that already has."""
-    verdict = await _place(run, ClaimRequest(_draft_claim(run), None, shares_id=run.call.shares_id))
-    return None if verdict.kind == "unseen" else await _answer_repeat(run, verdict)
+    """The first answer, if this call that can't run now is the resend of one that did."""
+    result = await _submit(run, ClaimRequest(_draft_claim(run), None, shares_id=run.call.shares_id))
+    return None if result.kind == "unseen" else await _answer_repeat(run, result)
 
 
 async def send_claimed(run: Run, claim: Claim) -> CallResult:
-    """For a call whose claim has been committed as running."""
-    run.has_row, run.inherited_key = True, claim.inherited_key
+    """Sends a call whose claim is committed as running, and settles the claim."""
     # A call that is sent again was counted the first time.
-    run.counted_under = "" if run.may_have_landed else limit_key_of(claim)
+    limit_key = "" if run.delivery.may_have_landed else limit_key_of(claim)
+    run.committed = Committed(True, limit_key, claim.inherited_key)
     ending = await execute(run)
-    claim = settled(claim, ending, run, is_told=run.tells_model)
+    claim = settled(claim, ending, run, is_told=run.resumed.tells_model)
     claim.next_intent = next_intent_of(run)
-    await close_call(run, ending, claim=claim)
-    result = run.answer(ending)
+    result = await finish_call(run, ending, claim=claim)
     listen_for_late_answer(run)
     return result
 
@@ -119,36 +130,35 @@ async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) ->
     return claim
 
 
-async def _place(run: Run, bid: ClaimRequest) -> ClaimResult:
-    """The verdict, once the write that answers for this call, if any does, has ended."""
-    runtime, lock = run.runtime, run.conversation_key or bid.claim.call_key
+async def _submit(run: Run, request: ClaimRequest) -> ClaimResult:
+    """Submits the request. For a resend or a repeat, also waits for the earlier call to end."""
+    runtime, lock = run.runtime, run.conversation_key or request.claim.call_key
     while True:
         try:
-            verdict: ClaimResult = await runtime.writer.submit(
-                judge_bids, bid, lock=lock, durable=True
+            result: ClaimResult = await runtime.writer.submit(
+                decide_claims, request, lock=lock, durable=True
             )
         except CommitInDoubt as doubt:
-            runtime.spawn(runtime.record(Write(withdraw_verdicts, doubt.answer, lock)))
+            runtime.spawn(runtime.record(Write(withdraw_claims, doubt.answer, lock)))
             raise
-        if verdict.kind == "mismatch":
+        if result.kind == "mismatch":
             problem = "This id was already used with another tool or arguments"
             raise Conflict.about("callId", problem)
-        if verdict.kind not in ("resend", "repeat"):
-            return verdict
-        if first := await wait_until_settled(runtime, verdict.claim, run.deadline):
-            return replace(verdict, claim=first)
+        if result.kind not in ("resend", "repeat"):
+            return result
+        if first := await wait_until_settled(runtime, result.claim, run.deadline):
+            return replace(result, claim=first)
 
 
-async def _answer_repeat(run: Run, verdict: ClaimResult) -> CallResult:
-    claim = verdict.claim
-    ending, saved = present_ending(claim)
-    # A resend is the same call over again. A repeat is the model asking anew, so it is told.
-    if verdict.kind == "repeat" and ending.outcome == "succeeded":
+async def _answer_repeat(run: Run, result: ClaimResult) -> CallResult:
+    claim = result.claim
+    ending, saved = current_ending(claim)
+    # A resend gets the same answer. A repeat is the model asking again, so it hears "already done".
+    if result.kind == "repeat" and ending.outcome == "succeeded":
         ending, run.to_save = replace(ending, result=mark_already_done(ending.result)), saved
-    run.request = None
-    await close_call(run, ending, first=claim)
-    confirmation = describe_hold(claim) if ending.outcome == "held" else None
-    return run.answer(ending, repeated=True, confirmation=confirmation)
+    # The request was built but won't be sent, so the log must not show it.
+    run.prepared.request = None
+    return await finish_call(run, ending, first=claim)
 
 
 def _draft_claim(run: Run) -> Claim:
@@ -186,7 +196,7 @@ def _draft_claim(run: Run) -> Claim:
 
 
 def digest_arguments(run: Run) -> str:
-    arguments = run.arguments
+    arguments = run.prepared.arguments
     if arguments is None:
         try:
             arguments = read_arguments(run.call.arguments)
@@ -196,6 +206,7 @@ def digest_arguments(run: Run) -> str:
 
 
 def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = False) -> str | None:
+    """A digest of what the write means. `by_id` gives one that survives a rename of the tool."""
     if not run.conversation_key or (by_id and not run.tool.id):
         return None
     tool = run.tool
@@ -210,16 +221,16 @@ def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = Fal
 
 
 def next_intent_of(run: Run) -> str | None:
-    """Of the same call, made after this one has replaced a saved value that it uses.
+    """The intent that a repeat will have, after this call replaces a saved value that it uses.
 
     A write that moves a booking and saves its new id would otherwise never match its repeat.
     """
     names = run.tool.spec.save_fields
     if not (names and run.tool.runs_once and "saved" in run.tool.sources):
         return None
-    saved = {**run.values["saved"], **{name: run.to_save.get(name) for name in names}}
+    saved = {**run.prepared.values["saved"], **{name: run.to_save.get(name) for name in names}}
     try:
-        return intent_of(run, digest_arguments(run), {**run.values, "saved": saved})
+        return intent_of(run, digest_arguments(run), {**run.prepared.values, "saved": saved})
     except CallFailure:
         # The value has been cleared, so the same call can't be sent either.
         return None
@@ -233,26 +244,27 @@ class _LateAnswer:
 
 
 def listen_for_late_answer(run: Run) -> None:
-    if run.late_reply:
-        run.runtime.spawn(_listen(run, run.late_reply))
+    """A write's reply that comes after the deadline still settles it, and is added to its log."""
+    if run.delivery.late_reply:
+        run.runtime.spawn(_listen(run, run.delivery.late_reply))
 
 
 async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
-    count = len(run.attempts)
+    count = len(run.delivery.attempts)
     try:
         ending = Ending("succeeded", interpret(run, await late_reply, Attempt(count, count)))
     except SendError:
         return
     except CallFailure as failure:
         # This attempt's failure says nothing of an earlier one that may have landed.
-        is_in_doubt = run.was_in_doubt_before or (failure.status or 0) >= 500
+        is_in_doubt = run.delivery.was_in_doubt_before or (failure.status or 0) >= 500
         is_in_doubt |= may_have_landed(failure, run.elapsed_ms / 1000)
         ending = unknown(failure) if is_in_doubt else failed(failure)
     response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
     shown = {
         "outcome": ending.outcome,
         "afterMs": run.elapsed_ms,
-        **(response or {"status": run.status, "body": None}),
+        **(response or {"status": run.delivery.status, "body": None}),
     }
     await run.runtime.record(
         Write(_commit_late_answers, _LateAnswer(run, ending, shown), run.conversation_key)
@@ -271,8 +283,8 @@ def _commit_late_answers(answers: Sequence[_LateAnswer]) -> None:
         if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
             columns = {"outcome": ending.outcome, "error": ending.error or ""}
             if claim:
-                # "Mark as not done" will have cleared it.
-                claim.intent = intent_of(run, digest_arguments(run), run.values)
+                # Restore the intent, which "Mark as not done" clears.
+                claim.intent = intent_of(run, digest_arguments(run), run.prepared.values)
                 claim = settled(claim, ending, run)
                 claim.ends_at, claim.next_intent = timeline.now, next_intent_of(run)
                 claim.sealed_answer = "" if is_erased else claim.sealed_answer

@@ -1,4 +1,4 @@
-"""`invoke`: the only way that a tool is run, whichever door the call came through."""
+"""`invoke` is the only way that a tool is run, whichever route the call came by."""
 
 import asyncio
 from collections import Counter
@@ -11,20 +11,27 @@ from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import comparable
 from oktivo.core.limits import MAX_CALLS_IN_FLIGHT, MAX_CALLS_PER_BATCH
-from oktivo.core.results import CallFailure, CallResult, Ending, invalid_arguments
+from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from oktivo.core.spec import ToolSpec
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.finish import close_call
-from tools_app.runtime.idempotency import answer_resend, listen_for_late_answer, run_once
+from tools_app.runtime.finish import finish_call
+from tools_app.runtime.idempotency import (
+    answer_held,
+    answer_resend,
+    answer_ungranted,
+    claim_call,
+    listen_for_late_answer,
+    send_claimed,
+)
 from tools_app.runtime.limits import limit_for, spend_limit
 from tools_app.runtime.log_entry import build_running_log
-from tools_app.runtime.prepare import begin, prepare
+from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.run import Call, Run
 from tools_app.runtime.send import execute
 from tools_app.runtime.toolbox import Toolbox
 
-# Awaits one call as its turn comes, for a door that tells of each as it starts and ends.
+# Wraps each call of a batch, for a route that reports when each one starts and ends.
 Watch = Callable[[Call, Awaitable[CallResult]], Awaitable[CallResult]]
 
 
@@ -33,22 +40,83 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
     return await invoke_run(start_run(runtime, toolbox, call))
 
 
+async def _take_steps(run: Run, waits_for: str) -> CallResult:
+    """The steps of a call, in order. A step that stops the call answers it."""
+    tool, call = run.tool, run.call
+    needs_claim = (tool.runs_once or tool.spec.requires_confirmation) and not call.is_test
+
+    try:
+        if waits_for:
+            raise _put_off(waits_for)
+        # 1. Check the arguments, gather the values and build the request.
+        await prepare(run)
+        # 2. Count the call towards its limit. A claimed call is counted in step 3 instead, once
+        # it is known not to be a repeat.
+        limit = limit_for(run)
+        if limit and not needs_claim:
+            await spend_limit(run, limit)
+    except CallFailure as failure:
+        # A resend gets its first answer, even if the call could no longer be made.
+        could_be_resend = call.call_id and (needs_claim or tool.is_absent)
+        if could_be_resend and (answer := await answer_resend(run)):
+            return answer
+        return await finish_call(run, run.fail(failure))
+
+    if needs_claim:
+        # 3. Commit a claim first: if we crash mid-call, a retry must not book the table twice.
+        claimed = await claim_call(run, limit)
+        if claimed.kind != "granted":
+            return await answer_ungranted(run, claimed)
+        # 4. Hold the call for approval. `approvals.decide` takes it on from here.
+        if tool.spec.requires_confirmation:
+            return await answer_held(run, claimed.claim)
+        return await send_claimed(run, claimed.claim)
+    if tool.is_write:
+        await _log_before_sending(run)
+
+    # 5. Send it, and 6. commit how it ended. `send_claimed` does the same, and settles the claim.
+    result = await finish_call(run, await execute(run))
+    listen_for_late_answer(run)
+    return result
+
+
 def start_run(runtime: Runtime, toolbox: Toolbox, call: Call) -> Run:
+    """Starts the call's deadline."""
     tool = toolbox.tools.get(call.tool_name) or _absent_tool(call.tool_name)
-    return begin(Run(runtime, toolbox, tool, call))
+    run = Run(runtime, toolbox, tool, call)
+    if not (call.conversation_id or call.is_test) and (
+        tool.runs_once or tool.spec.save_fields or "saved" in tool.sources
+    ):
+        run.notes.append("No conversationId, so there is no repeat window and nothing is saved")
+    return run
 
 
-async def invoke_run(run: Run) -> CallResult:
+async def invoke_run(run: Run, waits_for: str = "") -> CallResult:
+    """`waits_for` names the tool of an earlier call in the batch that awaits someone's answer."""
     if run.runtime.calls_in_flight >= MAX_CALLS_IN_FLIGHT:
         raise Unavailable(f"This server has {MAX_CALLS_IN_FLIGHT} calls in flight, its limit")
     if run.tool.is_write:
         # A caller that hangs up doesn't cancel a write.
-        return await asyncio.shield(run.runtime.spawn(_counted(run)))
-    return await _counted(run)
+        return await asyncio.shield(run.runtime.spawn(_in_flight(run, waits_for)))
+    return await _in_flight(run, waits_for)
+
+
+async def _in_flight(run: Run, waits_for: str) -> CallResult:
+    run.runtime.calls_in_flight += 1
+    try:
+        return await _take_steps(run, waits_for)
+    finally:
+        run.runtime.calls_in_flight -= 1
+
+
+async def _log_before_sending(run: Run) -> None:
+    """A write with no claim, such as a test, must still leave a log row if we crash."""
+    await run.runtime.writer.submit(save_logs, build_running_log(run), lock=run.conversation_key)
+    run.committed = run.committed._replace(has_log_row=True)
 
 
 def _absent_tool(name: str) -> CompiledTool:
-    """A stand-in. Nothing says which of its arguments are sensitive, so none is logged."""
+    """Stands in for an unknown tool. We can't tell which arguments are sensitive, so log none."""
     name = name[:200].replace("\0", "")
     spec = ToolSpec.model_construct(
         tool_name=name, tool_description="", log_bodies=False, mock=True
@@ -56,57 +124,21 @@ def _absent_tool(name: str) -> CompiledTool:
     return CompiledTool(spec, fault=("tool_not_found", f"This agent has no tool {name}"))
 
 
-async def _counted(run: Run) -> CallResult:
-    run.runtime.calls_in_flight += 1
-    try:
-        return await _take_steps(run)
-    finally:
-        run.runtime.calls_in_flight -= 1
-
-
-async def _take_steps(run: Run) -> CallResult:
-    tool, call = run.tool, run.call
-    needs_claim = (tool.runs_once or tool.spec.requires_confirmation) and not call.is_test
-    try:
-        if run.waits_for:
-            raise _put_off(run)
-        await prepare(run)
-        limit = limit_for(run)
-        if limit and not needs_claim:
-            await spend_limit(run, limit)
-    except CallFailure as failure:
-        could_be_resend = call.call_id and (needs_claim or tool.is_absent)
-        if could_be_resend and (answer := await answer_resend(run)):
-            return answer
-        return await _finish(run, run.fail(failure))
-    if needs_claim:
-        return await run_once(run, limit)
-    if tool.is_write:
-        await run.runtime.writer.submit(
-            save_logs, build_running_log(run), lock=run.conversation_key
-        )
-        run.has_row = True
-    return await _finish(run, await execute(run))
-
-
-def _put_off(run: Run) -> CallFailure:
+def _put_off(waits_for: str) -> CallFailure:
     detail = (
-        f"This was not done, because {run.waits_for}, which was called before it, is waiting for "
+        f"This was not done, because {waits_for}, which was called before it, is waiting for "
         "an answer. Once that is settled, call this again if it is still wanted."
     )
     return CallFailure("earlier_call_waiting", detail)
 
 
-async def _finish(run: Run, ending: Ending) -> CallResult:
-    await close_call(run, ending)
-    listen_for_late_answer(run)
-    return run.answer(ending)
-
-
 async def invoke_batch(
     runtime: Runtime, toolbox: Toolbox, calls: Sequence[Call], watch: Watch = lambda _, work: work
 ) -> list[CallResult]:
-    """The results in order. A call that `invoke` would raise for fails alone, with no log row."""
+    """Runs the calls of one model turn, reads together and writes one by one, keeping their order.
+
+    A call that `invoke` would raise for fails alone, with no log row.
+    """
     if len(calls) > MAX_CALLS_PER_BATCH:
         raise Invalid.about("calls", f"Send {MAX_CALLS_PER_BATCH} calls at most")
     if len(calls) > 1:
@@ -116,10 +148,9 @@ async def invoke_batch(
     for group in _groups(toolbox, calls):
         # Started only now, so that each call has its whole deadline.
         runs = [start_run(runtime, toolbox, call) for call in group]
-        # A write may rest on the one before it. One that needs approval is held in any case.
-        if runs[0].tool.is_write and not runs[0].tool.spec.requires_confirmation:
-            runs[0].waits_for = waiting
-        answers = [watch(run.call, _answer(run)) for run in runs]
+        # A write may depend on the one before it. One that needs approval is held in any case.
+        must_wait = runs[0].tool.is_write and not runs[0].tool.spec.requires_confirmation
+        answers = [watch(run.call, _answer(run, waiting if must_wait else "")) for run in runs]
         ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
         for call, result in zip(group, ended, strict=True):
             if result.ending.outcome == "held" or result.ending.error == "possible_repeat":
@@ -129,6 +160,7 @@ async def invoke_batch(
 
 
 def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
+    """Gives the batch one request id, and numbers its identical writes so that each is sent."""
     request_id, seen = new_id("req"), Counter[str]()
     for call in calls:
         call.request_id = request_id
@@ -153,9 +185,9 @@ def _groups(toolbox: Toolbox, calls: Sequence[Call]) -> list[list[Call]]:
     return groups
 
 
-async def _answer(run: Run) -> CallResult:
+async def _answer(run: Run, waits_for: str) -> CallResult:
     try:
-        return await invoke_run(run)
+        return await invoke_run(run, waits_for)
     except Conflict as refusal:
         failure = invalid_arguments({"callId": refusal.errors["callId"][0]})
     except Unavailable as refusal:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from oktivo.connections.encryption import digest
 from oktivo.core.results import CallFailure
 from tools_app.models import CallCount, Claim
-from tools_app.runtime.run import Run
+from tools_app.runtime.run import Committed, Run
 
 _TABLE = CallCount._meta.db_table
 # One statement, since a refund doesn't wait for the conversation's lock.
@@ -47,17 +47,17 @@ async def spend_limit(run: Run, limit: Limit) -> None:
     """Raises `CallFailure` once the conversation has had its calls."""
     if not await run.runtime.writer.submit(spend_limits, limit, lock=run.conversation_key):
         raise over_limit(run)
-    run.counted_under = limit.key
+    run.committed = Committed(limit_key=limit.key)
 
 
 def spend_limits(limits: Sequence[Limit]) -> list[bool]:
     """For each, whether the call is within its limit."""
-    now, verdicts = connection.ops.adapt_datetimefield_value(timezone.now()), []
+    now, results = connection.ops.adapt_datetimefield_value(timezone.now()), []
     with connection.cursor() as cursor:
         for limit in limits:
             cursor.execute(_SPEND, [limit.key, now, limit.most])
-            verdicts.append(cursor.rowcount == 1)
-    return verdicts
+            results.append(cursor.rowcount == 1)
+    return results
 
 
 def limit_key_of(claim: Claim) -> str:

@@ -1,4 +1,4 @@
-"""A call as its log row tells it, with every secret and sensitive value masked."""
+"""Builds a call's log row, with every secret and sensitive value masked."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -19,7 +19,7 @@ INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write 
 
 
 def build_running_log(run: Run) -> CallLog:
-    """The row that is committed before a write is sent, and stands if we never return."""
+    """The row that is committed before a write is sent. If we crash, it reads as unknown."""
     log = build_log(run, INTERRUPTED)
     log.running_until = ends_at(run)
     return log
@@ -33,7 +33,7 @@ def ends_at(run: Run) -> datetime:
 def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
-    detail.update(attempts=run.attempts.copy(), notes=run.notes.copy())
+    detail.update(attempts=run.delivery.attempts.copy(), notes=run.notes.copy())
     if repeat_of:
         detail["repeatOf"] = repeat_of
     if toolbox.version is not None:
@@ -55,10 +55,10 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
         conversation_id=call.conversation_id,
         outcome=ending.outcome,
         error=ending.error or "",
-        tag=ENDPOINT_FAILURE if run.is_endpoint_at_fault else "",
+        tag=ENDPOINT_FAILURE if run.delivery.is_endpoint_at_fault else "",
         repeated=bool(repeat_of),
-        was_sent=bool(run.attempts),
-        status=run.status,
+        was_sent=bool(run.delivery.attempts),
+        status=run.delivery.status,
         duration_ms=run.elapsed_ms,
         running_until=None,
         detail=detail,
@@ -66,10 +66,10 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
 
 
 def describe(run: Run, ending: Ending) -> JsonObject:
-    """The call from its arguments to its result, fit to be shown."""
+    """The call's arguments, request, response and result, masked."""
     scrub = scrubber_for(run, ending.result)
     response = shown_response(run, scrub)
-    if response and run.content and ending.result is run.content.value:
+    if response and run.delivery.content and ending.result is run.delivery.content.value:
         result = response["body"]
     else:
         result = shown_result(run.tool, ending.result, scrub)
@@ -84,18 +84,18 @@ def describe(run: Run, ending: Ending) -> JsonObject:
 
 
 def scrubber_for(run: Run, result: Json = None) -> Scrubber:
-    tool, request = run.tool, run.request
+    tool, request = run.tool, run.prepared.request
     if not tool.sensitive:
         return Scrubber(run.redactor)
     holders = [
         _shown_arguments(run),
         # The user's token and the tool's secrets are masked already.
         {name: value for name, value in run.user.items() if name not in ("auth_token", "creds")},
-        *(run.values.get(source) for source in ("variable", "saved")),
+        *(run.prepared.values.get(source) for source in ("variable", "saved")),
         tool.spec.fixed_params,
         # A template may be the first to call a value `password`.
         request and [request.url, (request.body or b"").decode(errors="replace")],
-        run.content.value if run.content else result,
+        run.delivery.content.value if run.delivery.content else result,
     ]
     return Scrubber.of(run.redactor, tool.sensitive, holders)
 
@@ -107,14 +107,17 @@ def shown_result(tool: CompiledTool, result: Json, scrub: Scrubber) -> Json:
 
 
 def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
-    if run.status is None:
+    if run.delivery.status is None:
         return None
-    return {"status": run.status, "body": scrub.value(run.content.value) if run.content else None}
+    return {
+        "status": run.delivery.status,
+        "body": scrub.value(run.delivery.content.value) if run.delivery.content else None,
+    }
 
 
 def _shown_input(run: Run, scrub: Scrubber) -> tuple[Json, JsonObject | None]:
-    """A write is described before it is sent and after. Unless we learn a secret, these stand."""
-    if run.request and run.shown_input and run.shown_input[0] is scrub.redactor:
+    """The masked arguments and request. Cached, since a write is logged before and after."""
+    if run.prepared.request and run.shown_input and run.shown_input[0] is scrub.redactor:
         _, arguments, request = run.shown_input
     else:
         arguments, built = scrub.value(_shown_arguments(run)), _shown_request(run, scrub)
@@ -122,14 +125,17 @@ def _shown_input(run: Run, scrub: Scrubber) -> tuple[Json, JsonObject | None]:
             return arguments, None
         request = built
         run.shown_input = (scrub.redactor, arguments, request)
-    if run.added_headers:
-        request = {**request, "headers": request["headers"] | scrub.headers(run.added_headers)}
+    if run.delivery.added_headers:
+        request = {
+            **request,
+            "headers": request["headers"] | scrub.headers(run.delivery.added_headers),
+        }
     return arguments, request
 
 
 def _shown_arguments(run: Run) -> Json:
-    if run.arguments is not None:
-        return run.arguments
+    if run.prepared.arguments is not None:
+        return run.prepared.arguments
     with suppress(CallFailure):
         return read_arguments(run.call.arguments)
     # In text that can't be parsed, a sensitive value can't be found.
@@ -137,12 +143,12 @@ def _shown_arguments(run: Run) -> Json:
 
 
 def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
-    tool, request = run.tool, run.request
+    tool, request = run.tool, run.prepared.request
     if request is None or tool.template is None:
         return None
     if tool.masks_values:
         try:
-            request = tool.template.build(masked_values(tool, run.values), run.call_id)
+            request = tool.template.build(masked_values(tool, run.prepared.values), run.call_id)
         except CallFailure:
             # A placeholder reaches inside a value that is masked whole.
             return _request_outline(run)
@@ -156,18 +162,20 @@ def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
 
 
 def _request_outline(run: Run) -> JsonObject | None:
-    """The URL's template, since a filled one holds arguments."""
-    if run.request is None:
+    """The request with only its URL template, since a filled URL holds arguments."""
+    if run.prepared.request is None:
         return None
     url = run.tool.wire_spec.full_url
-    return {"method": run.request.method, "url": url, "headers": {}, "body": None}
+    return {"method": run.prepared.request.method, "url": url, "headers": {}, "body": None}
 
 
 def _describe_without_bodies(run: Run) -> JsonObject:
     return {
         "arguments": None,
         "request": _request_outline(run),
-        "response": None if run.status is None else {"status": run.status, "body": None},
+        "response": None
+        if run.delivery.status is None
+        else {"status": run.delivery.status, "body": None},
         "result": None,
         "reason": "",
         "bodiesOmitted": True,

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic_core import from_json
 
+from oktivo.core.bounded_cache import BoundedCache
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.mcp.messages import Session
@@ -20,14 +21,14 @@ from tools_app.runtime.run import Run
 Send = Callable[..., Coroutine[None, None, Reply]]
 
 _SESSIONS_KEPT = 4096
-# It goes on when its first caller gives up, so that the next finds it done.
+# A handshake outlives a caller who gives up, so that the next caller finds it done.
 _HANDSHAKE_SECONDS = 15
-# How servers turn away a session that has ended, or a revision that they no longer speak.
+# The statuses with which servers refuse an ended session, or a protocol version they dropped.
 _TURNED_AWAY = (400, 404)
 
 
-class _Holder(NamedTuple):
-    """Whose a session is. A server may keep state in one, so no two of these share it."""
+class _Owner(NamedTuple):
+    """Who a session belongs to. A server may keep state in one, so owners never share it."""
 
     organization_id: str
     customer_id: str
@@ -36,7 +37,7 @@ class _Holder(NamedTuple):
 
 
 _Handshake = asyncio.Task[Session | SendError]
-_handshakes: WeakKeyDictionary[Runtime, dict[_Holder, _Handshake]] = WeakKeyDictionary()
+_handshakes: WeakKeyDictionary[Runtime, BoundedCache[_Owner, _Handshake]] = WeakKeyDictionary()
 
 
 async def call_remote(
@@ -65,7 +66,9 @@ async def _send(
     # Callers choose their own call ids, so two in one session could be the same.
     message_id = new_id("req")
     message = {**from_json(request.body or b""), "id": message_id}
-    run.added_headers = tuple(dict(run.added_headers + session.headers(message)).items())
+    run.delivery.added_headers = tuple(
+        dict(run.delivery.added_headers + session.headers(message)).items()
+    )
     answer = await send_message(
         run.runtime.sender,
         session.frame(request, message, run.tool.spec.remote.header_params),
@@ -82,23 +85,23 @@ async def _get_session(
 ) -> Session:
     headers = tuple(each for each in request.headers if each[0].lower() != "idempotency-key")
     address = PreparedRequest("POST", request.url, headers, None, request.allowed_origins)
-    holder = _Holder(run.toolbox.organization_id, run.toolbox.customer_id, address)
-    session = await _join(run, holder, rejected)
+    owner = _Owner(run.toolbox.organization_id, run.toolbox.customer_id, address)
+    session = await _join(run, owner, rejected)
     # A server that names no session can't tell callers apart by it, so one handshake serves all.
     if session.id and (caller := run.conversation_key or run.user.get("id")):
-        return await _join(run, holder._replace(caller=caller), rejected)
+        return await _join(run, owner._replace(caller=caller), rejected)
     return session
 
 
-async def _join(run: Run, holder: _Holder, rejected: Session | None) -> Session:
-    known = _handshakes.setdefault(run.runtime, {})
-    handshake = known.pop(holder, None)
+async def _join(run: Run, owner: _Owner, rejected: Session | None) -> Session:
+    if (known := _handshakes.get(run.runtime)) is None:
+        known = _handshakes[run.runtime] = BoundedCache(_SESSIONS_KEPT)
+    handshake = known.get(owner)
     if handshake is None or (handshake.done() and not _is_usable(handshake, rejected)):
-        handshake = run.runtime.spawn(_shake_hands(run.runtime.sender, holder))
-    known[holder] = handshake
-    if len(known) > _SESSIONS_KEPT:
-        oldest = next(iter(known))
-        run.runtime.spawn(_end(run.runtime.sender, oldest.address, known.pop(oldest)))
+        handshake = run.runtime.spawn(_shake_hands(run.runtime.sender, owner))
+        if evicted := known.put(owner, handshake):
+            oldest, its_handshake = evicted
+            run.runtime.spawn(_end(run.runtime.sender, oldest.address, its_handshake))
     if not handshake.done():
         await asyncio.wait([handshake], timeout=run.deadline - time.monotonic())
     if not handshake.done():
@@ -111,14 +114,14 @@ async def _join(run: Run, holder: _Holder, rejected: Session | None) -> Session:
 def _is_usable(handshake: _Handshake, rejected: Session | None) -> bool:
     if handshake.cancelled() or handshake.exception():
         return False
-    # By identity: another caller may have renewed it already, to one that is equal.
+    # Compare by identity: another caller may have replaced the session with an equal one.
     return isinstance(handshake.result(), Session) and handshake.result() is not rejected
 
 
-async def _shake_hands(sender: Sender, holder: _Holder) -> Session | SendError:
-    begin = start_session if holder.caller else shake_hands
+async def _shake_hands(sender: Sender, owner: _Owner) -> Session | SendError:
+    begin = start_session if owner.caller else shake_hands
     try:
-        return await begin(sender, holder.address, time.monotonic() + _HANDSHAKE_SECONDS)
+        return await begin(sender, owner.address, time.monotonic() + _HANDSHAKE_SECONDS)
     except SendError as error:
         return error
 

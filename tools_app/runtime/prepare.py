@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from agents_app.conversations import State, conversation_key
+from agents_app.conversations import State
 from oktivo.connections.vault import open_user_credentials
 from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
-from oktivo.core.redaction import MASK, Redactor
+from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.run import Run
@@ -17,34 +17,28 @@ from tools_app.runtime.run import Run
 _NOTHING_STORED = State()
 
 
-def begin(run: Run) -> Run:
-    call, tool = run.call, run.tool
-    run.secrets = run.redactor = tool.redactor
-    run.learn_secrets(call.user.get("auth_token"))
-    if call.conversation_id:
-        run.conversation_key = conversation_key(run.toolbox.agent_id, call.conversation_id)
-    elif not call.is_test and (tool.runs_once or tool.spec.save_fields or "saved" in tool.sources):
-        run.notes.append("No conversationId, so there is no repeat window and nothing is saved")
-    return run
-
-
 async def prepare(run: Run) -> None:
-    """Raises `CallFailure`."""
+    """Fills in `run.prepared`. Raises `CallFailure`."""
     tool, call = run.tool, run.call
     if tool.fault:
         raise CallFailure(*tool.fault)
-    run.arguments = tool.checker.check(call.arguments)
+    run.prepared.arguments = tool.checker.check(call.arguments)
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)
-    run.values = _gather(run, stored)
+    run.prepared.values = _gather(run, stored)
     if tool.template:
         if tool.vault_names:
-            run.values["user"] = {**run.user, "creds": await _open_vault(run, tool.template.origin)}
+            run.prepared.values["user"] = {
+                **run.user,
+                "creds": await _open_vault(run, tool.template.origin),
+            }
         _learn_secrets(run)
-        run.request = tool.template.build(run.values, run.call_id)
+        run.prepared.request = tool.template.build(run.prepared.values, run.call_id)
         if tool.credential and not tool.auth.is_empty:
-            run.request = replace(run.request, allowed_origins=tool.credential.origins)
+            run.prepared.request = replace(
+                run.prepared.request, allowed_origins=tool.credential.origins
+            )
 
 
 def masked_values(tool: CompiledTool, values: Values) -> Values:
@@ -64,7 +58,7 @@ def _gather(run: Run, stored: State) -> Values:
     is_same_user = stored_id is None or call.user.get("id", stored_id) == stored_id
     user = {**stored.user, **call.user} if is_same_user else call.user
     values: Values = {
-        "argument": run.arguments,
+        "argument": run.prepared.arguments,
         "variable": {**agent.variables, **stored.variables, **call.variables},
         "user": user,
         "saved": stored.saved_for(user.get("id")) if call.saved is None else call.saved,
@@ -73,7 +67,7 @@ def _gather(run: Run, stored: State) -> Values:
     }
     if "now" in run.tool.sources:
         now = datetime.now(ZoneInfo(agent.time_zone))
-        values["now"] = run.now or now.isoformat(timespec="seconds")
+        values["now"] = run.resumed.now or now.isoformat(timespec="seconds")
     return values
 
 
@@ -93,14 +87,14 @@ async def _open_vault(run: Run, origin: str) -> JsonObject:
 
 
 def _learn_secrets(run: Run) -> None:
-    """Those that belong to this call rather than to its tool."""
+    """Tells the run of the secrets that came with this call, rather than with its tool."""
     template = run.tool.template
     if user := run.user:
         run.learn_secrets(user.get("auth_token"), *user.get("creds", {}).values())
     if template and template.sent_as_credentials:
-        values = template.fixed.add_to(run.values)
+        values = template.fixed.add_to(run.prepared.values)
         texts = [placeholder.text(values) for placeholder in template.sent_as_credentials]
-        run.redactor |= Redactor(filter(None, texts))
+        run.hide(filter(None, texts))
     for name, placeholder in template.sent_as_keys if template else ():
-        if (text := placeholder.text(run.values)) and is_literal_credential(name, text):
-            run.redactor |= Redactor([text])
+        if (text := placeholder.text(run.prepared.values)) and is_literal_credential(name, text):
+            run.hide([text])

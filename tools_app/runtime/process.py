@@ -1,14 +1,17 @@
-"""What calls share within a process. It all belongs to one event loop."""
+"""What calls share within a process: connections, caches and threads, all on one event loop.
+
+Deadlines and waits use `time.monotonic()`, which is the event loop's clock too.
+"""
 
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -39,6 +42,8 @@ _SECONDS_FOR_LATE_ANSWERS_AT_CLOSE = 3
 
 
 class Write(NamedTuple):
+    """An item for the batch writer, with the function that commits it and the lock it needs."""
+
     handler: Callable[[list[Any]], Any]
     item: Any
     lock: str = ""
@@ -60,7 +65,7 @@ class Runtime:
         self.calls_in_flight = 0
         self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
         self._states = Lookup(select_states, missing="")
-        # What the database couldn't take, oldest first, for as long as it is away.
+        # Writes that wait for the database to come back, oldest first.
         self._backlog: list[Write] = []
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -77,7 +82,7 @@ class Runtime:
         return open_state(await self._states.read(key))
 
     async def record(self, write: Write) -> None:
-        """Commits what has happened. If the database is down, the caller still gets its result."""
+        """Commits a call's record. If the database is down it is queued, and the caller goes on."""
         if log := write.log:
             count_call(log)
         if refused := await self._commit([write]):
@@ -113,7 +118,7 @@ class Runtime:
         self._threads.shutdown()
 
     async def _commit(self, writes: Sequence[Write]) -> list[Write]:
-        """Returns those that the database was unavailable for."""
+        """Returns the writes that failed because the database is down."""
         commits = [self.writer.submit(w.handler, w.item, lock=w.lock) for w in writes]
         refused = []
         for write, commit in zip(writes, commits, strict=True):
@@ -190,6 +195,8 @@ class _Circuit:
 
 
 class Breaker:
+    """Fails at once for an endpoint that is down, so that callers don't each wait out a timeout."""
+
     def __init__(self) -> None:
         # An edit or a passed test compiles the tool anew, and so resets its circuits.
         self._circuits: WeakKeyDictionary[CompiledTool, dict[str, _Circuit]] = WeakKeyDictionary()
@@ -197,10 +204,10 @@ class Breaker:
     def admit(self, tool: CompiledTool, customer_id: str) -> None:
         """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
         if circuit := self._tripped(tool, customer_id):
-            if monotonic() < circuit.next_probe:
+            if time.monotonic() < circuit.next_probe:
                 detail = f"The endpoint failed {_FAILURES_TO_OPEN} times in a row, and is resting"
                 raise CallFailure("circuit_open", detail)
-            circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
+            circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
 
     def note(self, tool: CompiledTool, customer_id: str, failure: CallFailure | None) -> None:
         if failure and (
@@ -209,7 +216,7 @@ class Breaker:
             circuit = self._circuits.setdefault(tool, {}).setdefault(customer_id, _Circuit())
             circuit.failures += 1
             if circuit.failures == _FAILURES_TO_OPEN:
-                circuit.next_probe = monotonic() + _PROBE_EVERY_SECONDS
+                circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
         elif circuits := self._circuits.get(tool):
             circuits.pop(customer_id, None)
 

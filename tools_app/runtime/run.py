@@ -1,10 +1,13 @@
-"""A call as a door hands it over, and its state on the way through `invoke`."""
+"""`Call` is what a route asks for. `Run` is that call's state on its way through `invoke`."""
 
 import asyncio
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import NamedTuple
 
+from agents_app.conversations import conversation_key
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
@@ -26,21 +29,23 @@ class Call:
     conversation_id: str = ""
     user: JsonObject = field(default_factory=dict, repr=False)
     variables: JsonObject = field(default_factory=dict)
-    # The door, for the log. A `test` is never held, limited or taken for a repeat.
+    # Which route the call came by, for the log.
+    # A `test` is never held, limited or taken for a repeat.
     source: str = "api"
     version: int | None = None
-    # Whether the door's caller can answer a hold. If not, the organization is alerted.
+    # Whether the route's caller can answer a hold. If not, the organization is alerted.
     can_confirm: bool = True
-    # Whether the door can hand a local tool's call back to its caller.
+    # Whether the route can hand a local tool's call back to its caller.
     hands_back: bool = False
-    # Whether the request's own choice of tools stood in for the agent's, as it may in chat.
+    # Whether a chat request chose its own tools, in place of the agent's `availableTools`.
     offered_by_request: bool = False
-    # The calls of one batch share a request id. Identical ones count up from 0, and are all meant.
+    # Shared by the calls of one batch.
     request_id: str = ""
+    # Numbers identical calls in a batch from 0, so that none is taken for a repeat of another.
     occurrence: int = 0
-    # Whether other calls may have its call id, as where a model's server numbers each call_0.
+    # Whether other calls may have the same call id. Some model servers name every call `call_0`.
     shares_id: bool = False
-    # Given, it stands in for all that the conversation has stored.
+    # If set, these are the saved values, and the conversation's stored state isn't read.
     saved: JsonObject | None = None
 
     @property
@@ -49,7 +54,65 @@ class Call:
 
 
 @dataclass(slots=True)
+class Prepared:
+    """What the call will send. `prepare` fills it in, as far as it gets."""
+
+    # After they have been checked and coerced.
+    arguments: JsonObject | None = None
+    # What placeholders are filled from, by source.
+    values: Values = field(default_factory=dict, repr=False)
+    request: PreparedRequest | None = None
+
+
+@dataclass(slots=True)
+class Delivery:
+    """What happened on the wire. `send` and `mcp_sessions` fill it in."""
+
+    attempts: list[JsonObject] = field(default_factory=list)
+    # Whether any attempt's request left for the endpoint.
+    has_sent: bool = False
+    # The last attempt's own headers, such as the idempotency key, and the reply that it got.
+    added_headers: tuple[Header, ...] = ()
+    status: int | None = None
+    content: Content | None = None
+    # Whether the write may have taken effect. No later failure clears this.
+    may_have_landed: bool = False
+    # `may_have_landed`, as it stood before the last attempt.
+    was_in_doubt_before: bool = False
+    is_endpoint_at_fault: bool = False
+    # A write's reply that hadn't come by the deadline, and is still being listened for.
+    late_reply: asyncio.Task[Reply] | None = None
+
+
+class Committed(NamedTuple):
+    """What the database held for this call before it was sent. The step that commits sets it."""
+
+    has_log_row: bool = False
+    # The key of the limit that this call was counted towards, for a refund.
+    limit_key: str = ""
+    # The idempotency key of an identical write that got a 503, which this one reuses.
+    inherited_key: str = ""
+
+
+class Resumed(NamedTuple):
+    """What a stored call brings from its first run. `approvals` sets it."""
+
+    # The parts of its log row that this run must not overwrite.
+    kept_detail: JsonObject | None = None
+    # The `{{now}}` that it was first sent with.
+    now: str = ""
+    # False when the result goes to a person, so that the model hasn't heard it yet.
+    tells_model: bool = True
+
+
+_NOTHING_COMMITTED = Committed()
+_NOT_RESUMED = Resumed()
+
+
+@dataclass(slots=True)
 class Run:
+    """One call in progress. Any step may read a part, and each part says which step writes it."""
+
     runtime: Runtime
     toolbox: Toolbox
     tool: CompiledTool
@@ -57,45 +120,29 @@ class Run:
     log_id: str = field(default_factory=lambda: new_id("log"))
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
-    conversation_key: str = ""
-    # Filled in as the steps go.
-    arguments: JsonObject | None = None
-    values: Values = field(default_factory=dict, repr=False)
-    # For what may never be kept or passed on, and for all that may never be shown.
-    secrets: Redactor = field(default_factory=Redactor)
-    redactor: Redactor = field(default_factory=Redactor)
-    request: PreparedRequest | None = None
-    # Headers of ours, such as the idempotency key, as the last attempt sent them.
-    added_headers: tuple[Header, ...] = ()
-    # The arguments and the request as they were first shown, and what they were scrubbed with.
-    shown_input: tuple[Redactor, Json, JsonObject] | None = None
-    attempts: list[JsonObject] = field(default_factory=list)
-    status: int | None = None
-    content: Content | None = None
+
+    prepared: Prepared = field(default_factory=Prepared)
+    committed: Committed = _NOTHING_COMMITTED
+    delivery: Delivery = field(default_factory=Delivery)
+    resumed: Resumed = _NOT_RESUMED
+
+    # Set by whichever step produces the result: the values for the tool's `saveFields`.
     to_save: JsonObject = field(default_factory=dict)
+    # Remarks for the log. Any step may add one.
     notes: list[str] = field(default_factory=list)
-    # Once a write may have landed, no later failure clears that.
-    may_have_landed: bool = False
-    is_endpoint_at_fault: bool = False
-    # A write's reply that hadn't come by the deadline, and is still being listened for.
-    late_reply: asyncio.Task[Reply] | None = None
-    # `may_have_landed`, as it stood before the last attempt.
-    was_in_doubt_before: bool = False
-    # Whether any attempt's request left for the endpoint.
-    has_sent: bool = False
-    # The key of the limit that this call has been counted towards.
-    counted_under: str = ""
-    # Where it isn't the log id.
-    inherited_key: str = ""
-    # The tool of a call earlier in its batch that is waiting for someone's answer.
-    waits_for: str = ""
-    # Whether its log row was committed before it was sent.
-    has_row: bool = False
-    # For a stored call: what stays of its log row, and the `{{now}}` that it was sent with.
-    kept_detail: JsonObject = field(default_factory=dict)
-    now: str = ""
-    # False where the answer goes to a person.
-    tells_model: bool = True
+    # `log_entry`'s cache: the redactor that it used, the masked arguments and the masked request.
+    shown_input: tuple[Redactor, Json, JsonObject] | None = None
+
+    conversation_key: str = field(init=False, default="")
+    # `secrets` scrubs values saved for later calls. `redactor` also scrubs logs and results.
+    secrets: Redactor = field(init=False)
+    redactor: Redactor = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.secrets = self.redactor = self.tool.redactor
+        self.learn_secrets(self.call.user.get("auth_token"))
+        if conversation_id := self.call.conversation_id:
+            self.conversation_key = conversation_key(self.toolbox.agent_id, conversation_id)
 
     @property
     def call_id(self) -> str:
@@ -103,7 +150,7 @@ class Run:
 
     @property
     def idempotency_key(self) -> str:
-        return self.inherited_key or self.log_id
+        return self.committed.inherited_key or self.log_id
 
     @property
     def deadline(self) -> float:
@@ -115,24 +162,29 @@ class Run:
 
     @property
     def user(self) -> JsonObject:
-        user: JsonObject = self.values.get("user", self.call.user)
+        user: JsonObject = self.prepared.values.get("user", self.call.user)
         return user
 
     def learn_secrets(self, *secrets: str | None) -> None:
+        """Keeps these out of logs, results and saved values."""
         if any(secrets):
             learned = Redactor(filter(None, secrets))
             self.secrets |= learned
             self.redactor |= learned
 
+    def hide(self, texts: Iterable[str]) -> None:
+        """Keeps these out of logs and results, though they may still be saved."""
+        self.redactor |= Redactor(texts)
+
     def fail(self, failure: CallFailure) -> Ending:
-        if self.may_have_landed:
+        if self.delivery.may_have_landed:
             return unknown(failure)
         if failure.code == "missing_value":
             failure = self._find_unsaved() or failure
         return failed(failure, self.tool.spec.messages.get("failed", ""))
 
     def _find_unsaved(self) -> NothingSaved | None:
-        saved = self.values.get("saved", {})
+        saved = self.prepared.values.get("saved", {})
         for name in (p.path[0] for p in self.tool.placeholders if p.source == "saved"):
             if saved.get(name) is None:
                 others = [
@@ -144,7 +196,7 @@ class Run:
     def answer(
         self, ending: Ending, *, repeated: bool = False, confirmation: JsonObject | None = None
     ) -> CallResult:
-        attempts = len(self.attempts)
+        attempts = len(self.delivery.attempts)
         return CallResult(
             ending, self.call_id, self.log_id, self.elapsed_ms, attempts, repeated, confirmation
         )

@@ -1,4 +1,4 @@
-"""Runs a prepared call, in the way that its kind asks for."""
+"""Sends a prepared call: its attempts, its retries, and whether a failed write may have landed."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
+from oktivo.connections.oauth import CallTokens
 from oktivo.core.auth import authorize
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject
@@ -31,10 +32,10 @@ _MOCK_SENTENCE = "This is a mock result. A real endpoint must be connected befor
 
 _LATE_ANSWER_SECONDS = 60
 
-# The sender gives up on an unsent request at the deadline; this is its time to say so.
+# At the deadline the sender gives up on an unsent request. Wait this long for it to report that.
 _GRACE_SECONDS = 0.03
 _SHORTEST_ATTEMPT_SECONDS = 0.05
-# A 503 this quick came from in front of the work. A slower one may be a proxy that gave up.
+# A 503 this quick was sent before any work began. A slower one may be a proxy that gave up.
 _QUICK_REFUSAL_SECONDS = 2
 # Shaping a reply this large would hold up every other call on the loop.
 _LARGE_REPLY_BYTES = 256_000
@@ -49,8 +50,11 @@ class Attempt:
 
 
 async def execute(run: Run) -> Ending:
+    """Sends the request, or answers here for a tool that has none. A failure is an `Ending`."""
     try:
-        result = await _send(run, run.request) if run.request else _answer_here(run)
+        result = (
+            await _send(run, run.prepared.request) if run.prepared.request else _answer_here(run)
+        )
     except CallFailure as failure:
         return run.fail(failure)
     except Exception:
@@ -66,10 +70,10 @@ async def _send(run: Run, request: PreparedRequest) -> Json:
             breaker.admit(run.tool, customer_id)
         result = await send_with_retries(run, request)
     except CallFailure as failure:
-        run.is_endpoint_at_fault = failure.code != "blocked_url" and (
-            run.may_have_landed or not failure.is_refusal
+        run.delivery.is_endpoint_at_fault = failure.code != "blocked_url" and (
+            run.delivery.may_have_landed or not failure.is_refusal
         )
-        if run.attempts and not run.call.is_test:
+        if run.delivery.attempts and not run.call.is_test:
             breaker.note(run.tool, customer_id, failure)
         raise
     breaker.note(run.tool, customer_id, None)
@@ -77,24 +81,22 @@ async def _send(run: Run, request: PreparedRequest) -> Json:
 
 
 async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
-    """The model's result. Raises `CallFailure`."""
+    """Returns the result for the model. Raises `CallFailure`."""
     spec, auth = run.tool.spec, run.tool.auth
     allowed = 1 + (spec.max_retries if spec.retry_on_failure else 0)
-    number, token, rejected = 0, "", ""
+    number, tokens = 0, CallTokens(run.runtime.tokens, auth, run.deadline)
     while True:
-        if auth.type == "oauth2":
-            token = await run.runtime.tokens.get(auth, run.deadline, rejected=rejected)
+        if token := await tokens.get():
             run.learn_secrets(token)
         number += 1
         attempt = Attempt(number, allowed)
         try:
-            return await _try(
-                run, authorize(_stamp(run, request), auth, access_token=token), attempt
+            return await _attempt(
+                run, authorize(_add_headers(run, request), auth, access_token=token), attempt
             )
         except CallFailure as failure:
-            if token and failure.status == 401 and not rejected:
-                # The endpoint did nothing with it, so even a write may go again.
-                rejected, allowed = token, allowed + 1
+            if tokens.renew_after(failure.status):
+                allowed += 1
                 continue
             pause = retry_delay(number, attempt.retry_after, datetime.now(UTC))
             has_time = time.monotonic() + pause + _SHORTEST_ATTEMPT_SECONDS < run.deadline
@@ -103,13 +105,13 @@ async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
         await asyncio.sleep(pause)
 
 
-async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
-    started, run.was_in_doubt_before = time.monotonic(), run.may_have_landed
+async def _attempt(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
+    started, run.delivery.was_in_doubt_before = time.monotonic(), run.delivery.may_have_landed
     entry: dict[str, Json] = {"status": None, "error": None, "durationMs": 0}
-    run.attempts.append(entry)
-    run.status = run.content = None
+    run.delivery.attempts.append(entry)
+    run.delivery.status = run.delivery.content = None
     # Assumed until the reply says otherwise, so that even a fault of ours errs on the safe side.
-    run.may_have_landed = run.tool.is_write
+    run.delivery.may_have_landed = run.tool.is_write
     try:
         reply = await _exchange(run, request, attempt)
         attempt.retry_after = reply.retry_after
@@ -119,11 +121,13 @@ async def _try(run: Run, request: PreparedRequest, attempt: Attempt) -> Json:
     except CallFailure as failure:
         entry["error"] = failure.code
         if not (attempt.was_sent and may_have_landed(failure, time.monotonic() - started)):
-            run.may_have_landed = run.was_in_doubt_before
+            run.delivery.may_have_landed = run.delivery.was_in_doubt_before
         raise
     finally:
-        run.has_sent |= attempt.was_sent
-        entry.update(status=run.status, durationMs=round((time.monotonic() - started) * 1000))
+        run.delivery.has_sent |= attempt.was_sent
+        entry.update(
+            status=run.delivery.status, durationMs=round((time.monotonic() - started) * 1000)
+        )
 
 
 async def _exchange(run: Run, request: PreparedRequest, attempt: Attempt) -> Reply:
@@ -132,11 +136,12 @@ async def _exchange(run: Run, request: PreparedRequest, attempt: Attempt) -> Rep
             return await call_remote(run, request, partial(_deliver, run))
         return await _deliver(run, partial(run.runtime.sender.send, request))
     except SendError as error:
-        attempt.was_sent, run.status = error.sent, error.status
+        attempt.was_sent, run.delivery.status = error.sent, error.status
         raise CallFailure(error.code, error.detail, status=error.status) from None
 
 
 async def _deliver(run: Run, send: Send) -> Reply:
+    """Waits for the reply until the deadline. A write goes on listening after that."""
     deadline = run.deadline
     if not run.tool.is_write:
         return await send(send_by=deadline, answer_by=deadline, resendable=True)
@@ -146,17 +151,21 @@ async def _deliver(run: Run, send: Send) -> Reply:
     await asyncio.wait([listening], timeout=deadline + _GRACE_SECONDS - time.monotonic())
     if listening.done():
         return listening.result()
-    run.late_reply = listening
+    run.delivery.late_reply = listening
     raise CallFailure("timeout", f"The endpoint didn't answer in {run.tool.spec.timeout_ms} ms")
 
 
 def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
-    """The result that a reply gives. Raises `CallFailure`."""
+    """Turns a reply into the result for the model. Raises `CallFailure`."""
     content = read_content(reply)
-    run.status, run.content = reply.status, content.scrubbed(run.redactor)
+    run.delivery.status, run.delivery.content = reply.status, content.scrubbed(run.redactor)
     if not 200 <= reply.status < 300:
-        quotable = replace(run.content, value=scrubber_for(run).scrub(run.content.value))
-        raise status_failure(reply.status, run.content, quotable, attempt.number, attempt.allowed)
+        quotable = replace(
+            run.delivery.content, value=scrubber_for(run).scrub(run.delivery.content.value)
+        )
+        raise status_failure(
+            reply.status, run.delivery.content, quotable, attempt.number, attempt.allowed
+        )
     if run.tool.spec.mcp:
         content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)
     result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
@@ -166,7 +175,7 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
 
 
 def may_have_landed(failure: CallFailure, seconds: float) -> bool:
-    """Whether a write that was sent, and ended so after this long, might have taken effect."""
+    """Whether a write that was sent, and failed after this many seconds, may have taken effect."""
     if failure.code == "declared_failure":
         return False
     if failure.status == 503:
@@ -183,7 +192,7 @@ def _may_retry(run: Run, attempt: Attempt, failure: CallFailure) -> bool:
     return is_cut_off or status in (408, 429) or (status or 0) >= 500
 
 
-def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
+def _add_headers(run: Run, request: PreparedRequest) -> PreparedRequest:
     """Adds the idempotency key, which all attempts share, and this attempt's signature."""
     added: tuple[Header, ...] = ()
     if run.tool.is_write and all(name.lower() != "idempotency-key" for name, _ in request.headers):
@@ -194,14 +203,14 @@ def _stamp(run: Run, request: PreparedRequest) -> PreparedRequest:
             key for key, until in run.toolbox.secrets_for(run.tool) if not until or now < until
         ]
         added += signature_headers(secrets, run.idempotency_key, request.body or b"", now)
-    run.added_headers = added
+    run.delivery.added_headers = added
     return with_headers(request, *added) if added else request
 
 
 def _answer_here(run: Run) -> Json:
     tool = run.tool
     if tool.built_in:
-        return tool.built_in(run.values["argument"])
+        return tool.built_in(run.prepared.values["argument"])
     if tool.spec.mock:
         return cut_result(_mock(run))
     if run.call.hands_back:
@@ -211,11 +220,11 @@ def _answer_here(run: Run) -> Json:
 
 
 def _inputs(run: Run) -> JsonObject:
-    """The arguments over the fixed parameters, with no secret among them."""
-    masked = masked_values(run.tool, run.values)
+    """The fixed parameters and the arguments, which override them, with secrets masked."""
+    masked = masked_values(run.tool, run.prepared.values)
     user = {**run.user, **{name: masked["user"][name] for name in ("auth_token", "creds")}}
     values = FixedParams(run.tool.spec).add_to(
-        {**run.values, "secrets": masked["secrets"], "user": user}
+        {**run.prepared.values, "secrets": masked["secrets"], "user": user}
     )
     return {**values["fixed"], **values["argument"]}
 

@@ -26,11 +26,11 @@ class Trial(Context):
     saved: JsonObject | None = None
 
 
-def trial_agent(
-    actor: Actor, trial: Trial, owner: Agent | None, customer_id: str | None
+def resolve_test_owner(
+    actor: Actor, test: Trial, owner: Agent | None, customer_id: str | None
 ) -> tuple[Agent | None, str]:
-    """The agent, if any, and the customer that a test of a tool with these owners runs for."""
-    agent_id = trial.agent_id or (owner.id if owner else actor.agent_id)
+    """The agent, if any, and the customer to run a test as. `owner` is an inline tool's agent."""
+    agent_id = test.agent_id or (owner.id if owner else actor.agent_id)
     if agent_id is None:
         customer = None if customer_id else only_customer(actor)
         return None, customer_id or (customer.id if customer else "")
@@ -41,29 +41,29 @@ def trial_agent(
     return agent, agent.customer_id
 
 
-def run_trial(
-    organization_id: str, customer_id: str, agent: Agent | None, tool: CompiledTool, trial: Trial
+def send_tool_test(
+    organization_id: str, customer_id: str, agent: Agent | None, tool: CompiledTool, test: Trial
 ) -> JsonObject:
-    """A call result, with the masked `request` and `response`."""
+    """Returns the call's result, with the masked `request` and `response`."""
     spec = agent.spec if agent else AgentSpec.parse({"name": "Test"})
     name, agent_id = tool.spec.tool_name, agent.id if agent else ""
     toolbox = pack_toolbox(organization_id, customer_id, agent_id, spec, {name: tool}).unnarrowed()
     call_id = f"tool_test_{secrets.token_hex(8)}"
     call = Call(
         name,
-        trial.arguments,
+        test.arguments,
         call_id,
         # A conversation of its own, so that `{{conversation.id}}` has a value.
         conversation_id=call_id,
-        user=trial.user_fields,
-        variables=trial.variables or {},
+        user=test.user_fields,
+        variables=test.variables or {},
         source="test",
-        saved=trial.saved or {},
+        saved=test.saved or {},
     )
-    return run_sync(lambda runtime: _try(runtime, toolbox, call))
+    return run_sync(lambda runtime: _invoke_and_describe(runtime, toolbox, call))
 
 
-async def _try(runtime: Runtime, toolbox: Toolbox, call: Call) -> JsonObject:
+async def _invoke_and_describe(runtime: Runtime, toolbox: Toolbox, call: Call) -> JsonObject:
     run = start_run(runtime, toolbox, call)
     result = await invoke_run(run)
     shown = describe(run, result.ending)

@@ -1,8 +1,7 @@
-"""An agent's tools, resolved and compiled, with all else that its calls need."""
+"""An agent's compiled tools, and the cache that keeps them until their organization changes."""
 
 import asyncio
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -17,6 +16,7 @@ from oktivo.accounts.models import Organization
 from oktivo.accounts.selectors import found
 from oktivo.connections.signing_secrets import SigningSecrets, open_signing_secrets
 from oktivo.core.agent import AgentSpec
+from oktivo.core.bounded_cache import BoundedCache
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.core.results import ErrorCode
@@ -28,7 +28,7 @@ from tools_app.models.tool import SIGNED_KINDS
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.versions import ResolvedAgent, resolve_agent
 
-# So that agents share what they have in common, and an edit compiles only what it changed.
+# Agents share compiled tools, and an edit recompiles only the tool that it changed.
 _compiled: WeakValueDictionary[object, CompiledTool] = WeakValueDictionary()
 
 
@@ -69,12 +69,14 @@ class Toolbox:
 def load_toolbox(organization_id: str, agent_id: str, version: int | None = None) -> Toolbox:
     """Given no version, the pinned one or else the live agent."""
     agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
-    lineup = resolve_agent(agent, version)
-    tools = {tool.name: _compile_in(lineup, tool, agent) for tool in lineup.tools}
-    if built_in := transfer_tool(agent, lineup.agent):
+    resolved = resolve_agent(agent, version)
+    tools = {tool.name: _compile_in(resolved, tool, agent) for tool in resolved.tools}
+    if built_in := transfer_tool(agent, resolved.agent):
         tools.setdefault(TRANSFER_TOOL, built_in)
-    toolbox = pack_toolbox(agent.organization_id, agent.customer_id, agent.id, lineup.agent, tools)
-    return replace(toolbox, version=lineup.version)
+    toolbox = pack_toolbox(
+        agent.organization_id, agent.customer_id, agent.id, resolved.agent, tools
+    )
+    return replace(toolbox, version=resolved.version)
 
 
 def pack_toolbox(
@@ -126,17 +128,17 @@ def transfer_tool(agent: Agent, spec: AgentSpec) -> CompiledTool | None:
     return CompiledTool(transfer_spec(transfers), TRANSFER_TOOL, built_in=answer)
 
 
-def _compile_in(lineup: ResolvedAgent, tool: Tool, agent: Agent) -> CompiledTool:
-    if tool.id in lineup.stranded:
+def _compile_in(resolved: ResolvedAgent, tool: Tool, agent: Agent) -> CompiledTool:
+    if tool.id in resolved.stranded:
         detail = "The connection that this version uses has been deleted, or no longer fits it"
         return _disable(tool, detail)
-    if lineup.unreadable:
-        return _disable(tool, explain_unreadable("This agent", lineup.unreadable))
+    if resolved.unreadable:
+        return _disable(tool, explain_unreadable("This agent", resolved.unreadable))
     return compile_tool(tool, agent)
 
 
 def _disable(tool: Tool, detail: str) -> CompiledTool:
-    """Still offered, but it must not be sent without its credential or a safeguard."""
+    """The tool stays listed but always fails, since it lacks its credential or a safeguard."""
     fault: tuple[ErrorCode, str] = ("integration_unavailable", detail)
     return CompiledTool(tool.spec, tool.id, tool.is_shared, fault=fault)
 
@@ -148,25 +150,22 @@ _KEPT = 2048
 
 
 class _Cache(Generic[T]):
-    """Bounded, and loading each entry once however many ask for it."""
+    """Reloads an entry when the revision changes, once however many callers ask for it."""
 
     def __init__(self, query: Query, load: Callable[..., T]) -> None:
         self._query, self._load = query, load
-        self._entries: OrderedDict[tuple[Any, ...], tuple[object, asyncio.Task[T]]] = OrderedDict()
+        self._entries = BoundedCache[tuple[Any, ...], tuple[int, asyncio.Task[T]]](_KEPT)
 
-    async def get(self, key: tuple[Any, ...], stamp: object) -> T:
+    async def get(self, key: tuple[Any, ...], revision: int) -> T:
         entry = self._entries.get(key)
-        if entry and entry[0] == stamp:
-            self._entries.move_to_end(key)
-        else:
-            # The stamp was read first, so what is loaded is at least as new as it says.
-            entry = self._entries[key] = (stamp, asyncio.create_task(self._reload(key, entry)))
-            if len(self._entries) > _KEPT:
-                self._entries.popitem(last=False)
+        if entry is None or entry[0] != revision:
+            # The revision was read first, so what is loaded is at least that new.
+            entry = (revision, asyncio.create_task(self._reload(key, entry)))
+            self._entries.put(key, entry)
         try:
             return entry[1].result() if entry[1].done() else await asyncio.shield(entry[1])
         except Exception:
-            self._entries.pop(key, None)
+            self._entries.discard(key)
             raise
 
     async def _reload(self, key: tuple[Any, ...], stale: object) -> T:
@@ -176,10 +175,12 @@ class _Cache(Generic[T]):
 
 
 class Catalog:
+    """Caches actors and toolboxes. Each use checks the organization's revision first."""
+
     def __init__(self, query: Query) -> None:
         self._query = query
         self.revisions = Lookup(partial(select_by_id, Organization, "revision"), missing=-1)
-        self._organizations: dict[str, str] = {}
+        self._organizations = BoundedCache[str, str](_KEPT)
         self._actors = _Cache(query, authenticate)
         self._toolboxes = _Cache(query, load_toolbox)
 
@@ -187,9 +188,7 @@ class Catalog:
         """The token's actor as of now, and its organization's revision."""
         if (organization_id := self._organizations.get(token)) is None:
             organization_id = (await self._query(authenticate, token)).organization_id
-            if len(self._organizations) >= _KEPT:
-                del self._organizations[next(iter(self._organizations))]
-            self._organizations[token] = organization_id
+            self._organizations.put(token, organization_id)
         revision = await self.revisions.read(organization_id)
         actor = await self._actors.get((token,), revision)
         if actor.expires_at is not None and actor.expires_at <= time.time():

@@ -84,7 +84,7 @@ def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(monkeypatch):
 
     later = time.monotonic() + 10
     with monkeypatch.context() as patch:
-        patch.setattr("tools_app.runtime.process.monotonic", lambda: later)
+        patch.setattr("tools_app.runtime.process.time.monotonic", lambda: later)
         breaker.admit(tool, "a")
         with pytest.raises(CallFailure):
             breaker.admit(tool, "a")
