@@ -6,17 +6,24 @@ VENV ?= .venv
 TEST_WORKERS ?= 3
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+PYTEST = -m pytest -p tests.support.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
+	--no-loadscope-reorder $(ARGS)
 
-.PHONY: run test lint bench lock
+.PHONY: run test coverage lint bench lock
 
 run: $(VENV)/.runtime
 	@exec $(BIN)/oktivo serve --demo $(ARGS)
 
 # Without cached bytecode, each of the tests' many processes would compile the source again.
-test: export PYTHONDONTWRITEBYTECODE :=
+test coverage: export PYTHONDONTWRITEBYTECODE :=
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -p tests.support.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
-		--no-loadscope-reorder $(ARGS)
+	$(BIN)/python $(PYTEST)
+
+coverage: $(VENV)/.dev
+	$(BIN)/coverage erase
+	$(BIN)/coverage run $(PYTEST)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 # Django's checks load the settings, which would otherwise make a data directory here.
 lint: export OKTIVO_DATA_DIR := $(VENV)/lint-data

@@ -3,20 +3,40 @@
 from unittest.mock import patch
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.endpoint import Endpoint
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
+from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
 from tests.support.tenants import Api, Tenant
 
 pytest_plugins = ["tests.support.browser", "tests.support.redis_server"]
 
-QUICK = ("api", "client", "core", "history", "importers", "outbound")
+# Long tests go first and quick ones last, so that no worker is left alone at the end.
+FIRST = ("tests/system/", "tests/agents_app/", "tests/ops/", "tests/jobs/", "tests/web/pages/")
+LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/", "tests/core/")
+# Each of these spends seconds on importing the providers' SDKs, so one worker takes all of it.
+TOGETHER = ("tests/agents_app/chat/", "tests/web/gateway/")
+
+
+def pytest_configure():
+    hash_passwords_cheaply()
+    collect_garbage_rarely()
 
 
 def pytest_collection_modifyitems(items):
-    """Quick tests go last, so that no worker is left alone with a long one at the end."""
-    items.sort(key=lambda item: item.path.parent.name in QUICK)
+    items.sort(key=lambda item: item.nodeid.startswith(LAST) - item.nodeid.startswith(FIRST))
+    collect_garbage_rarely()
+
+
+class Scheduler(LoadFileScheduling):
+    def _split_scope(self, nodeid):
+        return next(filter(nodeid.startswith, TOGETHER), super()._split_scope(nodeid))
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return Scheduler(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,7 +17,10 @@ from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.log_rows import roll_up_job_held_off
+from tests.support.transport import Transport
 
+# The shell is the same engine without a browser's own windows, which cost more than most tests.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 # Each of these starts or keeps a process that no test uses.
 _UNUSED = (
     "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,"
@@ -60,7 +63,7 @@ class Site(httpx.Client):
             cookies={"csrftoken": token, **({"sessionid": session_of(user)} if user else {})},
             headers={"X-CSRFToken": token},
             timeout=60,
-            verify=False,  # Loading certificates takes longer than most tests, and this is http.
+            transport=Transport(),
         )
 
 
@@ -108,7 +111,7 @@ def site(server, tenant):
 
 @pytest.fixture(scope="session")
 def _chromium():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (program := next(filter(None, map(shutil.which, _PROGRAMS)), None)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium isn't installed")
     with sync_playwright() as playwright:
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0

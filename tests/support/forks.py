@@ -7,6 +7,8 @@ import multiprocessing
 import os
 import sys
 
+from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
+
 FORKS = multiprocessing.get_context("forkserver")
 # Nothing here may read Django's settings.
 FORKS.set_forkserver_preload(
@@ -46,6 +48,8 @@ def adopt(env):
     assert not settings.configured, "A preloaded module has read the settings"
     os.environ.clear()
     os.environ.update(env)
+    hash_passwords_cheaply()
+    collect_garbage_rarely()
 
 
 def _run_command(arguments, env, stdout, stderr):
@@ -53,6 +57,7 @@ def _run_command(arguments, env, stdout, stderr):
 
     for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), stream.fileno())
+        stream.reconfigure(line_buffering=True)
     # multiprocessing leaves one that uvicorn can't pass on to its workers.
     sys.stdin = None
     adopt(env)

@@ -1,7 +1,6 @@
 """Real `oktivo` processes, for tests to talk to."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +11,9 @@ from urllib.parse import urlsplit
 import httpx
 from django.db import connection
 
+from tests.support.forks import finish, start_command
 from tests.support.ports import free_port
+from tests.support.transport import Transport
 
 ROOT = Path(__file__).parents[2]
 OKTIVO = [sys.executable, str(ROOT / "manage.py")]
@@ -50,7 +51,6 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.arguments = ["serve", "--port", str(self.port), *arguments]
         self.env = {**os.environ, "OKTIVO_DATABASE_URL": shared_database_url(), **env}
-        self.env["PYTHONUNBUFFERED"] = "1"
         self._output = Path(tempfile.mkstemp(_OUTPUT, dir=os.environ["OKTIVO_DATA_DIR"])[1])
 
     def __enter__(self):
@@ -60,28 +60,25 @@ class Server:
         self.stop()
 
     def start(self):
-        with self._output.open("a") as output:
-            self.process = subprocess.Popen(
-                [*OKTIVO, *self.arguments], env=self.env, stdout=output, stderr=output
-            )
-        with httpx.Client() as client:
+        self.process = start_command(self.arguments, self.env, self._output, self._output)
+        with httpx.Client(transport=Transport()) as client:
             wait_for(lambda: self._is_ready(client), seconds=120)
         return self
 
     def stop(self):
         self.process.terminate()
-        self.process.wait(60)
+        finish(self.process, 60)
 
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        finish(self.process)
 
     @property
     def output(self):
         return self._output.read_text()
 
     def _is_ready(self, client):
-        assert self.process.poll() is None, self.output
+        assert self.process.is_alive(), self.output
         with suppress(httpx.TransportError):
             return client.get(f"{self.url}/healthz").status_code == 200
         return False

@@ -1,7 +1,6 @@
 """An organization of a test's own, and API clients that act in it."""
 
 import secrets
-import threading
 from functools import cache, cached_property
 
 import httpx
@@ -12,6 +11,7 @@ from oktivo.accounts.actions import create_customer, create_key
 from oktivo.accounts.authentication import actor_for, issue_tokens
 from oktivo.accounts.models import Organization, User
 from oktivo.core.ids import new_id
+from tests.support.transport import Transport
 
 PASSWORD = "a long enough password"
 INTERNAL = {"x-api-secret": "internal-secret-for-tests"}
@@ -31,10 +31,6 @@ def data(response, status=None):
     return response.json()["data"]
 
 
-class _TransportPerThread(threading.local, httpx.HTTPTransport):
-    """A shared pool can close a connection just as another thread starts to use it."""
-
-
 class Api(httpx.Client):
     def __init__(self, server, token=None):
         self.token = token
@@ -42,8 +38,7 @@ class Api(httpx.Client):
             base_url=f"{server.url}/api/v1",
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=60,
-            # Loading certificates takes longer than most tests, and this is http.
-            transport=_TransportPerThread(verify=False),
+            transport=Transport(),
         )
 
     def add_agent(self, **fields):
