@@ -111,6 +111,9 @@ class _Storm:
         if request.method == "POST":
             ref = (await request.json())["ref"]
             self.findings.arrived[ref] += 1
+            if len(self.findings.arrived) == 1:
+                # By chance alone, a short run often has no call that fails for certain.
+                return web.json_response({}, status=422)
             self.findings.booked[ref] += fate != "fails"
         await asyncio.sleep({"dawdles": 0.1, "stalls": 1.2}.get(fate, 0))
         if fate == "drops" and request.transport:

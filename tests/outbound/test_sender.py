@@ -14,11 +14,9 @@ import httpx2
 import pytest
 import uvloop
 
-from oktivo.outbound import connector
 from oktivo.outbound.transport import GuardedTransport
 from tests.outbound.sending import StubResolver, facts, send, send_one, with_sender
 from tests.support.endpoint import Answer, Endpoint
-from tests.support.servers import wait_for
 
 # A deadline that is waited out, but leaves time to send on a machine that stalls.
 SHORT = 2.5
@@ -245,19 +243,29 @@ def test_nothing_is_written_after_the_time_to_send(endpoint, host, within):
     assert [received.target for received in endpoint.requests] == ["/warm"]
 
 
+class Impatient(Endpoint):
+    """Notes the longest that it really kept a connection after a request."""
+
+    longest_kept = 0
+
+    def __init__(self, idle_timeout):
+        super().__init__(idle_timeout=idle_timeout)
+        self._last_heard = {}
+        self.handler = self._note
+
+    def _note(self, received):
+        self._last_heard[received.connection] = time.monotonic()
+        return Answer()
+
+    def _serve(self, client, number):
+        super()._serve(client, number)
+        now = time.monotonic()
+        self.longest_kept = max(self.longest_kept, now - self._last_heard.get(number, now))
+
+
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
 @pytest.mark.parametrize("idle_timeout", [0, 0.003])
-def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, run, monkeypatch):
-    is_open = connector._is_open
-
-    def is_open_unless_overdue(connection):
-        # If a stall made its close late, the endpoint would pass for one that keeps connections.
-        if time.monotonic() - connection.protocol.idle_since > 0.04:
-            wait_for(lambda: not is_open(connection))
-        return is_open(connection)
-
-    monkeypatch.setattr(connector, "_is_open", is_open_unless_overdue)
-
+def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, run):
     async def write_often(sender):
         replies = []
         for number in range(40):
@@ -265,9 +273,15 @@ def test_closing_idle_connections_costs_no_write_and_doubles_none(idle_timeout, 
             await asyncio.sleep(number % 5 / 1000)
         return replies
 
-    with Endpoint(idle_timeout=idle_timeout) as endpoint:
-        assert [reply.status for reply in with_sender(write_often, run=run)] == [200] * 40
-    assert [received.json() for received in endpoint.requests] == list(range(40))
+    for _ in range(10):
+        with Impatient(idle_timeout) as endpoint:
+            statuses = [reply.status for reply in with_sender(write_often, run=run)]
+        arrived = [received.json() for received in endpoint.requests]
+        assert len(arrived) == len(set(arrived))
+        # An endpoint that a stall made late has shown the sender that it keeps connections.
+        if endpoint.longest_kept < 0.04:
+            break
+    assert (statuses, arrived) == ([200] * 40, list(range(40)))
 
 
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
