@@ -12,7 +12,8 @@ from django.utils import timezone
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
 from oktivo.connections.encryption import seal, unseal
-from oktivo.core.credential_detection import move_credentials
+from oktivo.core.credential_detection import move_credentials, replace_credentials
+from oktivo.core.errors import Invalid
 from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
@@ -23,7 +24,7 @@ from oktivo.core.stored import read_record
 from tools_app.credentials import credential_of
 from tools_app.models import Draft, Tool
 from tools_app.selectors import get_tool, list_links, list_tools
-from tools_app.validation import ToolPlan, plan_tool
+from tools_app.validation import ADD_TO_CONNECTION, ToolPlan, plan_tool
 
 _LIFETIME = timedelta(hours=24)
 
@@ -166,6 +167,11 @@ def get_edited_tool(actor: Actor, draft: ToolDraft) -> Tool | None:
 
 
 def plan_draft(actor: Actor, draft: ToolDraft) -> ToolPlan:
+    if draft.fields.get("connectionId") and draft.values["kind"] != "local":
+        for name in ("headers", "query"):
+            for row in draft.values[name]:
+                if secrets := _needed_secrets({name: [row]}):
+                    raise Invalid.about(name, f"{secrets[0]} is secret. {ADD_TO_CONNECTION}")
     return plan_tool(actor, draft.to_fields(), get_edited_tool(actor, draft))
 
 
@@ -207,6 +213,9 @@ def purge_drafts() -> None:
 
 def _move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
     """A credential that is typed where the tool's auth already goes replaces that auth."""
+    if fields.get("connectionId") and _needed_secrets(fields):
+        # Moving these would cost the tool its connection, so the save is refused instead.
+        return fields, []
     auth = fields.get("auth", {})
     named = {"secrets": auth["secrets"]} if "secrets" in auth else {}
     replaced, moved = move_credentials({**fields, "auth": {"type": "none", **named}})
@@ -214,6 +223,18 @@ def _move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
     if is_auth and _place_of(replaced["auth"]) == _place_of(auth):
         return replaced, moved
     return move_credentials(fields)
+
+
+def _needed_secrets(fields: JsonObject) -> list[str]:
+    """The names under which the request has a credential."""
+    names: list[str] = []
+
+    def note(name: str, _: str) -> str:
+        names.append(name)
+        return "noted"
+
+    replace_credentials(fields, note)
+    return names
 
 
 def _place_of(auth: JsonObject) -> tuple[str, str]:

@@ -13,14 +13,19 @@ from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Name, without
 from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool
+from oktivo.core.credential_detection import extract_embedded
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from tools_app.credentials import choose_connection, credential_of, own_credential
+from tools_app.history import changed_names
 from tools_app.mcp_servers.selectors import get_changeable_server
 from tools_app.models import McpServer, Tool
 from tools_app.selectors import can_change, get_tool, require_tools
 
+ADD_TO_CONNECTION = (
+    "Add it to the connection as a named secret, and write {{secrets.its_name}} in its place"
+)
 # Ignored when sent, so that what GET returns can be sent back.
 _READ_ONLY = frozenset(
     {"toolId", "orgUID", "userId", "isShared", "fullUrl", "signedWith", "warnings"}
@@ -65,8 +70,14 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
     if plan.server:
         _refuse_own_address(fields, plan.server)
         return _reconnect(actor, plan, origin, stored, None)
+    hidden, secrets = extract_embedded(plan.spec.to_json())
     if connection := choose_connection(actor, fields, stored, _is_same(plan, stored)):
+        if secrets:
+            field = changed_names(plan.spec.to_json(), hidden)[0]
+            raise Invalid.about(field, f"This holds a credential. {ADD_TO_CONNECTION}")
         return _connect(plan, connection, origin)
+    if secrets:
+        plan, fields = replace(plan, spec=parse_tool(hidden)), _with_secrets(fields, secrets)
     return replace(plan, credential=own_credential(fields, origin, stored))
 
 
@@ -126,6 +137,15 @@ def _plan_without_credential(
         raise Invalid.about("openToAll", "A tool that belongs to one customer can't be open to all")
     is_open = placement.open_to_all if "openToAll" in fields else None
     return ToolPlan(spec, agent, customer_id, None, None, server, is_open), origin
+
+
+def _with_secrets(fields: JsonObject, secrets: dict[str, str]) -> JsonObject:
+    sent = fields.get("auth", {})
+    auth = {"type": "none"} if sent is None else sent
+    if not isinstance(auth, dict) or not isinstance(named := auth.get("secrets") or {}, dict):
+        # It is about to be refused.
+        return fields
+    return {**fields, "auth": {**auth, "secrets": named | secrets}}
 
 
 def _find_server(actor: Actor, fields: JsonObject) -> McpServer:

@@ -1,15 +1,15 @@
-"""Credentials typed straight into a header or a URL, where they would be stored unencrypted."""
+"""Credentials typed straight into a request, where they would be stored unencrypted."""
 
 import base64
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from urllib.parse import unquote, unquote_plus
 
 from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
 from oktivo.core.placeholders import PLACEHOLDER
 from oktivo.core.spec import ToolSpec
 
@@ -21,8 +21,9 @@ _CREDENTIAL_ENDING = re.compile(
 )
 # Ordinary words too, so they count only with a value that looks like a key.
 _SUGGESTIVE_ENDING = re.compile(
-    r"(key|auth|sig|signature|hmac|jwt|bearer|pwd|pass|passcode|session"
-    r"|(access|auth|api|secret|security)code)$|^(code|appid)$"
+    r"(keys?|auth|sig|signature|hmac|jwt|bearer|pwd?|pass|passcode|session|secrethash"
+    r"|(access|auth|api|secret|security)code)$|^(code|appid|xaccess|xapi)$"
+    r"|(key|token|secret|password)(live|prod|production|test|dev|staging|sandbox|primary|secondary)$"
 )
 # Keys and tokens that identify or order data, and grant no access.
 _NOT_A_CREDENTIAL = re.compile(
@@ -35,12 +36,27 @@ _TRAILING_FILLER = re.compile(r"(?:[^a-z]|(?<![a-z])(?:v(?=[0-9])|value|header))
 _ISSUED_KEY = re.compile(
     r"(?<![A-Za-z0-9])(?:[sr]k[_-](?:live|test|proj|ant)[_-]|whsec_|gh[pousr]_|github_pat_|glpat-"
     r"|xox[abeprs]-|shp(?:at|ss|ca)_|AIza|eyJ[\w-]{8,500}\.eyJ|^Bearer )[\w.~+/=-]{8}"
+    r"|\bSG\.[\w-]{16,32}\.[\w-]{8}"
+    r"|^Basic (?=[a-z+/]{0,40}[A-Z0-9].*[A-Z0-9])[A-Za-z0-9+/]{16,}={0,2}$"
 )
 _LONG_WITH_A_DIGIT = re.compile(r"(?=[A-Za-z_+/%.-]{0,200}[0-9])[A-Za-z0-9_+/%.-]{16}")
 # One part of a value that a person made up: `createdAt`, `PROJ`, `line2` or `1234`.
 _READABLE_PART = re.compile(r"(?:[A-Z]{1,14}|[A-Z]?[a-z]{1,14}(?:[A-Z][a-z]{2,14})*)?[0-9]{0,6}")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.+Z-]+)?")
 _JSON_PAIR = re.compile(r'"([\w-]{1,64})"\s*:\s*"([^"\\]*+)"')
+_JSON_FIELD = re.compile(
+    r'"(?P<name>[\w-]{1,64})"\s*:\s*"(?P<value>(?:[^"\\\x00-\x1f]|\\["\\/]|\\u00[2-7][0-9A-Fa-f])*+)"'
+)
+_FORM_FIELD = re.compile(r"(?m)(?:^|&)(?P<name>[\w.%\[\]-]{1,64})=(?P<value>[^&\r\n]*+)")
+# A raw body's values are escaped by its Content-Type, so only those that need no escape are moved.
+_RAW_FIELDS = (
+    re.compile(r'"(?P<name>[\w-]{1,64})"\s*:\s*"(?P<value>[^"\\\x00-\x1f]*+)"'),
+    re.compile(r"<(?P<name>[\w:.-]{1,64}+)(?: [^<>]{0,200}+)?>(?P<value>[^<>&'\"]*+)</"),
+    re.compile(r"(?:^|&)(?P<name>[\w.-]{1,64})=(?P<value>[\w.~-]++)(?=&|\s*$)", re.ASCII),
+)
+# What comes before the key in an address that is its own credential, as a chat's webhook is.
+_HOOK_ADDRESS = re.compile(r"(?i)[/.](?:hooks?|webhook)[/.]|/webhooks/[0-9]+/$|/bot[0-9]+:$")
+_PATH_PART = re.compile(r"(?<![^/:])[A-Za-z0-9_.~-]{8,}+(?=/|$)")
 _USER_INFO = re.compile(r"(?i)^(\s*https?://)([^/?#]*)@")
 
 # Stores a value that is sent under a name, and returns the new named secret's name.
@@ -123,8 +139,7 @@ def move_credentials(fields: JsonObject) -> tuple[JsonObject, list[str]]:
     """
     fields, moved = dict(fields), []
     auth = dict(fields.get("auth") or {"type": "none"})
-    # A secret that another value already stands for must not be overwritten.
-    taken = {name.removeprefix("secrets.") for name in PLACEHOLDER.findall(json_text(fields))}
+    taken = _secrets_in_use(fields)
 
     def keep_as_auth(name: str, as_auth: JsonObject) -> bool:
         is_free: bool = auth.get("type", "none") == "none"
@@ -155,11 +170,11 @@ def replace_credentials(
     keep_named: KeepSecret,
     keep_as_auth: Callable[[str, JsonObject], bool] = lambda *_: False,
 ) -> JsonObject:
-    """The fields with a placeholder for each credential in their headers, query and URL.
+    """The fields with a placeholder for each credential in their request.
 
     One that `keep_as_auth` accepts leaves nothing behind, since the auth will send it.
     """
-    fields = dict(fields)
+    fields = _replace_embedded(fields, keep_named)
     for field, as_auth in (("headers", _header_as_auth), ("query", _query_as_auth)):
         rows = []
         for row in fields.get(field, ()):
@@ -186,6 +201,85 @@ def replace_credentials(
         if has_query:
             fields[field] = f"{start}?{'&'.join(pairs)}" if pairs else start
     return fields
+
+
+def extract_embedded(fields: JsonObject) -> tuple[JsonObject, dict[str, str]]:
+    """The fields without the keys in their path, body and fixed parameters, and those by name."""
+    taken, secrets = _secrets_in_use(fields), {}
+
+    def keep(name: str, value: str) -> str:
+        secret = next(n for n in secret_names_for(name) if n not in taken and n not in secrets)
+        secrets[secret] = value
+        return secret
+
+    return _replace_embedded(fields, keep), secrets
+
+
+def _secrets_in_use(fields: JsonObject) -> set[str]:
+    """A secret that another value already stands for must not be overwritten."""
+    return {name.removeprefix("secrets.") for name in PLACEHOLDER.findall(json_text(fields))}
+
+
+def _replace_embedded(fields: JsonObject, keep: KeepSecret) -> JsonObject:
+    fields = dict(fields)
+    # A local tool has no secrets, and an MCP tool has only its server's.
+    if fields.get("kind") not in ("request", "webhook", "function"):
+        return fields
+    before = ""
+    for field in ("baseUrl", "path"):
+        if written := fields.get(field):
+            fields[field] = _hide_in_path(before, written, keep)
+            before = written.rstrip("/") + "/"
+    if body := fields.get("bodyTemplate"):
+        fields["bodyTemplate"] = _hide_in_body(body, fields.get("bodyType", "json"), keep)
+    if fixed := fields.get("fixedParams"):
+        fields["fixedParams"] = _hide_in_tree("", fixed, keep)
+    return fields
+
+
+def _hide_in_path(before: str, written: str, keep: KeepSecret) -> str:
+    """`before` is the part of the URL that another field holds."""
+    path, mark, query = written.partition("?")
+
+    def hide(part: re.Match[str]) -> str:
+        start = (before + path[: part.start()].lstrip("/"))[-300:]
+        previous = start[:-1].rpartition("/")[2]
+        if not previous or start.endswith(":/") or start.count("/") < 3:
+            return part[0]
+        is_placed = _HOOK_ADDRESS.search(start) or names_a_credential(previous) or previous == "key"
+        # Shorter parts are the ids of a team or a channel.
+        is_long = len(part[0]) >= 20 and _looks_random(part[0])
+        if not (is_issued_key(part[0]) or (is_placed and is_long)):
+            return part[0]
+        # Named for its place, so that another hook's key doesn't replace a published version's.
+        return "{{secrets." + keep(f"{previous} key", part[0]) + "}}"
+
+    return _PATH_PART.sub(hide, path) + mark + query
+
+
+def _hide_in_body(body: str, body_type: str, keep: KeepSecret) -> str:
+    def hide(decode: Callable[[str], str], field: re.Match[str]) -> str:
+        name, written = unquote_plus(field["name"]), field["value"]
+        if "{{" in written or not is_literal_credential(name, decode(written)):
+            return field[0]
+        start, end = (place - field.start() for place in field.span("value"))
+        return field[0][:start] + _hide(name, written, keep, decode=decode) + field[0][end:]
+
+    if body_type == "raw":
+        for pattern in _RAW_FIELDS:
+            body = pattern.sub(partial(hide, str), body)
+        return body
+    if body.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
+        return _JSON_FIELD.sub(partial(hide, lambda text: parse_json(f'"{text}"')), body)
+    return _FORM_FIELD.sub(partial(hide, unquote_plus), body)
+
+
+def _hide_in_tree(name: str, value: Json, keep: KeepSecret) -> Json:
+    if isinstance(value, dict):
+        return {key: _hide_in_tree(key, item, keep) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hide_in_tree(name, item, keep) for item in value]
+    return _hide(name, value, keep) if isinstance(value, str) else value
 
 
 def secret_names_for(name: str) -> Iterator[str]:

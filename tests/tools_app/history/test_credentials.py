@@ -113,6 +113,7 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
     ):
         row.fields["headers"] = [{"key": "X-Clinic-Key", "value": key, "enabled": True}]
         row.fields["path"] = "/visits?consumer_key=ck%2B77a1&sort_key=name"
+        row.fields["fixedParams"] = {"api_key": key}
         row.save()
     log = CallLog.unscoped.get(id=log_id)
     log.detail["request"]["url"] += stored.fields["path"]
@@ -131,7 +132,7 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
     for agent_id, key in ((agent, KEY), (pinned, OLD_KEY)):
         assert sent_token(api, agent_id, endpoint) == (TOKEN if auth else "")
         request = endpoint.requests[-1]
-        assert request.headers["X-Clinic-Key"] == key
+        assert request.headers["X-Clinic-Key"] == request.json()["api_key"] == key
         assert request.target == "/visits?consumer_key=ck%2B77a1&sort_key=name"
 
 

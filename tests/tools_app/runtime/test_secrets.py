@@ -264,10 +264,9 @@ def test_a_cut_leaves_no_part_of_a_sensitive_value(api, agent, endpoint):
         {"bodyType": "form", "bodyTemplate": f"a=1&token=k-{CORE}"},
     ],
 )
-def test_a_key_typed_into_a_body_is_warned_of_and_masked(api, agent, endpoint, fields):
+def test_a_key_typed_into_a_body_is_masked(api, agent, endpoint, fields):
     endpoint.handler = echo(200)
-    [warning] = api.add_tool(endpoint.url, agent, **fields)["warnings"]
+    assert CORE not in str(api.add_tool(endpoint.url, agent, **fields))
     result = api.invoke(agent)
-    assert "looks like a credential" in warning
     assert CORE in endpoint.requests[0].body.decode()
     assert CORE not in str([result, api.log(result)])
