@@ -6,7 +6,9 @@ from collections.abc import Iterator
 SHORTEST_CARD = 14
 _LONGEST_CARD = 19
 # Grouped in any way, since a transcript may space every digit. Decimals are left alone.
-_DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:[ +-]?[0-9]){{{SHORTEST_CARD - 1},}}")
+_GAP = "[ +\u00a0\u202f\u2013-]| [\u2013-] |(?<=[0-9]{4}), "
+GAP_BYTES = " +\u00a0\u202f\u2013-,".encode()
+_DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}")
 _GROUP = re.compile(r"[0-9]+")
 # Anything longer is a table, whose neighbouring numbers would often pass for a card.
 _LONGEST_RUN = 200

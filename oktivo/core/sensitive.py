@@ -9,7 +9,7 @@ from urllib.parse import unquote_plus
 
 from pydantic_core import from_json
 
-from oktivo.core.cards import SHORTEST_CARD, find_cards
+from oktivo.core.cards import GAP_BYTES, SHORTEST_CARD, find_cards
 from oktivo.core.jsonvalue import Json, as_text, json_text
 from oktivo.core.redaction import MASK, Redactor
 
@@ -21,7 +21,8 @@ _COMMON_ENDINGS = (
     *(b"password", b"passwd", b"passphrase", b"passcode", b"secret", b"secretkey", b"privatekey"),
     *(b"apikey", b"accesstoken", b"refreshtoken", b"idtoken", b"authtoken", b"apitoken"),
     *(b"sessiontoken", b"bearertoken", b"cardnumber", b"cardnum", b"cardno", b"ccnumber"),
-    *(b"cvv", b"cvv2", b"cvc", b"cvc2", b"securitycode"),
+    *(b"cvv", b"cvv2", b"cvc", b"cvc2", b"securitycode", b"cvvcode", b"cvccode", b"cardcode"),
+    *(b"cardpin", b"passwordconfirmation", b"passwordconfirm", b"jwt"),
 )
 # Only as a whole name: `next_page_token` and `prior_authorization` are no secrets.
 _COMMON_NAMES = (b"token", b"authorization", b"pwd", b"pin")
@@ -46,6 +47,10 @@ _VALUE_AFTER = {
 def _fold(text: str) -> bytes:
     """So that `card_number`, `cardNumber` and `Card-Number` are one name."""
     return text.casefold().encode(errors="replace").translate(_FOLDED, b"_-. +")
+
+
+def _digit_runs(text: str) -> bytes:
+    return text.encode(errors="replace").translate(_DIGITS_ALIKE, GAP_BYTES)
 
 
 class Sensitive:
@@ -93,7 +98,7 @@ class Sensitive:
         folded = _fold(text)
         if any(map(folded.__contains__, self._clues)):
             self._collect(holders, found, inside=False)
-        if self._common and b"0" * SHORTEST_CARD in folded.translate(_DIGITS_ALIKE):
+        if self._common and b"0" * SHORTEST_CARD in _digit_runs(text):
             found += find_cards(text)
         return found
 

@@ -1,11 +1,16 @@
 """Cuts what is too long for a model or a log, and says that it did."""
 
+import re
+
 from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
 
 _NOTES_SHOWN = 8
 _ROOM_FOR_NOTES = 1500
 _SMALLEST_SHARE = 100
+_LAST_NUMBER = re.compile(r"[0-9][0-9 +,\u00a0\u2013-]*\Z")
+# A card's number, with a space after every digit.
+_LONGEST_NUMBER = 38
 
 
 def cut_result(value: Json, limit: int = MAX_RESULT_BYTES) -> Json:
@@ -21,7 +26,8 @@ def cut_result(value: Json, limit: int = MAX_RESULT_BYTES) -> Json:
 def cut_text(text: str, limit: int = MAX_LOGGED_BODY_BYTES) -> str:
     if len(text) * 4 <= limit or len(data := text.encode()) <= limit:
         return text
-    return f"{data[:limit].decode(errors='ignore')}… [truncated: {len(data) - limit} more bytes]"
+    kept = _drop_half_number(data[:limit].decode(errors="ignore"))
+    return f"{kept}… [truncated: {len(data) - len(kept.encode())} more bytes]"
 
 
 def is_cut(value: Json) -> bool:
@@ -29,6 +35,12 @@ def is_cut(value: Json) -> bool:
     if isinstance(value, str):
         return "… [truncated: " in value[-60:]
     return isinstance(value, dict) and value.keys() == {"truncated", "message", "leftOut", "result"}
+
+
+def _drop_half_number(kept: str) -> str:
+    """Half a number misleads a model, and half a card's can no longer be known and masked."""
+    number = _LAST_NUMBER.search(kept, max(len(kept) - _LONGEST_NUMBER, 0))
+    return kept[: number.start()] if number else kept
 
 
 def _size(value: Json) -> int:
@@ -45,6 +57,7 @@ def _fit(value: Json, room: int, path: str, left_out: list[str]) -> Json:
     kept = text[: max(room, 0)]
     while kept and (size := _size(kept)) > room:
         kept = kept[: min(len(kept) * room // size, len(kept) - 1)]
+    kept = _drop_half_number(kept)
     left_out.append(f"{path}: {len(text) - len(kept)} of {len(text)} characters")
     return kept
 

@@ -77,6 +77,19 @@ def test_a_renamed_key_is_masked_in_the_result_and_in_its_repeat(api, agent, end
     assert (len(endpoint.requests), "123-45" in logs(api)) == (1, False)
 
 
+@pytest.mark.parametrize("gap", ["\u00a0", "\u2013", " - ", ", "])
+def test_a_card_is_masked_however_its_groups_are_set_apart(api, agent, endpoint, gap):
+    api.add_tool(endpoint.url, agent, parameterSchema=schema(note="string"))
+    log = api.log(api.invoke(agent, {"note": f"Use {CARD.replace(' ', gap)}"}))
+    assert log["arguments"] == {"note": "Use [redacted]"}
+
+
+def test_a_cut_result_leaves_no_part_of_a_card(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    endpoint.reply({"history": f"to {CARD};" * 2000})
+    assert "4242" not in str(api.log(api.invoke(agent))["result"]["result"])
+
+
 def test_a_cut_leaves_no_part_of_a_card(api, agent, endpoint):
     api.add_tool(endpoint.url, agent)
     endpoint.reply(body=f"{'x' * 285} 4242424242424242", status=400)
