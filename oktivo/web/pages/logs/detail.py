@@ -119,8 +119,10 @@ def _obstacle_to_resending(log: CallLog, tool: Tool) -> str:
     arguments = _present_body(log.detail["arguments"])
     if arguments is None:
         return "The log doesn't hold this call's arguments"
-    if arguments["is_masked"] or arguments["is_cut"]:
-        return "Some of the arguments are masked or cut in the log"
+    if arguments["is_cut"]:
+        return "Some of the arguments are cut short in the log"
+    if arguments["is_masked"]:
+        return "The log hides sensitive arguments, such as a PIN, a token or a card number"
     if CompiledTool(tool.spec, tool.id).sources & {"user", "saved"}:
         return "The tool uses values of the caller or the conversation, which the log doesn't hold"
     return ""

@@ -257,7 +257,8 @@ def ask_open_to_all() -> Input:
         "openToAll",
         "Let every customer use it",
         "Their staff can then see it, test it with its credential, and give it to their agents. "
-        "Otherwise only customers with a ticked agent can.",
+        "Otherwise only customers with an agent that an admin ticked can, so switching this off "
+        "takes it from the other customers' agents and published versions.",
     )
 
 
