@@ -124,6 +124,31 @@ class ReplyShaper:
             shown = {"status": status, "message": "The request succeeded, with no content."}
         return cut_result(shown), self.pick_saved(value)
 
+    def narrow(self, refusal: Content) -> Content:
+        """With `responseFields`, the rest of an error's JSON is no more the model's to see."""
+        if not (self._fields and refusal.is_json):
+            return refusal
+        value = self._keep_reasons(refusal.value)
+        if isinstance(value, dict):
+            picked = self._pick(refusal.value)
+            value = {name: item for name, item in picked.items() if item is not None} | value
+        return Content(value, True, refusal.media_type)
+
+    def _keep_reasons(self, value: Json) -> Json:
+        if isinstance(value, list):
+            return [kept for item in value if (kept := self._keep_reasons(item)) != {}]
+        if not isinstance(value, dict):
+            return value
+        kept = {}
+        for key, item in value.items():
+            # Many APIs list what is wrong with an argument under its name.
+            is_advice = key in self._spec.parameters and isinstance(item, list)
+            if _ERROR_KEY.fullmatch(key) or key == "non_field_errors":
+                kept[key] = item
+            elif (is_advice or isinstance(item, dict)) and (inner := self._keep_reasons(item)):
+                kept[key] = inner
+        return kept
+
     def pick_saved(self, value: Json) -> JsonObject:
         return {name: picker.pick(value) for name, picker in self._saves.items()}
 

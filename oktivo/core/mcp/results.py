@@ -1,5 +1,7 @@
 """Turns an MCP server's answer into the content that a tool's reply rules apply to."""
 
+from collections.abc import Callable
+
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.redaction import Redactor
@@ -13,12 +15,17 @@ _NOTHING_RAN = (-32700, -32600, -32601, -32602, -32020, -32021, -32022, -32042)
 
 
 def read_result(
-    status: int, answer: Content, redactor: Redactor, *, is_write: bool = False
+    status: int,
+    answer: Content,
+    redactor: Redactor,
+    *,
+    is_write: bool = False,
+    narrow: Callable[[Content], Content] = lambda reason: reason,
 ) -> Content:
     """Raises `CallFailure`, which carries the server's own words when it refused."""
 
     def refuse(detail: str, reason: Content) -> CallFailure:
-        explanation = explain(reason.scrubbed(redactor))
+        explanation = explain(narrow(reason.scrubbed(redactor)))
         return CallFailure("declared_failure", detail, status=status, explanation=explanation)
 
     problem = "The reply isn't the result of an MCP tool"
