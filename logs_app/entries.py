@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
 from logs_app.incidents import track_incidents
@@ -19,10 +20,12 @@ from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.core.truncation import cut_result, cut_text
 from oktivo.db.bulk import upsert
-from oktivo.db.pacing import purge
+from oktivo.db.pacing import leaving_room, purge
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
+_ROWS_PER_MASKING = 50
+_QUOTING = ("arguments", "request", "response", "result", "reason")
 _ENDING_COLUMNS = (
     *("outcome", "error", "tag", "was_sent", "status"),
     *("duration_ms", "running_until", "detail"),
@@ -86,6 +89,22 @@ def amend_log(
         notes = [*log.detail["notes"], *filter(None, [note])]
         amended = {**log.detail, **(detail or {}), "notes": notes}
         CallLog.unscoped.filter(id=log_id).update(detail=amended, running_until=None, **columns)
+
+
+def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
+    """For values that were made secret after these calls were logged."""
+    logs = CallLog.unscoped.filter(organization_id=organization_id, tool_id=tool_id)
+    last_id = ""
+    while True:
+        with leaving_room(), transaction.atomic():
+            later = logs.filter(id__gt=last_id).order_by("id").select_for_update()
+            batch = list(later.values_list("id", "detail")[:_ROWS_PER_MASKING])
+            for last_id, detail in batch:
+                masked = detail | {k: secrets.json(detail[k]) for k in _QUOTING if k in detail}
+                if masked != detail:
+                    logs.filter(id=last_id).update(detail=masked)
+        if not batch:
+            return
 
 
 def erase_logs(agent_id: str, conversation_id: str) -> None:
