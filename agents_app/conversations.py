@@ -20,7 +20,7 @@ STATE_LIFETIME = timedelta(hours=24)
 
 
 @dataclass(slots=True)
-class State:
+class ConversationState:
     user: JsonObject = field(default_factory=dict)
     variables: JsonObject = field(default_factory=dict)
     saved: JsonObject = field(default_factory=dict)
@@ -55,8 +55,8 @@ def select_states(keys: Collection[str]) -> Select:
     return select_by_id(Conversation, "sealed_state", keys, updated_after=fresh_since)
 
 
-def open_state(ciphertext: str) -> State:
-    return read_record(State, unseal(ciphertext)) if ciphertext else State()
+def open_state(ciphertext: str) -> ConversationState:
+    return read_record(ConversationState, unseal(ciphertext)) if ciphertext else ConversationState()
 
 
 def apply_changes(changes: Sequence[Change]) -> None:
@@ -74,7 +74,7 @@ def apply_changes(changes: Sequence[Change]) -> None:
     upsert(rows)
 
 
-def _apply(change: Change, state: State) -> None:
+def _apply(change: Change, state: ConversationState) -> None:
     if change.user is not None:
         state.user = change.user
     if user_id := change.user_id or state.user.get("id"):

@@ -33,7 +33,7 @@
   });
   document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
     const next = xhr.getResponseHeader("HX-Redirect");
-    // Being sent to sign in again is no save.
+    // A redirect to the sign-in page doesn't count as a save.
     if (next) isLeaving = next.startsWith("/agents");
   });
 

@@ -86,7 +86,7 @@
     form.requestSubmit(submitter);
     isConfirmed = false;
   }
-  // While capturing, so that it comes before htmx's listener on the form.
+  // Listen in the capture phase, so that this comes before htmx's listener on the form.
   document.addEventListener("submit", confirmSubmit, true);
 
   document.addEventListener("htmx:confirm", async (event) => {

@@ -4,7 +4,7 @@
   const transcript = document.getElementById("transcript");
   const composer = document.getElementById("composer");
   const welcome = transcript?.querySelector(".empty");
-  // The turn that is running, to stop it with.
+  // The AbortController of the turn that is running.
   let turn = null;
 
   on("change", "[data-submits]", (select) => select.form.submit());
@@ -80,11 +80,11 @@
       badge.textContent = transcript.querySelector("[data-prompt]") ? "Waiting" : "See the logs";
     }
     if (document.activeElement.closest("#caller")) return;
-    // Never Approve, which a stray Enter would press.
+    // Never focus Approve, which a stray Enter would press.
     (transcript.querySelector("[data-prompt] textarea") ?? composer.elements.message).focus();
   }
 
-  // Gives nothing when the turn is refused, and then all that was typed stays.
+  // Returns nothing when the turn is refused, and then all that was typed stays.
   async function send(said) {
     const response = await fetch(composer.action, {
       method: "POST",

@@ -15,7 +15,7 @@
   let isUnsaved = false;
   let isSubmitting = false;
   const isPending = () => isUnsaved || byId("step").matches(".htmx-request");
-  // The server takes only these, so that one tab can't undo what was entered in another.
+  // The server takes only edited fields, so that one tab can't undo another's input.
   const edited = new Set();
   const listEdited = () => [...edited].join(" ");
   on("input", "#step", (_, { target }) => {
@@ -39,7 +39,7 @@
     xhr.addEventListener("loadend", () => (isSubmitting = !!xhr.getResponseHeader("HX-Redirect")));
   });
   addEventListener("pageshow", () => (isSubmitting = false));
-  // What was typed in the moment before leaving, which the autosave still waits on.
+  // Send what was typed just before leaving, which the autosave hasn't sent yet.
   addEventListener("beforeunload", () => {
     if (!isPending() || isSubmitting) return;
     const typed = new FormData(byId("wizard"));
@@ -55,7 +55,7 @@
   }
   sessionStorage.removeItem("overtaken");
 
-  // So that Tab starts in the step, and not in the sidebar.
+  // Move the focus, so that Tab starts in the step, and not in the sidebar.
   if (document.activeElement === document.body) byId("step").focus({ preventScroll: true });
 
   on("change", "[name=retryOnFailure]", ({ checked, form }) => {
@@ -82,7 +82,7 @@
     warnOfNoAgents();
   });
 
-  // Swapping a badge for its twin would take the focus from it, or lose a click on it.
+  // Swapping a badge for an identical one would take the focus from it, or lose a click on it.
   document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
     const gist = (root) =>
       [...root.querySelectorAll("button")].map((each) => each.value + each.textContent).join();

@@ -27,7 +27,7 @@ _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
 
 
-class Toolset(ApiModel):
+class AgentToolFields(ApiModel):
     customer_uid: Name | None = None
     linked_tool_ids: tuple[Name, ...] | None = Field(default=None, max_length=MAX_TOOLS_PER_AGENT)
     available_tool_details: tuple[LocalTool, ...] | None = Field(
@@ -40,8 +40,8 @@ class Toolset(ApiModel):
 def save_agent(
     actor: Actor, *, fields: JsonObject, agent_id: str | None = None
 ) -> tuple[Agent, list[str]]:
-    """Creates an agent, or updates one in part. Gives it with any warnings."""
-    toolset = Toolset.parse({name: fields[name] for name in _TOOLSET & fields.keys()})
+    """Creates an agent, or updates one in part. Returns it with any warnings."""
+    toolset = AgentToolFields.parse({name: fields[name] for name in _TOOLSET & fields.keys()})
     own = without(fields, _READ_ONLY | _TOOLSET)
     if agent_id:
         agent = update_agent(actor, agent_id=agent_id, changes=own)
@@ -85,7 +85,7 @@ def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...])
         tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()
         try:
             if tool is None and plans:
-                # The first passed every check of the agent, which are the same for the rest.
+                # The first plan passed the agent's checks, which are the same for the rest.
                 plans.append(replace(plans[0], spec=parse_tool(fields)))
             elif tool is None:
                 plans.append(plan_tool(actor, {**fields, "agentId": agent.id}))

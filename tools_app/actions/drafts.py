@@ -70,7 +70,7 @@ def needs_test(plan: ToolPlan, stored: Tool | None) -> bool:
 
 @action
 def save_draft(actor: Actor, *, draft: ToolDraft, untested: bool = False) -> Tool:
-    """Saves the tool with its agents. `untested` is for a write that can't safely be tried."""
+    """Saves the tool with its agents. `untested` is for a write that can't safely be tested."""
     stored, plan = get_edited_tool(actor, draft), plan_draft(actor, draft)
     if stored:
         require_revision(stored, draft.revision)
@@ -102,7 +102,7 @@ def save_draft(actor: Actor, *, draft: ToolDraft, untested: bool = False) -> Too
 
 
 def _choose_agents(actor: Actor, draft: ToolDraft) -> list[str]:
-    """The draft's ticks and unticks over the links of now, which others may have changed."""
+    """Applies the draft's ticks and unticks to the current links, which others may have changed."""
     linked = list_links(actor).filter(tool_id=draft.tool_id).values_list("agent_id", flat=True)
     opened, ticked = set(draft.opened_agent_ids), set(draft.agent_ids)
     wanted = set(linked) - (opened - ticked) | (ticked - opened)

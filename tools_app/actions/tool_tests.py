@@ -1,4 +1,4 @@
-"""Tests of saved tools, and verification of unsaved ones."""
+"""Tests of saved tools, and of unsaved ones, which the API calls verification."""
 
 from datetime import timedelta
 
@@ -41,7 +41,7 @@ def run_tool_test(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
 
 
 def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> Job:
-    """Queues a test of what `plan_tool` gave. The job's owner is the actor's id."""
+    """Queues a test of an unsaved plan. The job's owner is the actor's id."""
     agent, customer_id = resolve_test_owner(actor, trial, plan.agent, plan.customer_id)
     credential = plan.credential
     order = {

@@ -11,7 +11,7 @@ from oktivo.accounts.models import AuditEntry
 from oktivo.connections.actions import keep_private
 from oktivo.core.api_model import ApiModel, without
 from oktivo.core.checks import list_warnings
-from oktivo.core.errors import Conflict, NotFound
+from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.field_roles import Role, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
@@ -19,11 +19,12 @@ from oktivo.core.origins import split_url
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, method_of
 from oktivo.core.stored import keep_unread
 from oktivo.db.bulk import upsert
-from tools_app.actions.links import check_room, close_tool, set_assignments
+from tools_app.actions.links import check_room, close_tool, set_assignments, unlink_tool
 from tools_app.actions.rename import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth, secrets_used_by
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
+from tools_app.overrides import find_stand_ins
 from tools_app.selectors import (
     can_change,
     get_tool,
@@ -185,7 +186,7 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     record_all(actor, [_describe(actor, revision) for revision in made])
     for revision in made:
         if "customerUID" in revision.changed and revision.customer_id:
-            # Its new owner's links no longer rest on anyone else's.
+            # The new owner's links no longer depend on an admin's links.
             revision.tool.links.update(is_self_service=False)
         if "openToAll" in revision.changed and not revision.is_open_to_all:
             close_tool(actor, revision.tool)
@@ -310,3 +311,16 @@ def _describe(actor: Actor, revision: Revision) -> AuditEntry:
     if revision.event == "deleted":
         details["agentIds"] = revision.unlinked_agent_ids
     return describe_event(actor, event, tool.id, tool.name, tool.customer_id, details)
+
+
+@action
+def stop_with_stand_in(actor: Actor, *, tool_id: str) -> Tool:
+    """The shared tool is only unlinked, so other agents keep it."""
+    tool = switch_tool(actor, tool_id=tool_id, is_active=False)
+    if not tool.agent:
+        raise Invalid("This is a shared tool: switch it off, or unlink it")
+    if shared := find_stand_ins([tool]).get(tool.id):
+        if tool.agent.live_version:
+            raise Conflict(f"The pinned version runs the shared {tool.name}. Pin one without it")
+        unlink_tool(actor, agent_id=tool.agent.id, tool_id=shared.id)
+    return tool

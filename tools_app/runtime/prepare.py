@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from agents_app.conversations import State
+from agents_app.conversations import ConversationState
 from oktivo.connections.vault import open_user_credentials
 from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.jsonvalue import JsonObject
@@ -14,7 +14,7 @@ from oktivo.core.results import CallFailure
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.run import Run
 
-_NOTHING_STORED = State()
+_NOTHING_STORED = ConversationState()
 
 
 async def prepare(run: Run) -> None:
@@ -51,7 +51,7 @@ def masked_values(tool: CompiledTool, values: Values) -> Values:
     return masked
 
 
-def _gather(run: Run, stored: State) -> Values:
+def _gather(run: Run, stored: ConversationState) -> Values:
     call, agent = run.call, run.toolbox.agent
     # A call for someone else must not inherit the stored user's token.
     stored_id = stored.user.get("id")

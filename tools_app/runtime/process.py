@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 
 from django.db import InterfaceError, OperationalError
 
-from agents_app.conversations import State, open_state, select_states
+from agents_app.conversations import ConversationState, open_state, select_states
 from logs_app.metrics import LOST_RECORDS, count_call
 from logs_app.models import CallLog
 from oktivo.connections.oauth import TokenSource
@@ -78,7 +78,7 @@ class Runtime:
             report_outage(error)
             raise Unavailable(DATABASE_DOWN) from None
 
-    async def conversation(self, key: str) -> State:
+    async def conversation(self, key: str) -> ConversationState:
         return open_state(await self._states.read(key))
 
     async def record(self, write: Write) -> None:

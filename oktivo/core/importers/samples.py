@@ -15,7 +15,7 @@ from oktivo.core.schema import SCALAR_TYPES, compile_schema
 from oktivo.core.spec import implied_defaults
 
 _FORMATS = {name: compile_schema({"format": name}) for name in ("date", "date-time")}
-# Only what goes back on the wire as it was written: not 007, nor 1.50.
+# Only text that is sent back exactly as written becomes typed: not 007, nor 1.50.
 _TYPED_TEXT = re.compile(r"true|false|0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,5})\.[0-9]{0,8}[1-9]")
 _DIGITS_AS_TEXT = re.compile(
     r"(^|_)(zip|zipcode|postal|postcode|phone|code|pin|version)(_|$)"
@@ -85,7 +85,7 @@ def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
         name = _name_segment(span) if is_segment else snake_case(span.key, "value")
         if name not in free_names:
             free_names[name] = taken.claim(name)
-        # What a path holds names something, and the next id may have a letter or a leading zero.
+        # Path values stay text, since the next id may have a letter or a leading zero.
         value = span.value if span.is_json or is_segment else _read_text(name, span.value)
         if span.is_json and _LONG_NUMBER.fullmatch(
             written := tool[span.field][span.start : span.end]

@@ -10,12 +10,12 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import AgentSpec
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, operation
-from tools_app.actions.agents import Toolset, describe_local_tool, remove_agent, save_agent
+from tools_app.actions.agents import AgentToolFields, describe_local_tool, remove_agent, save_agent
 from tools_app.selectors import list_links, list_tools
 from tools_app.variables import show_variables
 
 
-class AgentBody(Toolset, AgentSpec):
+class AgentBody(AgentToolFields, AgentSpec):
     pass
 
 

@@ -32,7 +32,7 @@ from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_tools, require_tools, tools_of
 
 _PAGE = 100
-# What an assistant writes by habit, from the providers' own definitions.
+# Field names that an assistant writes by habit, from the providers' own definitions.
 _USUAL_NAMES = {"description": "toolDescription", "parameters": "parameterSchema", "url": "baseUrl"}
 _CONFIG = (
     "The tool's fields. toolDescription tells the model when to use it. parameterSchema is a JSON "
@@ -115,7 +115,7 @@ async def _test_tool(request: CallRequest, sent: ToolTrial) -> JsonObject:
     fields = sent.model_dump(exclude={"tool_id", "ai_agent_id"})
     trial = Trial.parse({**fields, "agentId": sent.ai_agent_id})
     tool = await request.runtime.query(get_tool, request.actor, sent.tool_id)
-    # A test blocks its thread until the endpoint answers, so it can't have one of the queries'.
+    # A test blocks its thread until the endpoint answers, so it can't use a query thread.
     test = partial(run_tool_test, request.actor, tool=tool, trial=trial)
     return await asyncio.to_thread(with_connection, test)
 
@@ -123,7 +123,7 @@ async def _test_tool(request: CallRequest, sent: ToolTrial) -> JsonObject:
 async def _talk(request: CallRequest, sent: Talk) -> JsonObject:
     fields = sent.model_dump(mode="json", exclude={"ai_agent_id"}, exclude_unset=True)
     try:
-        # In chat a message approves a hold, and whoever writes this one is a model.
+        # In chat a message can approve a held call. A model writes this one, so it must not.
         reply = await talk(
             request.runtime, request.actor, sent.ai_agent_id, fields, can_confirm=False
         )
@@ -158,7 +158,7 @@ class _Command(NamedTuple):
     description: str
     scope: Scope
     effect: Effect
-    shape: type[ApiModel]
+    arguments_model: type[ApiModel]
     run: Callable[[CallRequest, Any], Awaitable[JsonObject]]
 
 
@@ -218,7 +218,7 @@ def _list_commands() -> bytes:
         {
             "name": name,
             "description": f"{command.description} Needs the scope {command.scope}.",
-            "inputSchema": inline_refs(command.shape.model_json_schema()),
+            "inputSchema": inline_refs(command.arguments_model.model_json_schema()),
             "annotations": mcp.annotations(command.effect),
         }
         for name, command in _COMMANDS.items()
@@ -231,7 +231,7 @@ async def _run_command(request: CallRequest, tool_request: ToolRequest) -> JsonO
         raise Invalid(f"There is no tool {tool_request.name}")
     try:
         request.actor.require(command.scope)
-        reply = await command.run(request, command.shape.parse(tool_request.arguments))
+        reply = await command.run(request, command.arguments_model.parse(tool_request.arguments))
     except Refusal as refusal:
         reply = failure(refusal)
     return mcp.tool_result(reply, json_text(reply), is_error=reply.get("success") is False)

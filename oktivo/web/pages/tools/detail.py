@@ -22,7 +22,7 @@ _CALLS_SHOWN = 10
 
 
 class ToolId(StringConverter):
-    """Leaves every other address under /tools to its own page."""
+    """Matches only a tool's id, so that other paths under /tools reach their own pages."""
 
     regex = "(?:stl|dtl)_[^/]+"
 

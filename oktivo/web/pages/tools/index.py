@@ -15,8 +15,7 @@ from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, tool_type_of
 from oktivo.web.pages.wizard.render import step_url
 from tools_app.actions.duplicate import duplicate_tool
-from tools_app.actions.stop import stop_with_stand_in
-from tools_app.actions.tools import delete_tool, switch_tool
+from tools_app.actions.tools import delete_tool, stop_with_stand_in, switch_tool
 from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
 from tools_app.overrides import find_stand_ins, warn_of_stand_in

@@ -1,4 +1,4 @@
-"""The wizard's two doors. Whatever is posted goes into the draft before anything is checked."""
+"""The wizard's two views. Whatever is posted goes into the draft before anything is checked."""
 
 from django.http import HttpResponse
 
@@ -83,7 +83,7 @@ def _submit(wizard: WizardRequest) -> HttpResponse:
     request = wizard.request
     name, _, argument = request.POST.get("do", "").partition(":")
     if name == "import" or (name == "next" and request.POST.get("curl", "").strip()):
-        # Before the lock: on SQLite, live calls' logs would wait for a long paste.
+        # Parse before taking the lock: on SQLite, live calls' logs would wait for a long paste.
         name, wizard.pasted = "import", _read_curl(request.POST.get("curl", ""))
     with change_draft(wizard.actor, wizard.draft.id) as wizard.draft:
         draft = wizard.draft
@@ -117,14 +117,14 @@ def _take(wizard: WizardRequest) -> None:
     if "parameterSchema" in taken:
         note_renames(draft, before, data)
     if wizard.step.name == "endpoint":
-        # Once seen, it no longer follows the effect.
+        # Once the user has seen the method, it no longer follows the effect.
         draft.fields["method"] = draft.values["method"]
         if draft.chosen_effect and "autosave" not in data:
             draft.effect_method = draft.effect_method or method_of(draft.values)
     if wizard.step.name == "agents" and is_edited("agents"):
         ticked = [each for each in data.getlist("agents") if "\0" not in each]
         if draft.agent_ids and not ticked:
-            # Choosing none takes a warning, which only this step's own button gives.
+            # Choosing no agents needs a warning, which only this step's own button gives.
             draft.finished_steps = [name for name in draft.finished_steps if name != "agents"]
         draft.agent_ids = ticked
     if is_edited("auth"):
@@ -133,7 +133,7 @@ def _take(wizard: WizardRequest) -> None:
 
 
 def _settle(wizard: WizardRequest) -> None:
-    """What an autosave leaves undone, since half a key or half a name must not be acted on."""
+    """Finishes what an autosave skips, since it must not act on half a key or half a name."""
     follow_renames(wizard.draft)
     had_connection = wizard.draft.fields.get("connectionId")
     if moved := wizard.draft.hide_credentials():
