@@ -172,22 +172,18 @@ class ReplyShaper:
         )
 
     def _unwrap(self, status: int, content: Content, call_id: str) -> Json:
-        kind = self._spec.kind
-        if kind == "request" and content.is_empty:
+        traits = self._spec.traits
+        if traits.allows_empty_reply and content.is_empty:
             return None
-        needs_json = kind in ("webhook", "function") or "json" in content.media_type or self._fields
+        needs_json = traits.needs_json_reply or "json" in content.media_type or self._fields
         if needs_json and not content.is_json:
             detail = f"HTTP {status}, but the reply isn't valid JSON"
             if content.value.endswith(_CUT_NOTE):
                 detail += ": it ran past its Content-Length"
             raise CallFailure("invalid_json_response", detail, status=status)
-        if kind != "function":
-            return content.value
-        answer = content.value if isinstance(content.value, dict) else {}
-        if answer.get("tool_call_id") != call_id or "result" not in answer:
-            detail = "The reply must have this call's tool_call_id, and a result"
-            raise CallFailure("invalid_function_response", detail, status=status)
-        return answer["result"]
+        if traits.check_reply:
+            traits.check_reply(status, content.value, call_id)
+        return traits.result_in(content.value)
 
 
 def _error_texts(value: Json, tested: Collection[str], *, inside: bool = False) -> Iterator[str]:

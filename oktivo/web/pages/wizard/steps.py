@@ -6,20 +6,14 @@ from dataclasses import dataclass, replace
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import list_customers
 from oktivo.core.importers.names import snake_case
+from oktivo.core.kinds import KINDS
 from oktivo.web.pages.forms import described
-from oktivo.web.pages.tool_types import FAMILIES, tool_type_of
 from oktivo.web.pages.wizard import inputs as ask
 from oktivo.web.pages.wizard import parameters
 from oktivo.web.pages.wizard.credentials import connection_choices
 from oktivo.web.pages.wizard.inputs import Column, Input
 from tools_app.drafts import ToolDraft
 
-_KINDS = {
-    "request": described("Call an API", "Oktivo sends the request for you."),
-    "local": described("Run in my own app", "The call is handed back to your app."),
-    "webhook": described("Webhook", "Gets the tool's name, its input and the user."),
-    "function": described("Function", "Gets a call's id and arguments, and returns that id."),
-}
 EFFECTS = {
     "read": ("No, it only looks things up", "Such as finding an order."),
     "write": ("Yes, it changes something", "Such as booking a visit."),
@@ -61,16 +55,16 @@ class Step:
 
 
 def list_steps(draft: ToolDraft) -> list[Step]:
-    kind = draft.fields["kind"]
+    traits = draft.traits
     steps = [
         Step("basics", "Basic Info", _ask_basics),
         Step("endpoint", "Endpoint", _ask_endpoint),
-        Step("body", "Request Body" if kind == "request" else "Parameters", _ask_body),
-        Step("settings", "Settings" if kind == "local" else "Auth & Settings", _ask_settings),
+        Step("body", "Request Body" if traits.has_own_body else "Parameters", _ask_body),
+        Step("settings", "Auth & Settings" if traits.has_endpoint else "Settings", _ask_settings),
         Step("agents", "Agents", _ask_owner),
         Step("verify", "Verify & Save" if draft.tool_id else "Verify & Create", _ask_reply),
     ]
-    skipped = {"endpoint": kind == "local", "agents": draft.is_inline}
+    skipped = {"endpoint": not traits.has_endpoint, "agents": draft.is_inline}
     return [step for step in steps if not skipped.get(step.name)]
 
 
@@ -87,7 +81,11 @@ def _ask_basics(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     if not draft.tool_id:
         # Nothing is chosen for a new tool: a wrong guess would book twice, or never retry.
         effect = replace(effect, show=lambda _: draft.chosen_effect)
-    kinds = {kind: _KINDS[kind] for kind in FAMILIES[tool_type_of(draft.fields["kind"])]}
+    kinds = {
+        key: described(kind.title, kind.summary)
+        for key, kind in KINDS.items()
+        if kind.family == draft.traits.family
+    }
     yield Section(
         [
             replace(name, read=lambda entered, _: {"toolName": _read_name(entered)}),
@@ -113,16 +111,16 @@ def _read_name(entered: str) -> str:
 
 
 def _ask_endpoint(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
-    kind = draft.fields["kind"]
+    traits = draft.traits
     methods = {method: method for method in ("GET", "POST", "PUT", "PATCH", "DELETE")}
-    if kind == "request":
+    if traits.has_own_body:
         help_text = "Write {{name}} for a part that differs from call to call."
         address = ask.url("URL", help_text, "https://api.example.com/orders/{{order_id}}")
     else:
         help_text = "Each request is signed, so that your server can tell that it came from here."
         address = ask.url("URL", help_text, "https://example.com/hooks/orders")
     method = ask.choice("method", "Method", methods, "segmented")
-    yield Section([address] if kind == "function" else [method, address])
+    yield Section([address] if traits.always_posts else [method, address])
     style = Column("style", "Lists as", choices=_LIST_STYLES)
     help_text = "A key or token is moved to Auth and encrypted, as is any value set to Secret."
     yield Section([ask.pairs("headers", "Headers", help_text, "header")], "Headers")
@@ -145,7 +143,7 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     yield Section(
         [parameters.raw_editor() if draft.edits_raw_schema else parameters.builder(draft)]
     )
-    if draft.fields["kind"] == "request":
+    if draft.traits.has_own_body:
         yield Section([ask.choice("bodyType", "Send the body as", _BODY_TYPES, "segmented")])
         template = ask.text(
             "bodyTemplate",
@@ -178,9 +176,9 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
 
 
 def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
-    is_local = draft.fields["kind"] == "local"
+    has_endpoint = draft.traits.has_endpoint
     attached_id = draft.opened_fields.get("connectionId")
-    if not is_local and (connections := connection_choices(actor, attached_id)):
+    if has_endpoint and (connections := connection_choices(actor, attached_id)):
         choices = {"": "Enter one below, or choose a saved connection", **dict(connections)}
         yield Section([ask.choice("connectionId", "Credential", choices)])
     yield Section(
@@ -230,7 +228,7 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
         ],
         "Privacy",
     )
-    if is_local:
+    if not has_endpoint:
         yield _ask_mock("Mock")
     yield Section(
         [
