@@ -15,7 +15,7 @@ import pytest
 import uvloop
 
 from oktivo.outbound.transport import GuardedTransport
-from tests.outbound.sending import StubResolver, facts, send, send_one, with_sender
+from tests.outbound.scenarios import StubResolver, facts, send, send_one, with_sender
 from tests.support.endpoint import Answer, Endpoint
 
 # A deadline that is waited out, but leaves time to send on a machine that stalls.

@@ -13,7 +13,7 @@ import pytest
 import uvloop
 
 from oktivo.outbound.sender import SendError
-from tests.outbound.sending import StubResolver, facts, send, with_sender
+from tests.outbound.scenarios import StubResolver, facts, send, with_sender
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n"
 

@@ -109,7 +109,9 @@ def test_a_full_disk_refuses_writes_unsent_and_is_recovered_from(running, api, a
     assert api.invoke(agent, callId="two")["success"]
     assert len(endpoint.requests) == 3
     assert metric(api, "oktivo_lost_records_total") == 0
-    assert all(json.loads(line)["level"] for line in running.serving.output.splitlines()[1:])
+    levels = [json.loads(line)["level"] for line in running.serving.output.splitlines()[1:]]
+    assert levels
+    assert all(levels)
 
 
 def test_a_restored_backup_makes_calls_but_only_with_its_keys(running, api, agent, endpoint, site):
