@@ -163,11 +163,16 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
         quotable = replace(
             run.delivery.content, value=scrubber_for(run).scrub(run.delivery.content.value)
         )
-        raise status_failure(
-            reply.status, run.delivery.content, quotable, attempt.number, attempt.allowed
-        )
+        told, quotable = map(run.tool.shaper.narrow, (run.delivery.content, quotable))
+        raise status_failure(reply.status, told, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
-        content = read_result(reply.status, content, run.redactor, is_write=run.tool.is_write)
+        content = read_result(
+            reply.status,
+            content,
+            run.redactor,
+            is_write=run.tool.is_write,
+            narrow=run.tool.shaper.narrow,
+        )
     result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
