@@ -20,6 +20,7 @@ from oktivo.core.spec import WRITE_METHODS, ToolSpec, method_of
 from oktivo.core.stored import keep_unread
 from oktivo.db.bulk import upsert
 from tools_app.actions.links import check_room, close_tool, set_assignments, unlink_tool
+from tools_app.actions.past_logs import mask_past_logs
 from tools_app.actions.rename import follow_rename
 from tools_app.credentials import attached_connection, open_credential, own_auth, secrets_used_by
 from tools_app.history import changed_names, get_revision
@@ -171,7 +172,9 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     _check_names(tool, [plan.spec.tool_name])
     check_owner([tool], plan.customer_id)
     had = tool.connection.secret_names if tool.connection else set()
+    fields_before = tool.fields
     save_revisions(actor, [revise(actor, tool, plan, event)])
+    mask_past_logs(tool, fields_before)
     if lost := had - (tool.connection.secret_names if tool.connection else set()):
         check_secrets_unneeded(tool, lost)
 

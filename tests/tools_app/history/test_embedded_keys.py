@@ -3,6 +3,7 @@
 import pytest
 
 from oktivo.core.credential_detection import extract_embedded
+from tests.support.servers import wait_for
 from tests.support.tenants import data
 from tests.support.tools import add_connection, bearer, edit, route
 from tests.support.wizard import Wizard
@@ -73,3 +74,11 @@ def test_marking_a_value_secret_never_detaches_a_connection(site, api, endpoint)
     assert "Add it to the connection" in wizard.get("verify").text
     assert data(api.get(route(tool)))["connectionId"] == connection_id
     assert "rosebud" not in shown(api, tool)
+
+
+def test_a_value_that_is_made_secret_leaves_the_earlier_logs(api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, headers=[{"key": "X-Branch", "value": "rosebud"}])
+    assert "rosebud" in str(api.log(api.invoke(agent)))
+    headers = [{"key": "X-Branch", "value": "{{secrets.branch}}"}]
+    edit(api, tool, headers=headers, auth={"secrets": {"branch": "rosebud"}})
+    wait_for(lambda: "rosebud" not in shown(api, tool))
