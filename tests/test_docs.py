@@ -213,7 +213,7 @@ def test_every_command_in_a_snippet_exists_and_takes_its_options():
 
 def test_the_table_of_settings_has_each_one_that_is_read():
     listed = re.findall(r"^\| `OKTIVO_(\w+)`", (ROOT / "docs/deployment.md").read_text(), re.M)
-    source = "".join(path.read_text() for path in ROOT.glob("oktivo/*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "oktivo").rglob("*.py"))
     assert set(listed) == set(re.findall(r'\bread_\w+\(\s*"([A-Z_]+)"', source))
 
 
