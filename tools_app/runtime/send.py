@@ -202,7 +202,7 @@ def _add_headers(run: Run, request: PreparedRequest) -> PreparedRequest:
     added: tuple[Header, ...] = ()
     if run.tool.is_write and all(name.lower() != "idempotency-key" for name, _ in request.headers):
         added += (("Idempotency-Key", run.idempotency_key),)
-    if run.tool.wire_spec.kind in ("webhook", "function"):
+    if run.tool.wire_spec.traits.is_signed:
         now = datetime.now(UTC)
         secrets = [
             key for key, until in run.toolbox.secrets_for(run.tool) if not until or now < until
