@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 SHORTEST_CARD = 14
 _LONGEST_CARD = 19
-# Grouped in any way, since a transcript may space every digit. Decimals are left alone.
+# Digits may be grouped in any way, since a transcript may space each. Decimals don't match.
 _GAP = "[ +\u00a0\u202f\u2013-]| [\u2013-] |(?<=[0-9]{4}), "
 GAP_BYTES = " +\u00a0\u202f\u2013-,".encode()
 _DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}")
@@ -26,7 +26,7 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 
 def find_cards(text: str) -> Iterator[str]:
-    """Each as it is written, even when its expiry date or its code follows it."""
+    """Finds each card number as it is written, even when its expiry date or code follows it."""
     for run in _DIGITS.finditer(text):
         group = _GROUP if len(run[0]) <= _LONGEST_RUN else _UNBROKEN
         groups = list(group.finditer(text, *run.span()))

@@ -19,7 +19,7 @@ _CREDENTIAL_ENDING = re.compile(
     r"|hapikey|(api|app|application|access|auth|secret|private|subscription|functions|license"
     r"|master|client|consumer|admin|signing|encryption|security|developer)key)$|^x?auth$"
 )
-# Ordinary words too, so they count only with a value that looks like a key.
+# These are ordinary words too, so they count only with a value that looks like a key.
 _SUGGESTIVE_ENDING = re.compile(
     r"(keys?|auth|sig|signature|hmac|jwt|bearer|pwd?|pass|passcode|session|secrethash"
     r"|(access|auth|api|secret|security)code)$|^(code|appid|xaccess|xapi)$"

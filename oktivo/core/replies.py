@@ -106,7 +106,7 @@ class ReplyShaper:
     def shape(
         self, status: int, content: Content, redactor: Redactor, call_id: str
     ) -> tuple[Json, JsonObject]:
-        """The model's result, and the values to save, unscrubbed. Raises `CallFailure`."""
+        """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`."""
         value = self._unwrap(status, content, call_id)
         shown = redactor.json(value)
         if self._fail_when and self._fail_when.pick(value):

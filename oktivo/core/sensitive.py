@@ -15,7 +15,7 @@ from oktivo.core.redaction import MASK, Redactor
 
 Cover = Literal["", "named", "common"]
 
-# In a log, mangling a stray match costs little, and a card's code is only three digits.
+# Shorter than for secrets: a false match in a log costs little, and a card's code is 3 digits.
 _SHORTEST_SOUGHT = 3
 _COMMON_ENDINGS = (
     *(b"password", b"passwd", b"passphrase", b"passcode", b"secret", b"secretkey", b"privatekey"),
@@ -45,7 +45,7 @@ _VALUE_AFTER = {
 
 
 def _fold(text: str) -> bytes:
-    """So that `card_number`, `cardNumber` and `Card-Number` are one name."""
+    """Normalises a name, so that `card_number`, `cardNumber` and `Card-Number` are equal."""
     return text.casefold().encode(errors="replace").translate(_FOLDED, b"_-. +")
 
 
@@ -109,7 +109,7 @@ class Sensitive:
 
     def _hides(self, key: str, value: Json) -> bool:
         cover = self._why_covered(key)
-        # `has_password: true` tells nothing.
+        # A boolean such as `has_password: true` reveals nothing.
         return bool(cover) and value is not None and (cover == "named" or type(value) is not bool)
 
     def _collect(self, value: Json, found: list[str], *, inside: bool) -> None:

@@ -1,4 +1,4 @@
-"""Cuts what is too long for a model or a log, and says that it did."""
+"""Truncates what is too long for a model or a log, and marks the cut."""
 
 import re
 

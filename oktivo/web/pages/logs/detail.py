@@ -87,7 +87,7 @@ def _present_send(send: JsonObject) -> dict[str, Any]:
 
 
 def write_curl(request: JsonObject) -> str:
-    """From the log's masked copy, so it has a placeholder wherever a secret went."""
+    """Builds a cURL command from the masked log, so it has a placeholder for each secret."""
     lines = [["curl", "--globoff", "-X", request["method"], "--url", request["url"]]]
     for name, value in request["headers"].items():
         # To curl, "Name:" means to leave the header out, and "@name" to read a file.
