@@ -17,6 +17,7 @@ class Claim(Row):
     customer_id = models.CharField(max_length=40)
     agent_id = models.CharField(max_length=40)
     tool_name = models.CharField(max_length=64)
+    tool_id = models.CharField(max_length=40, db_default="")
     # Digests: of the call id with its conversation and user, of the arguments, of the user.
     call_key = models.CharField(max_length=32, unique=True)
     arguments_key = models.CharField(max_length=32)
@@ -43,7 +44,7 @@ class Claim(Row):
     ends_at = models.DateTimeField()
     # How long after that the model heard of its success, which starts the window. Null until then.
     told_after_ms = models.PositiveIntegerField(null=True, db_default=0)
-    # When a repeat of it was last questioned, unless one has been sent since.
+    # When the open question about a repeat of it was first put. Sending one closes it.
     questioned_at = models.DateTimeField(null=True)
     # The idempotency key of the same write, which the endpoint turned away before.
     inherited_key = models.CharField(max_length=40, db_default="")

@@ -12,10 +12,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
 from logs_app.models import NOT_SUCCEEDED, CallLog
 from oktivo.connections.encryption import digest, seal, unseal
@@ -27,7 +28,7 @@ from oktivo.db.bulk import new_row, upsert
 from oktivo.db.clock import database_now
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.limits import Limit, limit_key_of, refund, spend_limits
+from tools_app.runtime.limits import Limit, limit_keys_of, refund, spend_limits
 from tools_app.runtime.log_entry import INTERRUPTED
 from tools_app.runtime.run import Call, Run
 
@@ -63,6 +64,8 @@ class ClaimRequest:
     fingerprint: str = ""
     # Whether its call id may also be that of other calls.
     shares_id: bool = False
+    # Whether it is a hold that only staff can decide, so that they are alerted in its commit.
+    alerts_staff: bool = False
 
     @property
     def call_keys(self) -> tuple[str, ...]:
@@ -97,12 +100,15 @@ class History:
         return self.now < first.ends_at + window
 
     @property
+    def open_question_at(self) -> datetime | None:
+        asked = self.first.questioned_at
+        return asked if asked and self.now - asked <= _QUESTION_LIFETIME else None
+
+    @property
     def is_question_answered(self) -> bool:
         """Whether the model was questioned, and can have asked the caller since."""
-        asked = self.first.questioned_at
-        if asked is None or self.now - asked > _QUESTION_LIFETIME:
-            return False
-        return self.now - asked >= _TIME_TO_ASK_THE_CALLER
+        asked = self.open_question_at
+        return asked is not None and self.now - asked >= _TIME_TO_ASK_THE_CALLER
 
     def question(self) -> Ending:
         def age(moment: datetime) -> int:
@@ -198,14 +204,18 @@ class _ClaimBatch:
         if history and history.is_already_done:
             return self._join(claim, history.first)
         if history and not (request.is_idempotent or history.is_question_answered):
-            _set_question(history.first, history.now)
-            history.first.questioned_at = history.now
+            # Asking too soon doesn't restart the wait, or a hasty model would never get through.
+            if not history.open_question_at:
+                _set_question(history.first, history.now)
+                history.first.questioned_at = history.now
             return ClaimResult("questioned", history.first, history)
         # 3. The call is new, so it counts towards its limit.
         if request.limit and not _spend(request.limit, claim):
             return ClaimResult("over_limit", claim)
         self._grant(claim, matches, history)
         self._logs.append(request.log)
+        if request.alerts_staff:
+            raise_alert("held", request.log)
         return ClaimResult("granted", claim, history)
 
     def save(self) -> None:
@@ -293,7 +303,8 @@ def _spend(limit: Limit, claim: Claim) -> bool:
     if spend_limits([limit])[0]:
         return True
     # An expired hold still counts until it is swept, so sweep and try again.
-    own = Claim.unscoped.filter(conversation_key=claim.conversation_key, tool_name=claim.tool_name)
+    same_tool = Q(tool_name=claim.tool_name) | Q(tool_id=claim.tool_id)
+    own = Claim.unscoped.filter(same_tool, conversation_key=claim.conversation_key)
     return bool(expire_holds_among(own)) and spend_limits([limit])[0]
 
 
@@ -313,7 +324,7 @@ def withdraw_claims(results: Sequence[ClaimResult]) -> None:
         if result.kind == "questioned" and history:
             stored.filter(questioned_at=history.now).update(questioned_at=None)
         elif result.kind == "granted" and stored.filter(state="running").delete()[0]:
-            refund(limit_key_of(claim))
+            refund(limit_keys_of(claim))
             CallLog.unscoped.filter(id=claim.id).delete()
             if history:
                 _set_question(history.first, history.first.questioned_at)
@@ -329,7 +340,7 @@ def swap_claims(swaps: Sequence[Swap]) -> list[bool]:
         if results[-1]:
             upsert([wanted])
             if (seen.state, wanted.state) == ("held", "failed"):
-                refund(limit_key_of(seen))
+                refund(limit_keys_of(seen))
             save_logs([row])
             update_repeats(wanted, row.outcome, row.error)
     return results
@@ -397,7 +408,7 @@ def expire_holds_among(claims: QuerySet[Claim]) -> int:
                 sealed_call="",
                 sealed_answer=closed.sealed_answer,
             ):
-                refund(limit_key_of(claim))
+                refund(limit_keys_of(claim))
                 amend_log(claim.id, note=_UNANSWERED, outcome="failed", error=EXPIRED.error)
                 update_repeats(claim, "failed", EXPIRED.error)
                 expired += 1

@@ -8,7 +8,7 @@ from logs_app.entries import erase_logs
 from oktivo.core.ids import first_id_at
 from oktivo.db.clock import database_now
 from tools_app.models import Claim, Erasure
-from tools_app.runtime.limits import limit_key_of, refund
+from tools_app.runtime.limits import limit_keys_of, refund
 
 # Longer than any call runs, its late answer and its retried record included.
 ERASURE_LIFETIME = timedelta(minutes=5)
@@ -21,7 +21,7 @@ def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
         claims = Claim.unscoped.filter(conversation_key=key)
         for hold in claims.filter(state="held"):
             if claims.filter(id=hold.id, state="held").update(state="failed", intent=None):
-                refund(limit_key_of(hold))
+                refund(limit_keys_of(hold))
         claims.update(sealed_call="", sealed_answer="")
         erase_logs(agent_id, conversation_id)
         forget(key)

@@ -94,7 +94,7 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
     for finished in calls:
         run, log = finished.run, finished.log
         if run.prepared.request and not run.delivery.has_sent:
-            refund(run.committed.limit_key)
+            refund(run.committed.limit_keys)
         if finished.first:
             _sync_repeat(log, finished.first)
         # Repeats wait for a running write. Only a resumed or overdue one has rows to update.

@@ -10,13 +10,13 @@ This module is one call's side of that. `claims` decides between calls, in the d
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from agents_app.conversations import apply_changes
-from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, load_log
 from oktivo.connections.encryption import digest
 from oktivo.core.arguments import read_arguments
@@ -44,7 +44,7 @@ from tools_app.runtime.claims import (
     withdraw_claims,
 )
 from tools_app.runtime.finish import Timeline, finish_call, saving_for
-from tools_app.runtime.limits import Limit, limit_key_of, over_limit
+from tools_app.runtime.limits import Limit, limit_keys_of, over_limit
 from tools_app.runtime.log_entry import (
     build_log,
     build_running_log,
@@ -78,6 +78,7 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
         is_idempotent=spec.effect == "idempotent_write",
         fingerprint=run.tool.fingerprint,
         shares_id=run.call.shares_id,
+        alerts_staff=spec.requires_confirmation and not run.call.can_confirm,
     )
     return await _submit(run, request)
 
@@ -90,10 +91,8 @@ async def answer_ungranted(run: Run, result: ClaimResult) -> CallResult:
     return await finish_call(run, ending)
 
 
-async def answer_held(run: Run, claim: Claim) -> CallResult:
-    """Answers a call that now waits for approval. Its log row was committed with its claim."""
-    if not run.call.can_confirm:
-        await run.runtime.query(raise_alert, "held", build_log(run, HELD))
+def answer_held(run: Run, claim: Claim) -> CallResult:
+    """Answers a call that now waits for approval. Its log row and alert came with its claim."""
     return run.answer(HELD, confirmation=describe_hold(claim))
 
 
@@ -106,13 +105,13 @@ async def answer_resend(run: Run) -> CallResult | None:
 async def send_claimed(run: Run, claim: Claim) -> CallResult:
     """Sends a call whose claim is committed as running, and settles the claim."""
     # A call that is sent again was counted the first time.
-    limit_key = "" if run.delivery.may_have_landed else limit_key_of(claim)
-    run.committed = Committed(True, limit_key, claim.inherited_key)
+    limit_keys = () if run.delivery.may_have_landed else limit_keys_of(claim)
+    run.committed = Committed(True, limit_keys, claim.inherited_key)
     ending = await execute(run)
     claim = settled(claim, ending, run, is_told=run.resumed.tells_model)
     claim.next_intent = next_intent_of(run)
     result = await finish_call(run, ending, claim=claim)
-    listen_for_late_answer(run)
+    listen_for_late_answer(run, claim.started_at)
     return result
 
 
@@ -172,6 +171,7 @@ def _draft_claim(run: Run) -> Claim:
         customer_id=toolbox.customer_id,
         agent_id=toolbox.agent_id,
         tool_name=tool.spec.tool_name[:64],
+        tool_id=tool.id or "",
         call_key=digest(toolbox.agent_id, call.conversation_id, user_id, run.call_id),
         arguments_key="" if tool.is_absent and not call.shares_id else digest_arguments(run),
         user_key=digest(user_id) if user_id else "",
@@ -241,15 +241,17 @@ class _LateAnswer:
     run: Run
     ending: Ending
     shown: JsonObject
+    # The `started_at` that its claim had. Sending the write again changes that.
+    sent_at: datetime | None
 
 
-def listen_for_late_answer(run: Run) -> None:
+def listen_for_late_answer(run: Run, sent_at: datetime | None = None) -> None:
     """A write's reply that comes after the deadline still settles it, and is added to its log."""
     if run.delivery.late_reply:
-        run.runtime.spawn(_listen(run, run.delivery.late_reply))
+        run.runtime.spawn(_listen(run, run.delivery.late_reply, sent_at))
 
 
-async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
+async def _listen(run: Run, late_reply: asyncio.Task[Reply], sent_at: datetime | None) -> None:
     count = len(run.delivery.attempts)
     try:
         ending = Ending("succeeded", interpret(run, await late_reply, Attempt(count, count)))
@@ -266,9 +268,19 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply]) -> None:
         "afterMs": run.elapsed_ms,
         **(response or {"status": run.delivery.status, "body": None}),
     }
-    await run.runtime.record(
-        Write(_commit_late_answers, _LateAnswer(run, ending, shown), run.conversation_key)
-    )
+    await _record_late_answer(_LateAnswer(run, ending, shown, sent_at))
+
+
+async def _record_late_answer(answer: _LateAnswer) -> None:
+    """Once more after each "Send again" that it meets, since that one's end writes over it."""
+    run, sent_at = answer.run, answer.sent_at
+    while True:
+        await run.runtime.record(Write(_commit_late_answers, answer, run.conversation_key))
+        claim = await run.runtime.query(load_claim, run.log_id)
+        if claim is None or claim.started_at == sent_at:
+            return
+        sent_at = claim.started_at
+        await wait_until_settled(run.runtime, claim, math.inf)
 
 
 def _commit_late_answers(answers: Sequence[_LateAnswer]) -> None:
@@ -279,8 +291,14 @@ def _commit_late_answers(answers: Sequence[_LateAnswer]) -> None:
         claim = Claim.unscoped.select_for_update().filter(id=run.log_id).first()
         # A person may have settled it meanwhile, but the endpoint's own "done" outranks that.
         open_states = ("unknown", "failed") if ending.outcome == "succeeded" else ("unknown",)
+        is_open = claim is None or claim.state_at(datetime.now(UTC)) in open_states
+        # A refusal of this send says nothing of a later one, which may have landed.
+        is_last_send = claim is None or claim.started_at == answer.sent_at
+        is_conclusive = ending.outcome == "succeeded" or (
+            ending.outcome == "failed" and is_last_send
+        )
         columns: JsonObject = {}
-        if ending.outcome != "unknown" and (claim is None or claim.state in open_states):
+        if is_open and is_conclusive:
             columns = {"outcome": ending.outcome, "error": ending.error or ""}
             if claim:
                 # Restore the intent, which "Mark as not done" clears.

@@ -69,7 +69,7 @@ async def _take_steps(run: Run, waits_for: str) -> CallResult:
             return await answer_ungranted(run, claimed)
         # 4. Hold the call for approval. `approvals.decide` takes it on from here.
         if tool.spec.requires_confirmation:
-            return await answer_held(run, claimed.claim)
+            return answer_held(run, claimed.claim)
         return await send_claimed(run, claimed.claim)
     if tool.is_write:
         await _log_before_sending(run)

@@ -1,6 +1,7 @@
 """`maxCallsPerConversation`, which counts the calls that were sent or are held.
 
-A call is counted before it is sent, and refunded if it then never leaves.
+A call is counted before it is sent, and refunded if it then never leaves. It is counted under
+its tool's name and under its id, so that neither a rename nor a replacement starts the count anew.
 """
 
 from collections.abc import Sequence
@@ -29,7 +30,7 @@ _NO_CONVERSATION = (
 
 @dataclass(frozen=True, slots=True)
 class Limit:
-    key: str
+    keys: tuple[str, ...]
     most: int
 
 
@@ -40,14 +41,14 @@ def limit_for(run: Run) -> Limit | None:
         return None
     if not run.conversation_key:
         raise CallFailure("call_limit_reached", _NO_CONVERSATION)
-    return Limit(digest(run.conversation_key, run.tool.spec.tool_name), most)
+    return Limit(_keys(run.conversation_key, run.tool.spec.tool_name, run.tool.id), most)
 
 
 async def spend_limit(run: Run, limit: Limit) -> None:
     """Raises `CallFailure` once the conversation has had its calls."""
     if not await run.runtime.writer.submit(spend_limits, limit, lock=run.conversation_key):
         raise over_limit(run)
-    run.committed = Committed(limit_key=limit.key)
+    run.committed = Committed(limit_keys=limit.keys)
 
 
 def spend_limits(limits: Sequence[Limit]) -> list[bool]:
@@ -55,19 +56,29 @@ def spend_limits(limits: Sequence[Limit]) -> list[bool]:
     now, results = connection.ops.adapt_datetimefield_value(timezone.now()), []
     with connection.cursor() as cursor:
         for limit in limits:
-            cursor.execute(_SPEND, [limit.key, now, limit.most])
-            results.append(cursor.rowcount == 1)
+            spent = []
+            for key in limit.keys:
+                cursor.execute(_SPEND, [key, now, limit.most])
+                if cursor.rowcount == 1:
+                    spent.append(key)
+            results.append(len(spent) == len(limit.keys))
+            if not results[-1]:
+                refund(spent)
     return results
 
 
-def limit_key_of(claim: Claim) -> str:
+def limit_keys_of(claim: Claim) -> tuple[str, ...]:
     """Empty if the claim's call wasn't counted."""
-    return digest(claim.conversation_key, claim.tool_name) if claim.is_counted else ""
+    return _keys(claim.conversation_key, claim.tool_name, claim.tool_id) if claim.is_counted else ()
 
 
-def refund(limit_key: str) -> None:
-    if limit_key:
-        CallCount.unscoped.filter(id=limit_key, count__gt=0).update(count=F("count") - 1)
+def _keys(conversation_key: str | None, name: str, tool_id: str | None) -> tuple[str, ...]:
+    return tuple(digest(conversation_key, each) for each in (name, tool_id) if each)
+
+
+def refund(keys: Sequence[str]) -> None:
+    if keys:
+        CallCount.unscoped.filter(id__in=keys, count__gt=0).update(count=F("count") - 1)
 
 
 def over_limit(run: Run) -> CallFailure:

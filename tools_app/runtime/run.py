@@ -88,8 +88,8 @@ class Committed(NamedTuple):
     """What the database held for this call before it was sent. The step that commits sets it."""
 
     has_log_row: bool = False
-    # The key of the limit that this call was counted towards, for a refund.
-    limit_key: str = ""
+    # The keys of the limit that this call was counted towards, for a refund.
+    limit_keys: tuple[str, ...] = ()
     # The idempotency key of an identical write that got a 503, which this one reuses.
     inherited_key: str = ""
 

@@ -11,6 +11,7 @@ import pytest
 from django.db import OperationalError, connections
 
 from oktivo.core.errors import Unavailable
+from oktivo.jobs.models import Job
 from tests.support.servers import wait_for
 from tests.support.tenants import data
 from tests.tools_app.runtime.writes import SLOT, age
@@ -148,3 +149,14 @@ def test_an_approval_refused_over_a_lost_commit_can_be_given_again(add, book, ap
     wait_for(lambda: api.log(held)["outcome"] == "held")
     approved = api.post(f"/agents/{agent}/confirmations/{hold_id}", json={"decision": "approve"})
     assert approved.json()["result"] == {"booking": 1}
+
+
+def test_staff_hear_once_of_a_hold_whose_commit_reply_was_lost(add, book, start, tenant):
+    add(requiresConfirmation=True)
+    run = start(call_id="c1")
+    run.call.can_confirm = False
+    with lost_commit_reply():
+        finish(run)
+    assert book(callId="c1")["outcome"] == "held"
+    alerts = Job.unscoped.filter(owner=tenant.organization.id, kind="alert.email")
+    assert [alert.payload["logId"] for alert in alerts] == [run.log_id]

@@ -1,13 +1,15 @@
 """An identical write under a new call id, and what becomes of writes that wait."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from logs_app.models import CallLog, Incident
 from logs_app.tallies import group_calls
 from oktivo.core.errors import Conflict
-from tests.support.endpoint import Endpoint
+from tests.support.endpoint import Answer, Endpoint
 from tests.support.servers import wait_for
 from tests.support.tenants import data
 from tests.tools_app.runtime.writes import SHORT_MS, SLOT, age
@@ -320,3 +322,64 @@ def test_a_value_that_nothing_has_saved_names_the_tool_to_call(add, book, fields
     result = book(SLOT)
     assert (result["error"], result["result"]["error"]) == ("missing_value", "TOOL_REFUSED")
     assert "Call find_patient first" in result["result"]["message"]
+
+
+def test_a_model_that_retries_too_soon_does_not_restart_its_wait(add, book, endpoint):
+    add()
+    first = book()
+    age(first, seconds=31)
+    for _ in range(2):
+        assert book()["error"] == "possible_repeat"
+        age(first, seconds=2.5)
+    assert book()["result"] == {"booking": 2}
+    assert "alreadyDone" in book()["result"]
+
+
+@pytest.mark.parametrize("effect", ["read", "write"])
+def test_a_limit_outlasts_a_rename_and_a_replacement(add, book, api, endpoint, effect):
+    limited = {"effect": effect, "maxCallsPerConversation": 1}
+    route = f"/shared-tools/{add(**limited)['toolId']}"
+    assert book()["success"]
+    data(api.patch(route, json={"toolName": "reserve"}))
+    add(**limited)
+    for name in ("reserve", "book"):
+        assert book({"slot": "S8"}, toolName=name)["error"] == "call_limit_reached"
+    assert len(endpoint.requests) == 1
+
+
+def test_a_declined_hold_is_refunded_across_a_rename(add, book, api, decide):
+    tool = add(maxCallsPerConversation=1, requiresConfirmation=True)
+    held = book()
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"toolName": "reserve"}))
+    assert book({"slot": "S8"}, toolName="reserve")["error"] == "call_limit_reached"
+    decide(held, "decline")
+    assert book({"slot": "S8"}, toolName="reserve")["outcome"] == "held"
+
+
+@pytest.mark.parametrize("is_during", [True, False])
+@pytest.mark.parametrize(("status", "outcome"), [(201, "succeeded"), (409, "unknown")])
+def test_once_a_write_is_sent_again_only_a_success_of_its_first_send_settles_it(
+    add, book, api, endpoint, resend, status, outcome, is_during
+):
+    add(timeoutMs=SHORT_MS)
+    gates = threading.Event(), threading.Event()
+
+    def answer(_):
+        index = len(endpoint.requests) - 1
+        gates[index].wait(30)
+        return Answer({"booking": 1}, status=(status, 504)[index])
+
+    endpoint.handler = answer
+    first = book()
+    with ThreadPoolExecutor() as pool:
+        again = pool.submit(resend, first)
+        if is_during:
+            wait_for(lambda: endpoint.requests[1:])
+            gates[0].set()
+            wait_for(lambda: api.log(first).get("lateAnswer"))
+        gates[1].set()
+        again.result()
+    gates[0].set()
+    wait_for(lambda: api.log(first).get("lateAnswer"))
+    assert api.log(first)["outcome"] == book()["outcome"] == outcome
+    assert len(endpoint.requests) == 2
