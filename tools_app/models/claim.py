@@ -42,7 +42,7 @@ class Claim(Row):
     # While running, the deadline. While held, the expiry. After that, when the endpoint answered or
     # was given up on, by the database's clock: this orders a conversation's writes.
     ends_at = models.DateTimeField()
-    # How long after that the model heard of its success, which starts the window. Null until then.
+    # How long after `ends_at` the model heard of its success, which starts the repeat window.
     told_after_ms = models.PositiveIntegerField(null=True, db_default=0)
     # When the open question about a repeat of it was first put. Sending one closes it.
     questioned_at = models.DateTimeField(null=True)
