@@ -23,8 +23,7 @@ from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Conflict
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, comparable
-from oktivo.core.placeholders import Values
-from oktivo.core.request import public_user
+from oktivo.core.placeholders import Values, public_user
 from oktivo.core.results import CallFailure, CallResult, Ending, failed, mark_already_done, unknown
 from oktivo.db.batch_writer import CommitInDoubt
 from oktivo.db.bulk import new_row
@@ -215,7 +214,7 @@ def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = Fal
         for placeholder in (tool.placeholders if tool.template else ())
         if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
     ]
-    served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.kind == "webhook" else {}]
+    served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.traits.sends_user else {}]
     name, occurrence = tool.id if by_id else tool.spec.tool_name, run.call.occurrence
     return digest(run.conversation_key, name, arguments_key, served, occurrence)
 
