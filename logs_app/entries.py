@@ -58,6 +58,18 @@ class Scrubber:
     def line(self, text: str) -> str:
         return cut_text(self.redactor.text(text).replace(_ESCAPED_MASK, MASK), _LONGEST_LINE)
 
+    def request(
+        self, method: str, url: str, headers: Iterable[Header], body: Json | bytes
+    ) -> JsonObject:
+        """A request as logs show it."""
+        body = body.decode() if isinstance(body, bytes) else body
+        return {
+            "method": method,
+            "url": self.line(url),
+            "headers": self.headers(headers),
+            "body": None if body is None else self.body(body),
+        }
+
     def headers(self, headers: Iterable[Header]) -> JsonObject:
         return {name: self._header(name, value) for name, value in headers}
 

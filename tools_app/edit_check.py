@@ -273,9 +273,4 @@ def _list_masked_keys(value: Json) -> Iterator[str]:
 def _show(request: PreparedRequest | None, scrub: Scrubber) -> JsonObject | None:
     if request is None:
         return None
-    return {
-        "method": request.method,
-        "url": scrub.line(request.url),
-        "headers": scrub.headers(request.headers),
-        "body": None if request.body is None else scrub.body(request.body.decode()),
-    }
+    return scrub.request(request.method, request.url, request.headers, request.body)

@@ -130,12 +130,12 @@ def _describe(report: Report, tool: CompiledTool) -> JsonObject:
         p.is_user_secret and p.name in f"{spec.body_template}{spec.fixed_params}"
         for p in tool.placeholders
     )
-    request = {
-        "method": (report.method or spec.method).upper(),
-        "url": scrub.line(f"{address}?{query}".rstrip("?")) if is_url_safe else spec.full_url,
-        "headers": scrub.headers((k, MASK if is_hidden(k) else v) for k, v in headers if keeps),
-        "body": scrub.body(sent) if is_body_safe and sent is not None else None,
-    }
+    request = scrub.request(
+        (report.method or spec.method).upper(),
+        f"{address}?{query}".rstrip("?") if is_url_safe else spec.full_url,
+        [(k, MASK if is_hidden(k) else v) for k, v in headers if keeps],
+        sent if is_body_safe else None,
+    )
     response = {"status": report.response_status, "body": scrub.value(received) if keeps else None}
     return {
         "arguments": None,

@@ -153,12 +153,7 @@ def _shown_request(run: Run, scrub: Scrubber) -> JsonObject | None:
             # A placeholder reaches inside a value that is masked whole.
             return _request_outline(run)
     request = authorize(request, tool.auth, masked=True)
-    return {
-        "method": request.method,
-        "url": scrub.line(request.url),
-        "headers": scrub.headers(request.headers),
-        "body": None if request.body is None else scrub.body(request.body.decode()),
-    }
+    return scrub.request(request.method, request.url, request.headers, request.body)
 
 
 def _request_outline(run: Run) -> JsonObject | None:
