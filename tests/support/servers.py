@@ -60,7 +60,7 @@ class Server:
         self.stop()
 
     def start(self):
-        self.process = start_command(self.arguments, self.env, self._output, self._output)
+        self.process = self._launch()
         with httpx.Client(transport=Transport()) as client:
             wait_for(lambda: self._is_ready(client), seconds=120)
         return self
@@ -76,6 +76,9 @@ class Server:
     @property
     def output(self):
         return self._output.read_text()
+
+    def _launch(self):
+        return start_command(self.arguments, self.env, self._output, self._output)
 
     def _is_ready(self, client):
         assert self.process.is_alive(), self.output

@@ -99,8 +99,11 @@ def test_a_caller_that_hangs_up_and_resends_gets_the_one_result(add, book, api, 
     assert len(endpoint.requests) == 1
 
 
-def test_a_timed_out_write_is_unknown_until_its_late_answer(add, book, api, endpoint, release):
-    add(timeoutMs=SHORT_MS, retryOnFailure=True)
+def test_a_timed_out_write_is_unknown_until_its_late_answer(
+    add, book, api, endpoint, release, clock
+):
+    add(retryOnFailure=True)
+    clock.advance_on_request(endpoint)
     result = book()
     assert (result["outcome"], result["error"]) == ("unknown", "timeout")
     assert result["result"]["error"] == "OUTCOME_UNKNOWN"
@@ -118,7 +121,6 @@ def test_a_timed_out_write_is_unknown_until_its_late_answer(add, book, api, endp
         Answer(status=201, body="<oops", headers={"Content-Type": "application/json"}),
         Answer(status=303),
         *(Answer(status=status) for status in (500, 502, 504, 520, 524)),
-        Answer(status=503, delay=2.1),
         Answer(drop=True),
     ],
 )
@@ -130,6 +132,18 @@ def test_a_write_that_may_have_landed_is_unknown_and_never_resent(add, book, end
     again = book()
     assert (first["outcome"], again["outcome"], again["repeated"]) == ("unknown", "unknown", True)
     assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize(("seconds", "outcome", "sent"), [(0, "failed", 2), (2.1, "unknown", 1)])
+def test_only_a_quick_503_means_that_nothing_was_done(
+    add, book, endpoint, clock, seconds, outcome, sent
+):
+    add(retryOnFailure=True, repeatWindowMs=0)
+    endpoint.reply(status=503)
+    clock.advance_on_request(endpoint, seconds)
+    first = book()
+    age(first, hours=23)
+    assert (first["outcome"], book()["outcome"], len(endpoint.requests)) == (outcome, outcome, sent)
 
 
 @pytest.mark.parametrize(("was_done", "sent"), [(True, 1), (False, 2)])
@@ -228,15 +242,16 @@ def test_claims_are_encrypted_and_purged_after_a_day(add, book, endpoint):
 
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_write_under_way_does_not_bring_back_an_erased_conversation(
-    add, book, api, agent, endpoint, release, is_late
+    add, book, api, agent, endpoint, release, clock, is_late
 ):
-    add(timeoutMs=SHORT_MS, saveFields={"id": "booking"})
+    add(saveFields={"id": "booking"})
     add(toolName="cancel", path="/{{saved.id}}")
     with ThreadPoolExecutor() as pool:
         writing = pool.submit(book)
         wait_for(lambda: endpoint.requests)
         data(api.delete(f"/agents/{agent}/conversations/c"))
         if is_late:
+            clock.advance(31)
             assert writing.result()["outcome"] == "unknown"
         release()
     claim = Claim.unscoped.filter(id=writing.result()["logId"], state="succeeded")

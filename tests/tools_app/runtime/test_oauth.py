@@ -38,12 +38,12 @@ def tokens(endpoint):
     return [request.headers["Authorization"][-1] for request in endpoint.requests]
 
 
-def test_ten_callers_after_expiry_share_one_fetch(add, api, agent, endpoint, issuer):
+def test_ten_callers_after_expiry_share_one_fetch(add, api, agent, endpoint, issuer, clock):
     add()
-    issuer.lifetime = "1"
+    issuer.lifetime = "60"
     api.invoke(agent)
     issuer.lifetime = 3600
-    time.sleep(1)
+    clock.advance(60)
     with ThreadPoolExecutor(10) as pool:
         assert all(pool.map(lambda _: api.invoke(agent)["success"], range(10)))
     assert (len(issuer.requests), tokens(endpoint)) == (2, ["1"] + ["2"] * 10)

@@ -89,24 +89,38 @@ def test_half_an_emoji_does_not_spoil_a_reply(read):
     assert result == {"a": "cut \ufffd", "b": "😀", "c": "\\ud83d"}
 
 
-def _drip(stopped):
-    while not stopped.wait(0.1):
+def _drip(clock, stopped):
+    for _ in range(12):
+        clock.advance(1)
         yield b" "
+        stopped.wait(0.02)
+    stopped.wait()
+
+
+@pytest.mark.parametrize("drips", [False, True])
+def test_a_silent_or_dripping_endpoint_times_out(api, agent, endpoint, clock, drips):
+    api.add_tool(endpoint.url, agent, method="GET", timeoutMs=10_000)
+    if drips:
+        endpoint.reply(body=_drip(clock, endpoint.stopped))
+    else:
+        endpoint.reply(delay=60)
+        clock.advance_on_request(endpoint, 10)
+    result = api.invoke(agent)
+    assert (result["outcome"], result["error"], len(endpoint.requests)) == ("failed", "timeout", 1)
+    assert api.log(result)["tags"] == ["webhook_failure"]
+    assert 10_000 <= result["durationMs"] < 20_000
 
 
 @pytest.mark.parametrize(
     ("answer", "error"),
     [
-        (lambda e: Answer(delay=30), "timeout"),
-        (lambda e: Answer(body=_drip(e.stopped)), "timeout"),
-        (lambda e: Answer(drop=True), "connection_failed"),
-        (lambda e: Answer(body="{", headers=JSON), "invalid_json_response"),
-        (lambda e: Answer(status=302, headers={"Location": "/next"}), "http_status_error"),
+        (Answer(drop=True), "connection_failed"),
+        (Answer(body="{", headers=JSON), "invalid_json_response"),
+        (Answer(status=302, headers={"Location": "/next"}), "http_status_error"),
     ],
 )
 def test_a_misbehaving_endpoint_ends_with_its_code(read, endpoint, api, answer, error):
-    # Time for the request to go out, even on a machine that stalls.
-    result = read(answer(endpoint), timeoutMs=3000)
+    result = read(answer)
     assert (result["outcome"], result["error"], len(endpoint.requests)) == ("failed", error, 1)
     assert api.log(result)["tags"] == ["webhook_failure"]
 

@@ -1,16 +1,11 @@
 """Retries, the breaker, and the limit on a conversation's calls."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oktivo.core.results import CallFailure
-from oktivo.core.spec import ToolSpec
 from tests.support.endpoint import Answer
 from tests.support.tenants import data, schema
-from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.process import Breaker
 
 
 @pytest.mark.parametrize(
@@ -73,23 +68,23 @@ def test_the_breaker_opens_after_five_failures_until_an_edit_or_a_test(api, agen
     assert api.invoke(agent)["success"]
 
 
-def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(monkeypatch):
-    tool = CompiledTool(ToolSpec.parse({"toolName": "t", "toolDescription": "t"}))
-    breaker = Breaker()
-    for _ in range(5):
-        breaker.note(tool, "a", CallFailure("timeout", ""))
-    breaker.admit(tool, "b")
-    with pytest.raises(CallFailure):
-        breaker.admit(tool, "a")
+def test_an_open_breaker_lets_one_probe_through_every_ten_seconds(
+    api, agent, tenant, endpoint, clock
+):
+    neighbour = api.add_agent(customerUID=tenant.add_customer().id)
+    api.add_tool(endpoint.url, agent, neighbour, method="GET")
+    endpoint.reply(status=503)
 
-    later = time.monotonic() + 10
-    with monkeypatch.context() as patch:
-        patch.setattr("tools_app.runtime.process.time.monotonic", lambda: later)
-        breaker.admit(tool, "a")
-        with pytest.raises(CallFailure):
-            breaker.admit(tool, "a")
-    breaker.note(tool, "a", None)
-    breaker.admit(tool, "a")
+    def errors(count):
+        return [api.invoke(agent)["error"] for _ in range(count)]
+
+    assert errors(6)[-1] == "circuit_open"
+    assert api.invoke(neighbour)["error"] == "http_status_error"
+    clock.advance(10)
+    assert errors(2) == ["http_status_error", "circuit_open"]
+    endpoint.reply()
+    clock.advance(10)
+    assert errors(2) == [None, None]
 
 
 @pytest.mark.parametrize("effect", ["read", "write"])
