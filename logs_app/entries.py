@@ -1,4 +1,4 @@
-"""Writing log rows. Nothing enters one without being scrubbed first, and cut second."""
+"""Writes log rows. Every value is masked first, and truncated second."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -36,8 +36,8 @@ from tools_app.validation import ToolPlan
 
 _CALLS_CHECKED = 100
 
-ClaimResult = Literal["refused", "changed", "missingFields", "unjudged"]
-Findings = Iterator[tuple[ClaimResult, JsonObject]]
+Verdict = Literal["refused", "changed", "missingFields", "unjudged"]
+Findings = Iterator[tuple[Verdict, JsonObject]]
 
 
 class Finding(ApiModel):
@@ -220,7 +220,7 @@ class _Replay:
         return authorize(tool.template.build(values, log.call_id), tool.auth, masked=True)
 
 
-def _because(verdict: ClaimResult, reason: str) -> tuple[ClaimResult, JsonObject]:
+def _because(verdict: Verdict, reason: str) -> tuple[Verdict, JsonObject]:
     return verdict, {"reason": reason}
 
 

@@ -19,9 +19,9 @@ from tools_app.runtime.claims import (
     EXPIRED,
     Swap,
     current_ending,
+    encrypt_call,
     load_claim,
     open_call,
-    seal_call,
     settled,
     start_window,
     stored_now,
@@ -143,7 +143,7 @@ async def _run_stored(run: Run, claim: Claim) -> CallResult:
         running = copy(claim)
         running.state, running.request_id = "running", claim.confirmation_id
         running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
-        running.sealed_call = seal_call(run)
+        running.sealed_call = encrypt_call(run)
         row = build_running_log(run)
         row.detail |= run.resumed.kept_detail or {}
         if not await _start(run, Swap(claim, running, row)):

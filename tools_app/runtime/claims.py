@@ -415,7 +415,7 @@ def expire_holds_among(claims: QuerySet[Claim]) -> int:
     return expired
 
 
-def seal_call(run: Run) -> str:
+def encrypt_call(run: Run) -> str:
     """Encrypts the call with the values that it uses, so that it runs later as it would now."""
     used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
     frozen = {

@@ -36,8 +36,8 @@ from tools_app.runtime.claims import (
     current_ending,
     decide_claims,
     describe_hold,
+    encrypt_call,
     load_claim,
-    seal_call,
     settled,
     update_repeats,
     withdraw_claims,
@@ -65,7 +65,7 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
     spec, claim = run.tool.spec, _draft_claim(run)
     claim.intent = intent_of(run, claim.arguments_key, run.prepared.values)
     claim.intent_by_id = intent_of(run, claim.arguments_key, run.prepared.values, by_id=True)
-    claim.sealed_call, claim.is_counted = seal_call(run), limit is not None
+    claim.sealed_call, claim.is_counted = encrypt_call(run), limit is not None
     if spec.requires_confirmation:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = build_log(run, HELD) if spec.requires_confirmation else build_running_log(run)
