@@ -16,6 +16,7 @@ from oktivo.core.checks import parse_tool
 from oktivo.core.credential_detection import extract_embedded
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.kinds import traits_of
 from oktivo.core.spec import ToolSpec
 from tools_app.credentials import choose_connection, credential_of, own_credential
 from tools_app.history import changed_names
@@ -119,8 +120,8 @@ def _plan_without_credential(
         require_revision(stored, placement.revision)
     own = without(fields, _READ_ONLY | _PLACEMENT | {"auth"})
     own = stored.spec.changed(own) if stored else own
-    server = _find_server(actor, own) if own.get("kind") == "mcp" else None
-    if stored and stored.kind == "mcp" and not server:
+    server = _find_server(actor, own) if traits_of(own.get("kind")).is_from_server else None
+    if stored and stored.spec.traits.is_from_server and not server:
         raise Invalid.about("kind", "An MCP tool can't become another kind: add a new tool instead")
     spec = parse_tool({**own, **address_of(server)} if server else own)
     origin = check_target(spec.base_url, "baseUrl") if spec.base_url else ""

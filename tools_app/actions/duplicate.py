@@ -15,7 +15,7 @@ from tools_app.selectors import can_change, get_tool
 @action
 def duplicate_tool(actor: Actor, *, tool_id: str) -> Tool:
     tool = get_tool(actor, tool_id)
-    if tool.kind == "mcp":
+    if tool.spec.traits.is_from_server:
         raise Invalid("An MCP tool comes from its server, and can't be duplicated")
     require_readable(tool.name, tool.fields)
     fields = {**tool.fields, "toolName": _free_name(tool), **_copy_credential(actor, tool)}

@@ -19,12 +19,12 @@ from oktivo.core.agent import AgentSpec
 from oktivo.core.bounded_cache import BoundedCache
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.kinds import traits_of
 from oktivo.core.results import ErrorCode
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
 from tools_app.models import Tool
-from tools_app.models.tool import SIGNED_KINDS
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.versions import ResolvedAgent, resolve_agent
 
@@ -86,7 +86,7 @@ def pack_toolbox(
     agent: AgentSpec,
     tools: Mapping[str, CompiledTool],
 ) -> Toolbox:
-    signed = [t for t in tools.values() if t.callback_url or t.spec.kind in SIGNED_KINDS]
+    signed = [t for t in tools.values() if t.callback_url or t.spec.traits.is_signed]
     secrets = open_signing_secrets(organization_id) if signed else ()
     has_own = customer_id and any(tool.signs_as_customer for tool in signed)
     own = open_signing_secrets(organization_id, customer_id) if has_own else ()
@@ -95,14 +95,17 @@ def pack_toolbox(
 
 def signs_as_customer(is_saved_by_member: bool, kind: str, agent: Agent | None) -> bool:
     """The organization's secret signs only when admins chose both the tool and its address."""
-    return is_saved_by_member or bool(kind == "local" and agent and agent.is_callback_set_by_member)
+    uses_callback = not traits_of(kind).has_endpoint
+    return is_saved_by_member or bool(uses_callback and agent and agent.is_callback_set_by_member)
 
 
 def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
     connection = tool.connection
     if names := needed_fields(tool.fields):
         return _disable(tool, explain_unreadable("This tool", names))
-    callback_url = agent.spec.tool_callback_url if agent and tool.kind == "local" else ""
+    callback_url = (
+        agent.spec.tool_callback_url if agent and not traits_of(tool.kind).has_endpoint else ""
+    )
     connected = connection and (connection.id, connection.updated_at)
     is_customers = signs_as_customer(tool.is_saved_by_member, tool.kind, agent)
     # A version's copy of a tool has its own revision, and may have another connection.
