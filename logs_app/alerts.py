@@ -1,5 +1,6 @@
 """Alerts: their recipients and their text. An alert holds nothing that a caller said."""
 
+from datetime import datetime
 from typing import Literal
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import Organization, Role, User
 from oktivo.connections.encryption import seal, unseal
 from oktivo.connections.targets import check_target
-from oktivo.core.api_model import ApiModel, Line, Url
+from oktivo.core.api_model import ApiModel, Line, ReplyModel, Url
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
@@ -35,34 +36,51 @@ class AlertChanges(ApiModel):
     url: Url | None = None
 
 
-def show_alert_settings(actor: Actor) -> JsonObject:
+class UndeliveredAlert(ReplyModel):
+    raised_at: datetime
+    headline: str
+    log_id: str
+    to: str
+    reason: str
+    is_retrying: bool
+
+
+class AlertsReply(ReplyModel):
+    email: str
+    url_origin: str
+    undelivered: list[UndeliveredAlert]
+
+
+def show_alert_settings(actor: Actor) -> AlertsReply:
     actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     email, url = _stored(actor.organization_id)
     origin = origin_of(url) if url else ""
-    return {"email": email, "urlOrigin": origin, "undelivered": list_undelivered(actor)}
+    return AlertsReply.model_construct(
+        email=email, url_origin=origin, undelivered=list_undelivered(actor)
+    )
 
 
-def list_undelivered(actor: Actor) -> list[JsonObject]:
+def list_undelivered(actor: Actor) -> list[UndeliveredAlert]:
     """The latest alerts that haven't arrived, for as long as their jobs are kept."""
     actor.require_whole_organization()
     jobs = Job.unscoped.filter(owner=actor.organization_id, kind__in=(MAIL_ALERT, POST_ALERT))
     failed = jobs.exclude(error="").order_by("-id")
     return [
-        {
-            "raisedAt": job.created_at,
-            "headline": _headline(job.payload),
-            "logId": job.payload["logId"],
-            "to": _name_recipient(job.payload.get("to")),
-            "reason": job.error,
-            "isRetrying": not job.finished,
-        }
+        UndeliveredAlert.model_construct(
+            raised_at=job.created_at,
+            headline=_headline(job.payload),
+            log_id=job.payload["logId"],
+            to=_name_recipient(job.payload.get("to")),
+            reason=job.error,
+            is_retrying=not job.finished,
+        )
         for job in failed[:_UNDELIVERED_SHOWN]
     ]
 
 
 @action
-def update_alert_settings(actor: Actor, *, changes: JsonObject) -> JsonObject:
+def update_alert_settings(actor: Actor, *, changes: JsonObject) -> AlertsReply:
     actor.require(Scope.ORG_MANAGE)
     actor.require_whole_organization()
     wanted = AlertChanges.parse({k: v for k, v in changes.items() if k not in _READ_ONLY})

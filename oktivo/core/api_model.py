@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     StringConstraints,
     ValidationError,
+    model_serializer,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
@@ -67,6 +68,21 @@ class ApiModel(BaseModel):
 
     def to_json(self) -> JsonObject:
         return self.model_dump(mode="json")
+
+
+class ReplyModel(ApiModel):
+    """A reply: both its schema in the OpenAPI document and the source of its JSON names.
+
+    Build one with `model_construct`, which mypy checks. Validation would hold stored data to
+    today's rules for input, and one old row would then fail a whole list.
+    """
+
+    @model_serializer
+    def _given_fields(self) -> JsonObject:
+        """A field that was not given is left out, whatever its default."""
+        given, values = self.model_fields_set, self.__dict__
+        fields = type(self).model_fields.items()
+        return {field.alias or name: values[name] for name, field in fields if name in given}
 
 
 def without(fields: Mapping[str, Any], names: frozenset[str]) -> JsonObject:

@@ -8,7 +8,8 @@ from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import AgentSpec
-from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.api_model import ReplyModel
+from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.api.base import ApiView, operation
 from tools_app.actions.agents import AgentToolFields, describe_local_tool, remove_agent, save_agent
 from tools_app.selectors import list_links, list_tools
@@ -19,7 +20,7 @@ class AgentBody(AgentToolFields, AgentSpec):
     pass
 
 
-class AgentReply(AgentBody):
+class AgentReply(ReplyModel, AgentBody):
     agent_id: str
     org_uid: str
     created_at: datetime
@@ -27,33 +28,33 @@ class AgentReply(AgentBody):
     warnings: list[str] = []
 
 
-def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[JsonObject]:
-    shown = {
-        agent.id: {
-            "agentId": agent.id,
-            **agent.fields,
-            "variables": show_variables(actor, agent),
-            "orgUID": agent.organization_id,
-            "customerUID": agent.customer_id,
-            "availableToolDetails": [],
-            "linkedToolIds": [],
-            "liveVersion": agent.live_version,
-            "createdAt": agent.created_at,
-            "updatedAt": agent.updated_at,
-        }
-        for agent in agents
-    }
-    links = list_links(actor).filter(agent_id__in=shown)
+def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[AgentReply]:
+    linked: dict[str, list[str]] = {agent.id: [] for agent in agents}
+    links = list_links(actor).filter(agent_id__in=linked)
     for agent_id, tool_id in links.values_list("agent_id", "tool_id"):
-        shown[agent_id]["linkedToolIds"].append(tool_id)
-    for tool in list_tools(actor).filter(agent_id__in=shown, kind="local").order_by("id"):
-        shown[tool.agent_id or ""]["availableToolDetails"].append(describe_local_tool(tool))
-    return list(shown.values())
+        linked[agent_id].append(tool_id)
+    local: dict[str | None, list[Json]] = {agent.id: [] for agent in agents}
+    for tool in list_tools(actor).filter(agent_id__in=linked, kind="local").order_by("id"):
+        local[tool.agent_id].append(describe_local_tool(tool))
+    return [
+        AgentReply.model_construct(
+            **{**agent.fields, "variables": show_variables(actor, agent)},
+            agent_id=agent.id,
+            org_uid=agent.organization_id,
+            customer_uid=agent.customer_id,
+            available_tool_details=tuple(local[agent.id]),
+            linked_tool_ids=tuple(linked[agent.id]),
+            live_version=agent.live_version,
+            created_at=agent.created_at,
+            updated_at=agent.updated_at,
+        )
+        for agent in agents
+    ]
 
 
-def _save(actor: Actor, fields: JsonObject, agent_id: str | None = None) -> JsonObject:
+def _save(actor: Actor, fields: JsonObject, agent_id: str | None = None) -> AgentReply:
     agent, warnings = save_agent(actor, fields=fields, agent_id=agent_id)
-    return {**present_agents(actor, [agent])[0], "warnings": warnings}
+    return present_agents(actor, [agent])[0].model_copy(update={"warnings": warnings})
 
 
 class AgentsView(ApiView):

@@ -12,7 +12,7 @@ from oktivo.connections.actions import (
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_connection, list_connections
 from oktivo.connections.vault import UserSecret, delete_user_credential, put_user_credential
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ReplyModel
 from oktivo.core.auth import Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
@@ -23,7 +23,7 @@ class ConnectionBody(ConnectionFields):
     auth: Auth
 
 
-class ConnectionReply(ConnectionFields):
+class ConnectionReply(ReplyModel, ConnectionFields):
     connection_id: str
     org_uid: str
     auth: JsonObject = Field(description="Without its secrets")
@@ -31,22 +31,22 @@ class ConnectionReply(ConnectionFields):
     updated_at: datetime
 
 
-class UserCredentialReply(ApiModel):
+class UserCredentialReply(ReplyModel):
     name: str
     origins: list[str]
 
 
-def present_connection(connection: Connection) -> JsonObject:
-    return {
-        "connectionId": connection.id,
-        "name": connection.name,
-        "origins": connection.origins,
-        "auth": connection.public_auth,
-        "orgUID": connection.organization_id,
-        "customerUID": connection.customer_id,
-        "createdAt": connection.created_at,
-        "updatedAt": connection.updated_at,
-    }
+def present_connection(connection: Connection) -> ConnectionReply:
+    return ConnectionReply.model_construct(
+        connection_id=connection.id,
+        name=connection.name,
+        origins=connection.origins,
+        auth=connection.public_auth,
+        org_uid=connection.organization_id,
+        customer_uid=connection.customer_id,
+        created_at=connection.created_at,
+        updated_at=connection.updated_at,
+    )
 
 
 class ConnectionsView(ApiView):
@@ -105,7 +105,9 @@ class UserCredentialView(ApiView):
     )
     def put(self, request: Request, **address: str) -> Response:
         credential = put_user_credential(self.actor, fields=self.fields, **address)
-        return self.reply({"name": credential.name, "origins": credential.origins})
+        return self.reply(
+            UserCredentialReply.model_construct(name=credential.name, origins=credential.origins)
+        )
 
     @operation("Delete an end user's credential", Scope.AGENTS_WRITE)
     def delete(self, request: Request, **address: str) -> Response:

@@ -9,12 +9,11 @@ from rest_framework.response import Response
 from oktivo.accounts.access import Scope
 from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.web.api.tool_models import ToolReply
 from oktivo.web.api.tools import OneToolView, reading, writing
 from tools_app.actions.restore import restore_tool
 from tools_app.edit_check import EditReport, check_edit
 from tools_app.history import RevisionEntry, describe_revisions, list_revisions
-from tools_app.representation import present_tool
+from tools_app.representation import ToolReply, present_tool
 from tools_app.validation import plan_tool
 
 
@@ -45,7 +44,7 @@ class RestoreView(OneToolView):
             revision=sent.revision,
             expected_revision=sent.expected_revision,
         )
-        return self.reply({**present_tool(tool), "warnings": tool.warnings + warnings})
+        return self.reply(present_tool(tool, warnings))
 
 
 class CheckView(OneToolView):

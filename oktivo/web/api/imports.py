@@ -5,7 +5,7 @@ from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.importers import import_curl
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
@@ -24,7 +24,7 @@ class CurlBody(ApiModel):
     curl: str = Field(min_length=1)
 
 
-class CurlReply(ApiModel):
+class CurlReply(ReplyModel):
     tool: JsonObject
     warnings: list[str]
 
@@ -56,7 +56,7 @@ class CurlView(ApiView):
         command = CurlBody.parse(self.fields).curl
         is_quick = len(command) <= _LONGEST_QUICK_COMMAND
         imported = import_curl(command) if is_quick else run_in_subprocess(import_curl, command)
-        return self.reply({"tool": imported.tool, "warnings": imported.warnings})
+        return self.reply(CurlReply.model_construct(tool=imported.tool, warnings=imported.warnings))
 
 
 class OpenApiView(ApiView):

@@ -5,7 +5,7 @@ from rest_framework.response import Response
 
 from agents_app.selectors import live_agents
 from oktivo.accounts.selectors import found
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.auth import NO_AUTH
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, operation
@@ -17,7 +17,7 @@ from tools_app.runtime import compile_tool, transfer_tool
 from tools_app.versions import resolve_agent
 
 
-class ReportReply(ApiModel):
+class ReportReply(ReplyModel):
     log_id: str
 
 
@@ -55,7 +55,8 @@ class AgentToolsView(ApiView):
 class ReportsView(ApiView):
     @operation("Log a call", caller="internal", body=Report, reply=ReportReply, status=201)
     def post(self, request: Request) -> Response:
-        return self.reply({"logId": log_report(Report.parse(self.fields)).id})
+        log = log_report(Report.parse(self.fields))
+        return self.reply(ReportReply.model_construct(log_id=log.id))
 
 
 class MigrationView(ApiView):
@@ -78,4 +79,4 @@ class MigrationStatusView(ApiView):
 
 def _with_secrets(tool: Tool) -> JsonObject:
     auth = tool.connection.open().auth if tool.connection else NO_AUTH
-    return {**present_tool(tool), "auth": auth.whole()}
+    return {**present_tool(tool).to_json(), "auth": auth.whole()}

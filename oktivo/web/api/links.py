@@ -6,12 +6,11 @@ from rest_framework.response import Response
 
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
-from oktivo.core.api_model import ApiModel, Name
+from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.web.api.base import ApiView, each, operation
-from oktivo.web.api.tool_models import ToolReply
 from oktivo.web.api.tools import ToolName, reading, writing
 from tools_app.actions.links import link_tool, set_assignments, unlink_tool
-from tools_app.representation import present_tool
+from tools_app.representation import ToolReply, present_tool
 from tools_app.selectors import get_tool, list_links, require_tools, tools_of
 
 
@@ -19,7 +18,7 @@ class Assignments(ApiModel):
     agent_ids: tuple[Name, ...] = Field(max_length=10_000)
 
 
-class AssignmentsReply(Assignments):
+class AssignmentsReply(ReplyModel, Assignments):
     tool_id: str
     warnings: list[str]
 
@@ -48,8 +47,12 @@ class AssignmentsView(ApiView):
 
     def _show(self, tool_id: str, warnings: list[str]) -> Response:
         links = list_links(self.actor).filter(tool_id=tool_id)
-        agent_ids = list(links.values_list("agent_id", flat=True))
-        return self.reply({"toolId": tool_id, "agentIds": agent_ids, "warnings": warnings})
+        agent_ids = tuple(links.values_list("agent_id", flat=True))
+        return self.reply(
+            AssignmentsReply.model_construct(
+                tool_id=tool_id, agent_ids=agent_ids, warnings=warnings
+            )
+        )
 
 
 class LinkedToolsView(ApiView):
@@ -78,7 +81,7 @@ class LinkedToolsView(ApiView):
         tool_id = ToolName.parse(self.fields).tool_id
         warnings = link_tool(self.actor, agent_id=agent_id, tool_id=tool_id)
         tool = get_tool(self.actor, tool_id)
-        return self.reply({**present_tool(tool), "warnings": tool.warnings + warnings})
+        return self.reply(present_tool(tool, warnings))
 
 
 class LinkedToolView(ApiView):

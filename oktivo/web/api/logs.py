@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import cast
 
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -8,14 +9,14 @@ from logs_app.models import CallLog
 from logs_app.search import search_logs
 from logs_app.selectors import get_log
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import Outcome
 from oktivo.web.api.base import ApiView, Paging, operation
 from oktivo.web.envelope import success
 
 
-class LogReply(ApiModel):
+class LogReply(ReplyModel):
     log_id: str
     executed_at: datetime
     tool_id: str | None
@@ -49,29 +50,29 @@ class LogReply(ApiModel):
     bodies_omitted: bool = False
 
 
-def present_log(log: CallLog) -> JsonObject:
-    return {
-        "logId": log.id,
-        "executedAt": log.created_at,
-        "toolId": log.tool_id or None,
-        "toolName": log.tool_name,
-        "kind": log.kind,
-        "isShared": log.is_shared,
-        "agentId": log.agent_id or None,
-        "agentName": log.agent_name,
-        "customerUID": log.customer_id or None,
-        "source": log.source,
-        "callId": log.call_id,
-        "conversationId": log.conversation_id or None,
-        "success": log.outcome == "succeeded",
-        "outcome": log.outcome,
-        "isRunning": log.is_running,
-        "error": log.error or None,
-        "tags": [log.tag] if log.tag else [],
-        "repeated": log.repeated,
-        "durationMs": log.duration_ms,
+def present_log(log: CallLog) -> LogReply:
+    return LogReply.model_construct(
+        log_id=log.id,
+        executed_at=log.created_at,
+        tool_id=log.tool_id or None,
+        tool_name=log.tool_name,
+        kind=log.kind,
+        is_shared=log.is_shared,
+        agent_id=log.agent_id or None,
+        agent_name=log.agent_name,
+        customer_uid=log.customer_id or None,
+        source=log.source,
+        call_id=log.call_id,
+        conversation_id=log.conversation_id or None,
+        success=log.outcome == "succeeded",
+        outcome=cast(Outcome, log.outcome),
+        is_running=log.is_running,
+        error=log.error or None,
+        tags=[log.tag] if log.tag else [],
+        repeated=log.repeated,
+        duration_ms=log.duration_ms,
         **log.detail,
-    }
+    )
 
 
 class LogsView(ApiView):

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.accounts.access import Actor
-from oktivo.core.api_model import ApiModel, Name
+from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.core.auth import NO_AUTH, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
@@ -33,7 +33,7 @@ class ServerBody(ServerFields):
     auth: Auth = NO_AUTH
 
 
-class ServerReply(ServerFields):
+class ServerReply(ReplyModel, ServerFields):
     server_id: str
     org_uid: str
     auth: JsonObject = Field(description="Without its secrets")
@@ -90,25 +90,25 @@ class SyncView(ApiView):
             sync = accept_sync(self.actor, server_id=server_id, sync_id=sync_id)
         else:
             sync = sync_server(self.actor, server_id=server_id)
-        return self.reply(sync.to_json())
+        return self.reply(sync)
 
 
-def _present(actor: Actor, servers: Sequence[McpServer]) -> list[JsonObject]:
+def _present(actor: Actor, servers: Sequence[McpServer]) -> list[ServerReply]:
     picked: dict[str | None, list[Tool]] = {server.id: [] for server in servers}
     for tool in list_tools(actor).filter(mcp_server__in=servers).order_by("id"):
         picked[tool.mcp_server_id].append(tool)
     return [
-        {
-            "serverId": server.id,
+        ServerReply.model_construct(
             **settings_of(server),
             **credential_of(server),
-            "orgUID": server.organization_id,
-            "protocolVersion": server.protocol_version,
-            "tools": list(dict.fromkeys(tool.fields["mcp"]["name"] for tool in picked[server.id])),
-            "offers": [offer.to_json() for offer in list_offers(actor, server, picked[server.id])],
-            "syncedAt": server.synced_at,
-            "createdAt": server.created_at,
-            "updatedAt": server.updated_at,
-        }
+            server_id=server.id,
+            org_uid=server.organization_id,
+            protocol_version=server.protocol_version,
+            tools=tuple(dict.fromkeys(tool.fields["mcp"]["name"] for tool in picked[server.id])),
+            offers=list_offers(actor, server, picked[server.id]),
+            synced_at=server.synced_at,
+            created_at=server.created_at,
+            updated_at=server.updated_at,
+        )
         for server in servers
     ]

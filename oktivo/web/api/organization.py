@@ -1,10 +1,11 @@
 from datetime import datetime
+from typing import cast
 
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from logs_app.alerts import AlertChanges, show_alert_settings, update_alert_settings
+from logs_app.alerts import AlertChanges, AlertsReply, show_alert_settings, update_alert_settings
 from oktivo.accounts.access import Feature, Scope
 from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import list_customers
@@ -13,12 +14,11 @@ from oktivo.connections.signing_secrets import (
     rotate_signing_secret,
     show_signing_secrets,
 )
-from oktivo.core.api_model import ApiModel, Name
-from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.web.api.base import ApiView, each, operation
 
 
-class CustomerReply(ApiModel):
+class CustomerReply(ReplyModel):
     customer_uid: str
     name: str
     features: list[Feature]
@@ -28,24 +28,9 @@ class SigningOwner(ApiModel):
     customer_uid: Name | None = Field(None, description="Left out, the organization's own")
 
 
-class SigningReply(ApiModel):
+class SigningReply(ReplyModel):
     secret: str
     previous_retires_at: datetime | None
-
-
-class UndeliveredAlert(ApiModel):
-    raised_at: datetime
-    headline: str
-    log_id: str
-    to: str
-    reason: str
-    is_retrying: bool
-
-
-class AlertsReply(ApiModel):
-    email: str
-    url_origin: str
-    undelivered: list[UndeliveredAlert]
 
 
 class CustomersView(ApiView):
@@ -85,11 +70,13 @@ class AlertsView(ApiView):
     patch = put
 
 
-def _present_customer(customer: Customer) -> JsonObject:
-    features = sorted(customer.active_features)
-    return {"customerUID": customer.id, "name": customer.name, "features": features}
+def _present_customer(customer: Customer) -> CustomerReply:
+    features = cast(list[Feature], sorted(customer.active_features))
+    return CustomerReply.model_construct(
+        customer_uid=customer.id, name=customer.name, features=features
+    )
 
 
-def _present_secrets(secrets: SigningSecrets) -> JsonObject:
+def _present_secrets(secrets: SigningSecrets) -> SigningReply:
     # The last is the previous secret or, with none, the current one, which has no such time.
-    return {"secret": secrets[0][0], "previousRetiresAt": secrets[-1][1]}
+    return SigningReply.model_construct(secret=secrets[0][0], previous_retires_at=secrets[-1][1])

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from oktivo.accounts.authentication import issue_tokens, refresh_tokens
 from oktivo.accounts.models import User
-from oktivo.core.api_model import ApiModel, Name
+from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.core.errors import Throttled, Unauthenticated
 from oktivo.web.api.base import ApiView, operation
 
@@ -20,7 +20,7 @@ class Refresh(ApiModel):
     refresh: str = Field(min_length=1, repr=False)
 
 
-class Tokens(ApiModel):
+class Tokens(ReplyModel):
     access: str
     refresh: str
 
@@ -37,10 +37,10 @@ class TokenView(ApiView):
             raise Throttled("Too many failed sign-ins. Try again in ten minutes")
         if not isinstance(user, User):
             raise Unauthenticated("The email address or the password is wrong")
-        return self.reply(issue_tokens(user))
+        return self.reply(Tokens.parse(issue_tokens(user)))
 
 
 class RefreshView(ApiView):
     @operation("Get a new access token", caller="anyone", body=Refresh, reply=Tokens)
     def post(self, request: Request) -> Response:
-        return self.reply(refresh_tokens(Refresh.parse(self.fields).refresh))
+        return self.reply(Tokens.parse(refresh_tokens(Refresh.parse(self.fields).refresh)))

@@ -8,15 +8,14 @@ from rest_framework.response import Response
 
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
-from oktivo.core.api_model import ApiModel, Line, Name, without
+from oktivo.core.api_model import ApiModel, Line, Name, ReplyModel, without
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
-from oktivo.web.api.tool_models import ToolBody, ToolReply, TrialReply, VerifyBody
+from oktivo.web.api.tool_models import ToolBody, TrialReply, VerifyBody
 from tools_app.actions.tool_tests import run_tool_test, verify_tool
 from tools_app.actions.tools import create_tool, delete_tool, update_tool
 from tools_app.models import Tool
-from tools_app.representation import present_saved_tool, present_tool
+from tools_app.representation import ToolReply, present_saved_tool, present_tool
 from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_shared_tools, list_tools, require_tools
 from tools_app.validation import plan_tool
@@ -35,7 +34,7 @@ class InlineQuery(ApiModel):
     agent_id: Line = ""
 
 
-class ToolGroup(ApiModel):
+class ToolGroup(ReplyModel):
     base_url: str
     tools: list[ToolReply]
 
@@ -128,8 +127,11 @@ class VerifyView(ApiView):
         return self.reply(verify_tool(self.actor, plan=plan, trial=trial, tool_id=tool_id))
 
 
-def _group_by_base_url(tools: Sequence[Tool]) -> list[JsonObject]:
-    groups: dict[str, list[JsonObject]] = {}
+def _group_by_base_url(tools: Sequence[Tool]) -> list[ToolGroup]:
+    groups: dict[str, list[ToolReply]] = {}
     for tool in tools:
         groups.setdefault(tool.spec.base_url, []).append(present_tool(tool))
-    return [{"baseUrl": base_url, "tools": tools} for base_url, tools in groups.items()]
+    return [
+        ToolGroup.model_construct(base_url=base_url, tools=tools)
+        for base_url, tools in groups.items()
+    ]

@@ -4,15 +4,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import ApiModel
-from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.web.api.base import ApiView, each, operation
 from tools_app.actions.versions import publish_version
 from tools_app.models import Version
 from tools_app.versions import list_versions
 
 
-class VersionReply(ApiModel):
+class VersionReply(ReplyModel):
     version_id: str
     version: int
     is_live: bool
@@ -22,16 +21,16 @@ class VersionReply(ApiModel):
     warnings: list[str]
 
 
-def present_version(version: Version) -> JsonObject:
-    return {
-        "versionId": version.id,
-        "version": version.number,
-        "isLive": version.number == version.agent.live_version,
-        "toolCount": version.tool_count,
-        "actor": version.actor_label,
-        "createdAt": version.created_at,
-        "warnings": version.warnings,
-    }
+def present_version(version: Version) -> VersionReply:
+    return VersionReply.model_construct(
+        version_id=version.id,
+        version=version.number,
+        is_live=version.number == version.agent.live_version,
+        tool_count=version.tool_count,
+        actor=version.actor_label,
+        created_at=version.created_at,
+        warnings=version.warnings,
+    )
 
 
 class VersionsView(ApiView):

@@ -138,8 +138,7 @@ def _tool_fields(config: JsonObject) -> JsonObject:
 
 
 def _present(tool: Tool) -> JsonObject:
-    shown = present_saved_tool(tool)
-    return {**shown, "warnings": [*shown["warnings"], *provider_warnings(tool.spec)]}
+    return present_saved_tool(tool, provider_warnings(tool.spec)).to_json()
 
 
 def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:
@@ -151,7 +150,7 @@ def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:
         tools = tools_of(agent)
     found = list(tools.filter(id__gt=wanted.after or "").order_by("id")[: _PAGE + 1])
     following = found[_PAGE - 1].id if len(found) > _PAGE else None
-    return {"tools": [present_tool(tool) for tool in found[:_PAGE]], "next": following}
+    return {"tools": [present_tool(tool).to_json() for tool in found[:_PAGE]], "next": following}
 
 
 class _Command(NamedTuple):

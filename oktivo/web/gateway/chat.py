@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from agents_app.chat.events import Event
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import ApiModel
+from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.web.envelope import success
 from oktivo.web.gateway.chat_turns import ChatRequest, TurnFailed, open_turn, talk
@@ -22,7 +22,7 @@ class ToolCall(ApiModel):
     arguments: JsonObject
 
 
-class ChatReply(ApiModel):
+class ChatReply(ReplyModel):
     text: str
     tool_calls: list[ToolCall]
     confirmation: JsonObject | None
@@ -36,7 +36,8 @@ async def chat(request: CallRequest) -> Response:
         events = await open_turn(runtime, actor, agent_id, fields)
         return EventSourceResponse(_frame(events), sep="\n")
     try:
-        return json_response(success(await talk(runtime, actor, agent_id, fields)))
+        turn = await talk(runtime, actor, agent_id, fields)
+        return json_response(success(ChatReply.model_construct(**turn)))
     except TurnFailed as failed:
         return json_response(failed.body, failed.status)
 

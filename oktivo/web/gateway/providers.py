@@ -7,11 +7,10 @@ from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
-from oktivo.core.api_model import ApiModel, ForeignId
+from oktivo.core.api_model import ForeignId, ReplyModel
 from oktivo.core.formats import MODEL_FORMATS, ModelFormat
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
-from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Confirmation
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
@@ -24,11 +23,11 @@ class ToolCalls(Context):
     conversation_id: ForeignId | None = None
 
 
-class HeldCall(Confirmation):
+class HeldCall(ReplyModel, Confirmation):
     call_id: str
 
 
-class ToolResults(ApiModel):
+class ToolResults(ReplyModel):
     success: Literal[True]
     data: list[JsonObject] = Field(description="One result for each call, to hand to the model")
     confirmations: list[HeldCall] = Field(description="For a person, and never for the model")
@@ -53,9 +52,15 @@ async def run_tool_calls(request: CallRequest) -> Response:
         for call in asked
     ]
     results = await invoke_batch(request.runtime, toolbox, calls)
-    held = [{**each.confirmation, "callId": each.call_id} for each in results if each.confirmation]
+    held = [
+        HeldCall.model_construct(**each.confirmation, call_id=each.call_id)
+        for each in results
+        if each.confirmation
+    ]
     answers = list(map(translation.answer, asked, results))
-    return json_response({**success(answers), "confirmations": held})
+    return json_response(
+        ToolResults.model_construct(success=True, data=answers, confirmations=held)
+    )
 
 
 CALL_ROUTES = [

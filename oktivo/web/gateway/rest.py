@@ -93,7 +93,7 @@ async def put_conversation(request: CallRequest) -> Response:
     key = conversation_key(agent_id, conversation_id)
     change = Change(key, sent.user_fields if sent.user else None, sent.variables)
     await request.runtime.writer.submit(apply_changes, change, lock=key)
-    return json_response(success({"conversationId": conversation_id}))
+    return json_response(success(ConversationName.model_construct(conversation_id=conversation_id)))
 
 
 async def erase_conversation(request: CallRequest) -> Response:

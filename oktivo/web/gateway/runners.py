@@ -8,8 +8,8 @@ from starlette.responses import Response
 from agents_app.models import Runner
 from agents_app.runners import Report, delete_runner, list_runners, report_in, send_command
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import ApiModel, Name
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.api_model import ApiModel, Name, ReplyModel
+from oktivo.core.jsonvalue import Json
 from oktivo.web.envelope import success
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
@@ -23,7 +23,7 @@ class Command(ApiModel):
     command: Name
 
 
-class RunnerReply(ApiModel):
+class RunnerReply(ReplyModel):
     name: str
     display_name: str
     status: str = Field(description="running, paused, stopped, finished or offline")
@@ -40,7 +40,7 @@ class ReportReply(RunnerReply):
 
 
 async def show_runners(request: CallRequest) -> Response:
-    def describe_all() -> list[JsonObject]:
+    def describe_all() -> list[RunnerReply]:
         return [
             _describe(runner) for runner in list_runners(request.actor, request.params["agent_id"])
         ]
@@ -53,9 +53,8 @@ async def take_report(request: CallRequest) -> Response:
     runner, memory, command = await request.runtime.query(
         report_in, request.actor, report=Report.parse(request.fields), **named
     )
-    return json_response(
-        success(_describe(runner) | {"memory": memory, "command": command or None})
-    )
+    fields = {**dict(_describe(runner)), "command": command or None}
+    return json_response(success(ReportReply.model_construct(**fields, memory=memory)))
 
 
 async def command_runner(request: CallRequest) -> Response:
@@ -75,16 +74,19 @@ async def _name_runner(request: CallRequest) -> dict[str, str]:
     return {"agent_id": agent_id, "name": RunnerName.parse({"name": request.params["name"]}).name}
 
 
-def _describe(runner: Runner) -> JsonObject:
-    return {
-        "name": runner.name,
-        **runner.report,
-        "displayName": runner.title,
-        "status": runner.status,
-        "commands": runner.report["commands"] or [],
-        "command": runner.command or None,
-        "reportedAt": runner.reported_at,
-    }
+def _describe(runner: Runner) -> RunnerReply:
+    report = runner.report
+    return RunnerReply.model_construct(
+        name=runner.name,
+        display_name=runner.title,
+        status=runner.status,
+        state=report["state"],
+        summary=report["summary"],
+        commands=report["commands"] or [],
+        poll_interval=report["pollInterval"],
+        command=runner.command or None,
+        reported_at=runner.reported_at,
+    )
 
 
 CALL_ROUTES = [

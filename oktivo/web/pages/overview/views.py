@@ -39,7 +39,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
     }
     if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
         since = timezone.now() - timedelta(1)
-        context["has_undelivered"] = any(a["raisedAt"] > since for a in list_undelivered(actor))
+        context["has_undelivered"] = any(a.raised_at > since for a in list_undelivered(actor))
     if len(logs) < _SHOWN and all(log.source == "test" for log in logs):
         context["start"] = {
             "has_tool": tools.exists(),

@@ -86,8 +86,8 @@ def rotate_signing(request: ActorRequest) -> HttpResponse:
 @page(methods=FORM, role="admin")
 def edit_alerts(request: ActorRequest) -> HttpResponse:
     stored = show_alert_settings(request.actor)
-    form = AlertsForm(posted(request), initial={"email": stored["email"]})
-    if origin := stored["urlOrigin"]:
+    form = AlertsForm(posted(request), initial={"email": stored.email})
+    if origin := stored.url_origin:
         form.fields["url"] = SecretField(label="Webhook URL", help_text=f"At {origin}", is_set=True)
         form.fields["remove"] = forms.BooleanField(label="Remove the webhook", required=False)
     if form.is_valid():
@@ -97,5 +97,5 @@ def edit_alerts(request: ActorRequest) -> HttpResponse:
             update_alert_settings(request.actor, changes={"email": sent["email"], "url": url})
             return finish(request, "alerts", "Alerts saved")
     return render(
-        request, "settings/alerts.html", {"form": form, "undelivered": stored["undelivered"]}
+        request, "settings/alerts.html", {"form": form, "undelivered": stored.undelivered}
     )
