@@ -10,9 +10,6 @@ from oktivo.db.fields import JsonTextField
 
 ENDPOINT_FAILURE = "webhook_failure"
 
-# How the ids of shared and inline tools begin. A built-in tool has one id for everyone.
-SAVED_TOOLS = ("stl_", "dtl_")
-
 # The conditions of partial indexes. A query must repeat one word for word to use its index.
 IN_CONVERSATION = models.Q(conversation_id__gt="")
 NOT_SUCCEEDED = ~models.Q(outcome="succeeded")

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from logs_app.models import CallLog, RolledHour, Rollup
 from logs_app.tallies import Group, Tally, counted, group_calls, hour_of, start_of
-from oktivo.core.ids import first_id_at
+from oktivo.core.ids import SHARED_TOOL, first_id_at, is_id_of
 from oktivo.db.bulk import upsert
 from oktivo.db.pacing import purge
 
@@ -63,7 +63,7 @@ def oldest_whole_hour() -> int:
 
 def tool_key_for(group: Group, owner_id: str) -> Key:
     """Where an owner finds this tool's figures. Only a shared tool has more than one agent."""
-    return (owner_id if group.tool_id.startswith("stl_") else group.agent_id), group.tool_key
+    return (owner_id if is_id_of(group.tool_id, SHARED_TOOL) else group.agent_id), group.tool_key
 
 
 def _between(start: datetime, end: datetime) -> QuerySet[CallLog]:

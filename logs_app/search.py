@@ -11,9 +11,10 @@ from datetime import UTC, datetime, tzinfo
 from django.db.models import Q
 
 from logs_app.filters import TYPES, LogFilter
-from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, SAVED_TOOLS, CallLog
+from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
 from logs_app.selectors import unindexed, visible_to
 from oktivo.accounts.access import Actor
+from oktivo.core.ids import INLINE_TOOL, SAVED_TOOLS, is_id_of
 
 ROWS_PER_STEP = 2500
 _SECONDS_FOR_FILTERS = 0.03
@@ -71,7 +72,8 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
     if wanted.conversation_id:
         return IN_CONVERSATION & Q(conversation_id=wanted.conversation_id)
     # A shared tool's index holds every customer's calls, and a built-in's every organization's.
-    if wanted.tool_id.startswith("dtl_" if actor.customer_id else SAVED_TOOLS):
+    indexed = (INLINE_TOOL,) if actor.customer_id else SAVED_TOOLS
+    if is_id_of(wanted.tool_id, *indexed):
         return _if_visible(actor, Q(tool_id=wanted.tool_id))
     if agent_id := wanted.agent_id or actor.agent_id:
         return _if_visible(actor, Q(agent_id=agent_id))

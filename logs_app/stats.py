@@ -10,13 +10,13 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from logs_app.filters import LogFilter
-from logs_app.models import SAVED_TOOLS, CallLog, Rollup
+from logs_app.models import CallLog, Rollup
 from logs_app.rollups import Key, oldest_whole_hour, rolled_until, tool_key_for
 from logs_app.search import choose_index
 from logs_app.selectors import unindexed, visible_to
 from logs_app.tallies import Group, Tally, add_counts, group_calls, hour_of, start_of
 from oktivo.accounts.access import Actor
-from oktivo.core.ids import first_id_at
+from oktivo.core.ids import SAVED_TOOLS, first_id_at, is_id_of
 
 # So few calls are read from the log itself, where every change shows at once.
 FEW_CALLS = 2000
@@ -103,7 +103,7 @@ def read_stats(
     total = Tally()
     for tally in over_time.values():
         total.add(tally)
-    tools = [(key if key.startswith(SAVED_TOOLS) else "", t) for (_, key), t in by_tool.items()]
+    tools = [(key if is_id_of(key, *SAVED_TOOLS) else "", t) for (_, key), t in by_tool.items()]
     return Stats(total, over_time, sorted(tools, key=lambda tool: -tool[1].calls))
 
 

@@ -15,6 +15,11 @@ def may_have(agent: Agent, owner_id: str | None) -> bool:
     return owner_id in (None, agent.customer_id)
 
 
+def allowed_for(agent: Agent) -> Q:
+    """The tools that the agent may have: `may_have` as a query."""
+    return Q(customer_id=None) | Q(customer_id=agent.customer_id)
+
+
 def available_to(customer_id: str) -> Q:
     """The tools that are there for a customer's members and keys."""
     given = Link.unscoped.filter(agent__customer_id=customer_id, is_self_service=False)

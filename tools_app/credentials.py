@@ -1,6 +1,7 @@
 """The credential of a tool or an MCP server: its own `auth`, or a connection that many may use."""
 
 from oktivo.accounts.access import Actor
+from oktivo.connections.actions import keep_private
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_attachable
 from oktivo.connections.targets import check_target
@@ -52,6 +53,19 @@ def choose_connection(
     if attached and attached.id == wanted and sends_the_same:
         return attached
     return get_attachable(actor, wanted.strip())
+
+
+def attach_connection(
+    actor: Actor,
+    owner: Tool | McpServer,
+    connection: Connection | None,
+    credential: Credential | None,
+) -> None:
+    """Gives it the chosen connection, or else a private one that holds its own `auth`."""
+    if connection or not credential:
+        owner.connection = connection
+    else:
+        owner.connection = keep_private(actor, owner.connection, credential)
 
 
 def own_credential(

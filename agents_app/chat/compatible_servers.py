@@ -13,6 +13,7 @@ from typing import Protocol
 import httpx2
 
 from oktivo.core.agent import Provider
+from oktivo.core.event_stream import data_of, read_lines
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
 
@@ -88,12 +89,12 @@ class _Events(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         mender, has_begun, other_lines = self._mender, False, []
-        async for line in self._lines():
-            if not line.startswith(b"data:"):
+        async for line in read_lines(self._response.aiter_bytes()):
+            if (data := data_of(line)) is None:
                 other_lines.append(line)
-            elif (data := line[5:].strip()) == b"[DONE]":
+            elif data.strip() == b"[DONE]":
                 mender.has_ended = True
-            elif data:
+            elif data.strip():
                 has_begun = True
                 yield _frame(mender.mend_event(json.loads(data)))
         if not has_begun:
@@ -104,15 +105,6 @@ class _Events(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._response.aclose()
-
-    async def _lines(self) -> AsyncIterator[bytes]:
-        # Not `aiter_lines`, which also splits at separators that JSON text may hold.
-        unread = b""
-        async for chunk in self._response.aiter_bytes():
-            *lines, unread = (unread + chunk).split(b"\n")
-            for line in lines:
-                yield line
-        yield unread
 
 
 class _OpenAI:

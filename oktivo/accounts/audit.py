@@ -12,7 +12,6 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.db.bulk import new_row, upsert
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,7 +49,7 @@ def record(
 
 
 def record_all(actor: Actor, entries: Sequence[AuditEntry], *, is_cached: bool = True) -> None:
-    upsert(entries)
+    AuditEntry.unscoped.bulk_create(entries)
     if entries and is_cached:
         Organization.unscoped.filter(id=actor.organization_id).update(revision=F("revision") + 1)
 
@@ -64,8 +63,7 @@ def describe_event(
     details: JsonObject,
 ) -> AuditEntry:
     """Unsaved, for `record_all`."""
-    return new_row(
-        AuditEntry,
+    return AuditEntry(
         id=new_id("aud"),
         created_at=timezone.now(),
         organization_id=actor.organization_id,

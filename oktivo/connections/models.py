@@ -27,6 +27,14 @@ class Connection(Owned):
     def secret_names(self) -> set[str]:
         return set(self.public_auth.get("secretNames", ()))
 
+    def serves(self, customer_id: str | None) -> bool:
+        """Whether a tool, server or agent of that customer's may be attached to it."""
+        return self.customer_id in (None, customer_id)
+
+    def reaches(self, origin: str) -> bool:
+        """Whether it was saved for that origin. A tool that sends nothing has no origin."""
+        return not origin or origin in self.origins
+
     def open(self) -> Credential:
         return _open(self.sealed_auth, self.origins)
 

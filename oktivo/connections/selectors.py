@@ -34,10 +34,10 @@ def check_fits(
     connection: Connection, *, customer_id: str | None, origin: str, field: str = "connectionId"
 ) -> None:
     """Whether something of that customer's may use the connection to reach that origin."""
-    if connection.customer_id not in (None, customer_id):
+    if not connection.serves(customer_id):
         problem = f"{connection.name} is limited to one customer, and this isn't limited to them"
         raise Invalid.about(field, problem)
-    if origin and origin not in connection.origins:
+    if not connection.reaches(origin):
         raise Invalid.about(
             field,
             f"{connection.name} was saved for {', '.join(connection.origins)}. To use it with "

@@ -1,4 +1,7 @@
-"""Makes and saves rows by the thousand, at a fraction of the ORM's cost."""
+"""Makes and saves rows by the thousand, at a fraction of the ORM's cost.
+
+Only for the call path and for rollups. Everything else uses `bulk_create`.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime

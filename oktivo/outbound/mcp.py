@@ -5,14 +5,13 @@ goes once, and a failure is a `SendError` like any other.
 """
 
 import asyncio
-import codecs
-import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import monotonic
 
 from oktivo.core.bodies import JSON_TYPE
+from oktivo.core.event_stream import read_events
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
@@ -26,7 +25,6 @@ from oktivo.core.mcp.messages import (
 from oktivo.core.replies import read_content
 from oktivo.outbound.sender import IncomingReply, Sender, SendError
 
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _SECONDS_TO_DRAIN = 1
 _NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 _ADVICE = {
@@ -176,7 +174,7 @@ async def _await_answer(
     message_id: str,
     deadline: float,
 ) -> bytes:
-    async for data in _events(incoming):
+    async for data in read_events(_chunks(incoming)):
         match read_content(Reply(200, data, JSON_TYPE)).value:
             case {"method": method, "id": asked}:
                 # The server waits for this before it goes on.
@@ -187,27 +185,6 @@ async def _await_answer(
             case {"id": answered} if answered in (message_id, None):
                 return data
     raise SendError("connection_failed", "The MCP server's stream ended with no answer", sent=True)
-
-
-async def _events(incoming: IncomingReply) -> AsyncIterator[bytes]:
-    """The data of each server-sent event."""
-    decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
-    line: list[str] = []
-    data: list[str] = []
-    is_after_return = False
-    async for chunk in _chunks(incoming):
-        # A chunk may end in the middle of a CRLF.
-        text = decode(chunk.removeprefix(b"\n") if is_after_return else chunk)
-        is_after_return = chunk.endswith(b"\r")
-        *ends, rest = _LINE_END.split(text)
-        for end in ends:
-            whole, line = "".join([*line, end]), []
-            if whole.startswith("data:"):
-                data.append(whole[5:])
-            elif data and not whole:
-                yield "\n".join(data).encode()
-                data = []
-        line.append(rest)
 
 
 async def _chunks(incoming: IncomingReply) -> AsyncIterator[bytes]:

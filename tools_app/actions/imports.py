@@ -6,29 +6,30 @@ built first, and the transaction only inserts rows.
 
 from collections.abc import Collection, Mapping, Sequence
 
+from agents_app.models import Agent
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.connections.actions import create_connection
 from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.core.errors import Conflict, Invalid
-from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.origins import origin_of
-from oktivo.db.bulk import upsert
 from oktivo.db.pacing import paced
 from tools_app.access import may_have
-from tools_app.actions.links import count_tools
+from tools_app.actions.links import count_tools, insert_links
 from tools_app.actions.tools import (
     NAME_TAKEN,
     apply_plan,
+    list_taken_names,
     next_revision,
     note_connection,
     start_tool,
+    write_revisions,
 )
-from tools_app.models import Link, Revision, Tool
-from tools_app.selectors import list_shared_names, require_tools
+from tools_app.models import Revision, Tool
+from tools_app.selectors import require_tools
 from tools_app.validation import plan_tool
 
 
@@ -65,13 +66,8 @@ def import_tools(
             revisions.append(next_revision(actor, built[key], "created"))
     if problems:
         raise Invalid("Some of the tools can't be saved", problems)
-    links = [
-        Link(id=new_id("lnk"), tool_id=tool.id, agent_id=agent_id)
-        for agent_id in dict.fromkeys(agent_ids)
-        for tool in built.values()
-    ]
     origins = sorted(set(map(origin_of, {tool.spec.base_url for tool in built.values()})))
-    _insert(actor, title, built, revisions, links, connection, origins)
+    _insert(actor, title, built, revisions, list(dict.fromkeys(agent_ids)), connection, origins)
     return list(built.values())
 
 
@@ -81,15 +77,15 @@ def _insert(
     title: str,
     built: Mapping[str, Tool],
     revisions: Sequence[Revision],
-    links: Sequence[Link],
+    agent_ids: list[str],
     connection: JsonObject | str | None,
     origins: Sequence[str],
 ) -> None:
-    _check_names(actor, built)
-    tools = list(built.values())
+    keys, tools = list(built), list(built.values())
+    if taken := list_taken_names(tools[0], [tool.name for tool in tools]):
+        raise Conflict(NAME_TAKEN, {f"tools.{keys[position]}": [NAME_TAKEN] for position in taken})
     customer_id = tools[0].customer_id
-    agent_ids = list(dict.fromkeys(link.agent_id for link in links))
-    _check_agents(actor, agent_ids, customer_id, len(tools))
+    agents = _get_agents(actor, agent_ids, customer_id, len(tools))
     if connection:
         attached = (
             get_attachable(actor, connection)
@@ -101,9 +97,8 @@ def _insert(
         for revision in revisions:
             revision.tool.connection = attached
             note_connection(actor, revision)
-    upsert(tools)
-    upsert(revisions)
-    upsert(links)
+    write_revisions(revisions)
+    insert_links(actor, [(tool, agent) for agent in agents for tool in tools])
     more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
     record(
         actor,
@@ -116,26 +111,16 @@ def _insert(
     )
 
 
-def _check_names(actor: Actor, tools: Mapping[str, Tool]) -> None:
-    names = [tool.name for tool in tools.values()]
-    taken, problems = set(list_shared_names(actor.organization_id).filter(name__in=names)), {}
-    for key, tool in tools.items():
-        if tool.name in taken:
-            problems[f"tools.{key}"] = [NAME_TAKEN]
-        taken.add(tool.name)
-    if problems:
-        raise Conflict(NAME_TAKEN, problems)
-
-
-def _check_agents(
+def _get_agents(
     actor: Actor, agent_ids: Collection[str], customer_id: str | None, added: int
-) -> None:
-    counts = count_tools(agent_ids)
-    for agent_id in agent_ids:
-        agent = get_agent(actor, agent_id)
+) -> list[Agent]:
+    """Refuses an agent that can't take that many more tools of that customer's."""
+    counts, agents = count_tools(agent_ids), [get_agent(actor, each) for each in agent_ids]
+    for agent in agents:
         require_tools(agent)
         if not may_have(agent, customer_id):
             problem = f"{agent.name} belongs to another customer than this connection"
             raise Invalid.about("agentIds", problem)
         if (room := MAX_TOOLS_PER_AGENT - counts[agent.id]) < added:
             raise Invalid.about("agentIds", f"{agent.name} has room for only {room} more tools")
+    return agents

@@ -23,7 +23,7 @@ from oktivo.connections.models import Connection
 from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Refusal
-from oktivo.core.ids import new_id
+from oktivo.core.ids import SHARED_TOOL, new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.stored import explain_unreadable, needed_fields
@@ -32,8 +32,8 @@ from oktivo.jobs.actions import enqueue, report_progress
 from oktivo.jobs.models import Job, State
 from oktivo.jobs.selectors import latest_job
 from tools_app.actions.links import count_tools
-from tools_app.actions.tools import NAME_TAKEN, next_revision
-from tools_app.models import Link, Revision, Tool
+from tools_app.actions.tools import NAME_TAKEN, next_revision, write_revisions
+from tools_app.models import Link, Tool
 from tools_app.selectors import list_shared_names
 
 MIGRATION_JOB = "tools.migrate"
@@ -253,7 +253,7 @@ def _copy_as_shared(originals: list[Tool]) -> Tool:
     customer_ids = {tool.customer_id for tool in originals}
     secret_names = connection.public_auth.get("secretNames", ()) if connection else ()
     return Tool(
-        id=new_id("stl"),
+        id=new_id(SHARED_TOOL),
         organization_id=first.organization_id,
         customer_id=first.customer_id if len(customer_ids) == 1 else None,
         is_saved_by_member=any(tool.is_saved_by_member for tool in originals),
@@ -276,8 +276,7 @@ def _save_shares(actor: Actor, shares: Sequence[_Share]) -> None:
     revisions = [next_revision(actor, tool, "created") for tool in tools]
     connections = (tool.connection for tool in tools)
     Connection.unscoped.bulk_create(each for each in connections if each and each.is_private)
-    Tool.unscoped.bulk_create(tools)
-    Revision.unscoped.bulk_create(revisions)
+    write_revisions(revisions)
     Link.unscoped.bulk_create(
         Link(id=new_id("lnk"), tool=tool, agent_id=original.agent_id or "")
         for tool, originals in shares

@@ -1,7 +1,7 @@
 """Which agents have which shared tools. Each change gives back its warnings."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from django.db.models import Count, QuerySet
 
@@ -12,7 +12,6 @@ from oktivo.accounts.audit import action, describe_event, record_all
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
-from oktivo.db.bulk import upsert
 from tools_app.access import may_have
 from tools_app.models import Link, Tool, Version
 from tools_app.selectors import (
@@ -88,7 +87,15 @@ def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list
 
 def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
     """Inside an action that has checked the right to."""
-    links = [
+    links = insert_links(actor, pairs)
+    check_room(*{agent for _, agent in pairs})
+    _record(actor, "tool.linked", links)
+    return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+
+
+def insert_links(actor: Actor, pairs: Iterable[tuple[Tool, Agent]]) -> list[Link]:
+    """Only inserts. The caller checks access and room, and writes the audit rows."""
+    return Link.unscoped.bulk_create(
         Link(
             id=new_id("lnk"),
             tool=tool,
@@ -96,11 +103,7 @@ def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
             is_self_service=bool(actor.customer_id) and tool.customer_id is None,
         )
         for tool, agent in pairs
-    ]
-    upsert(links)
-    check_room(*{agent for _, agent in pairs})
-    _record(actor, "tool.linked", links)
-    return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+    )
 
 
 def pass_on_links(removed: Sequence[Link]) -> None:

@@ -8,21 +8,25 @@ from logs_app.incidents import close_incidents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
-from oktivo.connections.actions import keep_private
 from oktivo.core.api_model import ApiModel, without
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.field_roles import Role, fields_with
-from oktivo.core.ids import new_id
+from oktivo.core.ids import INLINE_TOOL, SHARED_TOOL, new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.spec import WRITE_METHODS, ToolSpec, method_of
 from oktivo.core.stored import keep_unread
-from oktivo.db.bulk import upsert
 from tools_app.actions.links import check_room, close_tool, set_assignments, unlink_tool
 from tools_app.actions.past_logs import mask_past_logs
 from tools_app.actions.rename import follow_rename
-from tools_app.credentials import attached_connection, open_credential, own_auth, secrets_used_by
+from tools_app.credentials import (
+    attach_connection,
+    attached_connection,
+    open_credential,
+    own_auth,
+    secrets_used_by,
+)
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
 from tools_app.overrides import find_stand_ins
@@ -144,7 +148,7 @@ def save_new_tools(actor: Actor, plans: Sequence[ToolPlan]) -> list[Tool]:
 def start_tool(actor: Actor, plan: ToolPlan) -> Tool:
     """An unsaved row that has only its id and its owners."""
     return Tool(
-        id=new_id("dtl" if plan.agent else "stl"),
+        id=new_id(INLINE_TOOL if plan.agent else SHARED_TOOL),
         organization_id=actor.organization_id,
         agent=plan.agent,
         user_id=actor.user_id,
@@ -182,8 +186,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
 def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     """Saves revisions with their tools and audit rows, in a few statements for any number."""
     made = list(filter(None, revisions))
-    upsert([revision.tool for revision in made])
-    upsert(made)
+    write_revisions(made)
     tools = [revision.tool for revision in made]
     close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active])
     record_all(actor, [_describe(actor, revision) for revision in made])
@@ -193,6 +196,19 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
             revision.tool.links.update(is_self_service=False)
         if "openToAll" in revision.changed and not revision.is_open_to_all:
             close_tool(actor, revision.tool)
+
+
+def write_revisions(revisions: Sequence[Revision]) -> None:
+    """Inserts revisions, and inserts or updates their tools. The caller writes the audit rows."""
+    # One statement may not touch a row twice.
+    tools = {revision.tool.id: revision.tool for revision in revisions}
+    Tool.unscoped.bulk_create(
+        tools.values(),
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields=[field.name for field in Tool._meta.concrete_fields if not field.primary_key],
+    )
+    Revision.unscoped.bulk_create(revisions)
 
 
 def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | None:
@@ -205,10 +221,7 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
     ):
         tool.verified_at = None
 
-    if plan.connection or not plan.credential:
-        tool.connection = plan.connection
-    else:
-        tool.connection = keep_private(actor, tool.connection, plan.credential)
+    attach_connection(actor, tool, plan.connection, plan.credential)
     if tool.revision and tool.name != spec.tool_name:
         follow_rename(actor, tool, spec.tool_name)
     apply_plan(tool, plan, plan.credential.auth.secrets if plan.credential else ())
@@ -296,15 +309,27 @@ def check_secrets_unneeded(tool: Tool, secret_names: set[str]) -> None:
             raise Conflict.about("auth.secrets", f"{min(needed)} is still needed by {name}")
 
 
-def _check_names(tool: Tool, names: Sequence[str]) -> None:
-    """Checks that the names are unique among their agent's tools, or among the shared ones."""
+def list_taken_names(tool: Tool, names: Sequence[str]) -> list[int]:
+    """The positions of the names that repeat, or that another tool beside this one has.
+
+    The tools beside an inline tool are its agent's. Those beside a shared one are the shared ones.
+    """
     namesakes = Tool.unscoped.filter(
         organization_id=tool.organization_id,
         agent_id=tool.agent_id,
         name__in=names,
         deleted_at=None,
     )
-    if len(set(names)) < len(names) or namesakes.exclude(id=tool.id).exists():
+    taken, positions = set(namesakes.exclude(id=tool.id).values_list("name", flat=True)), []
+    for position, name in enumerate(names):
+        if name in taken:
+            positions.append(position)
+        taken.add(name)
+    return positions
+
+
+def _check_names(tool: Tool, names: Sequence[str]) -> None:
+    if list_taken_names(tool, names):
         raise Conflict(NAME_TAKEN, {"toolName": [NAME_TAKEN]})
 
 

@@ -9,12 +9,12 @@ from django.utils import timezone
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
-from oktivo.connections.actions import keep_private, list_replaced_secrets
+from oktivo.connections.actions import list_replaced_secrets
 from oktivo.connections.models import ReplacedSecret
 from oktivo.core.api_model import without
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Conflict, Invalid
-from oktivo.core.ids import new_id
+from oktivo.core.ids import MCP_SERVER, new_id
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.db.pacing import leaving_room, paced
@@ -29,6 +29,7 @@ from tools_app.actions.tools import (
     save_revisions,
     update_tool,
 )
+from tools_app.credentials import attach_connection
 from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
 from tools_app.mcp_servers.discovery import Found, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
@@ -44,7 +45,7 @@ def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
     """Only a server that answers is saved. No transaction is open while it is asked."""
     found = fetch_listing(plan_server(actor, fields))
     server = McpServer(
-        id=new_id("mcp"),
+        id=new_id(MCP_SERVER),
         organization_id=actor.organization_id,
         listing=found.listing,
         protocol_version=found.protocol_version,
@@ -198,10 +199,7 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> McpServer:
 def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpServer:
     wanted, before = plan.wanted, _reach(server)
     had = server.connection.secret_names if server.connection else set()
-    if plan.connection or not plan.credential:
-        server.connection = plan.connection
-    else:
-        server.connection = keep_private(actor, server.connection, plan.credential)
+    attach_connection(actor, server, plan.connection, plan.credential)
     if (
         server.connection
         and server.connection.is_private

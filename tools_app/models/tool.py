@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Literal
 
 from django.db import models
 from django.utils import timezone
@@ -74,7 +75,7 @@ class Tool(Owned):
         return self.agent_id is None
 
     @property
-    def signed_with(self) -> str | None:
+    def signed_with(self) -> Literal["organization", "customer"] | None:
         if self.kind not in SIGNED_KINDS:
             return None
         return "customer" if self.is_saved_by_member else "organization"
@@ -125,7 +126,6 @@ class Revision(Row):
     ) -> Connection | None:
         """The first that this customer may use, and that was saved for this revision's origin."""
         for connection in filter(None, candidates):
-            reaches = not self.origin or self.origin in connection.origins
-            if reaches and connection.customer_id in (None, customer_id):
+            if connection.reaches(self.origin) and connection.serves(customer_id):
                 return connection
         return None

@@ -22,12 +22,13 @@ from starlette.types import ASGIApp
 from oktivo.core.errors import Forbidden, Invalid
 from oktivo.core.formats.calls import ForeignModel, fit_name
 from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from oktivo.web.bodies import header
 from oktivo.web.gateway.routes import CallRequest
 
 INVALID_PARAMS = -32602
-# A client that names no version is one of these too.
-HANDSHAKE_VERSIONS = frozenset({"", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"})
+# A client that names no version is a handshake client too.
+_DIRECT_VERSIONS = frozenset({"", *HANDSHAKE_VERSIONS})
 
 
 class Message(ForeignModel):
@@ -84,7 +85,7 @@ def _check_origin(request: CallRequest) -> None:
 
 
 async def _answer_directly(request: CallRequest, offer: Offer) -> Response | None:
-    if header(request.asgi, b"mcp-protocol-version") not in HANDSHAKE_VERSIONS:
+    if header(request.asgi, b"mcp-protocol-version") not in _DIRECT_VERSIONS:
         return None
     try:
         message = request.fields

@@ -6,7 +6,7 @@ import pytest
 from mcp_types import ElicitResult
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
-from oktivo.web.gateway.mcp_exchange import HANDSHAKE_VERSIONS
+from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from tests.support.callers import HANDSHAKE, MODERN, rpc, with_client
 from tests.support.servers import OKTIVO
 from tests.support.tenants import Tenant, data, schema
@@ -162,7 +162,7 @@ def test_what_is_not_a_request_of_the_agents_own_is_turned_away(version, server,
 
 
 def test_the_handshake_versions_are_the_sdks():
-    assert {"", *HANDSHAKE_PROTOCOL_VERSIONS} == HANDSHAKE_VERSIONS
+    assert set(HANDSHAKE_PROTOCOL_VERSIONS) == set(HANDSHAKE_VERSIONS)
 
 
 def test_the_sdk_is_not_loaded_at_start_up():

@@ -97,7 +97,7 @@ class SetupForm(StepForm):
             for connection in list_connections(self.actor).order_by("name")
             if connection.id == model.get("connectionId")
             or (
-                connection.customer_id in (None, agent.customer_id)
+                connection.serves(agent.customer_id)
                 and self.actor.can_change(connection.customer_id)
             )
         ]

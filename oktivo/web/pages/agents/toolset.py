@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 
@@ -16,6 +15,7 @@ from oktivo.core.errors import Invalid
 from oktivo.web.pages.agents.layout import show
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.tool_types import edit_url
+from tools_app.access import allowed_for
 from tools_app.actions.links import set_links, unlink_tool
 from tools_app.actions.tools import delete_tool
 from tools_app.models import Tool
@@ -81,8 +81,9 @@ def link_from_library(request: ActorRequest, agent_id: str) -> HttpResponse:
         return _finish(
             request, agent, f"{len(chosen)} tools linked" if chosen[1:] else "Tool linked"
         )
-    fitting = Q(customer=None) | Q(customer_id=agent.customer_id)
-    library = list_shared_tools(actor).filter(fitting).exclude(id__in=linked).order_by("name")
+    library = (
+        list_shared_tools(actor).filter(allowed_for(agent)).exclude(id__in=linked).order_by("name")
+    )
     q, ticked = request.GET.get("q", "").strip(), request.GET.getlist("tool")
     # What is ticked stays in sight, whatever is searched for next.
     kept = list(library.filter(id__in=ticked))

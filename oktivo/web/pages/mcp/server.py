@@ -10,6 +10,7 @@ from django.urls import reverse
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.field_roles import label_of
+from oktivo.core.ids import MCP_SERVER, is_id_of
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.agent_picker import agents_field
@@ -46,7 +47,7 @@ _FIELD_LABELS = {
 def edit(request: ActorRequest) -> HttpResponse:
     """`id` is a server's, or that of one of its tools."""
     actor, wanted = request.actor, request.GET.get("id", "")
-    if not wanted.startswith("mcp_"):
+    if not is_id_of(wanted, MCP_SERVER):
         return edit_tool(request, wanted)
     server, form = get_server(actor, wanted), Form(posted(request))
     form.fields["agents"] = agents_field(actor, "Give them to", customer_id=server.customer_id)
