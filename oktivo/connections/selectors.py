@@ -11,6 +11,12 @@ def list_connections(actor: Actor) -> QuerySet[Connection]:
     return connections.none() if actor.agent_id else connections
 
 
+def list_own_connections(actor: Actor) -> QuerySet[Connection]:
+    """For browsing. An organization-wide connection's name may tell of another customer."""
+    connections = list_connections(actor)
+    return connections.filter(customer_id=actor.customer_id) if actor.customer_id else connections
+
+
 def get_connection(actor: Actor, connection_id: str) -> Connection:
     return found(list_connections(actor), connection_id, "Connection")
 

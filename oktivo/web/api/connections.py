@@ -10,7 +10,7 @@ from oktivo.connections.actions import (
     create_connection,
 )
 from oktivo.connections.models import Connection
-from oktivo.connections.selectors import get_connection, list_connections
+from oktivo.connections.selectors import get_connection, list_own_connections
 from oktivo.connections.vault import UserSecret, delete_user_credential, put_user_credential
 from oktivo.core.api_model import ReplyModel
 from oktivo.core.auth import Auth
@@ -52,7 +52,7 @@ def present_connection(connection: Connection) -> ConnectionReply:
 class ConnectionsView(ApiView):
     @operation("List connections", Scope.TOOLS_READ, reply=ConnectionReply, is_paged=True)
     def get(self, request: Request) -> Response:
-        return self.page(list_connections(self.actor), each(present_connection))
+        return self.page(list_own_connections(self.actor), each(present_connection))
 
     @operation(
         "Add a connection",

@@ -11,7 +11,7 @@ from django.urls import reverse
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.connections.actions import create_connection, list_replaced_secrets
-from oktivo.connections.selectors import get_changeable, list_connections
+from oktivo.connections.selectors import get_changeable, list_own_connections
 from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
@@ -47,7 +47,7 @@ class ConnectionForm(EditForm):
 def show_connections(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     connections = paginate(
-        request, list_connections(actor).select_related("customer").order_by("name", "id")
+        request, list_own_connections(actor).select_related("customer").order_by("name", "id")
     )
     ids = [connection.id for connection in connections]
     uses = _list_uses(actor, ids)

@@ -65,7 +65,7 @@ def test_members_dont_see_other_customers_tools(server, tenant, api, site):
     api.add_tool(ORIGIN, toolName="theirs", connectionId=connection, customerUID=other.id)
     member = Site(server, tenant.add_user("editor"))
     assert "theirs" in site.get("/integrations").text
-    assert "CRM" in member.get("/integrations").text
+    assert "CRM" not in member.get("/integrations").text
     assert "theirs" not in member.get("/integrations").text
     assert member.get(f"/integrations/{connection}").status_code == 403
 
