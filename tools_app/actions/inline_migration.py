@@ -221,7 +221,10 @@ def _find_obstacle(group: _Group, originals: list[Tool], is_taken: bool, most_to
     credential, *credentials = (_credential(tool.connection) for tool in originals)
     if any(other != credential for other in credentials):
         return "Their credentials differ"
-    if originals[0].kind != "request" and len({t.is_saved_by_member for t in originals}) > 1:
+    # One with no endpoint is signed when it goes to a callback.
+    traits = originals[0].spec.traits
+    may_be_signed = traits.is_signed or traits.is_from_server or not traits.has_endpoint
+    if may_be_signed and len({t.is_saved_by_member for t in originals}) > 1:
         return "Some are signed with a customer's secret, and some with the organization's"
     if most_tools >= MAX_TOOLS_PER_AGENT:
         return f"One of their agents has {MAX_TOOLS_PER_AGENT} tools, the most that an agent can"

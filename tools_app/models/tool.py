@@ -8,12 +8,11 @@ from django.utils import timezone
 from agents_app.models import Agent
 from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
+from oktivo.core.kinds import traits_of
 from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import STORED_TOOL
 from oktivo.db.fields import JsonTextField, StoredModelField
 from tools_app.models.mcp_server import McpServer
-
-SIGNED_KINDS = ("webhook", "function")
 
 
 class Tool(Owned):
@@ -76,7 +75,7 @@ class Tool(Owned):
 
     @property
     def signed_with(self) -> Literal["organization", "customer"] | None:
-        if self.kind not in SIGNED_KINDS:
+        if not traits_of(self.kind).is_signed:
             return None
         return "customer" if self.is_saved_by_member else "organization"
 
