@@ -1,5 +1,6 @@
 """Rules of the code's shape that import-linter can't state."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -16,6 +17,34 @@ def test_no_route_job_or_command_reaches_rows_without_checking_access():
     sources += [*ROOT.glob("*_app/tasks.py"), *ROOT.glob("oktivo/*/tasks.py")]
     assert {ROOT / "logs_app/tasks.py", ROOT / "oktivo/web/gateway/rest.py"} <= set(sources)
     assert [path for path in sources if "unscoped" in path.read_text()] == []
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def may_import(package, name):
+    top, *rest = name.split(".")
+    if top != "tests":
+        return top != "benchmarks"
+    is_helper = not any(part == "conftest" or part.startswith("test_") for part in rest)
+    is_own = package != "tests" and name.startswith(f"{package}.")
+    return is_helper and (is_own or name.startswith("tests.support."))
+
+
+def test_tests_import_helpers_only_from_support_or_their_own_package():
+    # This script runs in a checkout of the release, whose helpers it uses.
+    paths = set((ROOT / "tests").rglob("*.py")) - {ROOT / "tests/system/upgrade/record.py"}
+    assert [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in sorted(paths)
+        for name in imported_by(path)
+        if not may_import(".".join(path.parent.relative_to(ROOT).parts), name)
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.endpoint import Answer
 from tests.support.tenants import INTERNAL, Api, data, schema
-from tests.web.pages.wizard.test_rules import Wizard
+from tests.support.wizard import Wizard
 
 CARD = "4242 4242 4242 4242"
 PAYMENT = {"card_number": "5555555555554444", "cvv": "Q73", "password": "open sesame"}

@@ -11,8 +11,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from agents_app.models import Agent
 from tests.support.browser import Site
 from tests.support.tenants import data
-from tests.tools_app.history.test_migration import migrate
-from tests.web.pages.wizard.test_rules import Wizard
+from tests.support.tools import migrate
+from tests.support.wizard import Wizard
 from tools_app.models import Revision, Tool
 
 
