@@ -5,6 +5,7 @@ from unittest.mock import patch
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
+from tests.support.clock import ClockServer
 from tests.support.endpoint import Endpoint
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
@@ -75,9 +76,16 @@ def second_server(django_db_setup):
         yield running
 
 
+@pytest.fixture(scope="session")
+def clock(django_db_setup, tmp_path_factory):
+    with ClockServer(tmp_path_factory.mktemp("clock") / "offset") as running:
+        yield running
+
+
 @pytest.fixture
-def tenant(server):
-    return Tenant(server)
+def tenant(request):
+    """A test that asks for `clock` talks to the server whose clock that is."""
+    return Tenant(request.getfixturevalue("clock" if "clock" in request.fixturenames else "server"))
 
 
 @pytest.fixture

@@ -104,8 +104,8 @@ def expect_toast(page, text):
 
 
 @pytest.fixture
-def site(server, tenant):
-    with Site(server, tenant.admin) as client:
+def site(tenant):
+    with Site(tenant.server, tenant.admin) as client:
         yield client
 
 

@@ -17,6 +17,7 @@ from tests.support.pages import FILTERS, PAGES, list_views
 from tests.support.tenants import data, schema
 from tests.support.tools import bearer
 from tests.support.tools import migrate as run_migration
+from tests.support.writes import age
 from tests.system.stateful.agency import CARD, OUTSIDE
 from tests.system.stateful.model import (
     LONG_WINDOW,
@@ -29,7 +30,6 @@ from tests.system.stateful.model import (
     Write,
     require,
 )
-from tests.tools_app.runtime.writes import age
 
 # Few of each, so that they meet.
 NAMES = ("book", "cancel", "refund", "add_note", "move", "order", "pay", "remind")

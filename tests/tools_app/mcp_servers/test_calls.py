@@ -137,11 +137,15 @@ def test_a_saved_value_reaches_the_next_call(api, agent, remote, pick):
     assert remote.got("tools/call")[1].json()["params"]["arguments"] == {"id": 7}
 
 
-def test_a_late_answer_settles_a_write_that_timed_out(api, agent, remote, pick):
-    # Time for the claim's commit and the handshake, even on a machine that stalls.
-    pick(timeoutMs=3000)
+def test_a_late_answer_settles_a_write_that_timed_out(api, agent, remote, pick, clock):
+    pick(timeoutMs=20_000)
     timed_out = threading.Event()
-    remote.on["tools/call"] = lambda m: answer(m, says("Booked"), drop=not timed_out.wait(60))
+
+    def answer_late(message):
+        clock.advance(21)
+        return answer(message, says("Booked"), drop=not timed_out.wait(60))
+
+    remote.on["tools/call"] = answer_late
     result = api.invoke(agent)
     timed_out.set()
     assert (result["outcome"], result["error"]) == ("unknown", "timeout")

@@ -2,22 +2,9 @@ import threading
 
 import pytest
 
-from tests.support.clock import ClockServer
 from tests.support.endpoint import Answer
-from tests.support.tenants import Tenant, schema
-from tests.tools_app.runtime.writes import SLOT
-
-
-@pytest.fixture(scope="session")
-def clock(django_db_setup, tmp_path_factory):
-    with ClockServer(tmp_path_factory.mktemp("clock") / "offset") as running:
-        yield running
-
-
-@pytest.fixture
-def tenant(request):
-    """A test that asks for `clock` talks to the server whose clock that is."""
-    return Tenant(request.getfixturevalue("clock" if "clock" in request.fixturenames else "server"))
+from tests.support.tenants import schema
+from tests.support.writes import SLOT
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.servers import Server, wait_for
 from tests.support.tenants import Api, data, schema
-from tests.tools_app.runtime.writes import SHORT_MS, SLOT, age
+from tests.support.writes import SHORT_MS, SLOT, age
 from tools_app.actions.calls import list_unsettled, purge_claims, settle_unknown
 from tools_app.models import Claim
 from tools_app.runtime.approvals import send_again

@@ -14,7 +14,7 @@ from oktivo.core.errors import Unavailable
 from oktivo.jobs.models import Job
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.tools_app.runtime.writes import SLOT, age
+from tests.support.writes import SLOT, age
 from tools_app.runtime.approvals import decide
 from tools_app.runtime.erase import erase_conversations
 from tools_app.runtime.invocation import invoke_run, start_run

@@ -12,7 +12,7 @@ from oktivo.core.errors import Conflict
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.tools_app.runtime.writes import SHORT_MS, SLOT, age
+from tests.support.writes import SHORT_MS, SLOT, age
 from tools_app.actions.calls import settle_unknown
 from tools_app.models import Claim
 from tools_app.runtime.approvals import send_again

@@ -55,13 +55,13 @@ def test_repeats_cuts_and_the_conversation_are_labelled(site, api, agent, endpoi
     assert f"conversationId=c1&amp;log={repeat}" in site.get(f"/logs/{first}").text
 
 
-def test_a_running_write_and_its_late_answer_are_labelled(site, api, agent, endpoint):
-    # Time for the send and for a page, even on a machine that stalls.
-    api.add_tool(endpoint.url, agent, timeoutMs=4000)
+def test_a_running_write_and_its_late_answer_are_labelled(site, api, agent, endpoint, clock):
+    api.add_tool(endpoint.url, agent, timeoutMs=20_000)
     seen, timed_out = [], threading.Event()
 
     def answer_late(_):
         seen.append(words(site.get("/logs")))
+        clock.advance(21)
         timed_out.wait(30)
         return Answer()
 
