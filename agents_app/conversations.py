@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from agents_app.models import Conversation, Transcript
-from oktivo.connections.encryption import digest, seal, unseal
+from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import read_record
 from oktivo.db.bulk import new_row, upsert
@@ -34,7 +34,7 @@ class ConversationState:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class StateChange:
     key: str
     user: JsonObject | None = None
     variables: JsonObject | None = None
@@ -56,10 +56,12 @@ def select_states(keys: Collection[str]) -> Select:
 
 
 def open_state(ciphertext: str) -> ConversationState:
-    return read_record(ConversationState, unseal(ciphertext)) if ciphertext else ConversationState()
+    return (
+        read_record(ConversationState, decrypt(ciphertext)) if ciphertext else ConversationState()
+    )
 
 
-def apply_changes(changes: Sequence[Change]) -> None:
+def apply_changes(changes: Sequence[StateChange]) -> None:
     """Runs in the log writer, under the conversations' locks."""
     if not (keys := {change.key for change in changes}):
         return
@@ -68,13 +70,13 @@ def apply_changes(changes: Sequence[Change]) -> None:
     for change in changes:
         _apply(change, states[change.key])
     rows = [
-        new_row(Conversation, id=key, created_at=now, updated_at=now, sealed_state=seal(state))
+        new_row(Conversation, id=key, created_at=now, updated_at=now, sealed_state=encrypt(state))
         for key, state in states.items()
     ]
     upsert(rows)
 
 
-def _apply(change: Change, state: ConversationState) -> None:
+def _apply(change: StateChange, state: ConversationState) -> None:
     if change.user is not None:
         state.user = change.user
     if user_id := change.user_id or state.user.get("id"):

@@ -12,7 +12,7 @@ from agents_app.models.runner import CONTROLS
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.agent import ToolNames
 from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.errors import Conflict, Invalid, NotFound
@@ -58,12 +58,12 @@ def report_in(
         "state": cut_result(report.state),
         "summary": cut_text(report.summary, _LONGEST_SUMMARY),
     }
-    runner.sealed_report = seal(report.model_dump(exclude={"memory"}) | shown)
+    runner.sealed_report = encrypt(report.model_dump(exclude={"memory"}) | shown)
     if "memory" in report.model_fields_set:
-        runner.sealed_memory = seal(report.memory)
+        runner.sealed_memory = encrypt(report.memory)
     command, runner.command, runner.reported_at = runner.command, "", timezone.now()
     runner.save()
-    return runner, unseal(runner.sealed_memory) if runner.sealed_memory else None, command
+    return runner, decrypt(runner.sealed_memory) if runner.sealed_memory else None, command
 
 
 @action

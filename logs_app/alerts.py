@@ -10,7 +10,7 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.actions import clean_email
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import Organization, Role, User
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Line, ReplyModel, Url
 from oktivo.core.ids import new_id
@@ -92,7 +92,7 @@ def update_alert_settings(actor: Actor, *, changes: JsonObject) -> AlertsReply:
     if wanted.url:
         check_target(wanted.url, "url")
     if wanted.url is not None:
-        row.sealed_url = wanted.url and seal(wanted.url)
+        row.sealed_url = wanted.url and encrypt(wanted.url)
     row.save()
     record(actor, "alerts.changed", row.id, "Alerts", is_cached=False)
     return show_alert_settings(actor)
@@ -150,4 +150,4 @@ def _headline(alert: JsonObject) -> str:
 
 def _stored(organization_id: str) -> tuple[str, str]:
     row = AlertSettings.unscoped.filter(organization_id=organization_id).first()
-    return (row.email, row.sealed_url and unseal(row.sealed_url)) if row else ("", "")
+    return (row.email, row.sealed_url and decrypt(row.sealed_url)) if row else ("", "")

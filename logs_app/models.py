@@ -29,7 +29,7 @@ class CallLog(Row):
     tool_name = models.CharField(max_length=200)
     kind = models.CharField(max_length=10)
     is_shared = models.BooleanField()
-    # The door that the call came through, such as api, test or mcp.
+    # The route that the call came through, such as api, test or mcp.
     source = models.CharField(max_length=20)
     call_id = models.CharField(max_length=200)
     conversation_id = models.CharField(max_length=200)
@@ -98,7 +98,7 @@ class Rollup(models.Model):
 
 
 class RolledHour(models.Model):
-    """How much of an hour its rollups cover, and what the log held when they were made."""
+    """How much of an hour its rollups cover, and the log's checksums when they were made."""
 
     hour = models.PositiveIntegerField(primary_key=True)
     until = models.DateTimeField()
@@ -108,7 +108,7 @@ class RolledHour(models.Model):
 
 
 class Incident(Owned):
-    """A spell in which one tool's endpoint was failing."""
+    """A period in which one tool's endpoint was failing."""
 
     tool_id = models.CharField(max_length=40, db_index=True)
     tool_name = models.CharField(max_length=200)
@@ -128,7 +128,7 @@ class Incident(Owned):
 
 class AlertSettings(Owned):
     email = models.EmailField()
-    # A chat service's URL is its own password.
+    # Encrypted, since anyone who has a chat service's webhook URL can post to it.
     sealed_url = SealedField()
 
     class Meta:

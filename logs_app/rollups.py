@@ -1,7 +1,7 @@
-"""Keeps hourly tallies of the log, so that figures needn't read it. Calls pay nothing for this.
+"""Keeps hourly tallies of the log, so that statistics needn't read every row.
 
-An hour is always counted afresh from its rows. That is done as it fills, and again whenever its
-census has changed, as it does when a call is settled, erased or reported late.
+An hour is always recounted from its rows: while it fills, and whenever its checksums change, as
+they do when a call is settled, erased or reported late. Live calls do none of this work.
 """
 
 from collections import Counter, defaultdict
@@ -23,16 +23,16 @@ from oktivo.db.pacing import purge
 # An owner's id, and a tool's key or "" for all of its tools.
 Key = tuple[str, str]
 
-# By then a call has ended and had its late answer. Figures read younger ones from the log.
+# By then a call has ended and had any late answer. Younger calls are counted from the log.
 SETTLING_TIME = timedelta(minutes=2)
-# Enough of each hour's busiest tools to find those of a period among them.
+# Enough of each hour's busiest tools to find a period's busiest among them.
 _BUSIEST_KEPT = 20
 # An id's last characters, which are random, as a number.
 _END_OF_ID = sum((Ord(Right("id", place + 1)) * 128**place for place in range(4)), Value(0))
 
 
 def roll_up(hours_back: int | None = None) -> int:
-    """Gives the number of hours counted. Those before `hours_back` are taken on trust."""
+    """Returns the number of hours counted. Hours older than `hours_back` aren't checked again."""
     until = timezone.now() - SETTLING_TIME
     oldest, newest = oldest_whole_hour(), hour_of(until)
     rolled = {row.hour: row for row in RolledHour.unscoped.all()}
@@ -62,7 +62,7 @@ def oldest_whole_hour() -> int:
 
 
 def tool_key_for(group: Group, owner_id: str) -> Key:
-    """Where an owner finds this tool's figures. Only a shared tool has more than one agent."""
+    """The key of this tool's rollups under an owner. Only a shared tool has several agents."""
     return (owner_id if is_id_of(group.tool_id, SHARED_TOOL) else group.agent_id), group.tool_key
 
 

@@ -22,9 +22,9 @@ _SECONDS_FOR_TEXT = 0.15
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchResult:
     logs: list[CallLog]
-    # The `after` that carries on, or None when no call is left to look at.
+    # The `after` cursor of the next page, or None when no call is left to look at.
     next: str | None = None
     # Set when time ran out before the page was full: no older call has been looked at.
     reached: datetime | None = None
@@ -38,11 +38,11 @@ def search_logs(
     limit: int,
     after: str = "",
     whole: bool = False,
-) -> Found:
+) -> SearchResult:
     """The rows come without their `detail`, unless `whole`."""
     stops_at = time.monotonic() + (_SECONDS_FOR_TEXT if wanted.q else _SECONDS_FOR_FILTERS)
     if (index := choose_index(actor, wanted)) is None:
-        return Found([])
+        return SearchResult([])
     walk = CallLog.unscoped.filter(index).order_by("-id")
     rows = walk.filter(unindexed(visible_to(actor) & wanted.matches()))
     rows = rows if whole else rows.defer("detail")
@@ -56,12 +56,12 @@ def search_logs(
         last = ahead.values_list("id", flat=True)[ROWS_PER_STEP - 1 : ROWS_PER_STEP].first()
         logs += rows.filter(id__gte=last or first, id__lt=end)[: limit + 1 - len(logs)]
         if len(logs) > limit:
-            return Found(logs[:limit], logs[limit - 1].id)
+            return SearchResult(logs[:limit], logs[limit - 1].id)
         if last is None:
-            return Found(logs)
+            return SearchResult(logs)
         if time.monotonic() > stops_at:
             moments = CallLog.unscoped.filter(id=last).values_list("created_at", flat=True)
-            return Found(logs, last, moments.first())
+            return SearchResult(logs, last, moments.first())
         end = last
 
 
@@ -88,7 +88,7 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
 
 
 def _if_visible(actor: Actor, index: Q) -> Q | None:
-    """These rows all have one owner, so any of them tells whether they are the actor's."""
+    """These rows all have one owner, so one of them shows whether the actor may see them."""
     sample = CallLog.unscoped.filter(index).order_by("-id").values("id")[:1]
     is_visible = CallLog.unscoped.filter(unindexed(visible_to(actor)), id__in=sample).exists()
     return index if is_visible else None

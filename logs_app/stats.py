@@ -1,4 +1,4 @@
-"""Figures for a period: its rollups, and from the log the calls that they don't hold yet."""
+"""Statistics for a period: its rollups, plus the logged calls that they don't cover yet."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from logs_app.tallies import Group, Tally, add_counts, group_calls, hour_of, sta
 from oktivo.accounts.access import Actor
 from oktivo.core.ids import SAVED_TOOLS, first_id_at, is_id_of
 
-# So few calls are read from the log itself, where every change shows at once.
+# Up to this many calls are counted from the log itself, so every change shows at once.
 FEW_CALLS = 2000
 _BUSIEST_SHOWN = 8
 _ERRORS_SHOWN = 6
@@ -57,9 +57,9 @@ def split_period(days: int, zone: tzinfo) -> list[datetime]:
 def read_stats(
     actor: Actor, starts: Sequence[datetime], *, agent_id: str = "", tool_id: str = ""
 ) -> Stats:
-    """Of all the actor's calls, an agent's or a tool's. An inline tool comes with its agent.
+    """Statistics of all the actor's calls, or of one agent's or one tool's.
 
-    The caller has checked that the actor can see that agent and that tool.
+    Pass an inline tool with its agent. The caller has checked that the actor can see both.
     """
     agent_id = agent_id or actor.agent_id or ""
     owner_id = agent_id or actor.customer_id or actor.organization_id
@@ -73,7 +73,7 @@ def read_stats(
         rolled = rolled_until()
         groups, needs_rollups = _read_log(actor, wanted, start_of(first_hour), rolled)
         stored = list(own.values_list("tool_key", "hour", "tally")) if needs_rollups else []
-        # Had the job moved on in between, some calls would be in both.
+        # If the rollup job ran in between, some calls would be counted twice.
         if not needs_rollups or rolled == rolled_until():
             break
 
@@ -124,7 +124,7 @@ def _read_log(
 
 
 def _spans_by_hour(over_time: dict[datetime, Tally]) -> defaultdict[int, Tally]:
-    """The tally that each hour belongs to. Whatever comes after the last start is the last's."""
+    """The tally that each hour belongs to. Hours after the last start go to the last tally."""
     tallies = list(over_time.values())
     spans = defaultdict[int, Tally](lambda: tallies[-1])
     hours = [hour_of(start) for start in over_time]

@@ -11,7 +11,7 @@ from tools_app.models import Link
 
 
 def may_have(agent: Agent, owner_id: str | None) -> bool:
-    """Whether the agent may be linked to, run or test a tool of that customer's, or of none."""
+    """Whether the agent may use a tool of this customer's, or an organization-wide one."""
     return owner_id in (None, agent.customer_id)
 
 

@@ -1,7 +1,7 @@
 """The credential of a tool or an MCP server: its own `auth`, or a connection that many may use."""
 
 from oktivo.accounts.access import Actor
-from oktivo.connections.actions import keep_private
+from oktivo.connections.actions import save_private_connection
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_attachable
 from oktivo.connections.targets import check_target
@@ -14,7 +14,7 @@ from tools_app.models import McpServer, Tool
 
 
 def credential_of(owner: Tool | McpServer) -> JsonObject:
-    """The API's two fields for it, without secrets."""
+    """The API's `auth` and `connectionId` fields, without secrets."""
     attached = attached_connection(owner)
     return {"auth": own_auth(owner), "connectionId": attached.id if attached else None}
 
@@ -25,7 +25,7 @@ def attached_connection(owner: Tool | McpServer | None) -> Connection | None:
 
 
 def own_auth(owner: Tool | McpServer | None) -> JsonObject:
-    """What may be shown of a credential that is its own."""
+    """The owner's private credential, without its secrets."""
     connection = owner.connection if owner else None
     return connection.public_auth if connection and connection.is_private else {"type": "none"}
 
@@ -35,7 +35,7 @@ def open_credential(tool: Tool) -> Credential | None:
 
 
 def secrets_used_by(spec: ToolSpec) -> frozenset[str]:
-    """The named secrets that its calls can't be sent without."""
+    """The named secrets that the tool's calls can't be sent without."""
     placeholders = placeholders_of(spec) if spec.sends else ()
     return frozenset(each.path[0] for each in placeholders if each.source == "secrets")
 
@@ -65,7 +65,7 @@ def attach_connection(
     if connection or not credential:
         owner.connection = connection
     else:
-        owner.connection = keep_private(actor, owner.connection, credential)
+        owner.connection = save_private_connection(actor, owner.connection, credential)
 
 
 def own_credential(

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.credential_detection import move_credentials, replace_credentials
 from oktivo.core.errors import Invalid
 from oktivo.core.field_roles import Role, fields_with
@@ -188,7 +188,7 @@ def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
 def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
     """Among the latest few drafts, those that hold some work."""
     latest = _list_drafts(actor).order_by("-expires_at")[:20]
-    drafts = [read_record(ToolDraft, unseal(each.sealed_state)) for each in latest]
+    drafts = [read_record(ToolDraft, decrypt(each.sealed_state)) for each in latest]
     edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
     usable = {"", *edited.values_list("id", flat=True)}
     return [draft for draft in drafts if draft.tool_id in usable and draft.has_work]
@@ -248,7 +248,7 @@ def _list_drafts(actor: Actor) -> QuerySet[Draft]:
 
 
 def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
-    draft = read_record(ToolDraft, unseal(found(drafts, draft_id, "Draft").sealed_state))
+    draft = read_record(ToolDraft, decrypt(found(drafts, draft_id, "Draft").sealed_state))
     # The tool itself keeps a newer release's field. One that was changed here is refused on saving.
     for name in draft.opened_fields.keys() - {*_BLANK, "agentId", "customerUID"}:
         if draft.fields.get(name, ...) == draft.opened_fields[name]:
@@ -257,4 +257,4 @@ def _open(drafts: QuerySet[Draft], draft_id: str) -> ToolDraft:
 
 
 def _columns(draft: ToolDraft) -> JsonObject:
-    return {"sealed_state": seal(asdict(draft)), "expires_at": timezone.now() + _LIFETIME}
+    return {"sealed_state": encrypt(asdict(draft)), "expires_at": timezone.now() + _LIFETIME}

@@ -21,7 +21,7 @@ _NO_USAGE = {"input_tokens": 0, "output_tokens": 0}
 
 
 class StrayReply(Exception):
-    """A 2xx that is no model's reply, with the error that it holds, if it does."""
+    """A 2xx response that isn't a model's reply. It carries the body's error, if any."""
 
     def __init__(self, error: Json) -> None:
         self.error = error
@@ -45,12 +45,12 @@ class _StreamedCall:
         return bool(call_id and call_id != self.id) or arguments not in ("", self.arguments)
 
 
-class _Mender(Protocol):
-    """Follows one reply."""
+class _ReplyRepairer(Protocol):
+    """Repairs one reply, and keeps state between its stream's events."""
 
     # Whether a stream has said that it is complete.
     has_ended: bool
-    # The event that ends one which never did, so that half a call isn't taken for a whole one.
+    # The event added to an incomplete stream, so that half a call isn't taken as whole.
     cut_off: JsonObject
 
     def mend_whole(self, reply: JsonObject) -> JsonObject: ...
@@ -58,23 +58,23 @@ class _Mender(Protocol):
     def mend_event(self, event: JsonObject) -> JsonObject: ...
 
     def split(self, reply: JsonObject) -> Iterator[JsonObject]:
-        """A whole reply as the events of a stream."""
+        """Splits a whole reply into the events of a stream."""
 
 
-async def mend(
+async def repair_reply(
     provider: Provider, response: httpx2.Response, *, as_stream: bool
 ) -> httpx2.Response:
     if provider == "gemini" or not response.is_success:
         # Gemini's SDK asks for nothing that these servers leave out.
         return response
-    mender: _Mender = _OpenAI() if provider == "openai" else _Anthropic()
+    mender: _ReplyRepairer = _OpenAI() if provider == "openai" else _Anthropic()
     if as_stream:
         return httpx2.Response(200, stream=_Events(response, mender))
     reply = json.dumps(_read_whole(await response.aread(), mender))
     return httpx2.Response(200, text=reply, headers={"content-type": "application/json"})
 
 
-def _read_whole(body: bytes, mender: _Mender) -> JsonObject:
+def _read_whole(body: bytes, mender: _ReplyRepairer) -> JsonObject:
     reply = None
     try:
         reply = json.loads(body)
@@ -84,7 +84,7 @@ def _read_whole(body: bytes, mender: _Mender) -> JsonObject:
 
 
 class _Events(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, mender: _Mender) -> None:
+    def __init__(self, response: httpx2.Response, mender: _ReplyRepairer) -> None:
         self._response, self._mender = response, mender
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -113,7 +113,7 @@ class _OpenAI:
     def __init__(self) -> None:
         self.has_ended = False
         self._indexes = count()
-        # By the index that the server wrote.
+        # The latest call for each index that the server sent.
         self._latest: dict[Json, _StreamedCall] = {}
 
     def mend_whole(self, reply: JsonObject) -> JsonObject:

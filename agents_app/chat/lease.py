@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from agents_app.chat.history import ChatHistory, read_history
 from agents_app.models import Transcript
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.errors import Conflict, Unavailable
 from oktivo.core.ids import new_id
 
@@ -71,11 +71,11 @@ def _take(key: str, turn_id: str) -> ChatHistory | None:
         return None
     ciphertext = Transcript.unscoped.filter(id=key).values_list("sealed_history", flat=True).first()
     since = (now - settings.LOG_RETENTION).timestamp()
-    return read_history(unseal(ciphertext), since=since) if ciphertext else ChatHistory()
+    return read_history(decrypt(ciphertext), since=since) if ciphertext else ChatHistory()
 
 
 def _write(key: str, turn_id: str, history: ChatHistory | None, release: bool) -> bool:
     changes = {"busy_until": timezone.now() + _LIFETIME, "turn_id": "" if release else turn_id}
     if history:
-        changes["sealed_history"] = seal(history)
+        changes["sealed_history"] = encrypt(history)
     return bool(Transcript.unscoped.filter(id=key, turn_id=turn_id).update(**changes))

@@ -7,7 +7,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_core import from_json
 
-from agents_app.chat.compatible_servers import mend
+from agents_app.chat.compatible_servers import repair_reply
 from agents_app.chat.model_client import NO_KEY, Access
 from oktivo.outbound.sender import Sender
 from oktivo.outbound.transport import GuardedTransport
@@ -38,7 +38,7 @@ class _KeyedTransport(GuardedTransport):
         )
         response = await super().handle_async_request(keyed)
         as_stream = bool(from_json(keyed.content).get("stream"))
-        return await mend(self._access.provider, response, as_stream=as_stream)
+        return await repair_reply(self._access.provider, response, as_stream=as_stream)
 
 
 @lru_cache(maxsize=128)

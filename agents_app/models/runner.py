@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from agents_app.models.agent import Agent
 from oktivo.accounts.models import Row
-from oktivo.connections.encryption import SealedField, unseal
+from oktivo.connections.encryption import SealedField, decrypt
 from oktivo.core.jsonvalue import JsonObject
 
 # The commands that every runner understands, under whatever name.
@@ -33,7 +33,7 @@ class Runner(Row):
     @cached_property
     def report(self) -> JsonObject:
         """`state`, `summary`, `status`, `displayName`, `commands` and `pollInterval`."""
-        report: JsonObject = unseal(self.sealed_report)
+        report: JsonObject = decrypt(self.sealed_report)
         return report
 
     @property

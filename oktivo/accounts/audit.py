@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 
 def action(write: Callable[Concatenate[Actor, P], T]) -> Callable[Concatenate[Actor, P], T]:
-    """Runs a write atomically, and in turn with the organization's other writes.
+    """Runs a write in a transaction, one at a time for each organization.
 
-    So what an action has read, such as a count or a free name, still holds when it commits.
+    What an action has read, such as a count or a free name, therefore still holds when it commits.
     """
 
     @wraps(write)
@@ -43,7 +43,7 @@ def record(
     is_cached: bool = True,
     **details: Json,
 ) -> None:
-    """`is_cached` is False for a change to something that calls always read afresh."""
+    """Writes an audit row. Pass `is_cached=False` if calls never cache what has changed."""
     entry = describe_event(actor, event, subject_id, subject_name, customer_id, details)
     record_all(actor, [entry], is_cached=is_cached)
 
@@ -62,7 +62,7 @@ def describe_event(
     customer_id: str | None,
     details: JsonObject,
 ) -> AuditEntry:
-    """Unsaved, for `record_all`."""
+    """Builds an unsaved audit row, for `record_all`."""
     return AuditEntry(
         id=new_id("aud"),
         created_at=timezone.now(),

@@ -7,7 +7,7 @@ from pydantic import Field
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import owner_for
-from oktivo.connections.encryption import seal
+from oktivo.connections.encryption import encrypt
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_target, clean_origins
@@ -99,7 +99,9 @@ def list_users_of(connection: Connection) -> list[Model]:
     ]
 
 
-def keep_private(actor: Actor, stored: Connection | None, credential: Credential) -> Connection:
+def save_private_connection(
+    actor: Actor, stored: Connection | None, credential: Credential
+) -> Connection:
     """Stores a tool's own `auth` in a private connection, inside the action that saves the tool.
 
     A new origin makes a new connection, so that history keeps one that fits the old origin.
@@ -158,7 +160,7 @@ def _keep_for_undo(connection: Connection) -> None:
 def _store(connection: Connection, auth: Auth) -> None:
     connection.public_auth, connection.sealed_auth = (
         auth.public(),
-        seal(STORED_AUTH.write(auth.whole())),
+        encrypt(STORED_AUTH.write(auth.whole())),
     )
     connection.updated_at = timezone.now()
     connection.save()

@@ -27,11 +27,11 @@ class SealedField(models.TextField[str, str]):
     """Holds the output of `encrypt`, or "". Key checks and rotation find columns by this type."""
 
 
-def seal(value: Json) -> str:
+def encrypt(value: Json) -> str:
     return keyring().encrypt(dump_json(value)).decode()
 
 
-def unseal(ciphertext: str) -> Json:
+def decrypt(ciphertext: str) -> Json:
     return from_json(keyring().decrypt(ciphertext))
 
 

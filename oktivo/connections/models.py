@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from oktivo.accounts.models import Customer, Owned, Row
-from oktivo.connections.encryption import SealedField, unseal
+from oktivo.connections.encryption import SealedField, decrypt
 from oktivo.core.auth import Credential
 from oktivo.core.stored import STORED_AUTH
 from oktivo.db.fields import JsonTextField
@@ -52,7 +52,7 @@ class ReplacedSecret(Row):
 
 
 def _open(sealed_auth: str, origins: list[str]) -> Credential:
-    return Credential(STORED_AUTH.open("The credential", unseal(sealed_auth)), frozenset(origins))
+    return Credential(STORED_AUTH.open("The credential", decrypt(sealed_auth)), frozenset(origins))
 
 
 class UserCredential(Owned):
@@ -71,7 +71,7 @@ class UserCredential(Owned):
 
 
 class SigningSecret(Owned):
-    # None for the organization's own.
+    # None for the organization's own secret.
     customer = models.ForeignKey(Customer, models.CASCADE, null=True, related_name="+")
     sealed_value = SealedField()
     # Set once a newer one exists. Until then, requests carry a signature under each.

@@ -8,7 +8,7 @@ from django.utils import timezone
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import get_customer
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.connections.models import SigningSecret
 from oktivo.core.ids import new_id
 from oktivo.outbound.signing import new_signing_secret
@@ -26,11 +26,11 @@ def open_signing_secrets(organization_id: str, customer_id: str | None = None) -
         organization_id=organization_id,
         customer_id=customer_id,
         retires_at=None,
-        defaults={"id": new_id("sig"), "sealed_value": seal(new_signing_secret())},
+        defaults={"id": new_id("sig"), "sealed_value": encrypt(new_signing_secret())},
     )
     in_use = rows.exclude(retires_at__lte=timezone.now())
     ordered = in_use.order_by(F("retires_at").desc(nulls_first=True))
-    return tuple((unseal(row.sealed_value), row.retires_at) for row in ordered)
+    return tuple((decrypt(row.sealed_value), row.retires_at) for row in ordered)
 
 
 def show_signing_secrets(actor: Actor, customer_id: str | None = None) -> SigningSecrets:

@@ -8,7 +8,7 @@ from pydantic import Field
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.selectors import get_customer
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.connections.models import UserCredential
 from oktivo.connections.targets import clean_origins
 from oktivo.core.api_model import ApiModel, Name, Url
@@ -39,7 +39,7 @@ def put_user_credential(
         id=new_id("ucr"),
         organization_id=actor.organization_id,
         origins=clean_origins(secret.origins),
-        sealed_value=seal(secret.value),
+        sealed_value=encrypt(secret.value),
         **address,
     )
     record(actor, "vault.saved", credential.id, name, customer_id=customer_id, is_cached=False)
@@ -62,7 +62,7 @@ def open_user_credentials(
 ) -> dict[str, str]:
     """Decrypts the user's credentials that have these names and may be sent to the origin."""
     rows = UserCredential.unscoped.filter(customer_id=customer_id, user_id=user_id, name__in=names)
-    return {row.name: unseal(row.sealed_value) for row in rows if origin in row.origins}
+    return {row.name: decrypt(row.sealed_value) for row in rows if origin in row.origins}
 
 
 def _locate(actor: Actor, customer_id: str, user_id: str, name: str) -> JsonObject:

@@ -82,7 +82,7 @@ _table = cache(_Table)
 
 
 def _write_to_sqlite(database: Any, table: _Table, records: list[list[Any]]) -> None:
-    """Past Django's cursor, which would rewrite each placeholder of each statement."""
+    """Bypasses Django's cursor, which would rewrite each placeholder of each statement."""
     marks = f"({','.join('?' * len(table.columns))})"
     database.ensure_connection()
     with database.wrap_database_errors:
@@ -96,7 +96,7 @@ def _write_to_sqlite(database: Any, table: _Table, records: list[list[Any]]) -> 
 
 
 def _write_to_postgres(database: Any, table: _Table, records: list[list[Any]]) -> None:
-    """As one JSON parameter, since psycopg parses and quotes each parameter in Python."""
+    """Sends the rows as one JSON parameter, since psycopg quotes each parameter in Python."""
     objects = [dict(zip(table.columns, record, strict=True)) for record in records]
     with database.cursor() as cursor:
         cursor.execute(
@@ -107,5 +107,5 @@ def _write_to_postgres(database: Any, table: _Table, records: list[list[Any]]) -
 
 
 def _sqlite_datetime(moment: datetime) -> str:
-    """As Django stores it."""
+    """Formats a datetime as Django stores it in SQLite."""
     return moment.astimezone(UTC).isoformat(" ").removesuffix("+00:00")

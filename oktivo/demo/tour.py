@@ -23,8 +23,8 @@ def _test_tools(api: httpx.Client) -> None:
     ids = {tool["toolName"]: tool["toolId"] for tool in tools}
 
     def test(name: str, /, **arguments: str) -> Any:
-        trial = {"arguments": arguments, "saved": {"patient_id": "P-1003"}}
-        return _post(api, f"/shared-tools/{ids[name]}/test", trial)["result"]
+        test_input = {"arguments": arguments, "saved": {"patient_id": "P-1003"}}
+        return _post(api, f"/shared-tools/{ids[name]}/test", test_input)["result"]
 
     test("find_patient", name="Jordan Example")
     booked = test("book_appointment", slot=test("list_slots")["slots"][0])

@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from oktivo.connections.encryption import check_keys, digest_key, seal, unseal, use_digest_key
+from oktivo.connections.encryption import check_keys, decrypt, digest_key, encrypt, use_digest_key
 from oktivo.connections.targets import address_policy
 from oktivo.db.threads import leave_pool
 from oktivo.ops.models import DigestKey
@@ -55,9 +55,9 @@ def hold_lock(name: str) -> Iterator[None]:
 
 
 def load_digest_key() -> None:
-    first = {"sealed_key": seal(digest_key().hex())}
+    first = {"sealed_key": encrypt(digest_key().hex())}
     stored, _ = DigestKey.objects.get_or_create(id=1, defaults=first)
-    use_digest_key(bytes.fromhex(unseal(stored.sealed_key)))
+    use_digest_key(bytes.fromhex(decrypt(stored.sealed_key)))
 
 
 @contextmanager

@@ -39,7 +39,7 @@ _draining: set[asyncio.Task[None]] = set()
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Of an event stream, `reply` holds only the message that answers the request."""
+    """For an event stream, `reply` holds only the message that answers the request."""
 
     reply: Reply
     session_id: str
@@ -90,7 +90,7 @@ async def ask(
     method: str,
     params: JsonObject,
 ) -> Answer:
-    """For a request or notification that changes nothing, and so may be sent twice."""
+    """Sends a request or notification that changes nothing, and so may be sent twice."""
     message_id = None if method.startswith("notifications/") else new_id("req")
     message = {**({"id": message_id} if message_id else {}), "method": method, "params": params}
     request = session.frame(address, message)
@@ -100,7 +100,7 @@ async def ask(
 
 
 async def shake_hands(sender: Sender, address: PreparedRequest, deadline: float) -> Session:
-    """Stateless if the server can be. No tool has run, so a failure counts as nothing sent."""
+    """Prefers the stateless protocol. No tool has run, so a failure counts as nothing sent."""
     try:
         if await _is_stateless(sender, address, (monotonic() + deadline) / 2):
             return Session(STATELESS)
@@ -127,7 +127,7 @@ async def end_session(
 
 
 def unusable(answer: Answer, step: str) -> SendError:
-    """In our own words, since the server's could echo a secret."""
+    """An error in our own words, since the server's could echo a secret."""
     status = answer.reply.status
     advice = _ADVICE.get(status, "")
     if status < 300:
@@ -139,7 +139,7 @@ def unusable(answer: Answer, step: str) -> SendError:
 
 
 async def _is_stateless(sender: Sender, address: PreparedRequest, deadline: float) -> bool:
-    """Older servers meet the question with any error, a dropped connection, or silence."""
+    """Older servers answer this probe with any error, a dropped connection, or silence."""
     try:
         probe = await ask(sender, address, Session(STATELESS), deadline, "server/discover", {})
     except SendError as error:

@@ -1,7 +1,7 @@
 """Changes to calls that have been made: settling an unknown write, and purging."""
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from logs_app.entries import amend_log
@@ -14,7 +14,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, Ending, failed
 from oktivo.db.pacing import purge
 from tools_app.models import CallCount, Claim, Erasure
-from tools_app.models.claim import CLAIM_LIFETIME
+from tools_app.models.claim import CLAIM_LIFETIME, SETTLING_TIME
 from tools_app.runtime import (
     ERASURE_LIFETIME,
     expire_holds_among,
@@ -68,3 +68,12 @@ def purge_claims() -> None:
     purge(Claim.unscoped.filter(id__lt=first_id_at("log", now - CLAIM_LIFETIME)))
     purge(Erasure.unscoped.filter(created_at__lt=now - ERASURE_LIFETIME))
     purge(CallCount.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION))
+
+
+def list_waiting(actor: Actor) -> QuerySet[Claim]:
+    now = timezone.now()
+    return list_unsettled(actor).filter(
+        Q(state="held", ends_at__gte=now)
+        | Q(state="unknown")
+        | Q(state="running", ends_at__lt=now - SETTLING_TIME)
+    )

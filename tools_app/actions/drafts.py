@@ -27,14 +27,14 @@ _UNVERIFIED = "Please verify the endpoint before saving"
 _LONGEST_QUEUED = timedelta(seconds=20)
 
 
-def start_test(actor: Actor, *, draft: ToolDraft, trial: Trial) -> None:
+def start_test(actor: Actor, *, draft: ToolDraft, test_input: Trial) -> None:
     """Notes the job on the draft, which the caller holds with `change_draft`."""
     plan = plan_draft(actor, draft)
     if (job := find_test(actor, draft)) and not job.finished:
         raise Conflict("A test is still running: wait for its answer")
     if has_passed(actor, draft, plan):
         draft.passed = plan.fingerprint
-    job = start_verification(actor, plan=plan, trial=trial, tool_id=draft.tool_id)
+    job = start_verification(actor, plan=plan, test_input=test_input, tool_id=draft.tool_id)
     draft.job_id, draft.tested = job.id, _fingerprint_of_test(plan)
 
 

@@ -1,4 +1,4 @@
-"""Which agents have which shared tools. Each change gives back its warnings."""
+"""Links between agents and shared tools. Each change returns its warnings."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -72,7 +72,7 @@ def set_assignments(actor: Actor, *, tool_id: str, agent_ids: Collection[str]) -
 
 @action
 def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list[str]:
-    """Replaces an agent's shared tools. Naming those that it has needs no feature."""
+    """Replaces an agent's shared tools. Keeping those that it has needs no feature."""
     actor.require(Scope.AGENTS_WRITE)
     agent = get_agent(actor, agent_id)
     linked = {link.tool_id: link for link in agent.links.select_related("tool")}
@@ -86,7 +86,7 @@ def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list
 
 
 def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
-    """Inside an action that has checked the right to."""
+    """Checks no permission: call it inside an action that has."""
     links = insert_links(actor, pairs)
     check_room(*{agent for _, agent in pairs})
     _record(actor, "tool.linked", links)
@@ -107,7 +107,7 @@ def insert_links(actor: Actor, pairs: Iterable[tuple[Tool, Agent]]) -> list[Link
 
 
 def pass_on_links(removed: Sequence[Link]) -> None:
-    """Where an admin's last link for a customer has gone, that customer's own stand in for it."""
+    """When an admin's last link for a customer goes, that customer's own links take its place."""
     for link in removed:
         if link.tool.customer_id is None and not link.is_self_service:
             others = link.tool.links.filter(agent__customer_id=link.agent.customer_id)
@@ -121,7 +121,10 @@ def close_tool(actor: Actor, tool: Tool) -> None:
 
 
 def check_room(*agents: Agent) -> None:
-    """Called after adding tools, so that going over the limit undoes it."""
+    """Checks the limit on an agent's tools.
+
+    Call it after adding them, so that raising rolls back.
+    """
     counts = count_tools([agent.id for agent in agents])
     for agent in agents:
         if counts[agent.id] > MAX_TOOLS_PER_AGENT:
@@ -163,14 +166,14 @@ def _take_from_agent(actor: Actor, agent: Agent, links: Sequence[Link]) -> None:
 
 
 def _take_from_customers(actor: Actor, tool: Tool, customer_ids: Collection[str]) -> None:
-    """After an admin's unlinking. A version that an admin published keeps the tool."""
+    """Follows an admin's unlinking. A version that an admin published keeps the tool."""
     if customer_ids and tool.customer_id is None and not tool.is_open_to_all:
         versions = Version.unscoped.filter(agent__customer_id__in=customer_ids)
         _withdraw(actor, tool, versions.filter(is_published_by_member=True))
 
 
 def _withdraw(actor: Actor, tool: Tool, versions: QuerySet[Version]) -> None:
-    """From the agents, and these versions, of each customer that has no admin's link to it."""
+    """Removes a tool from the agents and these versions of each customer with no admin's link."""
     keeping = tool.links.filter(is_self_service=False).values("agent__customer_id")
     lapsed = tool.links.exclude(agent__customer_id__in=keeping)
     _remove_links(actor, list(lapsed.select_related("agent")))

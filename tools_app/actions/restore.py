@@ -7,7 +7,7 @@ from django.db import transaction
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Feature
 from oktivo.accounts.audit import action
-from oktivo.connections.actions import keep_private, list_replaced_secrets
+from oktivo.connections.actions import list_replaced_secrets, save_private_connection
 from oktivo.connections.models import Connection
 from oktivo.core.errors import Conflict, Forbidden, Refusal
 from oktivo.core.jsonvalue import JsonObject
@@ -112,7 +112,7 @@ def _restore_secret(actor: Actor, revision: Revision, connection: Connection) ->
         if connection.updated_at <= then:
             return []
         if replaced := since.filter(saved_at__lte=then).first():
-            keep_private(actor, connection, replaced.open())
+            save_private_connection(actor, connection, replaced.open())
             return []
     return ["It keeps its present secret: a replaced one can be brought back for only a day"]
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from agents_app.selectors import live_agents
 from oktivo.accounts.access import Actor, Feature, Scope
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.auth import Credential
 from oktivo.core.errors import Unavailable
 from oktivo.core.jsonvalue import JsonObject
@@ -29,20 +29,22 @@ VERIFY_JOB = "tool.verify"
 _TIME_TO_START = timedelta(seconds=15)
 
 
-def run_tool_test(actor: Actor, *, tool: Tool, trial: Trial) -> JsonObject:
+def run_tool_test(actor: Actor, *, tool: Tool, test_input: Trial) -> JsonObject:
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
-    agent, customer_id = resolve_test_owner(actor, trial, tool.agent, tool.customer_id)
+    agent, customer_id = resolve_test_owner(actor, test_input, tool.agent, tool.customer_id)
     result = send_tool_test(
-        actor.organization_id, customer_id, agent, compile_tool(tool, agent), trial
+        actor.organization_id, customer_id, agent, compile_tool(tool, agent), test_input
     )
     if result["success"] and not tool.spec.mock:
         mark_verified(actor, tool_id=tool.id, revision=tool.revision)
     return result
 
 
-def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> Job:
+def start_verification(
+    actor: Actor, *, plan: ToolPlan, test_input: Trial, tool_id: str = ""
+) -> Job:
     """Queues a test of an unsaved plan. The job's owner is the actor's id."""
-    agent, customer_id = resolve_test_owner(actor, trial, plan.agent, plan.customer_id)
+    agent, customer_id = resolve_test_owner(actor, test_input, plan.agent, plan.customer_id)
     credential = plan.credential
     order = {
         "organizationId": actor.organization_id,
@@ -54,13 +56,15 @@ def start_verification(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: s
         "spec": STORED_TOOL.write(plan.spec.to_json()),
         "auth": credential and STORED_AUTH.write(credential.auth.whole()),
         "origins": credential and sorted(credential.origins),
-        "trial": trial.to_json(),
+        "trial": test_input.to_json(),
     }
-    return enqueue(VERIFY_JOB, seal(order), owner=actor.id)
+    return enqueue(VERIFY_JOB, encrypt(order), owner=actor.id)
 
 
-def verify_tool(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = "") -> JsonObject:
-    job = start_verification(actor, plan=plan, trial=trial, tool_id=tool_id)
+def verify_tool(
+    actor: Actor, *, plan: ToolPlan, test_input: Trial, tool_id: str = ""
+) -> JsonObject:
+    job = start_verification(actor, plan=plan, test_input=test_input, tool_id=tool_id)
     job = wait_for_job(job, _TIME_TO_START.total_seconds())
     if not job.finished:
         # A write that is still queued must not fire once nobody is watching.
@@ -73,12 +77,12 @@ def verify_tool(actor: Actor, *, plan: ToolPlan, trial: Trial, tool_id: str = ""
 def verification_result(job: Job) -> JsonObject:
     if not job.result:
         raise Unavailable(job.error or "The test didn't finish, and may have been sent")
-    result: JsonObject = unseal(job.result)
+    result: JsonObject = decrypt(job.result)
     return result
 
 
 def run_verification(job: Job) -> str:
-    order = unseal(job.payload)
+    order = decrypt(job.payload)
     # The job's payload holds secrets, and is never needed again.
     Job.unscoped.filter(id=job.id).update(payload=None)
     if job.started_at and job.started_at - job.created_at > _TIME_TO_START:
@@ -96,5 +100,7 @@ def run_verification(job: Job) -> str:
         agent.spec.tool_callback_url if agent else "",
         signs_as_customer(order["isMembers"], spec.kind, agent),
     )
-    trial = Trial.model_validate(order["trial"], extra="ignore")
-    return seal(send_tool_test(order["organizationId"], order["customerId"], agent, tool, trial))
+    test_input = Trial.model_validate(order["trial"], extra="ignore")
+    return encrypt(
+        send_tool_test(order["organizationId"], order["customerId"], agent, tool, test_input)
+    )

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.errors import NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
@@ -24,7 +24,7 @@ def hold_import(actor: Actor, state: JsonObject) -> str:
         id=new_id("imp"),
         organization_id=actor.organization_id,
         user_id=actor.id,
-        sealed_state=seal(state),
+        sealed_state=encrypt(state),
         expires_at=timezone.now() + _KEPT_FOR,
     ).id
 
@@ -34,7 +34,7 @@ def get_import(actor: Actor, draft_id: str) -> JsonObject:
         draft = found(_list_own(actor).filter(expires_at__gt=timezone.now()), draft_id, "Import")
     except NotFound:
         raise NotFound("This import has been saved or has expired: start a new one") from None
-    state: JsonObject = unseal(draft.sealed_state)
+    state: JsonObject = decrypt(draft.sealed_state)
     return state
 
 

@@ -31,7 +31,7 @@ from tools_app.actions.tools import (
 )
 from tools_app.credentials import attach_connection
 from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
-from tools_app.mcp_servers.discovery import Found, fetch_listing
+from tools_app.mcp_servers.discovery import Discovery, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.mcp_servers.validation import ServerPlan, plan_server, settings_of
 from tools_app.models import McpServer, Revision, Tool
@@ -61,7 +61,7 @@ def update_server(actor: Actor, *, server_id: str, changes: JsonObject) -> McpSe
 
 @action
 def restore_server_secret(actor: Actor, *, server_id: str) -> McpServer:
-    """Brings back the secret of its own that it had before the present one."""
+    """Restores the server's previous private secret."""
     server = get_changeable_server(actor, server_id)
     if (replaced := find_replaced_secret(server)) is None:
         raise Conflict("Its secret hasn't been replaced in the last day: enter the one you want")
@@ -106,7 +106,7 @@ def pick_tools(
         return []
     plans = _plan_alike(plan_tool(actor, drafts[0]), server, drafts)
     first, *rest = tools = save_new_tools(actor, plans)
-    # The first passes every check of the agents, which are the same for the rest.
+    # The first tool passes the agents' checks, which are the same for the rest.
     set_assignments(actor, tool_id=first.id, agent_ids=agent_ids)
     agents = list_agents(actor).filter(id__in=agent_ids)
     add_links(actor, [(tool, agent) for tool in rest for agent in agents])
@@ -160,7 +160,7 @@ def _follow(actor: Actor, tool: Tool, update: ToolUpdate) -> Revision | None:
 
 
 def _read_stamps(actor: Actor, server_id: str) -> object:
-    """Differs after any save of the server, its credential or its tools."""
+    """A value that changes with any save of the server, its credential or its tools."""
     server = get_changeable_server(actor, server_id, with_listing=False)
     tools = list(picked_tools(server).values_list("id", "revision", "verified_at"))
     credential = server.connection.updated_at if server.connection else None
@@ -185,7 +185,7 @@ def _create_server(actor: Actor, server: McpServer, fields: JsonObject) -> McpSe
 
 
 @action
-def _keep_findings(actor: Actor, asked: McpServer, found: Found) -> McpServer:
+def _keep_findings(actor: Actor, asked: McpServer, found: Discovery) -> McpServer:
     server = get_changeable_server(actor, asked.id)
     if settings_of(server) != settings_of(asked):
         raise Conflict("Someone changed this server during the sync. Sync again")
@@ -205,7 +205,7 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
         and server.connection.is_private
         and server.customer_id != plan.customer_id
     ):
-        # Its new owner must not be able to bring back the old one's secret.
+        # The server's new owner must not be able to restore the old owner's secret.
         server.connection.replaced_secrets.all().delete()
     if server.url != wanted.url:
         server.pending_listing = None
@@ -237,13 +237,13 @@ def _readdress(actor: Actor, server: McpServer, tools: list[Tool]) -> None:
 
 
 def _plan_alike(first: ToolPlan, server: McpServer, tools: list[JsonObject]) -> list[ToolPlan]:
-    """The first has passed every check of the server, which are the same for the rest."""
+    """The first plan passed the server's checks, which are the same for the rest."""
     address = address_of(server)
     return [replace(first, spec=parse_tool({**fields, **address})) for fields in tools]
 
 
 def _reach(server: McpServer) -> object:
-    """All that its tools take from it."""
+    """The server's settings that its tools copy."""
     return address_of(server), server.connection_id, server.customer_id
 
 

@@ -24,12 +24,12 @@ _MOST_TOOLS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Discovery:
     protocol_version: str
     listing: Listing
 
 
-def fetch_listing(plan: ServerPlan) -> Found:
+def fetch_listing(plan: ServerPlan) -> Discovery:
     """Raises `Invalid`, saying why the server can't be used."""
     tool = CompiledTool(plan.address, credential=plan.credential)
     try:
@@ -41,7 +41,7 @@ def fetch_listing(plan: ServerPlan) -> Found:
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
         raise Invalid.about("url", failure.detail) from None
-    return Found(version, read_listing((tool.redactor | Redactor(tokens)).json(tools)))
+    return Discovery(version, read_listing((tool.redactor | Redactor(tokens)).json(tools)))
 
 
 async def _fetch(

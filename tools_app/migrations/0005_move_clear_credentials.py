@@ -13,7 +13,7 @@ from django.db import migrations, transaction
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.models import Q
 
-from oktivo.connections.encryption import check_keys_open, seal, unseal
+from oktivo.connections.encryption import check_keys_open, decrypt, encrypt
 from oktivo.core.credential_detection import replace_credentials, secret_names_for
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
@@ -87,7 +87,7 @@ class _Holders:
             ids = [each.connection_id for each in (*history, *tools, *filter(None, [server]))]
             connections = self.connections.filter(id__in=[each for each in ids if each])
             fitting = [each for each in connections if not origin or origin in each.origins]
-            secrets = _Secrets(unseal(each.sealed_auth).get("secrets", {}) for each in fitting)
+            secrets = _Secrets(decrypt(each.sealed_auth).get("secrets", {}) for each in fitting)
             own_server = server if server and origin_of(server.url) == origin else None
             if own_server:
                 address = replace_credentials(_address(server), secrets.keep)
@@ -124,7 +124,7 @@ class _Holders:
             is_private=True,
             origins=[origin] if origin else [],
             public_auth={"type": "none"},
-            sealed_auth=seal({"type": "none"}),
+            sealed_auth=encrypt({"type": "none"}),
         )
 
 
@@ -153,9 +153,9 @@ class _Secrets:
 
 
 def _add_secrets(connection: Any, added: dict[str, str]) -> None:
-    auth = unseal(connection.sealed_auth)
+    auth = decrypt(connection.sealed_auth)
     secrets = {**auth.get("secrets", {}), **added}
-    connection.sealed_auth = seal({**auth, "secrets": secrets})
+    connection.sealed_auth = encrypt({**auth, "secrets": secrets})
     connection.public_auth = {**connection.public_auth, "secretNames": list(secrets)}
     connection.save()
 

@@ -19,7 +19,7 @@ from django.utils import timezone
 from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
 from logs_app.models import NOT_SUCCEEDED, CallLog
-from oktivo.connections.encryption import digest, seal, unseal
+from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, done_earlier, failed
@@ -353,7 +353,7 @@ def settled(
     claim = new_row(Claim, **vars(claim))
     claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
     saved = run.to_save if run else {}
-    claim.sealed_answer = seal([ending.result, ending.error, ending.detail, saved])
+    claim.sealed_answer = encrypt([ending.result, ending.error, ending.detail, saved])
     if ending.outcome != "unknown":
         claim.sealed_call = ""
         if not (_passes_key_on(claim, run) if ending.outcome == "failed" else claim.window_ms):
@@ -377,7 +377,7 @@ def current_ending(claim: Claim) -> tuple[Ending, JsonObject]:
     if not claim.sealed_answer:
         gone = failed(CallFailure("declined", _ERASED))
         return (Ending("succeeded", {"message": _ERASED}) if state == "succeeded" else gone), {}
-    result, error, detail, saved, *_ = unseal(claim.sealed_answer)
+    result, error, detail, saved, *_ = decrypt(claim.sealed_answer)
     return Ending(state, result, error, detail), saved  # type: ignore[arg-type]
 
 
@@ -428,7 +428,7 @@ def encrypt_call(run: Run) -> str:
         },
         "saved": {k: v for k, v in run.prepared.values["saved"].items() if ("saved", k) in used},
     }
-    return seal(
+    return encrypt(
         {
             "call": frozen,
             "displayName": run.tool.spec.title,
@@ -440,17 +440,17 @@ def encrypt_call(run: Run) -> str:
 
 def open_call(claim: Claim) -> tuple[Call, str]:
     """The stored call, and the fingerprint that its tool had."""
-    kept = unseal(claim.sealed_call)
+    kept = decrypt(claim.sealed_call)
     return read_record(Call, kept["call"]), kept["fingerprint"]
 
 
 def stored_now(claim: Claim) -> str:
     """The `{{now}}` of the stored call's request, if it has one."""
-    return str(unseal(claim.sealed_call).get("now", ""))
+    return str(decrypt(claim.sealed_call).get("now", ""))
 
 
 def describe_hold(claim: Claim) -> JsonObject:
-    kept = unseal(claim.sealed_call)
+    kept = decrypt(claim.sealed_call)
     return {
         "id": claim.confirmation_id,
         "name": claim.tool_name,

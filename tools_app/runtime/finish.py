@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from agents_app.conversations import Change, apply_changes
+from agents_app.conversations import StateChange, apply_changes
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
 from oktivo.core.ids import first_id_at
@@ -50,7 +50,7 @@ class _FinishedCall:
     log: CallLog
     claim: Claim | None
     first: Claim | None
-    saving: Change | None
+    saving: StateChange | None
 
 
 async def finish_call(
@@ -66,13 +66,15 @@ async def finish_call(
     return run.answer(ending, repeated=first is not None, confirmation=confirmation)
 
 
-def saving_for(run: Run) -> Change | None:
+def saving_for(run: Run) -> StateChange | None:
     """Each run replaces or clears its `saveFields`, so a failed look-up leaves nothing stale."""
     names = run.tool.spec.save_fields
     if not names or not run.conversation_key:
         return None
     saved = {name: run.to_save.get(name) for name in names}
-    return Change(run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id"))
+    return StateChange(
+        run.conversation_key, saved=saved, log_id=run.log_id, user_id=run.user.get("id")
+    )
 
 
 def _commit(calls: Sequence[_FinishedCall]) -> None:

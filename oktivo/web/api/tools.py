@@ -108,23 +108,25 @@ class TestView(OneToolView):
     @writing("Really send a tool's request", body=Trial, reply=TrialReply, is_wrapped=False)
     def post(self, request: Request, tool_id: str) -> Response:
         tool = self.find(tool_id)
-        return self.reply(run_tool_test(self.actor, tool=tool, trial=Trial.parse(self.fields)))
+        return self.reply(run_tool_test(self.actor, tool=tool, test_input=Trial.parse(self.fields)))
 
 
 class VerifyView(ApiView):
     @writing("Test an unsaved tool", body=VerifyBody, reply=TrialReply, is_wrapped=False)
     def post(self, request: Request) -> Response:
         sent, stored = self.fields, None
-        trial = Trial.parse({name: sent[name] for name in _TEST_FIELDS & sent.keys()})
+        test_input = Trial.parse({name: sent[name] for name in _TEST_FIELDS & sent.keys()})
         fields = without(sent, _TEST_FIELDS)
         if sent.get("toolId") is not None:
             stored = get_tool(self.actor, ToolName.parse({"toolId": sent["toolId"]}).tool_id)
         else:
             unnamed = {"toolName": "unsaved_tool", "toolDescription": "A test"}
-            fields = {**unnamed, **fields, "agentId": trial.agent_id}
+            fields = {**unnamed, **fields, "agentId": test_input.agent_id}
         plan = plan_tool(self.actor, fields, stored)
         tool_id = stored.id if stored else ""
-        return self.reply(verify_tool(self.actor, plan=plan, trial=trial, tool_id=tool_id))
+        return self.reply(
+            verify_tool(self.actor, plan=plan, test_input=test_input, tool_id=tool_id)
+        )
 
 
 def _group_by_base_url(tools: Sequence[Tool]) -> list[ToolGroup]:

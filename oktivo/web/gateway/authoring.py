@@ -20,7 +20,7 @@ from oktivo.core.spec import Effect, ToolSpec
 from oktivo.db.threads import with_connection
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_turns import ToolOutput, TurnFailed, talk
-from oktivo.web.gateway.mcp_exchange import Offer, ToolRequest, exchange
+from oktivo.web.gateway.mcp_exchange import McpHandlers, ToolRequest, exchange
 from oktivo.web.gateway.routes import CallRequest
 from oktivo.web.operations import API_ROOT
 from tools_app.actions.agents import save_agent
@@ -113,10 +113,10 @@ async def _list_tools(request: CallRequest, sent: ToolQuery) -> JsonObject:
 
 async def _test_tool(request: CallRequest, sent: ToolTrial) -> JsonObject:
     fields = sent.model_dump(exclude={"tool_id", "ai_agent_id"})
-    trial = Trial.parse({**fields, "agentId": sent.ai_agent_id})
+    test_input = Trial.parse({**fields, "agentId": sent.ai_agent_id})
     tool = await request.runtime.query(get_tool, request.actor, sent.tool_id)
     # A test blocks its thread until the endpoint answers, so it can't use a query thread.
-    test = partial(run_tool_test, request.actor, tool=tool, trial=trial)
+    test = partial(run_tool_test, request.actor, tool=tool, test_input=test_input)
     return await asyncio.to_thread(with_connection, test)
 
 
@@ -208,7 +208,7 @@ _COMMANDS = {
 
 
 async def author(request: CallRequest) -> ASGIApp:
-    return await exchange(request, Offer(_list_commands, partial(_run_command, request)))
+    return await exchange(request, McpHandlers(_list_commands, partial(_run_command, request)))
 
 
 @cache

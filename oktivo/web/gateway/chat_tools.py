@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agents_app.chat.history import ChatStep
 from agents_app.chat.turn import Follow
-from agents_app.conversations import Change, apply_changes, conversation_key
+from agents_app.conversations import StateChange, apply_changes, conversation_key
 from logs_app.entries import Scrubber, amend_log
 from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
@@ -130,7 +130,7 @@ class ChatToolExecutor:
         tool = self._tools.get(step.name)
         ending, saved = _shape_output(tool, output, secrets)
         if saved:
-            change = Change(key, saved=saved, log_id=step.log_id)
+            change = StateChange(key, saved=saved, log_id=step.log_id)
             await self.runtime.writer.submit(apply_changes, change, lock=key)
         sensitive = Sensitive(step.sensitive_params, common=tool is None or tool.spec.auto_mask)
         scrub = Scrubber.of(secrets, sensitive, [step.inputs, output])

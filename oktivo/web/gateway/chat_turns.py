@@ -11,7 +11,7 @@ from agents_app.chat.events import CONFIRM, Event
 from agents_app.chat.lease import Lease, take_lease
 from agents_app.chat.model_client import Access, ModelFailed, Prompt, open_credential, plan_access
 from agents_app.chat.turn import Turn, TurnInput
-from agents_app.conversations import Change, apply_changes, conversation_key
+from agents_app.conversations import StateChange, apply_changes, conversation_key
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice, Temperature
 from oktivo.core.api_model import ApiModel, ForeignId, Name, without
@@ -121,7 +121,7 @@ async def open_turn(
         )
         turn = Turn(lease, tools, prompt, said, conversation_id)
         if sent.user or sent.variables is not None:
-            change = Change(lease.key, sent.user_fields if sent.user else None, sent.variables)
+            change = StateChange(lease.key, sent.user_fields if sent.user else None, sent.variables)
             await runtime.writer.submit(apply_changes, change, lock=lease.key)
     except BaseException:
         await lease.release()

@@ -7,13 +7,13 @@ from cryptography.fernet import InvalidToken
 from starlette.types import ASGIApp
 
 from oktivo.accounts.access import Scope
-from oktivo.connections.encryption import digest, seal, unseal
+from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.formats import mcp
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.bodies import header
 from oktivo.web.gateway.authoring import author
-from oktivo.web.gateway.mcp_exchange import Message, Offer, ToolRequest, exchange
+from oktivo.web.gateway.mcp_exchange import McpHandlers, Message, ToolRequest, exchange
 from oktivo.web.gateway.rest import ConversationName
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
@@ -26,7 +26,7 @@ _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"
 async def serve_agent(request: CallRequest) -> ASGIApp:
     toolbox = await request.toolbox()
     call = partial(_call_tool, request, toolbox, _conversation_id(request))
-    return await exchange(request, Offer(partial(_list_tools, toolbox), call))
+    return await exchange(request, McpHandlers(partial(_list_tools, toolbox), call))
 
 
 def _conversation_id(request: CallRequest) -> str:
@@ -66,7 +66,7 @@ async def _call_tool(
         raise Invalid(result.ending.detail)
     if tool_request.can_ask and (held := result.confirmation):
         question = mcp.format_question(held)
-        return mcp.ask(question, seal([digest(*about), held["id"], question]))
+        return mcp.ask(question, encrypt([digest(*about), held["id"], question]))
     return mcp.answer(result)
 
 
@@ -93,7 +93,7 @@ async def _resume(
 
 def _open_state(state: str, binding: str) -> tuple[str, str]:
     with suppress(InvalidToken, ValueError):
-        match unseal(state):
+        match decrypt(state):
             case [bound_to, str(confirmation_id), str(question)] if bound_to == binding:
                 return confirmation_id, question
     raise Invalid("This requestState wasn't issued for this call")

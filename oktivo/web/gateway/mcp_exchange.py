@@ -51,7 +51,7 @@ class ToolRequest:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class McpHandlers:
     """An MCP server's tools. `call` raises `Invalid` for what is the client's own fault."""
 
     # The result of `tools/list`, serialised.
@@ -62,7 +62,7 @@ class Offer:
 _serve_with_sdk: Callable[..., Awaitable[None]] | None = None
 
 
-async def exchange(request: CallRequest, offer: Offer) -> ASGIApp:
+async def exchange(request: CallRequest, offer: McpHandlers) -> ASGIApp:
     global _serve_with_sdk
     _check_origin(request)
     if answer := await _answer_directly(request, offer):
@@ -75,7 +75,7 @@ async def exchange(request: CallRequest, offer: Offer) -> ASGIApp:
 
 
 def _check_origin(request: CallRequest) -> None:
-    """The protocol has servers turn away other sites' pages."""
+    """Refuses requests from other sites' pages, as the protocol requires."""
     if not (origin := header(request.asgi, b"origin")):
         return
     with suppress(ValueError):
@@ -84,7 +84,7 @@ def _check_origin(request: CallRequest) -> None:
     raise Forbidden("A page of another site can't use this MCP server")
 
 
-async def _answer_directly(request: CallRequest, offer: Offer) -> Response | None:
+async def _answer_directly(request: CallRequest, offer: McpHandlers) -> Response | None:
     if header(request.asgi, b"mcp-protocol-version") not in _DIRECT_VERSIONS:
         return None
     try:

@@ -17,12 +17,12 @@ from starlette.types import Receive, Scope, Send
 from oktivo.core.errors import Invalid
 from oktivo.core.formats.calls import fit_name
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_json
-from oktivo.web.gateway.mcp_exchange import INVALID_PARAMS, Offer, ToolRequest
+from oktivo.web.gateway.mcp_exchange import INVALID_PARAMS, McpHandlers, ToolRequest
 
 Context = ServerRequestContext[Any, Request]
 
 
-async def serve(offer: Offer, scope: Scope, receive: Receive, send: Send) -> None:
+async def serve(offer: McpHandlers, scope: Scope, receive: Receive, send: Send) -> None:
     _keep_manager_running()
     await _is_running.wait()
     await _manager.handle_request({**scope, "offer": offer}, receive, send)
@@ -60,9 +60,9 @@ async def _call_tool(context: Context, params: CallToolRequestParams) -> JsonObj
         raise MCPError(INVALID_PARAMS, refusal.message) from None
 
 
-def _offer(context: Context) -> Offer:
+def _offer(context: Context) -> McpHandlers:
     assert context.request
-    offer: Offer = context.request.scope["offer"]
+    offer: McpHandlers = context.request.scope["offer"]
     return offer
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from agents_app.actions import record_erasure
-from agents_app.conversations import Change, apply_changes, conversation_key
+from agents_app.conversations import StateChange, apply_changes, conversation_key
 from agents_app.selectors import get_agent
 from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
@@ -91,7 +91,7 @@ async def put_conversation(request: CallRequest) -> Response:
     agent_id, conversation_id = (await request.toolbox()).agent_id, _conversation_id(request)
     sent = Context.parse(request.fields)
     key = conversation_key(agent_id, conversation_id)
-    change = Change(key, sent.user_fields if sent.user else None, sent.variables)
+    change = StateChange(key, sent.user_fields if sent.user else None, sent.variables)
     await request.runtime.writer.submit(apply_changes, change, lock=key)
     return json_response(success(ConversationName.model_construct(conversation_id=conversation_id)))
 

@@ -8,7 +8,7 @@ from django.apps import apps
 from django.db.models import F
 
 from logs_app.models import CallLog
-from oktivo.connections.encryption import unseal
+from oktivo.connections.encryption import decrypt
 from oktivo.connections.models import Connection, ReplacedSecret
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import wait_for
@@ -51,7 +51,7 @@ def let_a_day_pass(tenant):
 
 
 def decryptable(tenant):
-    return str([unseal(row.sealed_auth) for rows in own_rows(tenant) for row in rows])
+    return str([decrypt(row.sealed_auth) for rows in own_rows(tenant) for row in rows])
 
 
 def test_the_api_refuses_a_key_in_clear(api, endpoint):

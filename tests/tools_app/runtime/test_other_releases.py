@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.models import F
 
 from oktivo.accounts.models import ApiKey, Organization
-from oktivo.connections.encryption import seal, unseal
+from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.connections.models import Connection
 from oktivo.core.stored import STORED_TOOL
 from tests.support.tenants import INTERNAL, Api, data
@@ -130,7 +130,7 @@ def test_an_agents_unreadable_safeguard_holds_through_edits_and_versions(
 )
 def test_a_credential_is_used_only_if_it_is_understood(tenant, api, agent, tool, changes, works):
     own = Connection.unscoped.get(id=Tool.unscoped.get(id=tool).connection_id)
-    own.sealed_auth = seal(unseal(own.sealed_auth) | changes)
+    own.sealed_auth = encrypt(decrypt(own.sealed_auth) | changes)
     own.save()
     refresh(tenant)
     assert api.invoke(agent)["success"] is works
@@ -142,16 +142,16 @@ def test_drafts_holds_and_keys_open_with_fields_of_a_later_release(
 ):
     address = site.get("/tools/new/client", follow_redirects=True).url
     draft = Draft.unscoped.get(id=parse_qs(urlsplit(str(address)).query)["draft"][0])
-    draft.sealed_state = seal(unseal(draft.sealed_state) | {"later": 1})
+    draft.sealed_state = encrypt(decrypt(draft.sealed_state) | {"later": 1})
     draft.save()
     assert site.get(address).status_code == site.get("/tools").status_code == 200
 
     api.add_tool(endpoint.url, agent, requiresConfirmation=True)
     held = api.invoke(agent)
     claim = Claim.unscoped.get(id=held["logId"])
-    kept = unseal(claim.sealed_call)
+    kept = decrypt(claim.sealed_call)
     kept["call"]["later"] = 1
-    claim.sealed_call = seal(kept)
+    claim.sealed_call = encrypt(kept)
     claim.save()
     ApiKey.unscoped.filter(organization=tenant.organization).update(scopes=["invoke", "later"])
     refresh(tenant)

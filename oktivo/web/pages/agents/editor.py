@@ -17,7 +17,7 @@ from oktivo.core.agent import PROVIDER_URLS
 from oktivo.core.transfers import TRANSFER_TOOL
 from oktivo.web.pages.agents.forms import SetupForm, StepForm, TransfersForm, VoiceForm
 from oktivo.web.pages.agents.layout import show
-from oktivo.web.pages.agents.toolset import describe_toolset
+from oktivo.web.pages.agents.toolset import list_tool_rows
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import errors_onto, posted
 from tools_app.selectors import require_tools
@@ -62,7 +62,7 @@ def edit_tools(request: ActorRequest, agent_id: str) -> HttpResponse:
     else:
         require_tools(agent)
     if Feature.DYNAMIC_TOOLS in features:
-        context["toolset"] = describe_toolset(agent)
+        context["toolset"] = list_tool_rows(agent)
     return _show(request, "tools", agent, **context)
 
 

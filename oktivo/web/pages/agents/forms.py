@@ -1,14 +1,17 @@
 """The editor's steps. A step saves only what was changed in it, so it loses nothing else."""
 
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from django import forms
 from django.http import QueryDict
+from django.utils.html import format_html_join
 from pydantic.alias_generators import to_camel
 
 from agents_app.models import Agent
 from oktivo.accounts.access import Actor
 from oktivo.connections.selectors import list_connections
+from oktivo.core.agent import time_zones
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
 from oktivo.core.transfers import TRANSFER_TOOL
@@ -19,7 +22,6 @@ from oktivo.web.pages.agents.rows import (
     transfer_rows,
     variable_rows,
 )
-from oktivo.web.pages.agents.widgets import TimeZoneSelect
 from oktivo.web.pages.forms import EditForm, SecretField, described
 from tools_app.selectors import tools_of
 from tools_app.variables import show_variables
@@ -28,8 +30,22 @@ _PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 _NEW_KEY = "new"
 
 
+class TimeZoneSelect(forms.Widget):
+    template_name = "agents/time_zones.html"
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        return super().get_context(name, value, attrs) | {"options": _write_options(value)}
+
+
+@lru_cache(maxsize=32)
+def _write_options(chosen: str) -> str:
+    zones = sorted({"UTC", *time_zones().values()})
+    options = ((" selected" if zone == chosen else "", zone) for zone in zones)
+    return format_html_join("", "<option{}>{}</option>", options)
+
+
 class StepForm(EditForm):
-    # Those that hold one of the agent's fields as it is, under the same name.
+    # The form fields that hold an agent's field unchanged, under the same name.
     plain: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, sent: QueryDict | None, actor: Actor, agent: Agent) -> None:

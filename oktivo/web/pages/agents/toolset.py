@@ -41,13 +41,13 @@ class ToolRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Toolset:
+class ToolRows:
     linked: list[ToolRow]
     # By base URL.
     inline: list[tuple[str, list[ToolRow]]]
 
 
-def describe_toolset(agent: Agent) -> Toolset:
+def list_tool_rows(agent: Agent) -> ToolRows:
     tools = list(tools_of(agent).order_by("name"))
     running = {tool.name: tool for tool in tools if tool.is_active and not tool.is_shared}
     stand_ins = find_stand_ins(tools)
@@ -64,7 +64,7 @@ def describe_toolset(agent: Agent) -> Toolset:
             linked.append(row)
         else:
             inline.setdefault(tool.spec.base_url, []).append(row)
-    return Toolset(linked, sorted(inline.items(), key=lambda group: (not group[0], group[0])))
+    return ToolRows(linked, sorted(inline.items(), key=lambda group: (not group[0], group[0])))
 
 
 @page(Scope.AGENTS_WRITE, methods=FORM)
@@ -119,4 +119,4 @@ def _finish(request: ActorRequest, agent: Agent, news: str) -> HttpResponse:
     toast(request, news)
     if not request.htmx:
         return go(request, reverse("agents:tools", args=[agent.id]))
-    return show(request, "toolset.html", agent, toolset=describe_toolset(agent))
+    return show(request, "toolset.html", agent, toolset=list_tool_rows(agent))

@@ -17,10 +17,9 @@ from oktivo.core.results import Ending
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, Level, go, page, paginate, toast
-from oktivo.web.pages.logs.labels import word_error
+from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.tabs import present_tabs
-from oktivo.web.pages.logs.waiting import list_waiting
-from tools_app.actions.calls import settle_unknown
+from tools_app.actions.calls import list_waiting, settle_unknown
 from tools_app.models import Claim, Tool
 from tools_app.runtime import decide, describe_hold, run_sync, send_again
 from tools_app.selectors import list_tools
@@ -65,7 +64,7 @@ def _word_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
         return f"{taken}: {log.tool_name} wasn't run", "info"
     if ending.error == "confirmation_expired":
         return ending.detail, "warning"
-    cause = word_error(ending.error or "")
+    cause = error_label(ending.error or "")
     if ending.outcome == "unknown":
         return f"{taken}, but the outcome of {log.tool_name} is unknown. {cause}", "warning"
     return f"{taken}, but {log.tool_name} failed. {cause}", "error"
@@ -86,7 +85,7 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
                     "log": log,
                     "title": hold["displayName"],
                     "expires_at": hold["expiresAt"] if claim.state == "held" else None,
-                    "cause": word_error(log.error),
+                    "cause": error_label(log.error),
                     "is_cut": was_cut,
                     "arguments": [(name, as_text(value)) for name, value in arguments.items()],
                 }

@@ -15,8 +15,8 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
-from oktivo.web.pages.logs.labels import SOURCES, word_error
-from oktivo.web.pages.logs.waiting import list_waiting
+from oktivo.web.pages.logs.labels import SOURCES, error_label
+from tools_app.actions.calls import list_waiting
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.models import Tool
 from tools_app.runtime import CompiledTool, Trial
@@ -39,8 +39,10 @@ def resend(request: ActorRequest, log_id: str) -> HttpResponse:
     tool = get_tool(request.actor, log.tool_id)
     if obstacle := _obstacle_to_resending(log, tool):
         raise Conflict(obstacle)
-    trial = Trial.parse({"arguments": log.detail["arguments"], "agentId": log.agent_id or None})
-    result = run_tool_test(request.actor, tool=tool, trial=trial)
+    test_input = Trial.parse(
+        {"arguments": log.detail["arguments"], "agentId": log.agent_id or None}
+    )
+    result = run_tool_test(request.actor, tool=tool, test_input=test_input)
     told = f"Sent again as a test. Its outcome: {result['outcome']}"
     toast(request, told, "success" if result["success"] else "warning")
     return go(request, f"/logs?toolId={tool.id}&log={result['logId']}")
@@ -56,8 +58,8 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
     return {
         "log": log,
         "source": SOURCES.get(log.source, log.source),
-        "error": word_error(log.error),
-        "attempts": [{**a, "words": word_error(a["error"] or "")} for a in detail["attempts"]],
+        "error": error_label(log.error),
+        "attempts": [{**a, "words": error_label(a["error"] or "")} for a in detail["attempts"]],
         "arguments": _present_body(detail["arguments"]),
         "request": _present_body(request),
         "headers": list(request["headers"].items()) if request else [],

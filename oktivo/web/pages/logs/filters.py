@@ -17,7 +17,7 @@ from oktivo.core.http import Method
 from oktivo.core.results import Outcome
 from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import ActorRequest
-from oktivo.web.pages.logs.labels import SOURCES, word_error
+from oktivo.web.pages.logs.labels import SOURCES, error_label
 from oktivo.web.pages.logs.stats import PERIODS
 from oktivo.web.queries import refuse_unknown_filters
 from tools_app.models import Tool
@@ -100,7 +100,7 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
         offer("source", "source", SOURCES),
         offer("method", "method", {name: name for name in get_args(Method)}),
         offer("status", "status", {name: name for name in _STATUSES}),
-        offer("error", "error", {}, word_error(request.GET.get("error", ""))),
+        offer("error", "error", {}, error_label(request.GET.get("error", ""))),
         offer("conversationId", "conversation", {}),
     ]
     return [choice for choice in choices if choice.options]

@@ -37,5 +37,5 @@ _ERRORS = {
 }
 
 
-def word_error(code: str) -> str:
+def error_label(code: str) -> str:
     return _ERRORS.get(code) or code.replace("_", " ").capitalize()

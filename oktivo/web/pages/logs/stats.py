@@ -13,7 +13,7 @@ from logs_app.stats import ErrorCount, read_stats, split_period
 from oktivo.accounts.access import Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.charts import draw_calls, draw_durations
-from oktivo.web.pages.logs.labels import word_error
+from oktivo.web.pages.logs.labels import error_label
 
 PERIODS = {"24h": ("24 hours", 1), "7d": ("7 days", 7), "30d": ("30 days", 30)}
 
@@ -54,7 +54,7 @@ def present_errors(errors: Iterable[ErrorCount]) -> list[dict[str, Any]]:
     return [
         {
             **count._asdict(),
-            "words": word_error(count.error),
+            "words": error_label(count.error),
             "query": urlencode(
                 {"error": count.error}
                 | ({"toolId": count.tool_id} if count.tool_id else {"q": count.tool_name})

@@ -3,7 +3,7 @@
 from typing import Any
 
 from oktivo.web.pages.base import ActorRequest
-from oktivo.web.pages.logs.waiting import list_waiting
+from tools_app.actions.calls import list_waiting
 
 _CALL_TABS = {
     "client": "Client Tool Logs",

@@ -133,7 +133,7 @@ def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
     shown = []
     for change in changes:
         lines = list(unified_diff(_lines(change.before), _lines(change.after), lineterm=""))
-        # Past the two file names and the first hunk's line numbers.
+        # Skip the two file names and the first hunk's line numbers.
         text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
         if text:
             label = _FIELD_LABELS.get(change.field) or label_of(change.field, ToolSpec)

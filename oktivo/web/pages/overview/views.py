@@ -13,9 +13,9 @@ from logs_app.search import search_logs
 from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.base import ActorRequest, page
-from oktivo.web.pages.logs.labels import word_error
+from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
-from oktivo.web.pages.logs.waiting import list_waiting
+from tools_app.actions.calls import list_waiting
 from tools_app.selectors import list_links, list_tools
 
 _SHOWN = 6
@@ -33,7 +33,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "can_write": Scope.TOOLS_WRITE in actor.scopes,
         "logs": logs,
         "waiting": list_waiting(actor).count(),
-        "incidents": [(each, word_error(each.error)) for each in incidents[:_SHOWN]],
+        "incidents": [(each, error_label(each.error)) for each in incidents[:_SHOWN]],
         "more_incidents": len(incidents[_SHOWN:]),
         **present_stats(request),
     }

@@ -57,15 +57,15 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
     if name not in toolbox.tools:
         raise NotFound("This agent no longer has that tool. Reload the page")
     context = _offer_tool(toolbox, name, read_test_values(request.POST))
-    if request.method == "POST" and (trial := context["trial"].to_test_input()):
+    if request.method == "POST" and (test_input := context["test_form"].to_test_input()):
         sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
         call = Call(
-            name, trial.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
+            name, test_input.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
         )
         call.user, call.variables = sent.user_fields, sent.variables or {}
         call.version = version
         result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
-        context |= _describe_call(toolbox, name, result, json_text(trial.arguments, indent=2))
+        context |= _describe_call(toolbox, name, result, json_text(test_input.arguments, indent=2))
     return render(request, "playground/call_form.html#arguments", context)
 
 
@@ -95,13 +95,13 @@ def _offer_versions(actor: Actor, toolbox: Toolbox) -> JsonObject:
 
 def _offer_tool(toolbox: Toolbox, name: str, entered: Mapping[str, str]) -> JsonObject:
     tool = toolbox.tools[name]
-    trial = ToolTestForm(tool.spec, entered, ())
+    test_form = ToolTestForm(tool.spec, entered, ())
     # Only arguments are asked for. Other values come from the pretend user and the conversation.
-    trial.fields = {
-        key: field for key, field in trial.fields.items() if key.startswith("argument.")
+    test_form.fields = {
+        key: field for key, field in test_form.fields.items() if key.startswith("argument.")
     }
     needs_caller = not (tool.wire_spec.traits.has_endpoint or tool.built_in or tool.spec.mock)
-    return {"spec": tool.spec, "trial": trial, "needs_caller": needs_caller}
+    return {"spec": tool.spec, "test_form": test_form, "needs_caller": needs_caller}
 
 
 def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: str) -> JsonObject:

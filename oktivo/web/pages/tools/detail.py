@@ -11,7 +11,7 @@ from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.agents.examples import write_snippets
 from oktivo.web.pages.base import ActorRequest, page
-from oktivo.web.pages.logs.labels import word_error
+from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.tool_types import edit_url
 from tools_app.representation import warn_if_unreadable
@@ -47,7 +47,7 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
         "snippet": next(snippet.code for snippet in snippets if snippet.slug == "curl").rstrip(),
         "unreadable": warn_if_unreadable(tool),
         "incident": incident,
-        "cause": word_error(incident.error) if incident else "",
+        "cause": error_label(incident.error) if incident else "",
         "logs": search_logs(actor, LogFilter.parse({"toolId": tool.id}), limit=_CALLS_SHOWN).logs,
         **present_stats(request, agent_id=tool.agent_id or "", tool_id=tool.id),
     }

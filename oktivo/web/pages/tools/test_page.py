@@ -23,13 +23,13 @@ def show_test_page(request: ActorRequest, tool_id: str) -> HttpResponse:
     context = {
         "tool": tool,
         "spec": tool.spec,
-        "trial": form,
+        "test_form": form,
         "edit_url": can_change(actor, tool) and edit_url(tool),
     }
     if request.method == "POST":
         with errors_onto(form):
             require_warning(tool.spec, request.POST)
-            if trial := form.to_test_input():
-                result = run_tool_test(actor, tool=tool, trial=trial)
+            if test_input := form.to_test_input():
+                result = run_tool_test(actor, tool=tool, test_input=test_input)
                 context |= {"result": present_result(result), "for_model": result["result"]}
     return render(request, f"tools/test.html{'#form' if request.htmx else ''}", context)

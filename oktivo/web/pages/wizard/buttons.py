@@ -89,11 +89,13 @@ def _pick(wizard: WizardRequest, path: str) -> None:
 def _test(wizard: WizardRequest, _: str) -> None:
     actor, draft = wizard.actor, wizard.draft
     if plan := check_draft(actor, draft)[0]:
-        wizard.trial = ToolTestForm(plan.spec, draft.test_values, list_chosen_agents(actor, draft))
+        wizard.test_form = ToolTestForm(
+            plan.spec, draft.test_values, list_chosen_agents(actor, draft)
+        )
         try:
             require_warning(plan.spec, wizard.request.POST)
-            if trial := wizard.trial.to_test_input():
-                start_test(actor, draft=draft, trial=trial)
+            if test_input := wizard.test_form.to_test_input():
+                start_test(actor, draft=draft, test_input=test_input)
         except (Invalid, Conflict) as refusal:
             toast(wizard.request, refusal.message, "error")
 

@@ -47,7 +47,7 @@ class WizardRequest:
     shows_problems: bool = False
     # The pasted cURL command, or why it was refused.
     pasted: CurlImport | Invalid | None = None
-    trial: ToolTestForm | None = None
+    test_form: ToolTestForm | None = None
 
     @property
     def actor(self) -> Actor:
@@ -189,7 +189,7 @@ def _describe_verification(
     context: JsonObject = {
         "spec": spec,
         "effect": EFFECTS[spec.effect][0],
-        "trial": wizard.trial or ToolTestForm(spec, draft.test_values, agents),
+        "test_form": wizard.test_form or ToolTestForm(spec, draft.test_values, agents),
         "is_passed": is_passed,
         "awaits_test": needs_test(plan, stored) and not is_passed,
         "withholding": _list_withholding(actor, draft, stored.name if stored else spec.tool_name),

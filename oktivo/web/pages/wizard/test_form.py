@@ -65,9 +65,9 @@ class ToolTestForm(Form):
 
     def to_test_input(self) -> Trial | None:
         """None when a value can't be read, and then the form says why."""
-        trial: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
+        test_input: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
         required = self.spec.parameter_schema.get("required", ())
-        if "agent" in self.fields and not trial["agentId"]:
+        if "agent" in self.fields and not test_input["agentId"]:
             self.add_error("agent", "Choose the agent to test as")
         for key in [key for key in self.fields if key != "agent"]:
             source, *path = key.split(".")
@@ -80,8 +80,8 @@ class ToolTestForm(Form):
             except Invalid as refusal:
                 self.add_error(key, refusal.message)
             if value is not None:
-                put_at(trial, (_TEST_INPUT_KEYS[source], *path), value)
-        return None if self.errors else Trial.parse(trial)
+                put_at(test_input, (_TEST_INPUT_KEYS[source], *path), value)
+        return None if self.errors else Trial.parse(test_input)
 
 
 def require_warning(spec: ToolSpec, data: QueryDict) -> None:
