@@ -20,7 +20,7 @@ from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.core.truncation import cut_result, cut_text
 from oktivo.db.bulk import upsert
-from oktivo.db.pacing import leaving_room, purge
+from oktivo.db.pacing import pause_after, purge
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
@@ -108,7 +108,7 @@ def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
     logs = CallLog.unscoped.filter(organization_id=organization_id, tool_id=tool_id)
     last_id = ""
     while True:
-        with leaving_room(), transaction.atomic():
+        with pause_after(), transaction.atomic():
             later = logs.filter(id__gt=last_id).order_by("id").select_for_update()
             batch = list(later.values_list("id", "detail")[:_ROWS_PER_MASKING])
             for last_id, detail in batch:

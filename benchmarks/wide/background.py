@@ -21,7 +21,7 @@ from oktivo.core.errors import Conflict
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import dump_json
 from oktivo.jobs.actions import enqueue
-from oktivo.jobs.models import UNFINISHED, Job, State
+from oktivo.jobs.models import UNFINISHED, Job, JobState
 from oktivo.jobs.registry import known_kinds
 
 _CALLS_A_SECOND = 100
@@ -80,7 +80,7 @@ def _describe_job(label: str, kind: str) -> Row:
     """The longest run, since the schedule may add one that finds nothing to do."""
     ended = Job.unscoped.filter(kind=kind).exclude(state__in=UNFINISHED)
     job = ended.order_by(F("started_at") - F("finished_at"))[0]
-    if job.state != State.SUCCEEDED or not (job.started_at and job.finished_at):
+    if job.state != JobState.SUCCEEDED or not (job.started_at and job.finished_at):
         return Row(label, None, note=f"not timed: {job.state}. {job.error}")
     return Row(label, (job.finished_at - job.started_at).total_seconds() * 1000)
 

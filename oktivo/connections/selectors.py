@@ -39,7 +39,7 @@ def get_attachable(actor: Actor, connection_id: str) -> Connection:
 def check_fits(
     connection: Connection, *, customer_id: str | None, origin: str, field: str = "connectionId"
 ) -> None:
-    """Whether something of that customer's may use the connection to reach that origin."""
+    """Checks that this customer's tool or agent may use the connection for this origin."""
     if not connection.serves(customer_id):
         problem = f"{connection.name} is limited to one customer, and this isn't limited to them"
         raise Invalid.about(field, problem)

@@ -18,7 +18,7 @@ _CHECKPOINT_WAIT_MS = 100
 
 
 @contextmanager
-def leaving_room() -> Iterator[None]:
+def pause_after() -> Iterator[None]:
     """Wrap a large transaction in this. It pauses afterwards, so that live calls get a turn.
 
     They share the interpreter and, on SQLite, a lock that keeps no queue. A writer that finds it
@@ -68,7 +68,7 @@ def purge(rows: models.QuerySet[Any]) -> int:
     """Deletes in small transactions, so that live calls never wait long for the write lock."""
     total, size = 0, _ROWS_PER_PURGE[connection.vendor]
     while ids := list(rows.values_list("pk", flat=True)[:size]):
-        with leaving_room():
+        with pause_after():
             rows.filter(pk__in=ids).delete()
         total += len(ids)
     return total

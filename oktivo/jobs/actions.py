@@ -10,7 +10,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json
 from oktivo.jobs.app import announce
 from oktivo.jobs.execution import this_attempt
-from oktivo.jobs.models import UNFINISHED, Job, State
+from oktivo.jobs.models import UNFINISHED, Job, JobState
 
 
 def enqueue(
@@ -42,7 +42,9 @@ def report_progress(job: Job, data: Json) -> None:
 
 def withdraw_job(job: Job) -> bool:
     """Cancels a queued job that nobody waits for any more. False if it has started."""
-    withdrawn = Job.unscoped.filter(id=job.id, state=State.QUEUED).update(
-        state=State.FAILED, error="No worker started the job in time.", finished_at=timezone.now()
+    withdrawn = Job.unscoped.filter(id=job.id, state=JobState.QUEUED).update(
+        state=JobState.FAILED,
+        error="No worker started the job in time.",
+        finished_at=timezone.now(),
     )
     return bool(withdrawn)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from oktivo.core.errors import Refusal, Unavailable
 from oktivo.core.jsonvalue import dump_json
 from oktivo.db.threads import with_connection
-from oktivo.jobs.models import Job, State
+from oktivo.jobs.models import Job, JobState
 from oktivo.jobs.registry import known_kinds
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def run_job(job_id: str) -> None:
 
 def this_attempt(job: Job) -> QuerySet[Job]:
     """The job's row, unless this attempt has been given up for dead in the meantime."""
-    return Job.unscoped.filter(id=job.id, state=State.RUNNING, attempts=job.attempts)
+    return Job.unscoped.filter(id=job.id, state=JobState.RUNNING, attempts=job.attempts)
 
 
 def is_due(now: datetime) -> Q:
@@ -48,14 +48,16 @@ def count_running_here() -> int:
 def send_heartbeat() -> None:
     """Records a heartbeat for the jobs that are running in this process."""
     if job_ids := [job_id for job_id, _ in _running_here.copy()]:
-        Job.unscoped.filter(id__in=job_ids, state=State.RUNNING).update(heartbeat_at=timezone.now())
+        Job.unscoped.filter(id__in=job_ids, state=JobState.RUNNING).update(
+            heartbeat_at=timezone.now()
+        )
 
 
 def _claim(job_id: str) -> Job | None:
     now = timezone.now()
     row = Job.unscoped.filter(id=job_id, kind__in=list(known_kinds()))
-    claimed = row.filter(is_due(now), state=State.QUEUED).update(
-        state=State.RUNNING, attempts=F("attempts") + 1, started_at=now, heartbeat_at=now
+    claimed = row.filter(is_due(now), state=JobState.QUEUED).update(
+        state=JobState.RUNNING, attempts=F("attempts") + 1, started_at=now, heartbeat_at=now
     )
     return row.get() if claimed else None
 
@@ -71,13 +73,13 @@ def _work_on(job: Job) -> dict[str, object]:
         age = abs(now - job.created_at)
         if isinstance(refusal, Unavailable) and age < kind.retry_for:
             pause = min(max(age / 2, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            return {"state": State.QUEUED, "error": error, "retry_at": now + pause}
-        return _finished(State.FAILED, error)
+            return {"state": JobState.QUEUED, "error": error, "retry_at": now + pause}
+        return _finished(JobState.FAILED, error)
     except Exception:
         logger.exception("Job %s failed", job)
-        return _finished(State.FAILED, "The job failed. The server's log has the cause.")
-    return _finished(State.SUCCEEDED) | {"result": result}
+        return _finished(JobState.FAILED, "The job failed. The server's log has the cause.")
+    return _finished(JobState.SUCCEEDED) | {"result": result}
 
 
-def _finished(state: State, error: str = "") -> dict[str, object]:
+def _finished(state: JobState, error: str = "") -> dict[str, object]:
     return {"state": state, "error": error, "finished_at": timezone.now()}

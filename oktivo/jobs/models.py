@@ -7,14 +7,14 @@ from django.utils import timezone
 from oktivo.db.fields import JsonTextField
 
 
-class State(models.TextChoices):
+class JobState(models.TextChoices):
     QUEUED = "queued"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
 
 
-UNFINISHED = [State.QUEUED, State.RUNNING]
+UNFINISHED = [JobState.QUEUED, JobState.RUNNING]
 
 
 class Job(models.Model):
@@ -22,7 +22,7 @@ class Job(models.Model):
     kind = models.CharField(max_length=100)
     # Who may read it, such as an organization's id. Empty for the installation's own jobs.
     owner = models.CharField(max_length=100, blank=True)
-    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    state = models.CharField(max_length=10, choices=JobState, default=JobState.QUEUED)
     # Stored as they are: give ids, or text that is already encrypted.
     payload = JsonTextField(null=True)
     progress = JsonTextField(null=True)

@@ -19,7 +19,7 @@ from oktivo.db.threads import with_connection
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.app import THREADS, announce
 from oktivo.jobs.execution import count_running_here, is_due, send_heartbeat, this_attempt
-from oktivo.jobs.models import Job, State
+from oktivo.jobs.models import Job, JobState
 from oktivo.jobs.registry import known_kinds
 
 logger = logging.getLogger(__name__)
@@ -72,28 +72,28 @@ def _tick() -> None:
     _start_periods(now)
 
 
-def _known_jobs(state: State) -> QuerySet[Job]:
+def _known_jobs(state: JobState) -> QuerySet[Job]:
     # During an upgrade, another process may know kinds that this one doesn't.
     return Job.unscoped.filter(state=state, kind__in=list(known_kinds()))
 
 
 def _recover_dead(now: datetime) -> None:
     silent_since = now - HEARTBEAT_TIMEOUT
-    for job in _known_jobs(State.RUNNING).filter(heartbeat_at__lt=silent_since)[:BATCH]:
+    for job in _known_jobs(JobState.RUNNING).filter(heartbeat_at__lt=silent_since)[:BATCH]:
         still_silent = this_attempt(job).filter(heartbeat_at__lt=silent_since)
         kind = known_kinds()[job.kind]
         if kind.rerun and (job.attempts < MAX_ATTEMPTS or now < job.created_at + kind.retry_for):
-            still_silent.update(state=State.QUEUED)
+            still_silent.update(state=JobState.QUEUED)
         else:
             error = "The server stopped while the job was running. Some of it may have been done."
-            still_silent.update(state=State.FAILED, error=error, finished_at=now)
+            still_silent.update(state=JobState.FAILED, error=error, finished_at=now)
 
 
 def _announce_waiting(now: datetime) -> None:
     # A busy worker still has messages queued, and more would only pile up.
     if count_running_here() >= THREADS:
         return
-    waiting = _known_jobs(State.QUEUED).filter(is_due(now), created_at__lt=now - TICK / 4)
+    waiting = _known_jobs(JobState.QUEUED).filter(is_due(now), created_at__lt=now - TICK / 4)
     for job_id in waiting.order_by("id").values_list("id", flat=True)[:BATCH]:
         announce(job_id)
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from oktivo.core.errors import NotFound
 from oktivo.db.threads import with_connection
 from oktivo.jobs.execution import is_due
-from oktivo.jobs.models import Job, State
+from oktivo.jobs.models import Job, JobState
 
 
 def get_job(job_id: str, owner: str) -> Job:
@@ -25,7 +25,7 @@ def latest_job(kind: str) -> Job | None:
 
 def measure_queue() -> tuple[int, float]:
     """How many jobs wait for a worker, and for how many seconds the oldest has."""
-    waiting = Job.unscoped.filter(is_due(timezone.now()), state=State.QUEUED)
+    waiting = Job.unscoped.filter(is_due(timezone.now()), state=JobState.QUEUED)
     queue = waiting.aggregate(n=Count("id"), since=Min(Coalesce("retry_at", "created_at")))
     return queue["n"], (timezone.now() - queue["since"]).total_seconds() if queue["n"] else 0
 

@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from logs_app.models import CallLog
 from oktivo.core.ids import new_id
 from oktivo.db.bulk import upsert
-from oktivo.jobs.models import Job, State
+from oktivo.jobs.models import Job, JobState
 from tests.support.servers import wait_for
 
 _DETAIL = dict.fromkeys(["arguments", "request", "response", "result"])
@@ -39,7 +39,7 @@ def roll_up_job_held_off():
         # Refused while that job is at work. With no heartbeat, this row is never taken for dead.
         with suppress(IntegrityError):
             return Job.unscoped.create(
-                id=new_id("job"), kind="logs.roll_up", state=State.RUNNING, exclusive=True
+                id=new_id("job"), kind="logs.roll_up", state=JobState.RUNNING, exclusive=True
             )
 
     job = wait_for(take_its_place)

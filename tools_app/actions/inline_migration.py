@@ -27,9 +27,9 @@ from oktivo.core.ids import SHARED_TOOL, new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.stored import explain_unreadable, needed_fields
-from oktivo.db.pacing import leaving_room
+from oktivo.db.pacing import pause_after
 from oktivo.jobs.actions import enqueue, report_progress
-from oktivo.jobs.models import Job, State
+from oktivo.jobs.models import Job, JobState
 from oktivo.jobs.selectors import latest_job
 from tools_app.actions.links import count_tools
 from tools_app.actions.tools import NAME_TAKEN, next_revision, write_revisions
@@ -40,7 +40,7 @@ MIGRATION_JOB = "tools.migrate"
 
 # On SQLite, live calls wait to be logged for as long as a batch is being written.
 _TOOLS_PER_BATCH = 8
-_STATES = {State.SUCCEEDED.value: "completed", State.FAILED.value: "failed"}
+_STATES = {JobState.SUCCEEDED.value: "completed", JobState.FAILED.value: "failed"}
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class MigrationStatus(ApiModel):
 
 
 def start_migration(*, dry_run: bool = False) -> MigrationStatus:
-    """Across all organizations, so the door checks who is asking. 409 while one runs."""
+    """Covers all organizations, so the view must check who is asking. 409 while one runs."""
     try:
         return _describe(enqueue(MIGRATION_JOB, {"dryRun": dry_run}, exclusive=True))
     except Conflict:
@@ -88,7 +88,7 @@ def run_migration(job: Job) -> JsonObject:
     for organization_id, groups in organizations.items():
         migration = _Migration(organization_id, job.payload["dryRun"], tally)
         for batch in _batch(groups):
-            with leaving_room():
+            with pause_after():
                 migration.migrate(batch)
             tally.counts["done"] += sum(len(group.tool_ids) for group in batch)
             report_progress(job, dict(tally.counts))
@@ -180,7 +180,7 @@ def _active_inline_tools() -> QuerySet[Tool]:
 
 
 def _list_groups() -> dict[str, list[_Group]]:
-    """By organization. Of those that want one name, the largest group comes first."""
+    """Groups by organization. Among groups that want the same name, the largest comes first."""
     groups: dict[tuple[str, str, str], list[str]] = {}
     # As text, so that a row that can't be read fails alone, in its turn.
     tools = _active_inline_tools().annotate(text=Cast("fields", TextField())).order_by("id")
@@ -244,7 +244,7 @@ def _credential(connection: Connection | None) -> object:
 def _copy_as_shared(originals: list[Tool]) -> Tool:
     first, connection = originals[0], originals[0].connection
     if connection and connection.is_private:
-        # A copy of its own, still sealed, so that changing one tool's secret leaves the other's.
+        # Each tool gets its own encrypted copy, so that changing one's secret leaves the other's.
         connection = Connection(
             id=new_id("con"),
             organization_id=connection.organization_id,

@@ -17,7 +17,7 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import MCP_SERVER, new_id
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.db.pacing import leaving_room, paced
+from oktivo.db.pacing import paced, pause_after
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     check_owner,
@@ -144,7 +144,7 @@ def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
     if any(update.tool_id not in tools for update in updates):
         raise Conflict(_OVERTAKEN)
     revisions = [_follow(actor, tools[update.tool_id], update) for update in paced(updates)]
-    with leaving_room():
+    with pause_after():
         _save_sync(actor, server, sync, revisions, stamps)
     return sync
 

@@ -107,9 +107,9 @@ class Revision(Row):
     connection_id = models.CharField(max_length=40, null=True)
     # What may be shown of the credential: the tool's own `auth`, or a `connectionId`.
     auth = JsonTextField(default=dict)
-    # Of its base URL, or empty without one.
+    # The origin of the tool's base URL, or empty without one.
     origin = models.TextField()
-    # Whether an admin has had a say in its request, as an organization-wide connection needs.
+    # Whether an admin approved the request, as an organization-wide connection requires.
     is_approved = models.BooleanField()
     # For a delete, the agents that lost the tool, and those whose links were self-service.
     unlinked_agent_ids = JsonTextField(default=list)
@@ -123,7 +123,7 @@ class Revision(Row):
     def choose_connection(
         self, candidates: Iterable[Connection | None], customer_id: str | None
     ) -> Connection | None:
-        """The first that this customer may use, and that was saved for this revision's origin."""
+        """The first connection that this customer may use and that fits this revision's origin."""
         for connection in filter(None, candidates):
             if connection.reaches(self.origin) and connection.serves(customer_id):
                 return connection

@@ -4,6 +4,7 @@ from django import forms
 from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.credential_detection import move_credentials
@@ -11,7 +12,6 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
-from oktivo.web.pages.mcp.links import server_url
 from oktivo.web.pages.settings.layout import customer_choices
 from oktivo.web.pages.wizard.credentials import connection_choices
 from tools_app.credentials import credential_of
@@ -121,3 +121,7 @@ def _to_fields(form: ServerForm, auth: AuthForm) -> JsonObject:
     address = {"baseUrl": fields["url"], "headers": fields["headers"], "auth": auth.to_auth()}
     moved = move_credentials(address)[0]
     return {**fields, "url": moved["baseUrl"], "headers": moved["headers"], "auth": moved["auth"]}
+
+
+def server_url(server: McpServer) -> str:
+    return f"{reverse('mcp:edit')}?id={server.id}"

@@ -17,7 +17,7 @@ from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.auth_form import AUTH_TYPES
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
-from oktivo.web.pages.mcp.links import server_url
+from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.mcp.tool import edit_tool
 from tools_app.credentials import own_auth
 from tools_app.history import Change

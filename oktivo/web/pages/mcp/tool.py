@@ -14,7 +14,7 @@ from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.base import ActorRequest, go, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
-from oktivo.web.pages.mcp.links import server_url
+from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.wizard import inputs as ask
 from oktivo.web.pages.wizard.inputs import Input, explain_unread, take_inputs
 from oktivo.web.pages.wizard.steps import Section, ask_open_to_all, list_steps

@@ -15,7 +15,7 @@ from oktivo.connections.selectors import get_changeable, list_own_connections
 from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
-from oktivo.web.pages.mcp.links import server_url
+from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
 from tools_app.actions.connections import change_connection, remove_connection, restore_secret
 from tools_app.mcp_servers.selectors import list_servers
