@@ -145,8 +145,11 @@ def test_the_window_starts_when_the_model_is_told(add, book, tenant, endpoint, d
     assert book()["error"] == "possible_repeat"
 
 
-def test_a_late_success_outranks_not_done_and_is_told_however_late(add, book, api, tenant, release):
-    add(timeoutMs=SHORT_MS)
+def test_a_late_success_outranks_not_done_and_is_told_however_late(
+    add, book, api, tenant, endpoint, release, clock
+):
+    add()
+    clock.advance_on_request(endpoint)
     first = book()
     settle_unknown(tenant.actor, log_id=first["logId"], was_done=False)
     release()
@@ -166,8 +169,9 @@ def test_marking_a_write_done_does_not_hide_what_followed_it(add, book, tenant, 
     assert book()["error"] == "possible_repeat"
 
 
-def test_a_late_5xx_leaves_a_write_unknown(add, book, api, endpoint, release):
-    add(timeoutMs=SHORT_MS)
+def test_a_late_5xx_leaves_a_write_unknown(add, book, api, endpoint, release, clock):
+    add()
+    clock.advance_on_request(endpoint)
     first = book()
     release(501)
     wait_for(lambda: api.log(first).get("lateAnswer"))
