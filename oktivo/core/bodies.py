@@ -4,12 +4,14 @@ import hashlib
 import html
 import re
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import unquote_plus
 
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, dump_json, json_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, dump_json, json_text, parse_json
 from oktivo.core.pairs import encode_all, escape, parse_written_pairs
 from oktivo.core.placeholders import ABSENT, PLACEHOLDER, Template, TemplateParser, Values
+from oktivo.core.results import invalid_arguments
 from oktivo.core.spec import ToolSpec
 
 JSON_TYPE = "application/json"
@@ -19,6 +21,10 @@ FORM_TYPE = "application/x-www-form-urlencoded"
 BodyFiller = Callable[[Values, JsonObject], tuple[bytes | None, str]]
 
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*+"?|{PLACEHOLDER.pattern}', re.DOTALL)
+# A multipart field's name can end in its part's media type: `claim;type=application/json`.
+TYPED_PART = re.compile(r"(?P<name>[^;]*+);type=(?P<media>[\w.+-]++/[ -~]++)", re.ASCII)
+_BOUNDARY = re.compile(r'multipart/.*?boundary="?([^";]++)', re.I)
+_EMPTY_BODY = re.compile(rb"|\{\}|--oktivo-\w++--\r\n")
 
 
 def parse_tree(value: Json, parser: TemplateParser) -> Json:
@@ -61,6 +67,16 @@ def parse_body(spec: ToolSpec, parser: TemplateParser, content_type: str) -> Bod
     return lambda values, leftovers: ("&".join(fill_form(values, leftovers)).encode(), FORM_TYPE)
 
 
+def is_empty_body(body: bytes | None) -> bool:
+    """Whether a JSON, form or multipart body has no fields."""
+    return bool(_EMPTY_BODY.fullmatch(body or b""))
+
+
+def is_json_part(name: str) -> bool:
+    typed = TYPED_PART.fullmatch(name)
+    return bool(typed and "json" in typed["media"].lower())
+
+
 def _parse_json_template(text: str, parser: TemplateParser) -> Json:
     quoted = _STRING_OR_PLACEHOLDER.sub(lambda m: f'"{m[0]}"' if m[1] else m[0], text)
     try:
@@ -94,7 +110,12 @@ def _form_pairs(text: str, parser: TemplateParser) -> Callable[[Values, JsonObje
 
     def fill(values: Values, leftovers: JsonObject) -> list[str]:
         fields = fill_tree(tree, values)
-        return encode_all(fields.items()) if isinstance(fields, dict) else []
+        if not isinstance(fields, dict):
+            return []
+        return encode_all(
+            (name, as_text(value) if is_json_part(name) else value)
+            for name, value in fields.items()
+        )
 
     return fill
 
@@ -105,20 +126,28 @@ def _multipart(pairs: list[str]) -> tuple[bytes, str]:
     lines = []
     for pair in pairs:
         name, _, value = map(unquote_plus, pair.partition("="))
-        name = re.sub(r'["\r\n]', lambda match: escape(match[0]), name)
-        lines += [f"--{boundary}", f'Content-Disposition: form-data; name="{name}"', "", value]
+        typed = TYPED_PART.fullmatch(name)
+        name = re.sub(r'["\r\n]', lambda match: escape(match[0]), typed["name"] if typed else name)
+        lines += [f"--{boundary}", f'Content-Disposition: form-data; name="{name}"']
+        lines += [f"Content-Type: {typed['media']}", "", value] if typed else ["", value]
     body = "\r\n".join([*lines, f"--{boundary}--", ""])
     return body.encode(), f"multipart/form-data; boundary={boundary}"
 
 
 def _raw_body(text: str, parser: TemplateParser, content_type: str) -> BodyFiller:
+    boundary = _BOUNDARY.match(content_type.strip())
+    if boundary and "\r\n" not in text:
+        # Multipart needs CRLF, which editors and Windows' cmd turn into LF.
+        text = text.replace("\n", "\r\n")
     template = parser.parse(text)
     is_markup = text.lstrip().startswith("<")
     media = content_type.lower() or (
         "application/xml" if is_markup else "text/plain; charset=utf-8"
     )
     escape_value: Callable[[str], str] = str
-    if "json" in media or "graphql" in media:
+    if boundary:
+        escape_value = partial(_refuse_boundary, boundary[1].strip())
+    elif "json" in media or "graphql" in media:
         escape_value = _escape_json_string
     elif "xml" in media or "html" in media:
         escape_value = html.escape
@@ -133,6 +162,13 @@ def _raw_body(text: str, parser: TemplateParser, content_type: str) -> BodyFille
         return "".join(parts).encode(), media
 
     return fill
+
+
+def _refuse_boundary(boundary: str, text: str) -> str:
+    """Multipart has no escapes, so a value that held the boundary could add parts of its own."""
+    if boundary in text:
+        raise invalid_arguments({"arguments": "can't hold the request's multipart boundary"})
+    return text
 
 
 def _escape_json_string(text: str) -> str:

@@ -47,14 +47,14 @@ class Placeholder:
             raise CallFailure("missing_value", f"{self} has no value in this call")
         return value
 
-    def text(self, values: Values) -> str | None:
-        """The value as it reads inside longer text."""
+    def text(self, values: Values, escape: Callable[[str], str] = str) -> str | None:
+        """The value as it reads inside longer text. A list's items are escaped one by one."""
         value = self.look_up(values)
         if value is ABSENT or value is None:
             return None
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-            return ",".join(map(as_text, value))
-        return as_text(value)
+            return ",".join(escape(as_text(item)) for item in value)
+        return escape(as_text(value))
 
     def __str__(self) -> str:
         return "{{" + self.name + "}}"
@@ -65,14 +65,19 @@ class Template:
     parts: tuple[str | Placeholder, ...]
     placeholders: tuple[Placeholder, ...]
 
-    def fill(self, values: Values, escape: Callable[[str], str] = str) -> str | None:
-        """The text, with each value escaped. None when every placeholder in it is absent."""
+    def fill(
+        self, values: Values, escape: Callable[[str], str] = str, *, keeps_commas: bool = False
+    ) -> str | None:
+        """The text, with each value escaped. None when every placeholder in it is absent.
+
+        `keeps_commas` leaves the commas between a list's items unescaped.
+        """
         pieces, has_value = [], not self.placeholders
         for part in self.parts:
             if isinstance(part, str):
                 pieces.append(part)
-            elif (text := part.text(values)) is not None:
-                pieces.append(escape(text))
+            elif (text := part.text(values, escape if keeps_commas else str)) is not None:
+                pieces.append(text if keeps_commas else escape(text))
                 has_value = True
         return "".join(pieces) if has_value else None
 

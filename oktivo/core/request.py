@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from oktivo.core.bodies import JSON_TYPE, fill_tree, parse_body, parse_tree
+from oktivo.core.bodies import JSON_TYPE, fill_tree, is_empty_body, parse_body, parse_tree
 from oktivo.core.credential_detection import may_name_a_credential, names_a_credential
 from oktivo.core.errors import Invalid, blame
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, Header, Method, PreparedRequest
@@ -75,6 +75,7 @@ class RequestTemplate:
             self._headers = [
                 _parse_header(row.key, row.value, parser) for row in spec.headers if row.enabled
             ]
+        self._builds_multipart = traits.has_own_body and spec.body_type == "multipart"
         if traits.has_own_body:
             types = [r.value for r in spec.headers if r.enabled and r.key.lower() == "content-type"]
             with blame("bodyTemplate"):
@@ -127,8 +128,10 @@ class RequestTemplate:
             if (text := _fill_header(template, values)) is not None
         ]
         body, content_type = self._body(values, inputs, call_id)
-        if content_type:
-            headers = _with_content_type(headers, content_type)
+        if self._spec.omit_empty_body and is_empty_body(body):
+            body, headers = None, _without_content_type(headers)
+        elif content_type:
+            headers = _with_content_type(headers, content_type, self._builds_multipart)
         return PreparedRequest(self.method, url, tuple(headers), body)
 
     def _body(self, values: Values, inputs: JsonObject, call_id: str) -> tuple[bytes | None, str]:
@@ -181,9 +184,15 @@ def _fill_header(template: Template, values: Values) -> str | None:
     return template.fill(values)
 
 
-def _with_content_type(headers: list[Header], content_type: str) -> list[Header]:
-    others = [header for header in headers if header[0].lower() != "content-type"]
+def _without_content_type(headers: list[Header]) -> list[Header]:
+    return [header for header in headers if header[0].lower() != "content-type"]
+
+
+def _with_content_type(
+    headers: list[Header], content_type: str, has_our_boundary: bool
+) -> list[Header]:
+    others = _without_content_type(headers)
     # The admin's own type stands, unless ours names the boundary that the body was built with.
-    if len(others) < len(headers) and not content_type.startswith("multipart/"):
+    if len(others) < len(headers) and not has_our_boundary:
         return headers
     return [*others, ("Content-Type", content_type)]

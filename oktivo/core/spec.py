@@ -27,7 +27,7 @@ else:
     Kind = Literal[tuple(KINDS)]
 BodyType = Literal["json", "form", "multipart", "raw", "none"]
 Effect = Literal["read", "write", "idempotent_write"]
-QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets"]
+QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets", "keys"]
 
 # POST is left out, since a POST may only be a search.
 WRITE_METHODS = ("PUT", "PATCH", "DELETE")
@@ -118,6 +118,9 @@ class ToolSpec(ApiModel):
         JsonObject, Role.SENT, Role.TEMPLATE, Role.RESET_BY_PASTE, Label("Fixed parameters")
     ] = {}
     send_null: Annotated[tuple[Name, ...], Role.SENT, Role.RESET_BY_PASTE] = ()
+    omit_empty_body: Annotated[bool, Role.SENT, Role.RESET_BY_PASTE] = Field(
+        default=False, description="Sends no body when a call leaves all its fields out"
+    )
     effect: Effect = "write"
     timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(default=10_000, ge=1000, le=30_000)
     retry_on_failure: bool = False

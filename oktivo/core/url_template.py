@@ -32,7 +32,8 @@ class UrlTemplate:
             self._written = parse_written_pairs(query, parser) if has_query else ()
         with blame("query"):
             self._rows = [(row, parser.parse(row.value)) for row in spec.query if row.enabled]
-        self._keys = {pair.key for pair in self._written} | {row.key for row, _ in self._rows}
+        self._keys = {pair.key for pair in self._written}
+        self._keys |= {row.key for row, _ in self._rows if row.style != "keys"}
         named = [(pair.key, pair.template) for pair in self._written]
         self.query_templates = named + [(row.key, template) for row, template in self._rows]
         is_constant = not any(segment.placeholders for segment in self._segments)
@@ -41,19 +42,26 @@ class UrlTemplate:
     def fill(self, values: Values, leftovers: JsonObject) -> str:
         pairs = [text for pair in self._written for text in pair.fill(values)]
         for row, template in self._rows:
-            pairs += encode_pairs(row.key, template.value(values), row.style)
+            value = template.value(values)
+            if row.style == "keys" and isinstance(value, dict):
+                pairs += self._encode_free_keys(value)
+            else:
+                pairs += encode_pairs(row.key, value, row.style)
         if leftovers:
-            # The model must not add a second value to a key that the admin has set.
-            pairs += encode_all(item for item in leftovers.items() if item[0] not in self._keys)
+            pairs += self._encode_free_keys(leftovers)
         url = self.origin + (self._constant_path or self._path(values))
         return f"{url}?{'&'.join(pairs)}" if pairs else url
+
+    def _encode_free_keys(self, fields: JsonObject) -> list[str]:
+        # The model must not add a second value to a key that the admin has set.
+        return encode_all(item for item in fields.items() if item[0] not in self._keys)
 
     def _path(self, values: Values) -> str:
         return "/".join(_fill_segment(segment, values) for segment in self._segments) or "/"
 
 
 def _fill_segment(segment: Template, values: Values) -> str:
-    text = segment.fill(values, escape) or ""
+    text = segment.fill(values, escape, keeps_commas=True) or ""
     for placeholder in segment.placeholders:
         alone = placeholder.text(values)
         # Some servers decode %2F before they resolve dot segments.

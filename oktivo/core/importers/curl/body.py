@@ -3,13 +3,17 @@
 import re
 from urllib.parse import quote_plus
 
-from oktivo.core.bodies import FORM_TYPE
+from oktivo.core.bodies import FORM_TYPE, is_json_part
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.curl.options import CurlOptions
 from oktivo.core.importers.curl.postman import POSTMAN_VARIABLE
 from oktivo.core.importers.spans import is_json_template
+from oktivo.core.jsonvalue import json_text
 
 _QUOTED_FIELD = re.compile(r'\s*+"((?:[^"\\]|\\.)*+)"\s*+(;.*)?', re.S)
+_PART_TYPE = re.compile(
+    r"(?:^|;)\s*+type=([\w.+-]++/[\w.+-]++(?:; ?charset=[\w-]++)?)", re.ASCII | re.I
+)
 _PAIRS = re.compile(r"[^\s=\[{<][^=\r\n]*+=[^\r\n]*+(?<!\s)")
 
 
@@ -53,10 +57,18 @@ def join_form(options: CurlOptions, warnings: list[str]) -> str | None:
                 value, extra = re.sub(r'\\([\\"])', r"\1", quoted[1]), quoted[2]
             else:
                 value, _, extra = map(str.strip, value.partition(";"))
+            if media := _PART_TYPE.search(extra or ""):
+                extra = extra.replace(media[0], "").strip("; ")
             if extra:
                 warnings.append(f"The form field {name} is sent without what follows its ;")
-        pairs.append(f"{_encode(name)}={_encode(value)}")
-    return "&".join(pairs) or None
+            if media:
+                name = f"{name};type={media[1]}"
+        pairs.append((name, value))
+    # Written as JSON, a JSON part's values can become parameters, and are escaped as JSON.
+    if any(_holds_json(*pair) for pair in pairs) and len(dict(pairs)) == len(pairs):
+        fields = (f"{json_text(k)}: {v if _holds_json(k, v) else json_text(v)}" for k, v in pairs)
+        return "{" + ", ".join(fields) + "}"
+    return "&".join(f"{_encode(name)}={_encode(value)}" for name, value in pairs) or None
 
 
 def choose_body(data: str, content_type: str, warnings: list[str]) -> tuple[str, str]:
@@ -83,6 +95,11 @@ def refuse_file(written: str) -> Invalid:
         f"{written[:80]} reads a local file, and a tool can't read or upload files: "
         "paste the text in its place"
     )
+
+
+def _holds_json(name: str, value: str) -> bool:
+    is_nested = is_json_part(name) and value.startswith(("{", "["))
+    return is_nested and is_json_template(POSTMAN_VARIABLE.sub("0", value))
 
 
 def _find_json(data: str, warnings: list[str]) -> str | None:

@@ -77,6 +77,7 @@ def _convert(command: ShellCommand) -> CurlImport:
             headers.append(("Content-Type", FORM_TYPE))
 
     variables = Variables()
+    is_json = body_type == "json" or (body_type == "multipart" and template.startswith('{"'))
     auth = _read_auth(options, url_user, headers, variables, warnings)
     name = name_request(method, target)
     tool = {
@@ -88,7 +89,7 @@ def _convert(command: ShellCommand) -> CurlImport:
         "headers": [{"key": k, "value": variables.in_header(k, v)} for k, v in headers],
         "path": variables.in_text(target),
         "bodyType": body_type,
-        "bodyTemplate": (variables.in_json if body_type == "json" else variables.in_text)(template),
+        "bodyTemplate": (variables.in_json if is_json else variables.in_text)(template),
         "parameterSchema": {
             "type": "object",
             "properties": variables.parameters,

@@ -24,7 +24,10 @@ _ANSI_ESCAPE = re.compile(
 _TYPOGRAPHIC = r"""(?P<typographic>[“”„].*?[“”"](?=\s|$)|[‘’].*?[‘’'](?=\s|$))"""
 # An & or ; inside a bare word is meant as part of a URL, though a shell would stop there.
 _BARE = r"""(?P<bare>[^\s'"\\$`^|;&()“”„‘’]++|\([^\s()'"]*+\)|[&;](?=[^\s&])|[$^(]|(?<=\w)’)"""
+# No shell takes OData's Guests('g4') unquoted, so it was typed as it is meant to be sent.
+_KEY_IN_BRACKETS = r"""(?P<key>(?<=\w)\((?:[^\s()'"\\$]|'[^\s'$]*+')++\))"""
 _SUBSTITUTION = r"(?P<substitution>\$\(|`(?=[^`]*+`)(?!`))"
+_CLOSING_BRACKET = re.compile(r"(?P<bare>\))")
 _OPEN = r"""(?P<open>\$?['"“”„]|‘|(?<!\w)’)"""
 
 
@@ -36,9 +39,14 @@ class Dialect:
 
     def read_word(self, text: str, start: int, expand: Expand) -> tuple[str, int]:
         """The word at `start`, and where it ends."""
-        pieces, position = [], start
-        while found := self.piece.match(text, position):
+        pieces, position, unclosed = [], start, 0
+        # A bare ) ends the command, unless it closes a bracket that this word opened.
+        while found := self.piece.match(text, position) or (
+            unclosed > 0 and _CLOSING_BRACKET.match(text, position)
+        ):
             kind, written = found.lastgroup or "", found[0]
+            if kind in ("bare", "escaped"):
+                unclosed += written.count("(") - written.count(")")
             if kind in ("open", "open_here"):
                 raise Invalid(
                     f"Unbalanced quote: a {written.strip()[-1]} is never closed. "
@@ -177,6 +185,7 @@ BASH = Dialect(
         r"(?<!\w)" + _TYPOGRAPHIC,
         _SUBSTITUTION,
         _OPEN,
+        _KEY_IN_BRACKETS,
         _BARE,
     ),
     _unquote_bash,
@@ -202,6 +211,7 @@ POWERSHELL = Dialect(
         r"(?P<substitution>\$\()",
         _TYPOGRAPHIC,
         _OPEN,
+        _KEY_IN_BRACKETS,
         _BARE,
         r"(?P<backslash>\\)",
     ),

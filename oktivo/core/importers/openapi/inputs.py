@@ -10,10 +10,10 @@ from oktivo.core.importers.openapi.document import (
     resolve,
     text_of,
 )
-from oktivo.core.importers.openapi.keywords import read_types
+from oktivo.core.importers.openapi.keywords import find_example, is_on, read_types
 from oktivo.core.importers.openapi.paths import PATH_VARIABLE, tidy_path
 from oktivo.core.importers.openapi.references import BROKEN, Merger
-from oktivo.core.importers.openapi.schemas import list_fields
+from oktivo.core.importers.openapi.schemas import lend_example, list_fields, other_fields_of
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 
 _MULTIPART = "multipart/form-data"
@@ -29,6 +29,8 @@ class OperationInput:
     schema: Json
     is_required: bool
     style: str = "repeat"
+    # The media type that the document gives a multipart field.
+    media_type: str = ""
 
 
 @dataclass(slots=True)
@@ -37,6 +39,10 @@ class OperationInputs:
     items: list[OperationInput] = field(default_factory=list)
     body_type: str = "none"
     media_type: str = ""
+    # The body may be left out, and its required fields are required only if it is sent.
+    is_body_optional: bool = False
+    # The body as one input, if it takes other keys besides its named fields.
+    open_body: OperationInput | None = None
 
 
 def read_inputs(merger: Merger, path: str, levels: list[JsonObject]) -> OperationInputs:
@@ -80,14 +86,15 @@ def describe_json_text(merger: Merger, merged: JsonObject) -> JsonObject:
 def _read_parameter(
     merger: Merger, location: str, name: str, parameter: JsonObject
 ) -> list[OperationInput]:
-    is_required = parameter.get("required") in (True, "true")
+    is_required = is_on(parameter.get("required"))
     own = {"description": parameter["description"]} if parameter.get("description") else {}
     if "content" in parameter:
         schema = object_of(next(iter(object_of(parameter["content"]).values()), None)).get("schema")
         text = describe_json_text(merger, {**merger.merge(schema), **own})
         return [OperationInput(location, name, text, is_required)]
     if "schema" in parameter:
-        schema = {**merger.merge(parameter["schema"]), **own}
+        described = lend_example(merger, parameter["schema"], find_example(parameter))
+        schema = {**merger.merge(described), **own}
         style = _read_style(parameter)
     else:
         schema = {key: value for key, value in parameter.items() if key != "required"}
@@ -96,11 +103,16 @@ def _read_parameter(
     if not read_types(schema) and not schema.keys() & {"oneOf", "anyOf"}:
         schema.setdefault("type", "string")
     # An exploded object has no name on the wire: each of its fields is a pair of its own.
-    if location == "query" and style == "repeat" and (fields := list_fields(merger, schema)):
-        return [
+    if location == "query" and style == "repeat" and (folded := merger.fold(schema)):
+        named = [
             OperationInput(location, key, child, is_required and need)
-            for key, child, need in fields
+            for key, child, need in list_fields(merger, folded)
         ]
+        others = other_fields_of(folded)
+        if named and others is None:
+            return named
+        rest = {"type": "object", "additionalProperties": others, **own} if named else schema
+        return [*named, OperationInput(location, name, rest, is_required and not named, "keys")]
     return [OperationInput(location, name, schema, is_required, style)]
 
 
@@ -122,6 +134,8 @@ def _add_body(
     inputs.body_type, inputs.media_type = _classify(media_type)[1], media_type
     if not inputs.body_type:
         raise Unimportable(f"Its body is {media_type[:100]}, and a tool sends JSON, forms or text")
+    # Many documents leave `required` out of a body that is required, so only false counts.
+    inputs.is_body_optional = text_of(body.get("required")).lower() == "false"
     media = object_of(content[media_type])
     merged = merger.merge(media.get("schema"))
     if BROKEN in merged:
@@ -129,17 +143,17 @@ def _add_body(
     # ReadMe's documents wrap a body that is no object in a field of this name.
     if object_of(merged.get("properties")).keys() == {"RAW_BODY"}:
         merged = merger.merge(merged["properties"]["RAW_BODY"])
+    example = object_of(find_example(media)) or object_of(find_example(merged))
     folded = merger.fold(merged) if inputs.body_type != "raw" else None
-    if folded and (fields := list_fields(merger, folded)):
-        encoding = object_of(media.get("encoding"))
-        inputs.items += [
-            OperationInput(
-                "field", name, child, is_required, _read_style(object_of(encoding.get(name)))
-            )
-            for name, child, is_required in fields
-        ]
+    if folded and (fields := list_fields(merger, {**folded, "example": example})):
+        for name, child, is_required in fields:
+            encoding = object_of(object_of(media.get("encoding")).get(name))
+            style, part_type = _read_style(encoding), text_of(encoding.get("contentType"))
+            inputs.items.append(OperationInput("field", name, child, is_required, style, part_type))
+        if other_fields_of(folded) is not None:
+            inputs.open_body = OperationInput("body", "body", folded, not inputs.is_body_optional)
         return
-    is_required, example = body.get("required") is True, _find_example(media, merged)
+    is_required = is_on(body.get("required"))
     if inputs.body_type == "raw":
         merged = {"type": "string"}
     elif not merged or (folded and merged.get("additionalProperties") is False):
@@ -151,16 +165,12 @@ def _add_body(
     elif inputs.body_type != "json" and not folded:
         raise Unimportable("Its form has no named fields")
     about = text_of(merged.get("description") or body.get("description")) or "The request's body"
+    # Documents made from Postman collections have nothing else to say what a body holds.
     if example:
         about = f"{about.rstrip('. ')}, such as {json_text(example)}"
     schema = {**merged, "description": about}
-    inputs.items.append(OperationInput("body", "body", schema, is_required or not folded))
-
-
-def _find_example(media: JsonObject, merged: JsonObject) -> JsonObject:
-    """Documents made from Postman collections have nothing else to say what a body holds."""
-    named = object_of(next(iter(object_of(media.get("examples")).values()), None))
-    return object_of(media.get("example") or named.get("value") or merged.get("example"))
+    is_required = is_required or not (folded or inputs.is_body_optional)
+    inputs.items.append(OperationInput("body", "body", schema, is_required))
 
 
 def _classify(media_type: str) -> tuple[int, str]:

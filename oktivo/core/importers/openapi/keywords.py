@@ -1,9 +1,11 @@
 """The keywords of one OpenAPI schema that a tool keeps, spelled as JSON Schema 2020-12."""
 
+import math
+import re
 from functools import lru_cache
 
 from oktivo.core.errors import Invalid
-from oktivo.core.importers.openapi.document import list_of, text_of
+from oktivo.core.importers.openapi.document import list_of, object_of, text_of
 from oktivo.core.importers.openapi.references import is_object
 from oktivo.core.jsonvalue import Json, JsonObject, parse_json
 from oktivo.core.schema import SCALAR_TYPES, can_run_pattern
@@ -12,7 +14,13 @@ _TYPE_NAMES = (*SCALAR_TYPES.values(), "array", "object")
 _ALIASES = {"int": "integer", "long": "integer", "float": "number", "bool": "boolean"}
 _FORMATS = ("date", "date-time", "time", "duration", "email", "uri", "uuid", "ipv4", "ipv6")
 _COUNTS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
+_BOUNDS = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
+_LIMITS = (*_COUNTS["string"], *_COUNTS["array"], *_BOUNDS, *_BOUNDS.values())
 _LONGEST_VALUE = 500
+_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?"
+# The forms without an offset that APIs use under each format, although the format needs one.
+_LOCAL_TIMES = {"date-time": (f"{_DAY}T{_CLOCK}", f"{_DAY} {_CLOCK}", _DAY), "time": (_CLOCK,)}
 
 
 def read_types(merged: JsonObject) -> list[str]:
@@ -32,7 +40,28 @@ def read_types(merged: JsonObject) -> list[str]:
 
 def is_nullable(merged: JsonObject) -> bool:
     declared = list_of(merged.get("type")) or [merged.get("type")]
-    return True in (merged.get("nullable"), merged.get("x-nullable")) or "null" in declared
+    return any(is_on(merged.get(key)) for key in ("nullable", "x-nullable")) or "null" in declared
+
+
+def is_on(switch: Json) -> bool:
+    return text_of(switch).lower() == "true"
+
+
+def find_example(described: JsonObject) -> Json:
+    """The first example of a schema, a parameter or a media type."""
+    listed = described.get("examples")
+    named = [object_of(each).get("value") for each in object_of(listed).values()]
+    found = (described.get("example"), described.get("x-example"), *list_of(listed), *named)
+    return next((each for each in found if each is not None), None)
+
+
+def find_local_time(merged: JsonObject) -> tuple[str, str] | None:
+    """The pattern and example of a time whose own example has no offset."""
+    for form in _LOCAL_TIMES.get(text_of(merged.get("format")), ()):
+        example = text_of(find_example(merged) or merged.get("default"))
+        if re.fullmatch(form, example):
+            return f"^{form}$", example
+    return None
 
 
 def is_file(merged: JsonObject) -> bool:
@@ -61,18 +90,23 @@ def read_limits(merged: JsonObject, types: list[str]) -> JsonObject:
     limits: JsonObject = {}
     for name in types:
         for key in _COUNTS.get(name, ()):
-            if type(merged.get(key)) is int and 0 < merged[key] < 2**31:
-                limits[key] = merged[key]
+            if (count := _read_number(merged.get(key))) and 0 < count < 2**31:
+                limits[key] = int(count)
     if "string" in types and merged.get("format") in _FORMATS:
         limits["format"] = merged["format"]
     if "integer" in types or "number" in types:
-        for key, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        for key, exclusive in _BOUNDS.items():
             # Before 3.1, the exclusive keyword is a switch on the other.
-            if type(merged.get(key)) in (int, float):
-                limits[exclusive if merged.get(exclusive) is True else key] = merged[key]
-            if type(merged.get(exclusive)) in (int, float):
-                limits[exclusive] = merged[exclusive]
+            if (bound := _read_number(merged.get(key))) is not None:
+                limits[exclusive if is_on(merged.get(exclusive)) else key] = bound
+            if (bound := _read_number(merged.get(exclusive))) is not None:
+                limits[exclusive] = bound
     return limits
+
+
+def has_unreadable_limit(merged: JsonObject) -> bool:
+    written = (merged[key] for key in _LIMITS if isinstance(merged.get(key), str))
+    return any(_read_number(w) is None and w.lower() not in ("true", "false") for w in written)
 
 
 @lru_cache(maxsize=1024)
@@ -83,6 +117,13 @@ def can_check(pattern: str) -> bool:
 
 def _is_of(value: Json, types: list[str]) -> bool:
     return SCALAR_TYPES.get(type(value)) in types or (type(value) is int and "number" in types)
+
+
+def _read_number(value: Json) -> int | float | None:
+    """A number, even if it is written as text."""
+    number = _read_json(value.strip().removeprefix("+")) if isinstance(value, str) else value
+    is_number = type(number) is int or (type(number) is float and math.isfinite(number))
+    return number if is_number else None
 
 
 def _read_json(value: Json) -> Json:

@@ -167,7 +167,7 @@ def _convert(
     companions = security.list_companions(requirements)
     inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
     inputs.items += [OperationInput(location, name, {}, True) for location, name in companions]
-    fields, warnings = place_inputs(merger, security, inputs)
+    fields, warnings = place_inputs(merger, security, inputs, route.method)
     warnings += security.list_warnings(requirements)
     if base_url != route.base_url:
         warnings.insert(0, "The document's server is plain http, so the tool uses https instead")

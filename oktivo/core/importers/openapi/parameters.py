@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from oktivo.core.bodies import JSON_TYPE
+from oktivo.core.bodies import JSON_TYPE, TYPED_PART
 from oktivo.core.importers.names import Names, name_parameter, snake_case
 from oktivo.core.importers.openapi import keywords
 from oktivo.core.importers.openapi.document import Unimportable, prose_of, text_of
 from oktivo.core.importers.openapi.inputs import OperationInput, OperationInputs, describe_json_text
 from oktivo.core.importers.openapi.paths import PATH_VARIABLE
 from oktivo.core.importers.openapi.references import Merger, variants_of
-from oktivo.core.importers.openapi.schemas import convert_schemas
+from oktivo.core.importers.openapi.schemas import convert_schemas, other_fields_of
 from oktivo.core.importers.openapi.security import Security
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.core.request import CONNECTION_HEADERS
@@ -18,11 +18,13 @@ from oktivo.core.schema import types_of
 
 _OUR_HEADERS = CONNECTION_HEADERS | {"content-type", "idempotency-key"}
 _VERSION = re.compile(r"header .*version|query api[-_]?version", re.I)
+# Stands for a body's other keys among the parameters, none of which can have this name.
+_OTHERS = "*"
 _SEPARATORS = {"comma": "commas", "space": "spaces", "pipe": "|", "tab": "tabs"}
 
 
 def place_inputs(
-    merger: Merger, security: Security, inputs: OperationInputs
+    merger: Merger, security: Security, inputs: OperationInputs, method: str
 ) -> tuple[JsonObject, list[str]]:
     """The fields of a tool that say what it takes and where that goes, and their warnings."""
     warnings: list[str] = []
@@ -37,33 +39,70 @@ def place_inputs(
                 where = "body" if each.location == "field" else each.location
                 name = name_parameter(f"{where}_{name}")
             name = names.claim(name)
-            parameters[name] = each = _fit_to_wire(merger, each, inputs.body_type, warnings)
+            parameters[name] = each = _fit_to_wire(merger, each, inputs.body_type)
             value = "{{" + name + "}}"
         if value:
             placed.append((each, value))
     if inputs.body_type == "multipart" and not any(i.location == "field" for i, _ in placed):
         raise Unimportable("It uploads a file (multipart/form-data), and a tool can't send files")
 
-    schemas, cuts = convert_schemas(merger, {name: i.schema for name, i in parameters.items()})
+    template = _write_body(placed)
+    written = {name: each.schema for name, each in parameters.items()}
+    in_body = {name: each for name, each in parameters.items() if each.location == "field"}
+    if inputs.open_body and template:
+        # A template sends only what it names, so the model is asked for the body as a whole.
+        others = [each for each in inputs.items if each.location != "field"]
+        if inputs.body_type == "json" and len(others) + len(in_body) == len(inputs.items):
+            whole = replace(inputs, items=[*others, inputs.open_body], open_body=None)
+            return place_inputs(merger, security, whole, method)
+        warnings.append("The API takes other keys in the body, and the tool sends the named ones")
+    elif inputs.open_body:
+        written[_OTHERS] = other_fields_of(inputs.open_body.schema)
+    schemas, cuts = convert_schemas(merger, written)
+    root: JsonObject = {"type": "object", "properties": schemas}
+    if other_keys := schemas.pop(_OTHERS, None):
+        root["additionalProperties"] = other_keys if written[_OTHERS] else True
     for name, each in parameters.items():
         # Little or nothing of a name in another script is left in its safe spelling.
         if not each.name.isascii():
             schemas[name].setdefault("description", prose_of(each.name, 200))
     required = [name for name, each in parameters.items() if each.is_required]
+    nullable = [name for name in in_body if _takes_null(schemas[name])]
+    send_null = [name for name in nullable if name in required]
+    if method in ("PATCH", "PUT") and (kept := [n for n in nullable if n not in required]):
+        warnings.append(
+            f"A null won't clear {', '.join(kept)}, since models send null for what they leave "
+            "alone. To let it, add the name to sendNull in the tool's settings"
+        )
+    # An API that needs no body still refuses an empty one that lacks its required fields.
+    omits_body = inputs.is_body_optional and any(
+        each.location == "body" or (each.location == "field" and each.is_required)
+        for each in parameters.values()
+    )
+    if omits_body:
+        needed = [name for name in required if name in in_body and name not in nullable]
+        required = [name for name in required if name not in in_body]
+        root |= _require_together(schemas, list(in_body), needed)
     fields = {
-        "parameterSchema": {"type": "object", "properties": schemas, "required": required},
+        "parameterSchema": {**root, "required": required},
         "path": _write_path(inputs.path, placed),
         "query": [_write_row(each, value) for each, value in placed if each.location == "query"],
         "headers": _write_headers(placed, inputs),
         "bodyType": inputs.body_type,
-        "bodyTemplate": _write_body(placed),
-        "sendNull": [
-            name
-            for name in required
-            if parameters[name].location == "field" and _takes_null(schemas[name])
-        ],
+        "bodyTemplate": template,
+        "sendNull": send_null,
+        **({"omitEmptyBody": True} if omits_body else {}),
     }
     return fields, warnings + cuts
+
+
+def _require_together(schemas: JsonObject, names: list[str], needed: list[str]) -> JsonObject:
+    """The rule that any of `names` needs all of `needed`. Their descriptions gain it too."""
+    rules = {name: rest for name in names if (rest := [each for each in needed if each != name])}
+    for name in needed if rules else ():
+        about = schemas[name].get("description", "")
+        schemas[name]["description"] = f"Required with any other field of the body. {about}".strip()
+    return {"dependentRequired": rules} if rules else {}
 
 
 def _choose_fixed_value(
@@ -98,20 +137,16 @@ def _choose_fixed_value(
     return None
 
 
-def _fit_to_wire(
-    merger: Merger, each: OperationInput, body_type: str, warnings: list[str]
-) -> OperationInput:
+def _fit_to_wire(merger: Merger, each: OperationInput, body_type: str) -> OperationInput:
     merged = merger.merge(each.schema)
     if each.location == "body" or (each.location == "field" and body_type == "json"):
         return each
-    if keywords.read_types(merged) == ["object"] and each.style == "repeat":
-        if each.location == "field" and body_type == "multipart":
-            return replace(each, schema=describe_json_text(merger, merged))
-        if each.location == "query":
-            warnings.append(
-                f"{each.name} has no named fields, so it is sent as {each.name}[key]=value. "
-                "If the API wants key=value, make each key a parameter"
-            )
+    if each.location == "field" and body_type == "multipart" and each.style == "repeat":
+        is_object = keywords.read_types(merged) == ["object"]
+        media = each.media_type.partition(",")[0].strip() or (JSON_TYPE if is_object else "")
+        if TYPED_PART.fullmatch(typed := f"{each.name};type={media}"):
+            schema = describe_json_text(merger, merged) if is_object else each.schema
+            return replace(each, name=typed, schema=schema)
     if each.location == "field" and each.style == "brackets":
         # A form's field has one name, so of "a list, or empty text" it can send only the list.
         variants = [merger.merge(variant) for variant in variants_of(merged)]
@@ -144,7 +179,7 @@ def _write_path(path: str, placed: list[tuple[OperationInput, str]]) -> str:
 
 
 def _write_row(each: OperationInput, value: str) -> JsonObject:
-    has_style = each.style in ("comma", "space", "pipe", "brackets")
+    has_style = each.style in ("comma", "space", "pipe", "brackets", "keys")
     return {"key": each.name, "value": value, "style": each.style if has_style else "repeat"}
 
 

@@ -1,5 +1,6 @@
 """One level of an OpenAPI schema, with its `$ref` and `allOf` merged in. Each is merged once."""
 
+from functools import cached_property
 from itertools import islice, product
 
 from oktivo.core.api_model import without
@@ -12,6 +13,8 @@ BROKEN = "x-oktivo-broken"
 
 # Marks a pairing of variants. It is never paired further, or a cycle would multiply without end.
 _PAIRED = "x-oktivo-paired"
+# In a merged schema that has a discriminator: the reference by which its children extend it.
+_OWN_REF = "x-oktivo-ref"
 _MOST_VARIANTS = 200
 _COMBINERS = frozenset({"$ref", "allOf"})
 _CHOOSERS = frozenset({"oneOf", "anyOf"})
@@ -45,6 +48,9 @@ class Merger:
         None if one isn't an object.
         """
         variants = self._list_variants(merged)
+        if not variants and (children := self._list_children(merged)):
+            variants = [merged, *children.values()]
+            merged = self._name_kinds(merged, children)
         if not variants:
             return merged if is_object(merged) else None
         if not all(is_object(each) or "type" not in each for each in variants):
@@ -75,6 +81,49 @@ class Merger:
                     variants.append(variant)
         return variants
 
+    def _list_children(self, merged: JsonObject) -> dict[str, JsonObject]:
+        """The schemas that extend a parent with a discriminator, by the value that picks each."""
+        if _OWN_REF not in merged:
+            return {}
+        refs = self._extenders.get(merged[_OWN_REF], [])[:_MOST_VARIANTS]
+        for ref in refs:
+            further = (each for each in self._extenders.get(ref, ()) if each not in refs)
+            refs += list(islice(further, _MOST_VARIANTS - len(refs)))
+        mapping = object_of(object_of(merged["discriminator"]).get("mapping"))
+        self.steps += len(mapping)
+        kinds = {text_of(ref).rpartition("/")[2]: kind for kind, ref in mapping.items()}
+        children = {}
+        for ref in refs:
+            child, name = object_of(follow_ref(self._document, ref)), ref.rpartition("/")[2]
+            own = child.get("x-discriminator-value") or child.get("x-ms-discriminator-value")
+            children[kinds.get(name) or text_of(own) or name] = self.merge(child)
+        return children
+
+    @cached_property
+    def _extenders(self) -> dict[str, list[str]]:
+        """For each named schema's reference, those of the schemas that have it in `allOf`."""
+        extenders: dict[str, list[str]] = {}
+        for home in ("#/components/schemas", "#/definitions"):
+            for name, schema in object_of(follow_ref(self._document, home)).items():
+                for part in list_of(object_of(schema).get("allOf")):
+                    parent = text_of(object_of(part).get("$ref"))
+                    extenders.setdefault(parent, []).append(f"{home}/{name}")
+        return extenders
+
+    def _name_kinds(self, parent: JsonObject, children: dict[str, JsonObject]) -> JsonObject:
+        """The parent, with its discriminator's field saying which values pick which fields."""
+        written, own = parent["discriminator"], object_of(parent.get("properties"))
+        name = text_of(object_of(written).get("propertyName", written))
+        if not name:
+            return parent
+        kinds = []
+        for kind, child in children.items():
+            added = [key for key in object_of(child.get("properties")) if key not in own]
+            kinds.append(f"{kind} (with {', '.join(added)})" if added else kind)
+        field = self.merge(own.get(name)) or {"type": "string"}
+        about = f"Such as {'; '.join(kinds)}. {text_of(field.get('description'))}"
+        return {**parent, "properties": {**own, name: {**field, "description": about}}}
+
     def _merge_parts(self, schema: JsonObject) -> JsonObject:
         parts = [self.merge(part) for part in list_of(schema.get("allOf"))]
         if ref := text_of(schema.get("$ref")):
@@ -93,6 +142,10 @@ class Merger:
             self.steps += len(merged["oneOf"]) * len(choices)
         merged["required"] = list({name: None for part in parts for name in required_of(part)})
         owners = [part["properties"] for part in parts if object_of(part.get("properties"))]
+        if owners[1:]:
+            merged.pop(_OWN_REF, None)
+        if ref and "discriminator" in merged and "$ref" not in object_of(target):
+            merged[_OWN_REF] = ref
         # With one source, its own object is kept, since cycles are detected by identity.
         merged["properties"] = _merge_properties(owners) if owners[1:] else (owners or [{}])[0]
         self.steps += len(merged["properties"]) + len(merged["required"])

@@ -1,7 +1,13 @@
 """Converts OpenAPI schemas to self-contained, bounded parameters, and reports what was cut."""
 
 from oktivo.core.importers.openapi import keywords
-from oktivo.core.importers.openapi.document import Unimportable, object_of, prose_of, text_of
+from oktivo.core.importers.openapi.document import (
+    Unimportable,
+    list_of,
+    object_of,
+    prose_of,
+    text_of,
+)
 from oktivo.core.importers.openapi.references import BROKEN, Merger, required_of, variants_of
 from oktivo.core.jsonvalue import Json, JsonObject
 
@@ -15,6 +21,7 @@ _CUTS = {
     "depth": "Cut to keep the tool small, so any value is accepted at",
     "choices": f"Left out a list of over {_MOST_CHOICES} allowed values at",
     "pattern": "Left out a pattern that can't be checked in linear time at",
+    "limit": "Left out a limit that isn't a number at",
 }
 _PLACES_SHOWN = 8
 
@@ -40,11 +47,29 @@ def list_fields(merger: Merger, merged: JsonObject) -> list[tuple[str, Json, boo
     required, properties = set(required_of(merged)), object_of(merged.get("properties"))
     if len(properties) > _MOST_SCHEMAS:
         return []
+    example = object_of(keywords.find_example(merged))
     return [
-        (name, child, name in required or object_of(child).get("required") is True)
+        (
+            name,
+            lend_example(merger, child, example.get(name)),
+            name in required or object_of(child).get("required") is True,
+        )
         for name, child in properties.items()
-        if merger.merge(child).get("readOnly") is not True
+        if not keywords.is_on(merger.merge(child).get("readOnly"))
     ]
+
+
+def lend_example(merger: Merger, schema: Json, example: Json) -> Json:
+    """The schema with this example, unless it has its own."""
+    if example is None or keywords.find_example(merged := merger.merge(schema)) is not None:
+        return schema
+    return {**merged, "example": example}
+
+
+def other_fields_of(merged: JsonObject) -> Json:
+    """The schema of the keys that an object allows besides its named ones, or None."""
+    others = merged.get("additionalProperties")
+    return others if isinstance(others, dict) else {} if keywords.is_on(others) else None
 
 
 class _Writer:
@@ -71,9 +96,10 @@ class _Writer:
         else:
             folded = self._merger.fold(merged) or merged
             written = self._write_typed(folded, place, depth, (*above, id(inside)))
-        if description := prose_of(merged.get("description"), _LONGEST_DESCRIPTION):
-            return {**written, "description": description}
-        return written
+        about = prose_of(merged.get("description"), _LONGEST_DESCRIPTION)
+        if form := written.get("description"):
+            about = form if about in ("", form) else f"{about.rstrip('.')}. {form}"
+        return {**written, "description": about} if about else written
 
     def _write_variants(
         self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
@@ -97,6 +123,12 @@ class _Writer:
         if merged.get("type") == "null":
             return {"type": "null"}
         written = _any_value_of(merged) | keywords.read_limits(merged, types)
+        if keywords.has_unreadable_limit(merged):
+            self._cut("limit", place)
+        if "string" in types and (local := keywords.find_local_time(merged)):
+            del written["format"]
+            written["pattern"], example = local
+            written["description"] = f"With no time zone or offset, such as {example}"
         choices = keywords.list_choices(merged)
         if len(choices) > _MOST_CHOICES:
             self._cut("choices", place)
@@ -111,7 +143,9 @@ class _Writer:
             else:
                 self._cut("pattern", place)
         if "array" in types and merged.get("items"):
-            written["items"] = self.write(merged["items"], f"{place}[]", depth, above)
+            first = next(iter(list_of(keywords.find_example(merged))), None)
+            items = lend_example(self._merger, merged["items"], first)
+            written["items"] = self.write(items, f"{place}[]", depth, above)
         if "object" in types:
             written |= self._write_fields(merged, place, depth + 1, above)
         return written
@@ -119,7 +153,7 @@ class _Writer:
     def _write_fields(
         self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
     ) -> JsonObject:
-        others, count = merged.get("additionalProperties"), len(object_of(merged.get("properties")))
+        others, count = other_fields_of(merged), len(object_of(merged.get("properties")))
         if (count or object_of(others)) and (depth > self._deepest or count > _MOST_SCHEMAS):
             self._cut("depth", place)
             return {}
@@ -132,7 +166,7 @@ class _Writer:
             written["required"] = [name for name, _, is_required in fields if is_required]
         if object_of(others):
             written["additionalProperties"] = self.write(others, f"{place}.*", depth, above)
-        elif fields and others in (True, {}):
+        elif fields and others is not None:
             written["additionalProperties"] = True
         return written
 

@@ -66,13 +66,20 @@ class SaveForm(Form):
     name = forms.CharField(label="Connection's name", required=False, max_length=200)
 
     def __init__(self, data: QueryDict | None, actor: Actor, held: JsonObject, agent_id: str):
-        fitting = [
-            (each.id, name_connection(actor, each))
+        usable = [
+            each
             for each in list_connections(actor).select_related("customer").order_by("name")
             if actor.can_change(each.customer_id) and set(each.origins) & set(held["origins"])
         ]
-        usual = fitting[0][0] if fitting else "new" if held["auth"] else "none"
-        if fitting and not only_customer(actor):
+        fitting = [(each.id, name_connection(actor, each)) for each in usable]
+        # One host can serve several APIs, each with its own kind of credential.
+        alike = [
+            each.id
+            for each in usable
+            if not held["auth"] or _kind_of(each.public_auth) == _kind_of(held["auth"])
+        ]
+        usual = alike[0] if alike else "new" if held["auth"] else "none"
+        if alike and not only_customer(actor):
             # Customers often use the same API, each with an account of its own.
             usual, fitting = "", [("", "Choose a connection"), *fitting]
         initial = {"connection": usual, "name": held["title"], "agent_ids": [agent_id]}
@@ -80,6 +87,10 @@ class SaveForm(Form):
         fields: dict[str, Any] = self.fields
         fields["connection"].choices = [*fitting, ("new", "New connection"), ("none", "None")]
         fields["agent_ids"] = agents_field(actor, "Give the tools to")
+
+
+def _kind_of(auth: JsonObject) -> list[str]:
+    return [auth.get(key, "").lower() for key in ("type", "headerName", "queryName", "tokenUrl")]
 
 
 def propose_auth(data: QueryDict | None, proposed: JsonObject | None) -> AuthForm:
