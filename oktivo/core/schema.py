@@ -194,8 +194,20 @@ def _check(place: _Place, root: JsonObject, strict: bool) -> None:
         for name in schema.get("required", ()):
             if name not in schema.get("properties", {}):
                 raise _refuse((*path, "required"), f'"{name}" is not one of the properties')
+        if schema.get("additionalProperties", False) is False and not schema.get(
+            "patternProperties"
+        ):
+            _check_dependencies(schema, path)
     if strict and _is_undescribed(place, root):
         raise _refuse(path, "A strict tool needs a description for every parameter")
+
+
+def _check_dependencies(schema: JsonObject, path: tuple[str, ...]) -> None:
+    """A property that needs one that doesn't exist could never be sent."""
+    properties = schema.get("properties", {})
+    for name, needed in schema.get("dependentRequired", {}).items():
+        if name in properties and (gone := [each for each in needed if each not in properties]):
+            raise _refuse((*path, "dependentRequired"), f'"{gone[0]}" is not one of the properties')
 
 
 def _count_alternatives(

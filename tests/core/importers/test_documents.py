@@ -68,6 +68,8 @@ def test_line_ends_and_a_byte_order_mark_change_nothing(text, encoding, line_end
         ('{"a":' * 100_000, "64 levels"),
         ("", "isn't an OpenAPI document"),
         ("name,age\nJo,7", "isn't an OpenAPI document"),
+        ('// Shop\n{"openapi": "3.0.0"}', "starts with a comment"),
+        ("a:\n\tb: 1", "line 2: indent with spaces"),
         ("<!doctype html>", "web page"),
         (b"\x89PNG\r\n", "isn't UTF-8"),
         ("a: \x01", "Not valid YAML"),
@@ -104,7 +106,9 @@ def declared_by(document, label):
     for each in map(follow, item.get("parameters", []) + operation.get("parameters", [])):
         is_whole_body = each["in"] == "body"
         location = each["in"].replace("formData", "body")
-        names[location] |= names_in(each["schema"]) if is_whole_body else {each["name"]}
+        # A query's object is exploded into its fields.
+        inside = names_in(each.get("schema", {}))
+        names[location] |= inside if is_whole_body or inside else {each["name"]}
     for media in follow(operation.get("requestBody", {})).get("content", {}).values():
         names["body"] |= names_in(media.get("schema", {}))
     return names

@@ -101,7 +101,10 @@ def test_a_form_that_can_have_no_fields_is_no_body():
 def test_an_object_in_a_multipart_body_is_one_part_of_json():
     operation = only(body(fields(meta=fields(a=TEXT)), MULTIPART))
     assert "with the fields a" in properties_of(operation)["meta"]["description"]
-    assert b'name="meta"\r\n\r\n{"a":"1"}' in build(operation.tool, {"meta": '{"a":"1"}'}).body
+    assert (
+        b'Content-Type: application/json\r\n\r\n{"a":"1"}'
+        in build(operation.tool, {"meta": '{"a":"1"}'}).body
+    )
 
 
 def test_two_choices_joined_by_all_of_keep_the_fields_of_both():
@@ -156,8 +159,3 @@ def test_a_key_described_as_your_api_key_is_never_the_models_to_fill():
 )
 def test_what_the_proposed_connection_cannot_do_alone_is_a_warning(scheme, warning):
     assert warning in only({}, schemes={"main": scheme}, security=[{"main": []}]).warnings[0]
-
-
-def test_a_query_object_without_named_fields_says_how_it_is_sent():
-    operation = only({"parameters": [parameter("params", "query", {"type": "object"})]})
-    assert "params[key]=value" in operation.warnings[0]

@@ -5,6 +5,7 @@ from email import message_from_bytes
 
 import pytest
 
+from oktivo.core.errors import Invalid
 from oktivo.core.importers import import_curl, import_openapi, parameterize, sample_values
 from oktivo.core.results import CallFailure
 from tests.core.importers.documents import (
@@ -226,3 +227,32 @@ def test_a_charset_an_equals_sign_and_a_comma_change_nothing_in_a_command():
     header = "content-type: application/json; charset=UTF-8"
     request = build(import_curl(f"curl '{URL}?a=b,c' -H '{header}' -d '{data}'").tool)
     assert (request.url, request.body.decode()) == (f"{URL}/?a=b,c", data)
+
+
+def test_a_document_copied_from_a_web_page_or_a_terminal_reads_the_same():
+    text = 'openapi: 3.0.3\npaths:\n  /a:\n    get:\n      summary: "Look"\n'
+    copied = text.replace(" ", "\xa0").replace("Look", r"\e[32mLook\e[0m")
+    assert import_openapi(copied, base_url=URL) == import_openapi(text, base_url=URL)
+
+
+def test_a_field_that_others_need_cannot_be_removed_alone():
+    operation = body({**fields(reason=TEXT, note=TEXT), "required": ["reason"]})
+    operation["requestBody"]["required"] = False
+    tool = only(operation).tool
+    del tool["parameterSchema"]["properties"]["reason"]
+    with pytest.raises(Invalid, match="reason"):
+        build(tool)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "sent"),
+    [
+        ({"type": "boolean"}, True, "true"),
+        ({"type": "array", "items": NUMBER}, [1, 2], "1,2"),
+        (fields(role=TEXT), ["role", "admin"], "role,admin"),
+    ],
+)
+def test_values_in_a_path_or_a_header_are_written_in_the_simple_style(schema, value, sent):
+    declared = [parameter("a", "path", schema), parameter("b", "header", schema)]
+    request = build(only({"parameters": declared}, "/{a}").tool, {"a": value, "b": value})
+    assert (request.url.rpartition("/")[2], dict(request.headers)["b"]) == (sent, sent)

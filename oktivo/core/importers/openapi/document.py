@@ -13,6 +13,9 @@ from oktivo.core.schema import follow_ref
 TOO_LARGE = f"The document is too large: the limit is {MAX_DOCUMENT_BYTES >> 20} MB"
 
 _MARKUP = re.compile(r"</?(?:a|b|br|code|div|em|i|li|ol|p|span|strong|ul)\b[^<>]*+>|[\x00-\x1f]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
+# A line's indent and key, where a web page's copy has no-break spaces.
+_LINE_START = re.compile(r"""^[ \xa0-]*+(?:[\w$/{}.'"-]++:\xa0)?""", re.M)
 _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()\s]*+\)")
 _LONGEST_CHAIN = 32
 
@@ -61,7 +64,7 @@ def prose_of(value: Json, longest: int) -> str:
     """A description as one short run of plain text, since a model pays for it on every turn."""
     if value is None:
         return ""
-    text = _LINK.sub(r"\1", _MARKUP.sub(" ", text_of(value)[: longest * 4]))
+    text = _LINK.sub(r"\1", _MARKUP.sub(" ", _COLOUR.sub("", text_of(value)[: longest * 4])))
     text = " ".join(html.unescape(text).split())
     if len(text) <= longest:
         return text
@@ -81,6 +84,10 @@ def _parse(data: bytes | str) -> Json:
         text = text[fence.end() :].rstrip().removesuffix("```")
     if re.match(r"\s*+<", text):
         raise Invalid("This is a web page or XML, not OpenAPI: use the JSON or YAML file itself")
+    if re.match(r"\s*+/[/*]", text):
+        raise Invalid("The document starts with a comment, which JSON can't hold: remove it")
+    if "\xa0" in text:
+        text = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), text)
     return parse_json(text) if re.match(r'\s*+\{\s*+"', text) else parse_yaml(text)
 
 

@@ -102,6 +102,12 @@ def _read_parameter(
         style = _SWAGGER_STYLES.get(style, "brackets" if style == "brackets" else "repeat")
     if not read_types(schema) and not schema.keys() & {"oneOf", "anyOf"}:
         schema.setdefault("type", "string")
+    # In a path or a header, an object is a list of its keys and values.
+    if location in ("path", "header") and read_types(schema) == ["object"]:
+        form = '["key=value", …]' if is_on(parameter.get("explode")) else '["key", "value", …]'
+        keys = ", ".join(key for key, _, _ in list_fields(merger, schema)) or "any"
+        about = f"As {form}. Keys: {keys}. {text_of(schema.get('description'))}"
+        schema = {"type": "array", "items": {"type": "string"}, "description": about}
     # An exploded object has no name on the wire: each of its fields is a pair of its own.
     if location == "query" and style == "repeat" and (folded := merger.fold(schema)):
         named = [

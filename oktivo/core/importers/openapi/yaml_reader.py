@@ -40,7 +40,10 @@ def parse_yaml(text: str) -> Json:
         return _build(text)
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Invalid(f"Not valid YAML{line}: {error.problem}") from None
+        mark = error.problem_mark
+        is_tab = mark and text[mark.index : mark.index + 1] == "\t"
+        problem = "indent with spaces, not tabs" if is_tab else error.problem
+        raise Invalid(f"Not valid YAML{line}: {problem}") from None
     except yaml.YAMLError as error:
         raise Invalid(f"Not valid YAML: {str(error).splitlines()[0]}") from None
 

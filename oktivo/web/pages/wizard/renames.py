@@ -44,11 +44,24 @@ def follow_renames(draft: ToolDraft) -> None:
         draft.fields[name] = parse_json(rename_placeholders(json_text(draft.fields[name]), renames))
     for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
         draft.fields[name] = [renames.get(each, each) for each in draft.fields[name]]
+    _rename_dependencies(draft, renames)
     draft.test_values |= {
         f"argument.{new}": draft.test_values.pop(f"argument.{old}")
         for old, new in renames.items()
         if f"argument.{old}" in draft.test_values
     }
+
+
+def _rename_dependencies(draft: ToolDraft, renames: dict[str, str]) -> None:
+    schema = draft.values["parameterSchema"]
+    if isinstance(rules := schema.get("dependentRequired"), dict):
+        renamed = {
+            renames.get(name, name): [renames.get(str(each), each) for each in needed]
+            if isinstance(needed, list)
+            else needed
+            for name, needed in rules.items()
+        }
+        draft.fields["parameterSchema"] = {**schema, "dependentRequired": renamed}
 
 
 def _find_rename(before: JsonObject, now: JsonObject) -> dict[str, str]:

@@ -32,6 +32,7 @@ _LIST_STYLES = {
     "space": "a=1 2",
     "pipe": "a=1|2",
     "brackets": "a[]=1",
+    "keys": "Its own keys",
 }
 
 
@@ -156,6 +157,8 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
             data_variables=True,
         )
         yield Section([template], shown_when="bodyType=json,form,multipart,raw")
+        omit = ask.flag("omitEmptyBody", "Send no body when all its fields are left out")
+        yield Section([omit], shown_when="bodyType=json,form,multipart")
     fixed_help = "A JSON object that is sent with every call. The model can't see or change it."
     yield Section(
         [

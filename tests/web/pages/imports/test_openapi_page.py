@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, Site, expect_toast
@@ -119,8 +120,28 @@ def test_an_import_is_its_readers_alone_and_a_members_tools_stay_theirs(server, 
     assert [each["customerUID"] for each in saved] == [tenant.customer.id] * 2
 
 
+@pytest.mark.parametrize(
+    ("auth", "fits"),
+    [
+        ({"type": "api_key", "headerName": "x-shop-key"}, True),
+        ({"type": "api_key", "headerName": "X-Other-Key"}, False),
+        ({"type": "bearer"}, False),
+    ],
+)
+def test_only_a_connection_of_the_documents_kind_is_preselected(
+    server, tenant, endpoint, auth, fits
+):
+    fields = {"name": "CRM", "origins": [endpoint.url], "customerUID": tenant.customer.id}
+    stored = data(tenant.api.post("/connections", json={**fields, "auth": {**auth, "token": "t"}}))
+    editor = Site(server, tenant.add_user("editor"))
+    shown = editor.get(start(editor, document(endpoint.url))).text
+    assert f'<option value="{stored["connectionId"]}"' in shown
+    assert f'<option value="{stored["connectionId"] if fits else "new"}" selected' in shown
+
+
 def test_an_import_picks_no_customers_connection_by_itself(tenant, site, api, endpoint):
-    auth, hill = {"type": "bearer", "token": "t"}, tenant.add_customer("Hill Clinic")
+    auth = {"type": "api_key", "headerName": "x-shop-key", "token": "t"}
+    hill = tenant.add_customer("Hill Clinic")
     fields = {"name": "CRM", "origins": [endpoint.url], "auth": auth, "customerUID": hill.id}
     data(api.post("/connections", json=fields))
     address = start(site, document(endpoint.url))

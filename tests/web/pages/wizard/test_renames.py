@@ -79,3 +79,13 @@ def test_in_the_json_editor(wizard, api, agent, endpoint):
         edited = html.unescape(text).replace('"order":', f'"{typed}":')
         wizard.post("body", {"parameterSchema": edited, "autosave": 1})
     assert_followed(wizard, api, agent, endpoint, "shop", "ref", "to")
+
+
+def test_a_parameter_that_another_needs_is_still_needed_after_a_rename(site, api, agent, endpoint):
+    rules = schema(a="string", b="string", c="string") | {"dependentRequired": {"a": ["b"]}}
+    tool = api.add_tool(endpoint.url, agentId=agent, parameterSchema=rules)
+    wizard = Wizard(site, f"/tools/edit/client?id={tool['toolId']}")
+    name(wizard, read_form(wizard.get("body")), "note", "reason", "c")
+    wizard.post("verify", do="save:untested")
+    assert not api.invoke(agent, {"note": "x"})["success"]
+    assert api.invoke(agent, {"note": "x", "reason": "y"})["success"]
