@@ -153,10 +153,6 @@ class RequestTemplate:
                 raise Invalid.about(field, f"{problem}: send it in a header or the body")
 
 
-def public_user(user: JsonObject) -> JsonObject:
-    return {name: value for name, value in user.items() if name not in ("auth_token", "creds")}
-
-
 def with_headers(request: PreparedRequest, *added: Header) -> PreparedRequest:
     """The request with these headers in place of any of the same names."""
     names = {name.lower() for name, _ in added}
