@@ -22,7 +22,7 @@ PERIODS = {"24h": ("24 hours", 1), "7d": ("7 days", 7), "30d": ("30 days", 30)}
 def show_agent_stats(request: ActorRequest) -> HttpResponse:
     agent = get_agent(request.actor, request.GET.get("agentId", ""))
     context = {"agent": agent, **present_stats(request, agent_id=agent.id)}
-    return render(request, f"logs/agent.html{'#stats' if request.htmx else ''}", context)
+    return render(request, f"logs/agent.html{'#figures' if request.htmx else ''}", context)
 
 
 def present_stats(request: ActorRequest, agent_id: str = "", tool_id: str = "") -> dict[str, Any]:
