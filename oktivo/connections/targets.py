@@ -4,7 +4,7 @@ from functools import cache
 
 from django.conf import settings
 
-from oktivo.core.errors import Invalid, blame
+from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.origins import split_url
 from oktivo.outbound.addresses import AddressPolicy
 
@@ -16,7 +16,7 @@ def address_policy() -> AddressPolicy:
 
 def check_target(url: str, field: str) -> str:
     """Returns the URL's origin. Raises `Invalid` if the policy refuses it, judged without DNS."""
-    with blame(field):
+    with as_field_error(field):
         origin, _ = split_url(url)
         address_policy().check_url(origin)
     return origin

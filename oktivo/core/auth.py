@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints
 
 from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Paragraph, Url
 from oktivo.core.credential_detection import looks_like_a_key
-from oktivo.core.errors import Invalid, blame
+from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, PreparedRequest
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.origins import origin_of
@@ -142,7 +142,7 @@ class Auth(ApiModel):
         if ":" in self.username:
             raise Invalid.about("auth.username", "A user name can't hold a colon")
         if self.type == "oauth2":
-            with blame("auth.tokenUrl"):
+            with as_field_error("auth.tokenUrl"):
                 origin_of(self.token_url)
         if self.type == "bearer":
             return self.model_copy(update={"token": re.sub(r"(?i)^bearer\s+", "", self.token)})

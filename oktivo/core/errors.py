@@ -64,7 +64,7 @@ class Unavailable(Refusal):
 
 
 @contextmanager
-def blame(field: str) -> Iterator[None]:
+def as_field_error(field: str) -> Iterator[None]:
     """Reports a `ValueError` as a problem with one field."""
     try:
         yield

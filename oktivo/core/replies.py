@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from pydantic_core import from_json
 
-from oktivo.core.errors import blame
+from oktivo.core.errors import as_field_error
 from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
@@ -96,11 +96,11 @@ class ReplyShaper:
 
     def __init__(self, spec: ToolSpec) -> None:
         self._spec = spec
-        with blame("responseFields"):
+        with as_field_error("responseFields"):
             self._fields = {name: Picker(path) for name, path in spec.response_fields.items()}
-        with blame("saveFields"):
+        with as_field_error("saveFields"):
             self._saves = {name: Picker(path) for name, path in spec.save_fields.items()}
-        with blame("failWhen"):
+        with as_field_error("failWhen"):
             self._fail_when = Picker(spec.fail_when) if spec.fail_when else None
 
     def shape(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oktivo.core.bodies import JSON_TYPE, fill_tree, is_empty_body, parse_body, parse_tree
 from oktivo.core.credential_detection import may_name_a_credential, names_a_credential
-from oktivo.core.errors import Invalid, blame
+from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.http import HEADER_NAME, NOT_IN_HEADERS, Header, Method, PreparedRequest
 from oktivo.core.jsonvalue import JsonObject, dump_json
 from oktivo.core.placeholders import ABSENT, Placeholder, Template, TemplateParser, Values
@@ -30,7 +30,7 @@ class FixedParams:
             # Each sees only earlier fixed parameters, so `{"clinic": "{{clinic}}"}` reads the
             # variable.
             parser = TemplateParser(spec.parameters, self._trees)
-            with blame("fixedParams"):
+            with as_field_error("fixedParams"):
                 self._trees[name] = parse_tree(value, parser)
             self.placeholders[name] = parser.found
 
@@ -71,14 +71,14 @@ class RequestTemplate:
         self._url = UrlTemplate(spec, parser)
         self.origin = self._url.origin
         in_url = list(parser.found)
-        with blame("headers"):
+        with as_field_error("headers"):
             self._headers = [
                 _parse_header(row.key, row.value, parser) for row in spec.headers if row.enabled
             ]
         self._builds_multipart = traits.has_own_body and spec.body_type == "multipart"
         if traits.has_own_body:
             types = [r.value for r in spec.headers if r.enabled and r.key.lower() == "content-type"]
-            with blame("bodyTemplate"):
+            with as_field_error("bodyTemplate"):
                 self._fill_body = parse_body(spec, parser, "".join(types[:1]))
         in_fixed = [each for found in self.fixed.placeholders.values() for each in found]
         self.placeholders = tuple(dict.fromkeys(parser.found + in_fixed))

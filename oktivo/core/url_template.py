@@ -1,6 +1,6 @@
 """A tool's URL. No value can change its origin or its route."""
 
-from oktivo.core.errors import blame
+from oktivo.core.errors import as_field_error
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
 from oktivo.core.pairs import (
@@ -17,11 +17,11 @@ from oktivo.core.spec import ToolSpec
 
 class UrlTemplate:
     def __init__(self, spec: ToolSpec, parser: TemplateParser) -> None:
-        with blame("baseUrl"):
+        with as_field_error("baseUrl"):
             self.origin, rest = split_url(spec.base_url)
             if "?" in rest and spec.path:
                 raise ValueError("Move the query from baseUrl to the end of path")
-        with blame("path" if spec.path else "baseUrl"):
+        with as_field_error("path" if spec.path else "baseUrl"):
             target = split_url(spec.full_url)[1]
             if "#" in target:
                 raise ValueError("A fragment (#…) is never sent: remove it, or write # as %23")
@@ -30,7 +30,7 @@ class UrlTemplate:
             path, has_query, query = target.partition("?")
             self._segments = [parser.parse(part, keep_as_written) for part in path.split("/")]
             self._written = parse_written_pairs(query, parser) if has_query else ()
-        with blame("query"):
+        with as_field_error("query"):
             self._rows = [(row, parser.parse(row.value)) for row in spec.query if row.enabled]
         self._keys = {pair.key for pair in self._written}
         self._keys |= {row.key for row, _ in self._rows if row.style != "keys"}

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 from starlette.types import Scope as AsgiScope
 
 from oktivo.accounts.access import Actor, Scope
-from oktivo.core.errors import blame
+from oktivo.core.errors import as_field_error
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.core.origins import origin_of
 from oktivo.web.bodies import header
@@ -43,7 +43,7 @@ class CallRequest:
     @property
     def base_url(self) -> str:
         """The server's public base URL."""
-        with blame("Host"):
+        with as_field_error("Host"):
             own = f"{self.asgi['scheme']}://{header(self.asgi, b'host')}"
             return settings.PUBLIC_URL or origin_of(own)
 

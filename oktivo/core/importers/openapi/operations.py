@@ -8,7 +8,7 @@ from typing import get_args
 
 from oktivo.core.api_model import without
 from oktivo.core.checks import parse_tool
-from oktivo.core.errors import Invalid, blame
+from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.http import Method
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.importers.openapi.document import (
@@ -122,7 +122,7 @@ def import_openapi(
 def _check_base_url(url: str, check_url: Callable[[str], object]) -> str:
     if not url.strip():
         return ""
-    with blame("baseUrl"):
+    with as_field_error("baseUrl"):
         origin, rest = split_url(url)
         check_url(origin)
         if re.search(r"[?#{]", rest):
