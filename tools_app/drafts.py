@@ -167,7 +167,7 @@ def get_edited_tool(actor: Actor, draft: ToolDraft) -> Tool | None:
 
 
 def plan_draft(actor: Actor, draft: ToolDraft) -> ToolPlan:
-    if draft.fields.get("connectionId") and draft.values["kind"] != "local":
+    if draft.fields.get("connectionId") and draft.traits.has_endpoint:
         for name in ("headers", "query"):
             for row in draft.values[name]:
                 if secrets := _needed_secrets({name: [row]}):

@@ -10,6 +10,7 @@ from urllib.parse import unquote, unquote_plus
 from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
+from oktivo.core.kinds import KINDS
 from oktivo.core.placeholders import PLACEHOLDER
 from oktivo.core.spec import ToolSpec
 
@@ -223,7 +224,8 @@ def _secrets_in_use(fields: JsonObject) -> set[str]:
 def _replace_embedded(fields: JsonObject, keep: KeepSecret) -> JsonObject:
     fields = dict(fields)
     # A local tool has no secrets, and an MCP tool has only its server's.
-    if fields.get("kind") not in ("request", "webhook", "function"):
+    traits = KINDS.get(str(fields.get("kind")))
+    if traits is None or not traits.has_endpoint or traits.is_from_server:
         return fields
     before = ""
     for field in ("baseUrl", "path"):
