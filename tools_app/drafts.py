@@ -14,7 +14,7 @@ from oktivo.accounts.selectors import found
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.credential_detection import move_credentials, replace_credentials
 from oktivo.core.errors import Invalid
-from oktivo.core.field_roles import Role, fields_with
+from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.kinds import traits_of
@@ -34,7 +34,7 @@ _BLANK = {
     **{"toolName": "", "toolDescription": "", "auth": {"type": "none"}, "connectionId": None},
     "openToAll": False,
 }
-_REACHING = (*fields_with(ToolSpec, Role.NEEDS_ENDPOINT), "auth", "connectionId")
+_REACHING = (*fields_with(ToolSpec, FieldRole.NEEDS_ENDPOINT), "auth", "connectionId")
 
 
 @dataclass(slots=True)

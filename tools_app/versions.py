@@ -14,7 +14,7 @@ from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
 from oktivo.core.api_model import ApiModel, without
 from oktivo.core.errors import NotFound
-from oktivo.core.field_roles import Role, fields_with
+from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
@@ -32,8 +32,8 @@ from tools_app.variables import secret_variables
 # In place of a version's number: the agent as it now is, whatever is pinned.
 LIVE = 0
 
-_LIVE_FIELDS = frozenset(fields_with(AgentSpec, Role.LIVE))
-_NOT_ABOUT_TOOLS = frozenset(fields_with(AgentSpec, Role.NOT_ABOUT_TOOLS))
+_LIVE_FIELDS = frozenset(fields_with(AgentSpec, FieldRole.LIVE))
+_NOT_ABOUT_TOOLS = frozenset(fields_with(AgentSpec, FieldRole.NOT_ABOUT_TOOLS))
 
 
 @dataclass(frozen=True, slots=True)

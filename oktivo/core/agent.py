@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
 from oktivo.core.api_model import ApiModel, ForeignId, Line, Name, Paragraph, Url
-from oktivo.core.field_roles import Role
+from oktivo.core.field_roles import FieldRole
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import Schema
 from oktivo.core.transfer_numbers import tidy_number
@@ -85,18 +85,18 @@ class LocalTool(ApiModel):
 
 
 class AgentSpec(ApiModel):
-    name: Annotated[Name, Role.LIVE, Role.NOT_ABOUT_TOOLS]
-    description: Annotated[Paragraph, Role.LIVE, Role.NOT_ABOUT_TOOLS] = ""
-    instructions: Annotated[Instructions, Role.NOT_ABOUT_TOOLS] = ""
+    name: Annotated[Name, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS]
+    description: Annotated[Paragraph, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS] = ""
+    instructions: Annotated[Instructions, FieldRole.NOT_ABOUT_TOOLS] = ""
     variables: JsonObject = {}
     time_zone: TimeZone = "UTC"
     language: Line = ""
-    voice: Annotated[Line | JsonObject, Role.NOT_ABOUT_TOOLS] = ""
-    model: Annotated[ModelChoice | None, Role.LIVE, Role.NOT_ABOUT_TOOLS] = None
+    voice: Annotated[Line | JsonObject, FieldRole.NOT_ABOUT_TOOLS] = ""
+    model: Annotated[ModelChoice | None, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS] = None
     allow_tool_use: bool = True
     available_tools: ToolNames = None
-    tool_callback_url: Annotated[Url, Role.LIVE] = ""
-    transfers: Annotated[tuple[Transfer, ...], Role.NOT_ABOUT_TOOLS] = Field(
+    tool_callback_url: Annotated[Url, FieldRole.LIVE] = ""
+    transfers: Annotated[tuple[Transfer, ...], FieldRole.NOT_ABOUT_TOOLS] = Field(
         default=(), max_length=100
     )
 

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_snake
 from oktivo.core.api_model import ApiModel
 
 
-class Role(Enum):
+class FieldRole(Enum):
     # Decides the bytes that leave us, so a change makes a passed test stale.
     SENT = auto()
     # May hold placeholders. A parameter's rename rewrites it, and history masks secrets in it.
@@ -32,7 +32,7 @@ class Label:
     text: str
 
 
-def fields_with(model: type[ApiModel], role: Role) -> tuple[str, ...]:
+def fields_with(model: type[ApiModel], role: FieldRole) -> tuple[str, ...]:
     """Their names in JSON, in the order of the model."""
     fields = model.model_fields.items()
     return tuple(field.alias or name for name, field in fields if role in field.metadata)

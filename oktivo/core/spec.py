@@ -14,7 +14,7 @@ from pydantic import (
 
 from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Name, Paragraph, Url
 from oktivo.core.errors import Invalid
-from oktivo.core.field_roles import Label, Role, fields_with
+from oktivo.core.field_roles import FieldRole, Label, fields_with
 from oktivo.core.fingerprints import counted_fields
 from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
@@ -90,51 +90,68 @@ Message = Literal["start", "delayed", "failed"]
 class ToolSpec(ApiModel):
     """Everything about a tool but its owner and its credentials."""
 
-    tool_name: Annotated[ToolName, Role.SEARCHED, Label("Name")]
-    tool_description: Annotated[Paragraph, Field(min_length=1), Role.SEARCHED, Label("Description")]
-    display_name: Annotated[Line, Role.SEARCHED] = ""
+    tool_name: Annotated[ToolName, FieldRole.SEARCHED, Label("Name")]
+    tool_description: Annotated[
+        Paragraph, Field(min_length=1), FieldRole.SEARCHED, Label("Description")
+    ]
+    display_name: Annotated[Line, FieldRole.SEARCHED] = ""
     parameter_schema: Annotated[Schema, Label("Parameters")] = {
         "type": "object",
         "properties": {},
         "required": [],
     }
     strict: bool = False
-    kind: Annotated[Kind, Role.SENT] = "request"
-    mcp: Annotated[RemoteTool | None, Role.SENT] = None
-    method: Annotated[Method, BeforeValidator(_upper), Role.SENT] = "POST"
+    kind: Annotated[Kind, FieldRole.SENT] = "request"
+    mcp: Annotated[RemoteTool | None, FieldRole.SENT] = None
+    method: Annotated[Method, BeforeValidator(_upper), FieldRole.SENT] = "POST"
     base_url: Annotated[
-        Url, Role.SENT, Role.TEMPLATE, Role.SEARCHED, Role.NEEDS_ENDPOINT, Label("Base URL")
+        Url,
+        FieldRole.SENT,
+        FieldRole.TEMPLATE,
+        FieldRole.SEARCHED,
+        FieldRole.NEEDS_ENDPOINT,
+        Label("Base URL"),
     ] = ""
-    path: Annotated[Url, Role.SENT, Role.TEMPLATE, Role.SEARCHED, Role.NEEDS_ENDPOINT] = ""
+    path: Annotated[
+        Url, FieldRole.SENT, FieldRole.TEMPLATE, FieldRole.SEARCHED, FieldRole.NEEDS_ENDPOINT
+    ] = ""
     query: Annotated[
-        tuple[QueryRow, ...], Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT, Role.RESET_BY_PASTE
+        tuple[QueryRow, ...],
+        FieldRole.SENT,
+        FieldRole.TEMPLATE,
+        FieldRole.NEEDS_ENDPOINT,
+        FieldRole.RESET_BY_PASTE,
     ] = Field(default=(), max_length=200)
-    headers: Annotated[tuple[HeaderRow, ...], Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT] = (
-        Field(default=(), max_length=100)
-    )
-    body_type: Annotated[BodyType, Role.SENT] = "json"
-    body_template: Annotated[str, Role.SENT, Role.TEMPLATE, Role.NEEDS_ENDPOINT] = ""
+    headers: Annotated[
+        tuple[HeaderRow, ...], FieldRole.SENT, FieldRole.TEMPLATE, FieldRole.NEEDS_ENDPOINT
+    ] = Field(default=(), max_length=100)
+    body_type: Annotated[BodyType, FieldRole.SENT] = "json"
+    body_template: Annotated[str, FieldRole.SENT, FieldRole.TEMPLATE, FieldRole.NEEDS_ENDPOINT] = ""
     fixed_params: Annotated[
-        JsonObject, Role.SENT, Role.TEMPLATE, Role.RESET_BY_PASTE, Label("Fixed parameters")
+        JsonObject,
+        FieldRole.SENT,
+        FieldRole.TEMPLATE,
+        FieldRole.RESET_BY_PASTE,
+        Label("Fixed parameters"),
     ] = {}
-    send_null: Annotated[tuple[Name, ...], Role.SENT, Role.RESET_BY_PASTE] = ()
-    omit_empty_body: Annotated[bool, Role.SENT, Role.RESET_BY_PASTE] = Field(
+    send_null: Annotated[tuple[Name, ...], FieldRole.SENT, FieldRole.RESET_BY_PASTE] = ()
+    omit_empty_body: Annotated[bool, FieldRole.SENT, FieldRole.RESET_BY_PASTE] = Field(
         default=False, description="Sends no body when a call leaves all its fields out"
     )
     effect: Effect = "write"
     timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(default=10_000, ge=1000, le=30_000)
     retry_on_failure: bool = False
     max_retries: int = Field(default=0, ge=0, le=5)
-    response_fields: Annotated[dict[Name, Expression], Role.RESET_BY_PASTE] = Field(
+    response_fields: Annotated[dict[Name, Expression], FieldRole.RESET_BY_PASTE] = Field(
         default={}, max_length=100
     )
-    required_fields: Annotated[tuple[Name, ...], Role.RESET_BY_PASTE] = ()
-    save_fields: Annotated[dict[Name, Expression], Role.RESET_BY_PASTE] = Field(
+    required_fields: Annotated[tuple[Name, ...], FieldRole.RESET_BY_PASTE] = ()
+    save_fields: Annotated[dict[Name, Expression], FieldRole.RESET_BY_PASTE] = Field(
         default={}, max_length=100
     )
-    fail_when: Annotated[Expression, Role.RESET_BY_PASTE] = ""
+    fail_when: Annotated[Expression, FieldRole.RESET_BY_PASTE] = ""
     sensitive_params: Annotated[
-        tuple[Name, ...], Role.RESET_BY_PASTE, Label("Sensitive parameters")
+        tuple[Name, ...], FieldRole.RESET_BY_PASTE, Label("Sensitive parameters")
     ] = ()
     auto_mask: Annotated[bool, Label("Mask cards and passwords")] = Field(
         default=True, description="Also masks card numbers, passwords and tokens in the log"
@@ -146,7 +163,7 @@ class ToolSpec(ApiModel):
     )
     max_calls_per_conversation: int | None = Field(default=None, ge=1, le=1_000_000)
     messages: dict[Message, Paragraph] = {}
-    mock: Annotated[bool, Role.RESET_BY_PASTE] = False
+    mock: Annotated[bool, FieldRole.RESET_BY_PASTE] = False
     mock_response: Json = None
     parent_tool_id: Annotated[Name | None, Label("Parent tool")] = None
     is_active: Annotated[bool, Label("Active")] = True
@@ -209,12 +226,12 @@ class ToolSpec(ApiModel):
         return self.request_fingerprint() == other.request_fingerprint()
 
     def request_fingerprint(self) -> str:
-        sent = fields_with(type(self), Role.SENT)
+        sent = fields_with(type(self), FieldRole.SENT)
         request = {name: value for name, value in counted_fields(self).items() if name in sent}
         return hashlib.sha256(dump_json([request, _bare(self.parameter_schema)])).hexdigest()
 
 
-TEMPLATE_FIELDS = fields_with(ToolSpec, Role.TEMPLATE)
+TEMPLATE_FIELDS = fields_with(ToolSpec, FieldRole.TEMPLATE)
 
 
 def method_of(fields: JsonObject) -> Json:

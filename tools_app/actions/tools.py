@@ -11,7 +11,7 @@ from oktivo.accounts.models import AuditEntry
 from oktivo.core.api_model import ApiModel, without
 from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Invalid, NotFound
-from oktivo.core.field_roles import Role, fields_with
+from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.ids import INLINE_TOOL, SHARED_TOOL, new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
@@ -42,7 +42,7 @@ from tools_app.versions import list_pinned_copies
 
 NAME_TAKEN = "A tool with this name already exists"
 
-_SEARCHED = fields_with(ToolSpec, Role.SEARCHED)
+_SEARCHED = fields_with(ToolSpec, FieldRole.SEARCHED)
 
 
 class _Switch(ApiModel):

@@ -2,14 +2,14 @@
 
 import re
 
-from oktivo.core.field_roles import Role, fields_with
+from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.importers import CurlImport
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from tools_app.drafts import ToolDraft
 
 # Fields that a cURL command doesn't set, but that describe the request that it replaces.
-_OF_THE_OLD_REQUEST = (*fields_with(ToolSpec, Role.RESET_BY_PASTE), "connectionId")
+_OF_THE_OLD_REQUEST = (*fields_with(ToolSpec, FieldRole.RESET_BY_PASTE), "connectionId")
 # How docs write the place where a key goes: $API_KEY, <token>, YOUR_KEY.
 _STAND_IN = re.compile(r"\$[A-Z_][A-Z0-9_]*|<.*>|\$?\{.*\}|(?i:your)[_ -].*")
 
