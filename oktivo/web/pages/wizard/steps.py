@@ -146,6 +146,8 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     )
     if draft.traits.has_own_body:
         yield Section([ask.choice("bodyType", "Send the body as", _BODY_TYPES, "segmented")])
+        omit = ask.flag("omitEmptyBody", "Send no body when all its fields are left out")
+        yield Section([omit], shown_when="bodyType=json,form,multipart")
         template = ask.text(
             "bodyTemplate",
             "Body",
@@ -157,8 +159,6 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
             data_variables=True,
         )
         yield Section([template], shown_when="bodyType=json,form,multipart,raw")
-        omit = ask.flag("omitEmptyBody", "Send no body when all its fields are left out")
-        yield Section([omit], shown_when="bodyType=json,form,multipart")
     fixed_help = "A JSON object that is sent with every call. The model can't see or change it."
     yield Section(
         [
