@@ -60,6 +60,7 @@ def test_calls_are_filtered_by_customer(server, tenant, site, api, agent, endpoi
     assert ids(api, customerUID="nobody") == ids(api, customerUID=other, agentId=agent) == []
     assert ids(tenant.key(customer_id=own), customerUID=other) == []
     assert ids(Tenant(server).api, customerUID=other) == []
+    assert api.get("/dynamic-tool-logs", params={"customerUID": " "}).status_code == 400
     for path in ("/logs", "/logs/export"):
         shown = site.get(path, params={"customerUID": other}).text
         assert theirs in shown
