@@ -57,7 +57,8 @@ def test_a_logged_body_is_cut_at_64_kb_and_marked_but_sent_whole(api, agent, end
     logged = api.log(api.invoke(agent, {"note": "é" * 50_000}))["request"]["body"]
     kept, _, mark = logged.partition("…")
     assert 63_990 < len(kept.encode()) <= 64_000
-    assert mark == " [truncated: 36011 more bytes]"
+    left_out = len(endpoint.requests[0].body) - len(kept.encode())
+    assert mark == f" [truncated: {left_out} more bytes]"
     assert endpoint.requests[0].json() == {"note": "é" * 50_000}
 
 
