@@ -22,7 +22,9 @@ async def prepare(run: Run) -> None:
     tool, call = run.tool, run.call
     if tool.fault:
         raise CallFailure(*tool.fault)
-    run.prepared.arguments = tool.checker.check(call.arguments)
+    run.prepared.arguments = tool.checker.check(
+        call.arguments, time_zone=run.toolbox.agent.time_zone, notes=run.notes
+    )
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)

@@ -35,8 +35,8 @@ _PATHS: list[tuple[re.Pattern[str], Mapping[str, CallRoute]]] = [
 
 
 def find_route(scope: Scope) -> tuple[CallRoute, dict[str, str]] | None:
-    # The path as it was sent, so that an id may hold an escaped slash.
-    path = scope["raw_path"].decode("latin-1")
+    # The path as it was sent, so that an id may hold an escaped slash. Some clients add a last one.
+    path = scope["raw_path"].decode("latin-1").removesuffix("/")
     for pattern, routes in _PATHS:
         if match := pattern.match(path):
             if scope["method"] not in routes:

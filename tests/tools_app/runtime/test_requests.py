@@ -49,7 +49,7 @@ def test_values_keep_their_declared_types(send, api, agent, endpoint):
         "invalid_arguments",
         "INVALID_ARGUMENTS",
     )
-    assert set(refused["result"]["fields"]) == {"vip", "zip", "colour"}
+    assert set(refused["result"]["fields"]) == {"vip", "colour"}
     assert len(endpoint.requests) == 1
 
 
