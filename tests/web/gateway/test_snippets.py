@@ -1,5 +1,6 @@
 """The snippets run as they stand. A loopback server stands in for each vendor's service."""
 
+import gc
 import json
 import subprocess
 from functools import partialmethod
@@ -12,6 +13,16 @@ from tests.support.endpoint import Answer, Endpoint
 from tests.support.tenants import schema
 
 ARGUMENTS = {"slot": 'it\'s "7" $HOME `id` \\ é'}
+
+# A snippet is a script, which leaves its clients for the process's end to close.
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
+
+
+@pytest.fixture(autouse=True)
+def _collect_clients():
+    """Now, so that their warnings don't fail a later test."""
+    yield
+    gc.collect()
 
 
 def openai_reply(item):
