@@ -66,4 +66,6 @@ class Warehouse(ToolRunner):
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    print(Warehouse(agent_id=sys.argv[1]).run())
+    robot = Warehouse(agent_id=sys.argv[1])
+    with robot.client:
+        print(robot.run())
