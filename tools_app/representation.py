@@ -13,6 +13,7 @@ from oktivo.core.stored import explain_unreadable, needed_fields
 from tools_app.credentials import credential_of
 from tools_app.models import Tool
 from tools_app.overrides import warn_of_stand_in
+from tools_app.selectors import agent_warnings
 from tools_app.validation import Placement
 
 
@@ -56,8 +57,9 @@ def present_tool(tool: Tool, more_warnings: Iterable[str] = ()) -> ToolReply:
 
 
 def present_saved_tool(tool: Tool, more_warnings: Iterable[str] = ()) -> ToolReply:
-    """With a warning that takes queries, and so isn't given for each row of a list."""
-    return present_tool(tool, [warn_of_stand_in(tool), *more_warnings])
+    """With the warnings that take queries, and so aren't given for each row of a list."""
+    of_its_agent = agent_warnings(tool.agent) if tool.agent else []
+    return present_tool(tool, [warn_of_stand_in(tool), *of_its_agent, *more_warnings])
 
 
 def warn_if_unreadable(tool: Tool) -> str:

@@ -8,6 +8,7 @@ from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
+from oktivo.core.formats import toolset_warnings
 from tools_app.access import available_to
 from tools_app.models import Link, Tool
 
@@ -111,6 +112,13 @@ def link_warnings(tool: Tool, agent: Agent) -> list[str]:
         "add it to the agent, or send it with each call"
         for name in missing_variables(tool.spec, agent.spec.variables)
     ]
+
+
+def agent_warnings(agent: Agent) -> list[str]:
+    """What a provider would refuse in the tools that an agent offers, taken together."""
+    names = set(tools_of(agent).filter(is_active=True).values_list("name", flat=True))
+    offered = sum(map(agent.spec.offers, names)) + bool(agent.spec.transfers)
+    return [f"{agent.name}: {warning}" for warning in toolset_warnings(offered)]
 
 
 def _of_agent(agent_id: str) -> Q:

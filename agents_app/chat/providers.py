@@ -28,12 +28,13 @@ from pydantic_ai.tools import ToolDefinition
 from agents_app.chat.compatible_servers import StrayReply
 from agents_app.chat.history import ChatStep, Entry
 from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused
-from agents_app.chat.sdks import open_model
+from agents_app.chat.sdks import open_model, speaks_responses
 from agents_app.chat.text_tool_calls import ends_in_call
 from oktivo.core.agent import Provider
-from oktivo.core.formats import definition
+from oktivo.core.formats import definition, gemini
+from oktivo.core.formats.calls import describe_function
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import Json, JsonObject, as_text, depth_of, json_text
+from oktivo.core.jsonvalue import Json, as_text, depth_of, json_text
 from oktivo.core.limits import MAX_JSON_DEPTH
 from oktivo.core.redaction import Redactor
 from oktivo.core.spec import ToolSpec
@@ -73,12 +74,13 @@ async def _request(
     on_text: Callable[[str], object],
 ) -> ModelResponse:
     model = await asyncio.to_thread(open_model, sender, prompt.access, prompt.model_name)
-    messages = [message for entry in entries for message in _write_entry(entry)]
+    provider = prompt.access.provider
+    messages = [message for entry in entries for message in _write_entry(entry, provider)]
     settings: ModelSettings = {}
     if prompt.temperature is not None:
         settings["temperature"] = prompt.temperature
     parameters = ModelRequestParameters(
-        function_tools=[_define(tool, prompt.access.provider) for tool in tools],
+        function_tools=[_define(tool, provider) for tool in tools],
         instruction_parts=[InstructionPart(prompt.instructions)] if prompt.instructions else [],
     )
     if not prompt.is_streamed:
@@ -95,22 +97,28 @@ async def _request(
                     | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
                 ):
                     on_text(_storable(text))
-        return stream.get()
+        response = stream.get()
+    if response.finish_reason is None and speaks_responses(prompt.access.url.rstrip("/")):
+        # The stream stopped before its last event, so a call in it may not be whole.
+        response.finish_reason = "length"
+    return response
 
 
 def _define(tool: ToolSpec, provider: Provider) -> ToolDefinition:
-    sent: JsonObject = {"parameters": tool.parameter_schema, "strict": False}
-    if provider == "openai":
-        sent = definition(provider, tool)["function"]
+    sent = (
+        definition(provider, tool)["function"]
+        if provider == "openai"
+        else describe_function(tool, "parameters")
+    )
     return ToolDefinition(
-        name=tool.tool_name,
-        description=tool.tool_description,
+        name=sent["name"],
+        description=sent["description"],
         parameters_json_schema=sent["parameters"],
-        strict=sent["strict"],
+        strict=sent.get("strict", False),
     )
 
 
-def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
+def _write_entry(entry: Entry, provider: Provider) -> Iterator[ModelMessage]:
     if entry.role == "user":
         yield ModelRequest([UserPromptPart(entry.text)])
     elif entry.native:
@@ -118,15 +126,17 @@ def _write_entry(entry: Entry) -> Iterator[ModelMessage]:
     else:
         yield ModelResponse([TextPart(entry.text)])
     if entry.steps:
-        yield ModelRequest([_write_result(step) for step in entry.steps])
+        yield ModelRequest([_write_result(step, provider) for step in entry.steps])
 
 
-def _write_result(step: ChatStep) -> ToolReturnPart | UserPromptPart:
+def _write_result(step: ChatStep, provider: Provider) -> ToolReturnPart | UserPromptPart:
     if not step.model_id:
         return UserPromptPart(f"Tool-Result: {step.name} {json_text(step.result)}")
     # pydantic-ai would send an empty value as nothing, and take a list for the parts of a message.
     goes_as_it_is = step.result and isinstance(step.result, str | dict)
     told = step.result if goes_as_it_is else json_text(step.result)
+    if provider == "gemini":
+        told = gemini.rename_refs(told)
     return ToolReturnPart(_sendable(step.name), told, step.model_id)
 
 

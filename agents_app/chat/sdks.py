@@ -1,6 +1,7 @@
 """The providers' SDKs, set up with our address guard, no retries and no environment keys."""
 
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
@@ -37,6 +38,8 @@ class _KeyedTransport(GuardedTransport):
             content=await request.aread(),
         )
         response = await super().handle_async_request(keyed)
+        if url.path.endswith("/responses"):
+            return response
         as_stream = bool(from_json(keyed.content).get("stream"))
         return await repair_reply(self._access.provider, response, as_stream=as_stream)
 
@@ -50,14 +53,30 @@ def open_model(sender: Sender, access: Access, name: str) -> Model:
     return opener[access.provider](client, access.url.rstrip("/"), name)
 
 
+def speaks_responses(url: str) -> bool:
+    """OpenAI's newer models refuse tools on Chat Completions. Other servers may have only that."""
+    parts = urlsplit(url)
+    return f".{parts.hostname}".endswith(".api.openai.com") or parts.path.endswith("/responses")
+
+
 def _open_openai(client: httpx2.AsyncClient, url: str, name: str) -> Model:
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import (
+        OpenAIChatModel,
+        OpenAIResponsesModel,
+        OpenAIResponsesModelSettings,
+    )
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    url = url.removesuffix("/chat/completions")
-    sdk = AsyncOpenAI(api_key=NO_KEY, base_url=url, http_client=client, max_retries=0)
+    base = url.removesuffix("/chat/completions").removesuffix("/responses")
+    sdk = AsyncOpenAI(api_key=NO_KEY, base_url=base, http_client=client, max_retries=0)
     provider = OpenAIProvider(openai_client=sdk)
+    if speaks_responses(url):
+        # Unlike Chat Completions, this API keeps every conversation unless it is told not to.
+        settings = OpenAIResponsesModelSettings(openai_store=False)
+        return OpenAIResponsesModel(
+            name, provider=provider, profile=_SCHEMAS_AS_GIVEN, settings=settings
+        )
     return OpenAIChatModel(name, provider=provider, profile=_SCHEMAS_AS_GIVEN)
 
 

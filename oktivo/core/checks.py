@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from oktivo.core.credential_detection import credentials_in_body, refuse_literal_credentials
 from oktivo.core.errors import Invalid
+from oktivo.core.formats import provider_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholder_typos import list_stray_warnings, refuse_misspelt_placeholders
 from oktivo.core.placeholders import PLACEHOLDER, Placeholder
@@ -70,7 +71,7 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
     ]
     if spec.max_retries and not spec.retry_on_failure:
         warnings.append("maxRetries has no effect until retryOnFailure is on")
-    return warnings
+    return warnings + provider_warnings(spec)
 
 
 def missing_variables(spec: ToolSpec, variables: Collection[str]) -> list[str]:

@@ -35,6 +35,7 @@ def model_call(format, name, arguments, call_id):
             "functionCall": {"id": call_id, "name": name, "args": arguments},
             "thoughtSignature": "c2ln",
         },
+        "gemini-live": {"id": call_id, "name": name, "args": arguments},
         "gemini-interactions": {
             "type": "function_call",
             "id": call_id,
@@ -46,8 +47,8 @@ def model_call(format, name, arguments, call_id):
 
 def told_in(format, result):
     """What a provider's result object tells the model."""
-    if format == "gemini":
-        [told] = result["functionResponse"]["response"].values()
+    if format in ("gemini", "gemini-live"):
+        [told] = result.get("functionResponse", result)["response"].values()
         return told
     result = result.get("item", result)
     return json.loads(result.get("content") or result.get("output") or result["result"])

@@ -10,11 +10,13 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.audit import action, describe_event, record_all
 from oktivo.core.errors import Conflict, Invalid, NotFound
+from oktivo.core.formats import toolset_warnings
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from tools_app.access import may_have
 from tools_app.models import Link, Tool, Version
 from tools_app.selectors import (
+    agent_warnings,
     get_tool,
     link_warnings,
     list_links,
@@ -88,9 +90,13 @@ def set_links(actor: Actor, *, agent_id: str, tool_ids: Collection[str]) -> list
 def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
     """Checks no permission: call it inside an action that has."""
     links = insert_links(actor, pairs)
-    check_room(*{agent for _, agent in pairs})
+    agents = dict.fromkeys(agent for _, agent in pairs)
+    counts = check_room(*agents)
     _record(actor, "tool.linked", links)
-    return [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+    warnings = [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+    # The exact count takes a query, so only for an agent that may have too many with its transfer.
+    crowded = [agent for agent in agents if toolset_warnings(counts[agent.id] + 1)]
+    return warnings + [warning for agent in crowded for warning in agent_warnings(agent)]
 
 
 def insert_links(actor: Actor, pairs: Iterable[tuple[Tool, Agent]]) -> list[Link]:
@@ -120,16 +126,17 @@ def close_tool(actor: Actor, tool: Tool) -> None:
     _withdraw(actor, tool, Version.unscoped.all())
 
 
-def check_room(*agents: Agent) -> None:
+def check_room(*agents: Agent) -> Counter[str]:
     """Checks the limit on an agent's tools.
 
-    Call it after adding them, so that raising rolls back.
+    Call it after adding them, so that raising rolls back. Returns what `count_tools` does.
     """
     counts = count_tools([agent.id for agent in agents])
     for agent in agents:
         if counts[agent.id] > MAX_TOOLS_PER_AGENT:
             most = f"{MAX_TOOLS_PER_AGENT} tools, the most that an agent can"
             raise Invalid(f"{agent.name} has {most}")
+    return counts
 
 
 def count_tools(agent_ids: Collection[str]) -> Counter[str]:

@@ -1,6 +1,6 @@
 """A tool, a call and a result as each model provider and voice platform spells them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from oktivo.core.formats import anthropic, gemini, openai, retell, vapi
@@ -10,7 +10,13 @@ from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
 
 ModelFormat = Literal[
-    "openai", "openai-responses", "openai-realtime", "anthropic", "gemini", "gemini-interactions"
+    "openai",
+    "openai-responses",
+    "openai-realtime",
+    "anthropic",
+    "gemini",
+    "gemini-live",
+    "gemini-interactions",
 ]
 Platform = Literal["vapi", "retell"]
 
@@ -31,6 +37,7 @@ MODEL_FORMATS: dict[ModelFormat, Translation] = {
     ),
     "anthropic": Translation(anthropic.define, anthropic.ToolUse, anthropic.answer),
     "gemini": Translation(gemini.define, gemini.FunctionCall, gemini.answer),
+    "gemini-live": Translation(gemini.define_for_live, gemini.LiveCall, gemini.answer_live),
     "gemini-interactions": Translation(
         gemini.define_for_interactions, gemini.StepCall, gemini.answer_interactions
     ),
@@ -40,6 +47,11 @@ PLATFORMS: dict[str, Callable[[ToolSpec, str], JsonObject]] = {
     "vapi": vapi.define,
     "retell": retell.define,
 }
+# What each format can't take as it is, in one tool.
+_TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {
+    "openai": openai.list_warnings,
+    "openai-responses": openai.list_warnings,
+}
 
 
 def definition(format: ModelFormat, spec: ToolSpec) -> JsonObject:
@@ -48,5 +60,20 @@ def definition(format: ModelFormat, spec: ToolSpec) -> JsonObject:
 
 
 def provider_warnings(spec: ToolSpec) -> list[str]:
-    """What a provider would refuse in a spec that `parse_tool` gave."""
-    return [*openai.list_warnings(spec), *anthropic.list_warnings(spec)]
+    """What any provider or platform can't take as it is, in a spec that `parse_tool` gave."""
+    return [warning for check in dict.fromkeys(_TOOL_CHECKS.values()) for warning in check(spec)]
+
+
+def toolset_warnings(tool_count: int) -> list[str]:
+    """What any provider would refuse in an agent's tools, taken together."""
+    return openai.list_count_warnings(tool_count)
+
+
+def export_warnings(
+    format: ModelFormat | Platform | None, specs: Collection[ToolSpec]
+) -> list[str]:
+    """The warnings that concern one format."""
+    warnings = openai.list_count_warnings(len(specs)) if format == "openai" else []
+    if format and (check := _TOOL_CHECKS.get(format)):
+        warnings += [f"{spec.tool_name}: {warning}" for spec in specs for warning in check(spec)]
+    return warnings

@@ -16,7 +16,7 @@ class ToolUse(ModelCall):
 
 def define(spec: ToolSpec) -> JsonObject:
     # Never strict: Anthropic caps strict tools and their options across the whole request.
-    return describe_function(spec, "input_schema", spec.parameter_schema)
+    return describe_function(spec, "input_schema")
 
 
 def answer(call: ModelCall, result: CallResult) -> JsonObject:
@@ -26,11 +26,3 @@ def answer(call: ModelCall, result: CallResult) -> JsonObject:
         "content": result_text(result),
         "is_error": not result.success,
     }
-
-
-def list_warnings(spec: ToolSpec) -> list[str]:
-    return [
-        f"Anthropic refuses {keyword} at the root of a schema: move it inside a parameter"
-        for keyword in ("anyOf", "oneOf", "allOf")
-        if keyword in spec.parameter_schema
-    ]

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ConfigDict
 
 from oktivo.core.api_model import ApiModel, ForeignId
+from oktivo.core.formats.roots import describe_rules, plain_root
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
@@ -32,8 +33,16 @@ class ModelCall(ForeignModel):
     arguments: Json = None
 
 
-def describe_function(spec: ToolSpec, schema_key: str, schema: JsonObject) -> JsonObject:
-    return {"name": spec.tool_name, "description": spec.tool_description, schema_key: schema}
+def describe_function(
+    spec: ToolSpec, schema_key: str, schema: JsonObject | None = None
+) -> JsonObject:
+    """Given no schema, the stored one with a plain root."""
+    rules = describe_rules(spec.parameter_schema)
+    return {
+        "name": spec.tool_name,
+        "description": f"{spec.tool_description}\n\n{rules}" if rules else spec.tool_description,
+        schema_key: schema or plain_root(spec.parameter_schema),
+    }
 
 
 def result_text(result: CallResult) -> str:

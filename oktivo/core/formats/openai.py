@@ -11,6 +11,8 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
 
+_MOST_CHAT_TOOLS = 128
+
 
 class ChatCall(ModelCall):
     id: ForeignId
@@ -33,7 +35,7 @@ def define_for_responses(spec: ToolSpec) -> JsonObject:
 
 
 def define_for_realtime(spec: ToolSpec) -> JsonObject:
-    return {"type": "function", **describe_function(spec, "parameters", spec.parameter_schema)}
+    return {"type": "function", **describe_function(spec, "parameters")}
 
 
 def answer_chat(call: ModelCall, result: CallResult) -> JsonObject:
@@ -57,10 +59,19 @@ def list_warnings(spec: ToolSpec) -> list[str]:
     return []
 
 
+def list_count_warnings(tool_count: int) -> list[str]:
+    if tool_count <= _MOST_CHAT_TOOLS:
+        return []
+    return [
+        f"OpenAI's Chat Completions refuses more than {_MOST_CHAT_TOOLS} tools, and this agent "
+        f"offers {tool_count}: offer fewer, or split them between agents"
+    ]
+
+
 def _function(spec: ToolSpec) -> JsonObject:
     if spec.strict:
         # One schema that OpenAI refuses would fail the whole request, with all its other tools.
         with suppress(NotStrict):
             return {**describe_function(spec, "parameters", strict_schema(spec)), "strict": True}
     # If `strict` is left out, the Responses API makes the schema strict by itself.
-    return {**describe_function(spec, "parameters", spec.parameter_schema), "strict": False}
+    return {**describe_function(spec, "parameters"), "strict": False}

@@ -19,6 +19,7 @@ _REFUSED = (
     *("patternProperties", "prefixItems"),
 )
 _WHOLE_DEFINITION = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
+_REFUSED_IN_LITERALS = re.compile(r'["\r\n]')
 _MAX_DEPTH = 10
 _MAX_COUNTS = {"properties": 5000, "enum values": 1000, "characters of names and values": 120_000}
 
@@ -29,7 +30,7 @@ class NotStrict(Exception):
 
 def strict_schema(spec: ToolSpec) -> JsonObject:
     root = spec.parameter_schema
-    if any(keyword in root for keyword in (*BRANCHES, "$ref")):
+    if any(keyword in root for keyword in (*BRANCHES, "$ref", "enum", "const")):
         raise NotStrict("alternatives at the root")
     for name in spec.send_null:
         # The null that stands for "left out" would be sent, and erase the stored value.
@@ -78,6 +79,10 @@ def _check(schema: Json, place: str, depth: int) -> None:
     for keyword in _REFUSED:
         if keyword in schema:
             raise NotStrict(f"{keyword} ({place})")
+    # Strict mode compiles values and property names alike into the literals of a grammar.
+    literals = (*schema.get("enum", ()), schema.get("const"), *schema.get("properties", ()))
+    if any(_REFUSED_IN_LITERALS.search(as_text(literal)) for literal in literals):
+        raise NotStrict(f"a quotation mark or a line break in a choice or a name ({place})")
     types, choices = declared_types(schema), schema.keys() & {"anyOf", "oneOf", "$ref"}
     if not types and not choices:
         raise NotStrict(f"a value of any type ({place})")

@@ -12,7 +12,7 @@ from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.api.base import ApiView, operation
 from tools_app.actions.agents import AgentToolFields, describe_local_tool, remove_agent, save_agent
-from tools_app.selectors import list_links, list_tools
+from tools_app.selectors import agent_warnings, list_links, list_tools
 from tools_app.variables import show_variables
 
 
@@ -53,7 +53,11 @@ def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[AgentReply]:
 
 
 def _save(actor: Actor, fields: JsonObject, agent_id: str | None = None) -> AgentReply:
-    agent, warnings = save_agent(actor, fields=fields, agent_id=agent_id)
+    return _present_one(actor, *save_agent(actor, fields=fields, agent_id=agent_id))
+
+
+def _present_one(actor: Actor, agent: Agent, more_warnings: Sequence[str] = ()) -> AgentReply:
+    warnings = list(dict.fromkeys([*more_warnings, *agent_warnings(agent)]))
     return present_agents(actor, [agent])[0].model_copy(update={"warnings": warnings})
 
 
@@ -70,7 +74,7 @@ class AgentsView(ApiView):
 class AgentView(ApiView):
     @operation("Get an agent", Scope.AGENTS_READ, reply=AgentReply)
     def get(self, request: Request, agent_id: str) -> Response:
-        return self.reply(present_agents(self.actor, [get_agent(self.actor, agent_id)])[0])
+        return self.reply(_present_one(self.actor, get_agent(self.actor, agent_id)))
 
     @operation(
         "Update an agent", Scope.AGENTS_WRITE, body=AgentBody, is_partial=True, reply=AgentReply

@@ -13,7 +13,7 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
 from oktivo.core.api_model import ApiModel, ForeignId, Name, Paragraph, without
 from oktivo.core.errors import Invalid, Refusal
-from oktivo.core.formats import mcp, provider_warnings
+from oktivo.core.formats import mcp
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import JsonObject, dump_json, json_text
 from oktivo.core.spec import Effect, ToolSpec
@@ -138,7 +138,7 @@ def _tool_fields(config: JsonObject) -> JsonObject:
 
 
 def _present(tool: Tool) -> JsonObject:
-    return present_saved_tool(tool, provider_warnings(tool.spec)).to_json()
+    return present_saved_tool(tool).to_json()
 
 
 def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:

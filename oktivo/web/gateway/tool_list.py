@@ -1,12 +1,14 @@
 """An agent's tools as a model is told of them: never an endpoint's URL, never a secret."""
 
+from collections.abc import Callable
 from typing import Literal
 
+from pydantic import Field
 from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
-from oktivo.core.api_model import ApiModel
-from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform
+from oktivo.core.api_model import ApiModel, ReplyModel
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform, export_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.web.envelope import success
@@ -33,16 +35,27 @@ class ListingQuery(ApiModel):
     version: Version | None = None
 
 
+class Listing(ReplyModel):
+    success: Literal[True]
+    data: list[JsonObject]
+    warnings: list[str] = Field(description="What the format's provider can't take as it is")
+
+
 async def list_tools(request: CallRequest) -> Response:
     wanted = ListingQuery.parse(request.query)
     toolbox = await request.toolbox(wanted.version)
-    tools = toolbox.tools.values()
+
+    def listing(define: Callable[[list[ToolSpec]], list[JsonObject]]) -> JsonObject:
+        specs = [tool.spec for tool in toolbox.tools.values()]
+        return {**success(define(specs)), "warnings": export_warnings(wanted.format, specs)}
+
     if wanted.format == "vapi" or wanted.format == "retell":
         # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
-        return json_response(success([PLATFORMS[wanted.format](tool.spec, url) for tool in tools]))
+        export = PLATFORMS[wanted.format]
+        return json_response(listing(lambda specs: [export(spec, url) for spec in specs]))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
-    body = toolbox.render(wanted.format, lambda: success([describe(tool.spec) for tool in tools]))
+    body = toolbox.render(wanted.format, lambda: listing(lambda specs: [*map(describe, specs)]))
     return Response(body, media_type="application/json")
 
 
@@ -56,7 +69,11 @@ CALL_ROUTES = [
         "/agents/{agent_id}/tools",
         list_tools,
         Operation(
-            "List an agent's tools", Scope.INVOKE, query=ListingQuery, reply=list[JsonObject]
+            "List an agent's tools",
+            Scope.INVOKE,
+            query=ListingQuery,
+            reply=Listing,
+            is_wrapped=False,
         ),
     )
 ]

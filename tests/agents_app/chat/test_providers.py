@@ -152,3 +152,22 @@ def test_a_model_that_redirects_is_not_followed(chat, model, elsewhere):
     model.will(Answer(status=307, headers={"Location": elsewhere.url}))
     assert "307" in chat.post("Hello").json()["message"]
     assert not elsewhere.requests
+
+
+@each_provider
+def test_a_rule_at_the_root_reaches_the_model_as_words(api, chat, model, endpoint, provider):
+    either = {"anyOf": [{"required": ["phone"]}, {"required": ["email"]}]}
+    parameters = schema(phone="string", email="string") | either
+    api.add_tool(endpoint.url, chat.agent, parameterSchema=parameters)
+    chat.say("Hello")
+    assert "anyOf" not in sent_schema(provider, model.last)
+    assert b"Give at least one of these: phone; email." in model.requests[-1].body
+
+
+@pytest.mark.parametrize(("provider", "key"), [("gemini", "_ref"), ("openai", "$ref")])
+def test_only_gemini_gets_a_ref_key_renamed(api, chat, model, endpoint, provider, key):
+    api.add_tool(endpoint.url, chat.agent)
+    endpoint.reply({"owner": {"$ref": "/users/7"}})
+    model.will(call("book"))
+    chat.say("Book")
+    assert sent_result(provider, model.last) == {"owner": {key: "/users/7"}}

@@ -24,6 +24,10 @@ SDK_TYPES = {
     ),
     "anthropic": ("anthropic.types:ToolParam", "anthropic.types:ToolResultBlockParam"),
     "gemini": ("google.genai.types:FunctionDeclaration", "google.genai.types:Part"),
+    "gemini-live": (
+        "google.genai.types:FunctionDeclaration",
+        "google.genai.types:FunctionResponse",
+    ),
     "gemini-interactions": (
         "google.genai.interactions:FunctionParam",
         "google.genai.interactions:FunctionResultStep",
@@ -134,3 +138,35 @@ def test_a_bad_batch_is_refused_before_any_of_it_runs(format, bad, message, api,
     response = run(api, agent, format, [good, *bad])
     assert (response.status_code, endpoint.requests) == (400, [])
     assert response.json()["message"].startswith(message)
+
+
+@pytest.mark.parametrize("format", ["gemini", "gemini-live"])
+def test_gemini_gets_a_ref_key_under_another_name(format, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    endpoint.reply({"$ref": "a", "_ref": "b", "rows": [{"$ref": "$ref"}]})
+    [result] = data(run(api, agent, format, [model_call(format, "book", {}, "g1")]))
+    assert told_in(format, result) == {"__ref": "a", "_ref": "b", "rows": [{"_ref": "$ref"}]}
+
+
+def test_a_providers_warning_about_a_tool_is_in_its_reply_and_its_export(api, agent):
+    sizes = schema(size={"enum": ['12"', '14"']})
+    tool = api.add_tool("", agent, mock=True, strict=True, parameterSchema=sizes)
+    [warning] = tool["warnings"]
+    assert "quotation mark" in warning
+    for format, warnings in (("openai", [f"book: {warning}"]), ("anthropic", [])):
+        assert api.get(f"/agents/{agent}/tools?format={format}").json()["warnings"] == warnings
+
+
+def test_more_tools_than_chat_completions_takes_are_warned_of_wherever_they_show(api):
+    agent = api.add_agent(availableToolDetails=[{"name": f"t{n}"} for n in range(128)])
+    path = f"/agents/{agent}"
+    assert data(api.get(path))["warnings"] == []
+
+    shared = {"toolId": api.add_tool("", mock=True)["toolId"]}
+    [warning] = data(api.post(f"{path}/linked-tools", json=shared))["warnings"]
+    assert "more than 128 tools, and this agent offers 129" in warning
+    assert data(api.get(path))["warnings"] == [warning]
+    assert api.get(f"{path}/tools?format=openai").json()["warnings"][0] in warning
+    assert api.get(f"{path}/tools?format=anthropic").json()["warnings"] == []
+    assert "offers 130" in api.add_tool("", agentId=agent, toolName="x", mock=True)["warnings"][0]
+    assert data(api.patch(path, json={"availableTools": ["book"]}))["warnings"] == []

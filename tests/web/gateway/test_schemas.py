@@ -2,11 +2,13 @@ import json
 import random
 
 import pytest
+from google.genai.types import FunctionDeclaration
 
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, definition, mcp, provider_warnings
+from oktivo.core.results import CallFailure
 from oktivo.core.schema import compile_schema
 from tests.support.tenants import schema
 
@@ -59,6 +61,9 @@ def test_a_constraint_that_strict_mode_lacks_is_said_in_the_description():
         ({"type": "string", "not": {"const": "a"}}, {}, "not (x)"),
         ({"enum": list(range(1001))}, {}, "1000 enum values"),
         (nested(10), {}, "10 levels"),
+        ({"enum": ['12"']}, {}, "quotation mark"),
+        ({"type": "array", "items": {"const": "a\nb"}}, {}, "line break"),
+        (schema(**{'a"': "string"}), {}, "quotation mark"),
         ("string", {"sendNull": ["x"]}, "sendNull"),
     ],
 )
@@ -71,9 +76,77 @@ def test_a_schema_that_strict_mode_refuses_is_warned_of_and_sent_without_it(valu
     assert provider_warnings(tool(value, **fields, strict=False)) == []
 
 
-def test_alternatives_at_the_root_are_warned_of_for_anthropic():
-    spec = tool("string", root={"anyOf": [{"required": ["x"]}]}, strict=False)
-    assert ["Anthropic refuses anyOf" in warning for warning in provider_warnings(spec)] == [True]
+def exports(spec):
+    """Each format's description and schema."""
+    found = [definition(format, spec) for format in MODEL_FORMATS]
+    for each in found:
+        each = each.get("function", each)
+        [parameters] = (v for v in each.values() if isinstance(v, dict) and "properties" in v)
+        yield each["description"], parameters
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize(
+    ("rule", "said", "names"),
+    [
+        (
+            {"anyOf": [{"required": ["x"]}, {"required": ["y"]}]},
+            "at least one of these: x; y.",
+            "xy",
+        ),
+        ({"oneOf": [schema("x", x="string"), schema("z", z="string")]}, '"required":["z"]', "xyz"),
+        ({"not": {"maxProperties": 0}}, '"not":', "xy"),
+        ({"enum": [{"x": "a"}]}, '"enum":', "xy"),
+    ],
+)
+def test_a_rule_at_the_root_is_exported_as_words_and_still_enforced(rule, said, names, strict):
+    spec = tool("string", root={**schema(x="string", y="string"), **rule}, strict=strict)
+    for description, parameters in exports(spec):
+        assert parameters.keys() <= {"type", "properties", "required", "additionalProperties"}
+        assert "".join(parameters["properties"]) == names
+        assert description.startswith("Books\n\n")
+        assert said in description
+    assert ArgumentChecker(spec).check({"x": "a"}) == {"x": "a"}
+    with pytest.raises(CallFailure):
+        ArgumentChecker(spec).check({})
+
+
+def test_a_branchs_name_that_anthropic_refuses_stays_out_of_the_root():
+    spec = tool("string", root={"anyOf": [schema(**{"filter[id]": "string"})]}, strict=False)
+    exported = definition("anthropic", spec)
+    assert list(exported["input_schema"]["properties"]) == ["x"]
+    assert "additionalProperties" not in exported["input_schema"]
+    assert "filter[id]" in exported["description"]
+
+
+@pytest.mark.parametrize(
+    ("value", "simplified"),
+    [
+        (
+            {"type": ["integer", "null"], "minimum": 1},
+            {"type": "integer", "nullable": True, "minimum": 1},
+        ),
+        ({"const": "a"}, {"type": "string", "enum": ["a"]}),
+        ({"enum": ["", "a"]}, {"type": "string", "description": 'x (enum: ["","a"])'}),
+        (
+            {"type": "number", "exclusiveMinimum": 0},
+            {"type": "number", "description": "x (exclusiveMinimum: 0)"},
+        ),
+        ({"type": "array", "items": {}}, {"type": "array", "items": {"type": "string"}}),
+        ("object", {"type": "string", "description": "x (a JSON object, written as text)"}),
+        (
+            {**schema(a="string"), "allOf": [{"required": ["b"]}]},
+            {"type": "object", "properties": schema(a="string")["properties"], "required": []},
+        ),
+    ],
+)
+def test_gemini_live_gets_only_what_its_schemas_can_say(value, simplified):
+    exported = definition("gemini-live", tool(value))["parameters"]["properties"]["x"]
+    assert exported == {"description": "x", **simplified}
+
+
+def test_gemini_live_gets_no_schema_for_a_tool_without_parameters():
+    assert "parameters" not in definition("gemini-live", tool("string", root={"properties": {}}))
 
 
 @pytest.mark.parametrize(
@@ -147,6 +220,7 @@ def test_any_schema_that_can_be_saved_can_be_exported_everywhere():
         saved += 1
         for format in MODEL_FORMATS:
             assert '"book"' in json.dumps(definition(format, spec))
+        FunctionDeclaration.model_validate(definition("gemini-live", spec))
         openai = definition("openai-responses", spec)
         assert openai["strict"] == (provider_warnings(spec) == [])
         for exported in (

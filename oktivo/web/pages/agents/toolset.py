@@ -20,7 +20,7 @@ from tools_app.actions.links import set_links, unlink_tool
 from tools_app.actions.tools import delete_tool
 from tools_app.models import Tool
 from tools_app.overrides import find_stand_ins
-from tools_app.selectors import list_shared_tools, require_tools, tools_of
+from tools_app.selectors import agent_warnings, list_shared_tools, require_tools, tools_of
 
 _MOST_OFFERED = 100
 
@@ -45,6 +45,7 @@ class ToolRows:
     linked: list[ToolRow]
     # By base URL.
     inline: list[tuple[str, list[ToolRow]]]
+    warnings: list[str]
 
 
 def list_tool_rows(agent: Agent) -> ToolRows:
@@ -64,7 +65,11 @@ def list_tool_rows(agent: Agent) -> ToolRows:
             linked.append(row)
         else:
             inline.setdefault(tool.spec.base_url, []).append(row)
-    return ToolRows(linked, sorted(inline.items(), key=lambda group: (not group[0], group[0])))
+    return ToolRows(
+        linked,
+        sorted(inline.items(), key=lambda group: (not group[0], group[0])),
+        agent_warnings(agent),
+    )
 
 
 @page(Scope.AGENTS_WRITE, methods=FORM)

@@ -13,6 +13,7 @@ SOURCES = {
     "openai-realtime": "OpenAI Realtime",
     "anthropic": "Anthropic",
     "gemini": "Gemini",
+    "gemini-live": "Gemini Live",
     "gemini-interactions": "Gemini Interactions",
     "internal": "Agent server",
 }

@@ -10,7 +10,6 @@ from oktivo.core.api_model import without
 from oktivo.core.auth import Auth, authorize
 from oktivo.core.checks import list_warnings, parse_tool
 from oktivo.core.errors import Invalid
-from oktivo.core.formats import provider_warnings
 from oktivo.core.importers import Sample, sample_values
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, put_at
 from oktivo.core.placeholders import Values
@@ -45,7 +44,7 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
         return {"problem": reword(next(iter(refusal.errors.values()), [refusal.message])[0])}
     connection = list_connections(actor).filter(id=fields["connectionId"]).first()
     auth = connection.public_auth if connection else public_auth(replace(draft, fields=fields))
-    warnings = [*provider_warnings(spec), *list_warnings(spec, auth.get("secretNames", ()))]
+    warnings = list_warnings(spec, auth.get("secretNames", ()))
     preview = {
         "definition": {
             "name": spec.tool_name,
