@@ -4,7 +4,7 @@ from oktivo.accounts.access import Actor
 from oktivo.connections.actions import save_private_connection
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_attachable
-from oktivo.connections.targets import check_target
+from oktivo.connections.targets import check_auth_targets
 from oktivo.core.auth import NO_AUTH, Credential
 from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
@@ -79,6 +79,5 @@ def own_credential(
         {"type": "none"} if sent is None else sent,
         new_origin=before is not None and not origins <= before.origins,
     )
-    if auth.token_url:
-        check_target(auth.token_url, "auth.tokenUrl")
+    check_auth_targets(auth)
     return None if auth.is_empty else Credential(auth, origins)

@@ -6,11 +6,12 @@ from pydantic import Field
 
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import action, record
-from oktivo.accounts.selectors import owner_for
+from oktivo.accounts.selectors import found, owner_for
 from oktivo.connections.encryption import encrypt
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.selectors import get_changeable
-from oktivo.connections.targets import check_target, clean_origins
+from oktivo.connections.targets import check_auth_targets, clean_origins
+from oktivo.connections.token_store import Tokens, status_of, store_sign_in, token_key
 from oktivo.core.api_model import ApiModel, Name, Url, without
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.errors import Conflict, Forbidden, Invalid
@@ -18,7 +19,7 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import STORED_AUTH
 
-_READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "auth"})
+_READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "status", "auth"})
 
 
 class ConnectionFields(ApiModel):
@@ -61,6 +62,29 @@ def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
         raise Conflict("The earlier secret was saved for other origins: enter the one you want")
     fields = {"name": connection.name, "origins": origins, "customerUID": connection.customer_id}
     return _save(actor, connection, fields, replaced.open().auth, "connection.restored")
+
+
+@action
+def finish_sign_in(actor: Actor, *, connection_id: str, auth: Auth, tokens: Tokens) -> Connection:
+    """Stores the tokens that `auth` got for a person's sign-in.
+
+    The caller has checked who may sign in, since a connect link's user has no account.
+    """
+    own = Connection.unscoped.filter(organization_id=actor.organization_id)
+    connection = found(own, connection_id, "Connection")
+    if connection.open().auth != auth:
+        raise Conflict("The connection was changed during the sign-in: connect again")
+    if not connection.needs_sign_in:
+        _keep_for_undo(connection)
+    _store(connection, store_sign_in(auth, tokens))
+    record(
+        actor,
+        "connection.signed_in",
+        connection.id,
+        connection.name,
+        customer_id=connection.customer_id,
+    )
+    return connection
 
 
 def list_replaced_secrets() -> QuerySet[ReplacedSecret]:
@@ -126,8 +150,7 @@ def _save(
     auth = stored.updated(fields.get("auth", {}), new_origin=gains_origin)
     if auth.is_empty:
         raise Invalid.missing("auth")
-    if auth.token_url:
-        check_target(auth.token_url, "auth.tokenUrl")
+    check_auth_targets(auth)
     customer_id = owner_for(actor, wanted.customer_uid)
     if customer_id and customer_id != connection.customer_id:
         users = list_users_of(connection)
@@ -162,7 +185,13 @@ def _store(connection: Connection, auth: Auth) -> None:
         auth.public(),
         encrypt(STORED_AUTH.write(auth.whole())),
     )
-    connection.updated_at = timezone.now()
+    key, connection.status = token_key(auth), status_of(auth)
+    if key != connection.token_key or not connection.needs_sign_in:
+        connection.revoked_at = None
+    elif not connection._state.adding:
+        # A renewal may have found the grant revoked since this row was read.
+        connection.refresh_from_db(fields=["revoked_at"])
+    connection.token_key, connection.updated_at = key, timezone.now()
     connection.save()
 
 

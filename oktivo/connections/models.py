@@ -13,6 +13,11 @@ from oktivo.db.fields import JsonTextField
 UNDO_PERIOD = timedelta(hours=24)
 
 
+class ConnectionStatus(models.TextChoices):
+    READY = "ready"
+    NEEDS_SIGN_IN = "needs_sign_in"
+
+
 class Connection(Owned):
     name = models.CharField(max_length=200)
     customer = models.ForeignKey(Customer, models.PROTECT, null=True, related_name="+")
@@ -22,6 +27,17 @@ class Connection(Owned):
     public_auth = JsonTextField(default=dict)
     sealed_auth = SealedField()
     updated_at = models.DateTimeField(default=timezone.now)
+    status = models.CharField(
+        max_length=20, choices=ConnectionStatus, db_default="ready", default="ready"
+    )
+    # When its sign-in stopped working. None for one that nobody has signed in to yet.
+    revoked_at = models.DateTimeField(null=True)
+    # The id of its `TokenSet`, which may not exist yet.
+    token_key = models.CharField(max_length=40, db_default="", default="", db_index=True)
+
+    @property
+    def needs_sign_in(self) -> bool:
+        return self.status == ConnectionStatus.NEEDS_SIGN_IN
 
     @property
     def secret_names(self) -> set[str]:
@@ -37,6 +53,21 @@ class Connection(Owned):
 
     def open(self) -> Credential:
         return _open(self.sealed_auth, self.origins)
+
+
+class TokenSet(Row):
+    """A credential's current tokens. It has no owner, since an unsaved tool's test needs one."""
+
+    sealed_tokens = SealedField(default="")
+    expires_at = models.DateTimeField(null=True)
+    renew_at = models.DateTimeField(null=True)
+    # Set from before a renewal is sent until its outcome is stored.
+    lease = models.CharField(max_length=40, default="")
+    leased_until = models.DateTimeField(null=True)
+    retry_at = models.DateTimeField(null=True)
+    is_revoked = models.BooleanField(default=False)
+    # When a process last read it for a call.
+    used_at = models.DateTimeField(default=timezone.now)
 
 
 class ReplacedSecret(Row):

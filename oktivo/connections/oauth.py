@@ -1,97 +1,208 @@
-"""OAuth2 client-credentials tokens: one fetch for many callers, renewed before they expire."""
+"""Access tokens for calls: held in memory, and renewed before they expire and after a 401."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from urllib.parse import quote_plus, urlencode
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
-from oktivo.core.auth import Auth, basic_credentials
-from oktivo.core.bodies import FORM_TYPE, JSON_TYPE
-from oktivo.core.bounded_cache import BoundedCache
-from oktivo.core.http import NOT_IN_HEADERS, PreparedRequest
-from oktivo.core.origins import split_url
-from oktivo.core.pairs import keep_as_written
-from oktivo.core.replies import read_content
-from oktivo.core.results import CallFailure
-from oktivo.outbound.sender import Sender, SendError
-
-_FETCH_SECONDS = 15
-_ASSUMED_LIFETIME = 3600
-_TOKENS_KEPT = 4096
-# RFC 6749, 5.2. Anything else that a token server says could be an echo of the secret.
-_ERRORS = (
-    "invalid_request",
-    "invalid_client",
-    "invalid_grant",
-    "unauthorized_client",
-    "unsupported_grant_type",
-    "invalid_scope",
+from oktivo.connections import token_store
+from oktivo.connections.token_requests import TokenFailure, fetch_tokens, no_token
+from oktivo.connections.token_store import (
+    FETCH_SECONDS,
+    Turn,
+    settings_digest,
+    token_key,
+    usable_seconds,
 )
+from oktivo.core.auth import Auth
+from oktivo.core.bounded_cache import BoundedCache
+from oktivo.core.errors import Unavailable
+from oktivo.core.ids import new_id
+from oktivo.core.redaction import Redactor
+from oktivo.core.results import CallFailure
+from oktivo.outbound.retries import retry_delay
+from oktivo.outbound.sender import Sender
+
+# Runs database work on a thread. Raises `Unavailable`.
+Query = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+_TOKENS_KEPT = 4096
+_ATTEMPTS = 3
+# A caller on the line can't wait longer than this for a busy provider.
+_LONGEST_PAUSE_SECONDS = 5
+_LONGEST_RETRY_AFTER_SECONDS = 900
+_POLL_SECONDS = 0.05
+_NO_SECRETS = Redactor()
+_SIGN_IN_NEEDED = "The connection needs someone to sign in: press Connect on its page"
 
 
 @dataclass(slots=True)
-class _Token:
+class AccessToken:
     value: str = field(repr=False)
-    renew_at: float
+    # Masks it and its refresh token.
+    redactor: Redactor
     expires_at: float
+    renew_at: float
+
+
+Renewal = asyncio.Task[AccessToken | CallFailure]
 
 
 class TokenSource:
-    def __init__(self, sender: Sender) -> None:
-        self._sender = sender
-        self._tokens = BoundedCache[PreparedRequest, _Token](_TOKENS_KEPT)
-        self._fetches: dict[PreparedRequest, asyncio.Task[_Token | CallFailure]] = {}
+    def __init__(self, sender: Sender, query: Query) -> None:
+        self._sender, self._query = sender, query
+        self._tokens = BoundedCache[str, AccessToken](_TOKENS_KEPT)
+        self._renewals: dict[str, Renewal] = {}
+        self._keys = BoundedCache[int, tuple[Auth, str]](_TOKENS_KEPT)
+        self._is_closing = False
 
-    async def get(self, auth: Auth, deadline: float, *, rejected: str = "") -> str:
+    async def get(self, auth: Auth, deadline: float, *, rejected: str = "") -> AccessToken:
         """Raises `CallFailure`. `rejected` is a token that the endpoint has just refused."""
-        request, now = _token_request(auth), time.monotonic()
-        token = self._tokens.get(request)
+        key, now = self._key_of(auth), time.monotonic()
+        token = self._tokens.get(key)
         if token and token.value == rejected:
             token.expires_at = now
         if token and now < token.expires_at:
             if now >= token.renew_at:
                 # If this renewal fails, the next is tried halfway to expiry.
                 token.renew_at = (now + token.expires_at) / 2
-                self._start_fetch(request)
-            return token.value
-        fetch = self._start_fetch(request)
-        await asyncio.wait([fetch], timeout=deadline - now)
-        fetched = fetch.result() if fetch.done() else _unavailable("it didn't answer in time")
-        if isinstance(fetched, CallFailure):
-            raise CallFailure(fetched.code, fetched.detail)
-        return fetched.value
+                self._start(key, auth, due=token.value)
+            return token
+        spent = token.value if token else rejected
+        # A renewal that is under way doesn't know of the refusal, and may find the same token.
+        may_be_stale = key in self._renewals
+        found = await self._wait(self._start(key, auth, spent=spent), auth, deadline)
+        if may_be_stale and found.value == rejected:
+            return await self._wait(self._start(key, auth, spent=rejected), auth, deadline)
+        return found
 
-    def _start_fetch(self, request: PreparedRequest) -> asyncio.Task[_Token | CallFailure]:
-        if request not in self._fetches:
-            self._fetches[request] = fetch = asyncio.create_task(self._fetch(request))
-            fetch.add_done_callback(lambda _: self._fetches.pop(request))
-        return self._fetches[request]
+    async def renew_if_due(self, auth: Auth) -> None:
+        """For a credential that no call is asking for."""
+        await self._track(new_id("ren"), self._renew(self._key_of(auth), auth, is_for_call=False))
 
-    async def _fetch(self, request: PreparedRequest) -> _Token | CallFailure:
+    async def close(self) -> None:
+        """Lets renewals end, since a reply may hold the only copy of a new refresh token."""
+        self._is_closing = True
+        deadline = time.monotonic() + FETCH_SECONDS
+        while self._renewals and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait(self._renewals.values(), timeout=left)
+        for renewal in self._renewals.values():
+            renewal.cancel()
+
+    def _key_of(self, auth: Auth) -> str:
+        # Calls share a compiled tool's `auth`. The entry keeps it alive, so its id isn't reused.
+        if not (known := self._keys.get(id(auth))):
+            self._keys.put(id(auth), known := (auth, token_key(auth) + settings_digest(auth)))
+        return known[1]
+
+    async def _wait(self, renewal: Renewal, auth: Auth, deadline: float) -> AccessToken:
+        await asyncio.wait([renewal], timeout=deadline - time.monotonic())
+        found = renewal.result() if renewal.done() else no_token(auth, "it didn't answer in time")
+        if isinstance(found, CallFailure):
+            raise CallFailure(found.code, found.detail)
+        return found
+
+    def _start(self, key: str, auth: Auth, *, spent: str = "", due: str = "") -> Renewal:
+        return self._renewals.get(key) or self._track(
+            key, self._renew(key, auth, spent=spent, due=due)
+        )
+
+    def _track(self, name: str, work: Coroutine[Any, Any, AccessToken | CallFailure]) -> Renewal:
+        self._renewals[name] = renewal = asyncio.create_task(work)
+        renewal.add_done_callback(lambda _: self._renewals.pop(name))
+        return renewal
+
+    async def _renew(
+        self, key: str, auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool = True
+    ) -> AccessToken | CallFailure:
+        if auth.needs_person and not (auth.sign_in or auth.refresh_token):
+            return CallFailure("integration_unavailable", _SIGN_IN_NEEDED)
+        take_turn = partial(
+            token_store.take_turn, auth, spent=spent, due=due, is_for_call=is_for_call
+        )
+        failure: CallFailure = no_token(auth, "it is busy, and asked us to wait")
+        attempts, pause = 0, _POLL_SECONDS
+        while not self._is_closing:
+            try:
+                turn: Turn = await self._query(take_turn)
+            except Unavailable:
+                return await self._renew_alone(key, auth)
+            if turn.expires_in > 0:
+                renew_in = turn.renew_in if turn.renew_in > 0 else turn.expires_in / 2
+                token = self._hold(key, turn.tokens, time.monotonic(), turn.expires_in, renew_in)
+                if not turn.lease:
+                    return token
+                # Callers needn't wait for the renewal: the stored token is good.
+                if is_for_call:
+                    self._track(turn.lease, self._fetch(key, auth, turn, 1))
+                    return token
+            if turn.needs_sign_in:
+                return CallFailure("integration_unavailable", _SIGN_IN_NEEDED)
+            if turn.lease:
+                attempts += 1
+                found = await self._fetch(key, auth, turn, attempts)
+                if not (isinstance(found, TokenFailure) and found.is_passing):
+                    return found
+                failure = found
+            if attempts >= _ATTEMPTS or turn.retry_in > _LONGEST_PAUSE_SECONDS:
+                break
+            # Another process is renewing, or the provider wants a pause.
+            await asyncio.sleep(turn.retry_in or pause)
+            pause = min(pause * 1.2, 1)
+        return failure
+
+    async def _fetch(
+        self, key: str, auth: Auth, turn: Turn, attempt: int
+    ) -> AccessToken | CallFailure:
         started = time.monotonic()
-        limit = started + _FETCH_SECONDS
         try:
-            reply = await self._sender.send(
-                request, send_by=limit, answer_by=limit, resendable=True
+            tokens = await fetch_tokens(self._sender, auth, turn.tokens)
+        except TokenFailure as failure:
+            wait = retry_delay(attempt, failure.retry_after, datetime.now(UTC))
+            abandon = partial(
+                token_store.abandon_renewal,
+                is_revoked=failure.is_revoked,
+                retry_in=min(wait, _LONGEST_RETRY_AFTER_SECONDS) if failure.is_passing else 0,
             )
-        except SendError as error:
-            is_blocked = error.code == "blocked_url"
-            return (
-                CallFailure(error.code, error.detail) if is_blocked else _unavailable(error.detail)
-            )
-        answer = read_content(reply).value
-        answer = answer if isinstance(answer, dict) else {}
-        value = answer.get("access_token")
-        if reply.status >= 300:
-            reason = f" ({answer['error']})" if answer.get("error") in _ERRORS else ""
-            return _unavailable(f"HTTP {reply.status}{reason}")
-        if not value or not isinstance(value, str) or NOT_IN_HEADERS.search(value):
-            return _unavailable("its reply has no access_token")
-        lifetime = _lifetime(answer.get("expires_in"))
-        # The margin covers the time that a request takes to arrive.
-        expires_at = started + lifetime - min(lifetime / 10, 30)
-        token = _Token(value, started + lifetime * 0.75, expires_at)
-        self._tokens.put(request, token)
+            await self._commit(partial(abandon, auth, turn.lease))
+            if failure.is_revoked:
+                return CallFailure(failure.code, f"{_SIGN_IN_NEEDED}. {failure.detail}")
+            return failure
+        token = self._hold(key, tokens, started, *usable_seconds(tokens.lifetime))
+        await self._commit(
+            lambda: token_store.finish_renewal(auth, turn.lease, tokens, time.monotonic() - started)
+        )
+        return token
+
+    async def _renew_alone(self, key: str, auth: Auth) -> AccessToken | CallFailure:
+        """With the database down there is no lease, which only a refresh token can't do without."""
+        if auth.needs_person:
+            return CallFailure("integration_unavailable", "The database is down: no token is kept")
+        started = time.monotonic()
+        try:
+            tokens = await fetch_tokens(self._sender, auth, token_store.Tokens())
+        except TokenFailure as failure:
+            return failure
+        return self._hold(key, tokens, started, *usable_seconds(tokens.lifetime))
+
+    async def _commit(self, work: Callable[[], None]) -> None:
+        """Outlasts a database outage, since the work may hold the only copy of a refresh token."""
+        while True:
+            try:
+                await self._query(work)
+                return
+            except Unavailable:
+                await asyncio.sleep(1)
+
+    def _hold(
+        self, key: str, tokens: token_store.Tokens, start: float, expires_in: float, renew_in: float
+    ) -> AccessToken:
+        redactor = Redactor([tokens.access_token, tokens.refresh_token])
+        token = AccessToken(tokens.access_token, redactor, start + expires_in, start + renew_in)
+        self._tokens.put(key, token)
         return token
 
 
@@ -102,14 +213,16 @@ class CallTokens:
         self._source, self._auth, self._deadline = source, auth, deadline
         self._rejected = ""
         self.used: list[str] = []
+        self.redactor = _NO_SECRETS
 
     async def get(self) -> str:
-        """The token for the next attempt, or "" if the auth isn't OAuth. Raises `CallFailure`."""
-        if self._auth.type != "oauth2":
+        """The token for the next attempt, or "" if the auth has none. Raises `CallFailure`."""
+        if not self._auth.uses_tokens:
             return ""
         token = await self._source.get(self._auth, self._deadline, rejected=self._rejected)
-        self.used.append(token)
-        return token
+        self.used.append(token.value)
+        self.redactor = token.redactor
+        return token.value
 
     def renew_after(self, status: int | None) -> bool:
         """Whether to try again. The endpoint did nothing with a 401, so even a write may."""
@@ -117,31 +230,3 @@ class CallTokens:
             return False
         self._rejected = self.used[-1]
         return True
-
-
-def client_credentials(auth: Auth) -> str:
-    # RFC 6749, 2.3.1: each part is form-encoded before the two are joined.
-    return basic_credentials(quote_plus(auth.client_id), quote_plus(auth.client_secret))
-
-
-def _token_request(auth: Auth) -> PreparedRequest:
-    form = {"grant_type": "client_credentials", **({"scope": auth.scope} if auth.scope else {})}
-    headers = [("Content-Type", FORM_TYPE), ("Accept", JSON_TYPE)]
-    if auth.client_auth == "body":
-        form |= {"client_id": auth.client_id, "client_secret": auth.client_secret}
-    else:
-        headers.append(("Authorization", f"Basic {client_credentials(auth)}"))
-    origin, rest = split_url(auth.token_url)
-    url = origin + keep_as_written(rest)
-    return PreparedRequest("POST", url, tuple(headers), urlencode(form).encode())
-
-
-def _lifetime(expires_in: object) -> float:
-    try:
-        return max(0, min(86_400, float(str(expires_in))))
-    except ValueError:
-        return _ASSUMED_LIFETIME
-
-
-def _unavailable(reason: str) -> CallFailure:
-    return CallFailure("integration_unavailable", f"The token server gave no token: {reason}")

@@ -4,6 +4,7 @@ from functools import cache
 
 from django.conf import settings
 
+from oktivo.core.auth import Auth
 from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.origins import split_url
 from oktivo.outbound.addresses import AddressPolicy
@@ -20,6 +21,11 @@ def check_target(url: str, field: str) -> str:
         origin, _ = split_url(url)
         address_policy().check_url(origin)
     return origin
+
+
+def check_auth_targets(auth: Auth) -> None:
+    for name, url in auth.urls.items():
+        check_target(url, f"auth.{name}")
 
 
 def clean_origins(written: tuple[str, ...]) -> list[str]:

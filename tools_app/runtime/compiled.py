@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from oktivo.connections.encryption import digest
-from oktivo.connections.oauth import client_credentials
+from oktivo.connections.token_requests import client_credentials
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.checks import placeholders_of
@@ -73,7 +73,7 @@ class CompiledTool:
     @cached_property
     def redactor(self) -> Redactor:
         auth = self.auth
-        encoded = [client_credentials(auth)] if auth.type == "oauth2" else []
+        encoded = client_credentials(auth) if auth.client_secret else []
         typed = [value for _, value in credentials_in_body(self.spec)]
         return Redactor([*auth.secret_values(), *encoded, *typed])
 

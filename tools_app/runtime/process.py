@@ -59,7 +59,7 @@ class Runtime:
         self.loop = asyncio.get_running_loop()
         self.sender = Sender(address_policy())
         self.writer = Writer()
-        self.tokens = TokenSource(self.sender)
+        self.tokens = TokenSource(self.sender, self.query)
         self.breaker = Breaker()
         self.catalog = Catalog(self.query)
         self.calls_in_flight = 0
@@ -111,6 +111,7 @@ class Runtime:
             pass
         if self._backlog:
             _report_lost(self._backlog)
+        await self.tokens.close()
         await self.sender.close()
         await self.writer.close()
         await self.catalog.revisions.close()

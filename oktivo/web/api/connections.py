@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 from rest_framework.request import Request
@@ -27,6 +28,7 @@ class ConnectionReply(ReplyModel, ConnectionFields):
     connection_id: str
     org_uid: str
     auth: JsonObject = Field(description="Without its secrets")
+    status: Literal["ready", "needs_sign_in"]
     created_at: datetime
     updated_at: datetime
 
@@ -42,6 +44,7 @@ def present_connection(connection: Connection) -> ConnectionReply:
         name=connection.name,
         origins=connection.origins,
         auth=connection.public_auth,
+        status="needs_sign_in" if connection.needs_sign_in else "ready",
         org_uid=connection.organization_id,
         customer_uid=connection.customer_id,
         created_at=connection.created_at,

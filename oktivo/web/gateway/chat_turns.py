@@ -157,10 +157,10 @@ async def _open_access(runtime: Runtime, toolbox: Toolbox, model: ModelChoice) -
     credential = await runtime.query(
         open_credential, model, toolbox.organization_id, toolbox.customer_id
     )
-    if credential.auth.type != "oauth2":
+    if not credential.auth.uses_tokens:
         return plan_access(model, credential)
     try:
         token = await runtime.tokens.get(credential.auth, time.monotonic() + _TOKEN_SECONDS)
     except CallFailure as error:
         raise ModelFailed(f"The model couldn't be asked. {error.detail}") from None
-    return plan_access(model, credential, token)
+    return plan_access(model, credential, token.value)

@@ -1,16 +1,10 @@
-import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
-from types import SimpleNamespace
+from threading import Event
 
 import pytest
 
-from oktivo.connections import oauth
-from oktivo.core.auth import Auth
-from oktivo.outbound.addresses import AddressPolicy
-from oktivo.outbound.sender import Sender
 from tests.support.endpoint import Answer, Endpoint
+from tests.support.servers import wait_for
 
 
 @pytest.fixture
@@ -50,28 +44,19 @@ def test_ten_callers_after_expiry_share_one_fetch(add, api, agent, endpoint, iss
     assert issuer.requests[0].body == b"grant_type=client_credentials&scope=a+b"
 
 
-def test_a_token_is_renewed_ahead_of_its_expiry_and_no_caller_waits_for_that(issuer, monkeypatch):
-    auth = Auth(type="oauth2", tokenUrl=issuer.url, clientId="id", clientSecret="secret")
-    now = start = time.monotonic()
-    monkeypatch.setattr(oauth, "time", SimpleNamespace(monotonic=lambda: now))
-
-    async def main():
-        async with AsyncExitStack() as stack:
-            sender = Sender(AddressPolicy(["127.0.0.1"]))
-            stack.push_async_callback(sender.close)
-            source = oauth.TokenSource(sender)
-
-            async def token_at(seconds):
-                nonlocal now
-                now = start + seconds
-                token = await source.get(auth, now + 20)
-                # Any renewal that this started has ended before the next look.
-                await asyncio.gather(*source._fetches.values())
-                return token[-1], len(issuer.requests)
-
-            return [await token_at(seconds) for seconds in (0, 2600, 2800, 2801)]
-
-    assert asyncio.run(main()) == [("1", 1), ("1", 1), ("1", 2), ("2", 2)]
+def test_a_token_is_renewed_ahead_of_its_expiry_and_no_caller_waits_for_that(
+    add, api, agent, endpoint, issuer, clock
+):
+    add()
+    api.invoke(agent)
+    release = Event()
+    issuer.handler = lambda _: release.wait(20) and Answer({"access_token": "access-token-2"})
+    clock.advance(2800)
+    assert api.invoke(agent)["success"]
+    assert tokens(endpoint) == ["1", "1"]
+    release.set()
+    wait_for(lambda: api.invoke(agent) and tokens(endpoint)[-1] == "2")
+    assert len(issuer.requests) == 2
 
 
 def test_a_401_gets_one_new_token_and_one_retry(add, api, agent, endpoint, issuer):
