@@ -18,8 +18,8 @@ def text(piece: str) -> Event:
 
 
 def tool_call(step: ChatStep, spec: ToolSpec | None) -> Event:
-    # The tool's "Booking that now" line would be untrue of a call that is about to be held.
-    will_run = spec and (step.state == "held" or not spec.requires_confirmation)
+    # The tool's "Booking that now" line would be untrue of a call that may be held.
+    will_run = spec and (step.state == "held" or not (spec.requires_confirmation or spec.read_back))
     return {
         "type": "tool_call",
         "id": step.id,

@@ -6,6 +6,7 @@ from typing import Literal
 
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
 from oktivo.core.stored import read_record
+from oktivo.core.turns import CallerTurn
 
 MAX_HISTORY_BYTES = 400_000
 MAX_HISTORY_ENTRIES = 200
@@ -43,6 +44,8 @@ class Entry:
     # The reply as the SDK gave it: providers want their signed reasoning back unchanged.
     native: Json = None
     at: float = field(default_factory=time.time)
+    # For the user's own words: which of their turns it is. Earlier ones may have been trimmed.
+    turn: int = 0
 
 
 @dataclass(slots=True)
@@ -54,6 +57,19 @@ class ChatHistory:
     @property
     def last_steps(self) -> list[ChatStep]:
         return self.entries[-1].steps if self.entries else []
+
+    @property
+    def caller_turn(self) -> CallerTurn:
+        number = max((entry.turn for entry in self.entries), default=0)
+        said = [entry.text for entry in self.entries if number and entry.turn == number]
+        return CallerTurn(number, "\n".join(said))
+
+    def add_message(self, text: str) -> None:
+        """The user's messages in a row are one turn, until the model has said something."""
+        spoken = [e for e in self.entries if e.turn or (e.role == "model" and e.text.strip())]
+        is_same_turn = bool(spoken and spoken[-1].turn)
+        number = (self.caller_turn.number or 0) + (not is_same_turn)
+        self.entries.append(Entry("user", text, turn=number))
 
     def waiting(self, state: str) -> list[ChatStep]:
         return [step for step in self.last_steps if step.state == state]

@@ -22,6 +22,7 @@ from oktivo.core.jsonvalue import Json
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, Ending, unknown
 from oktivo.core.spec import ToolSpec
+from oktivo.core.turns import CallerTurn
 
 Follow = Callable[[ChatStep, Awaitable[CallResult]], Awaitable[CallResult]]
 
@@ -40,7 +41,7 @@ class ToolExecutor(Protocol):
 
     specs: Mapping[str, ToolSpec]
 
-    async def run(self, steps: Sequence[ChatStep], follow: Follow) -> None:
+    async def run(self, steps: Sequence[ChatStep], turn: CallerTurn, follow: Follow) -> None:
         """Each call is awaited through `follow`, when its turn comes."""
 
     async def decide(self, step: ChatStep, *, approve: bool) -> CallResult: ...
@@ -150,7 +151,11 @@ class Turn:
             for step in history.waiting("handed_back"):
                 await self._tools.log_unanswered(step)
                 step.finish(_UNANSWERED)
-            history.entries.append(Entry("user", _NOTHING_HELD if said.is_answer else said.message))
+            if said.is_answer:
+                # A click on a stale button is no answer to a read-back.
+                history.entries.append(Entry("user", _NOTHING_HELD))
+            else:
+                history.add_message(said.message)
 
     async def _go_on(self) -> None:
         history = self._history
@@ -167,7 +172,7 @@ class Turn:
                 history.options = {}
                 return
             await self._lease.save()
-            await self._tools.run(reply.steps, self._follow)
+            await self._tools.run(reply.steps, history.caller_turn, self._follow)
 
     async def _ask(self) -> Entry:
         specs, speech, heard = self._tools.specs, TextFilter(), []

@@ -12,6 +12,7 @@ ErrorCode = Literal[
     "http_status_error",
     "declared_failure",
     "confirmation_required",
+    "read_back_required",
     "declined",
     "confirmation_expired",
     "call_limit_reached",
@@ -33,7 +34,7 @@ ErrorCode = Literal[
 ]
 
 # The model is told to make these calls again later, so they don't count as failures.
-PUT_OFF: tuple[ErrorCode, ...] = ("possible_repeat", "earlier_call_waiting")
+PUT_OFF: tuple[ErrorCode, ...] = ("possible_repeat", "earlier_call_waiting", "read_back_required")
 
 _REFUSED_BY_US = ("declined", "confirmation_expired", "call_limit_reached", "earlier_call_waiting")
 _UNAVAILABLE = "This tool is temporarily unavailable."
@@ -47,6 +48,15 @@ _DONE_EARLIER = (
     "Nothing was done now, because exactly this was done earlier in the conversation. Tell the "
     "caller, and ask what they want. Make the same call again, after they have answered, only if "
     "they want a second one or a later action undid the first."
+)
+_READ_BACK = (
+    "Nothing has been done yet. Say the line in `say` to the caller, word for word, and wait for "
+    "their answer. If they agree, make exactly the same call again. If they correct something, "
+    "call again with the correction."
+)
+_READ_BACK_OF_REPEAT = (
+    "Exactly this was done earlier in the conversation: tell the caller that first. They must want "
+    "a second one, unless a later action undid the first."
 )
 
 AWAITING_APPROVAL: JsonObject = {
@@ -130,6 +140,15 @@ def done_earlier(result: Json, seconds_ago: int, since: Sequence[tuple[str, int]
     }
     detail = "The same write succeeded earlier, so the agent was told to ask the caller first."
     return Ending("failed", told, "possible_repeat", detail)
+
+
+def ask_to_read_back(line: str, repeat: Ending | None = None) -> Ending:
+    """`repeat` is from `done_earlier`. Its question is asked with the line, and not twice."""
+    told = {"error": "READ_BACK", "say": line, "message": _READ_BACK}
+    if repeat:
+        told = {**repeat.result, **told, "message": f"{_READ_BACK} {_READ_BACK_OF_REPEAT}"}
+    detail = "Nothing was sent. The agent was told to check the details with the caller first."
+    return Ending("held", told, "read_back_required", detail)
 
 
 @dataclass(slots=True)

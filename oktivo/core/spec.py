@@ -158,6 +158,9 @@ class ToolSpec(ApiModel):
     )
     log_bodies: bool = True
     requires_confirmation: bool = False
+    read_back: Annotated[Paragraph, FieldRole.TEMPLATE, Label("Read-back")] = Field(
+        default="", description="A line that the caller must hear, and answer, before a call runs"
+    )
     repeat_window_ms: Annotated[int, Label("Repeat window (ms)")] = Field(
         default=30_000, ge=0, le=86_400_000
     )

@@ -32,7 +32,7 @@ class Claim(Row):
     intent_by_id = models.CharField(max_length=32, null=True)
     # For a call that was answered by another's write: that write's claim.
     repeat_of = models.CharField(max_length=40, null=True)
-    # running, held, succeeded, failed, unknown, or repeat
+    # running, held, succeeded, failed, unknown, repeat, or read_back
     state = models.CharField(max_length=10)
     origin_key = models.CharField(max_length=32)
     # Shared by the calls of one batch, which don't end each other's windows.
@@ -45,7 +45,10 @@ class Claim(Row):
     # How long after `ends_at` the model heard of its success, which starts the repeat window.
     told_after_ms = models.PositiveIntegerField(null=True, db_default=0)
     # When the open question about a repeat of it was first put. Sending one closes it.
+    # For a read-back, when its line was handed out.
     questioned_at = models.DateTimeField(null=True)
+    # The caller's turn at that time, if the call said.
+    questioned_turn = models.PositiveIntegerField(null=True)
     # The idempotency key of the same write, which the endpoint turned away before.
     inherited_key = models.CharField(max_length=40, db_default="")
     # Whether it counts towards `maxCallsPerConversation`.

@@ -32,6 +32,7 @@ from tools_app.runtime.invocation import start_run
 from tools_app.runtime.log_entry import build_log, build_running_log, ends_at
 from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
+from tools_app.runtime.read_backs import READ_BACK
 from tools_app.runtime.run import Resumed, Run
 
 _LONGEST_WAIT_SECONDS = 31
@@ -101,7 +102,7 @@ async def _find(runtime: Runtime, actor: Actor, claim_id: str, noun: str) -> Cla
     is_visible = claim and actor.sees_agent(
         claim.organization_id, claim.customer_id, claim.agent_id
     )
-    if claim is None or claim.repeat_of or not is_visible:
+    if claim is None or claim.repeat_of or claim.state == READ_BACK or not is_visible:
         raise NotFound(f"{noun} not found")
     return claim
 

@@ -30,11 +30,11 @@ from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.limits import Limit, limit_keys_of, refund, spend_limits
 from tools_app.runtime.log_entry import INTERRUPTED
+from tools_app.runtime.read_backs import QUESTION_LIFETIME, ReadBack, settle_read_back
 from tools_app.runtime.run import Call, Run
 
 _TABLE = Claim._meta.db_table
 
-_QUESTION_LIFETIME = timedelta(minutes=5)
 _TIME_TO_ASK_THE_CALLER = timedelta(seconds=5)
 _WRITES_TOLD = 10
 
@@ -44,7 +44,7 @@ EXPIRED = failed(
     CallFailure("confirmation_expired", "The approval didn't come in time, and nothing was done.")
 )
 
-_CALL_FIELDS = [field.name for field in fields(Call)]
+_CALL_FIELDS = [field.name for field in fields(Call) if field.name != "caller_said"]
 _ERASED = "The conversation has been erased, and this call's result with it."
 
 _UNANSWERED = "Expired unanswered"
@@ -66,6 +66,8 @@ class ClaimRequest:
     shares_id: bool = False
     # Whether it is a hold that only staff can decide, so that they are alerted in its commit.
     alerts_staff: bool = False
+    turn: int | None = None
+    read_back: ReadBack | None = None
 
     @property
     def call_keys(self) -> tuple[str, ...]:
@@ -102,13 +104,16 @@ class History:
     @property
     def open_question_at(self) -> datetime | None:
         asked = self.first.questioned_at
-        return asked if asked and self.now - asked <= _QUESTION_LIFETIME else None
+        return asked if asked and self.now - asked <= QUESTION_LIFETIME else None
 
-    @property
-    def is_question_answered(self) -> bool:
+    def is_answered_by(self, turn: int | None) -> bool:
         """Whether the model was questioned, and can have asked the caller since."""
-        asked = self.open_question_at
-        return asked is not None and self.now - asked >= _TIME_TO_ASK_THE_CALLER
+        asked, asked_turn = self.open_question_at, self.first.questioned_turn
+        if asked is None:
+            return False
+        if turn is None or asked_turn is None:
+            return self.now - asked >= _TIME_TO_ASK_THE_CALLER
+        return turn > asked_turn
 
     def question(self) -> Ending:
         def age(moment: datetime) -> int:
@@ -120,7 +125,9 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class ClaimResult:
-    kind: Literal["granted", "resend", "repeat", "questioned", "mismatch", "over_limit", "unseen"]
+    kind: Literal[
+        "granted", "resend", "repeat", "questioned", "read_back", "mismatch", "over_limit", "unseen"
+    ]
     # The call's own claim if it is granted. For a resend or a repeat, the earlier call's.
     claim: Claim
     # Set if an identical write has succeeded before.
@@ -203,15 +210,23 @@ class _ClaimBatch:
         history = self._last_success(matches, request)
         if history and history.is_already_done:
             return self._join(claim, history.first)
-        if history and not (request.is_idempotent or history.is_question_answered):
+        doubt = None if request.is_idempotent else history
+        # A read-back asks about the earlier write too, so that the caller isn't asked twice.
+        if doubt and not (request.read_back or doubt.is_answered_by(request.turn)):
             # Asking too soon doesn't restart the wait, or a hasty model would never get through.
-            if not history.open_question_at:
-                _set_question(history.first, history.now)
-                history.first.questioned_at = history.now
-            return ClaimResult("questioned", history.first, history)
+            if not doubt.open_question_at:
+                doubt.first.questioned_at, doubt.first.questioned_turn = doubt.now, request.turn
+                _set_question(doubt.first, doubt.now)
+            return ClaimResult("questioned", doubt.first, doubt)
         # 3. The call is new, so it counts towards its limit.
         if request.limit and not _spend(request.limit, claim):
             return ClaimResult("over_limit", claim)
+        # 4. The caller must have agreed to its read-back. Until then it isn't counted.
+        if request.read_back and request.turn is not None:
+            repeats = doubt.first.id if doubt else ""
+            if not settle_read_back(claim, request.read_back, request.turn, repeats):
+                refund(limit_keys_of(claim))
+                return ClaimResult("read_back", claim, doubt)
         self._grant(claim, matches, history)
         self._logs.append(request.log)
         if request.alerts_staff:
@@ -309,7 +324,8 @@ def _spend(limit: Limit, claim: Claim) -> bool:
 
 
 def _set_question(claim: Claim, questioned_at: datetime | None) -> None:
-    Claim.unscoped.filter(id=claim.id).update(questioned_at=questioned_at)
+    stored = Claim.unscoped.filter(id=claim.id)
+    stored.update(questioned_at=questioned_at, questioned_turn=claim.questioned_turn)
 
 
 def _marks(values: Sequence[object]) -> str:
@@ -323,6 +339,9 @@ def withdraw_claims(results: Sequence[ClaimResult]) -> None:
         stored = Claim.unscoped.filter(id=claim.id)
         if result.kind == "questioned" and history:
             stored.filter(questioned_at=history.now).update(questioned_at=None)
+        elif result.kind == "read_back":
+            # The model never got the line, so the next turn must not pass for an answer to it.
+            stored.delete()
         elif result.kind == "granted" and stored.filter(state="running").delete()[0]:
             refund(limit_keys_of(claim))
             CallLog.unscoped.filter(id=claim.id).delete()

@@ -9,6 +9,7 @@ from oktivo.core.ids import first_id_at
 from oktivo.db.clock import database_now
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.limits import limit_keys_of, refund
+from tools_app.runtime.read_backs import READ_BACK
 
 # Longer than any call runs, its late answer and its retried record included.
 ERASURE_LIFETIME = timedelta(minutes=5)
@@ -22,6 +23,7 @@ def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:
         for hold in claims.filter(state="held"):
             if claims.filter(id=hold.id, state="held").update(state="failed", intent=None):
                 refund(limit_keys_of(hold))
+        claims.filter(state=READ_BACK).delete()
         claims.update(sealed_call="", sealed_answer="")
         erase_logs(agent_id, conversation_id)
         forget(key)

@@ -24,7 +24,17 @@ from oktivo.core.errors import Conflict
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, comparable
 from oktivo.core.placeholders import Values, public_user
-from oktivo.core.results import CallFailure, CallResult, Ending, failed, mark_already_done, unknown
+from oktivo.core.read_back import ReadBackLine
+from oktivo.core.results import (
+    CallFailure,
+    CallResult,
+    Ending,
+    ask_to_read_back,
+    failed,
+    mark_already_done,
+    unknown,
+)
+from oktivo.core.turns import begins_with_no
 from oktivo.db.batch_writer import CommitInDoubt
 from oktivo.db.bulk import new_row
 from oktivo.outbound.sender import SendError
@@ -52,6 +62,7 @@ from tools_app.runtime.log_entry import (
     shown_response,
 )
 from tools_app.runtime.process import Runtime, Write
+from tools_app.runtime.read_backs import ReadBack
 from tools_app.runtime.run import Committed, Run
 from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
 
@@ -66,9 +77,9 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
     claim.intent = intent_of(run, claim.arguments_key, run.prepared.values)
     claim.intent_by_id = intent_of(run, claim.arguments_key, run.prepared.values, by_id=True)
     claim.sealed_call, claim.is_counted = encrypt_call(run), limit is not None
-    if spec.requires_confirmation:
+    if run.needs_approval:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
-    log = build_log(run, HELD) if spec.requires_confirmation else build_running_log(run)
+    log = build_log(run, HELD) if run.needs_approval else build_running_log(run)
     request = ClaimRequest(
         claim,
         log,
@@ -77,17 +88,29 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
         is_idempotent=spec.effect == "idempotent_write",
         fingerprint=run.tool.fingerprint,
         shares_id=run.call.shares_id,
-        alerts_staff=spec.requires_confirmation and not run.call.can_confirm,
+        alerts_staff=run.needs_approval and not run.call.can_confirm,
+        turn=run.call.turn,
+        read_back=_read_back_of(run),
     )
     return await _submit(run, request)
 
 
+def _read_back_of(run: Run) -> ReadBack | None:
+    if not run.reads_back:
+        return None
+    call, language = run.call, run.toolbox.agent.language[:2].lower()
+    may_run = not (call.follows_read_back or begins_with_no(call.caller_said, language))
+    return ReadBack(digest(ReadBackLine(run.tool.spec).facts(run.prepared.values)), may_run)
+
+
 async def answer_ungranted(run: Run, result: ClaimResult) -> CallResult:
-    """Answers a call that must not be sent: a resend, a repeat, or one that is over its limit."""
+    """Answers a call that must not be sent: a resend, a repeat, a read-back, or one too many."""
     if result.kind in ("resend", "repeat"):
         return await _answer_repeat(run, result)
-    ending = result.history.question() if result.history else run.fail(over_limit(run))
-    return await finish_call(run, ending)
+    question = result.history.question() if result.history else None
+    if result.kind == "read_back":
+        return await finish_call(run, ask_to_read_back(run.prepared.read_back, question))
+    return await finish_call(run, question or run.fail(over_limit(run)))
 
 
 def answer_held(run: Run, claim: Claim) -> CallResult:
@@ -183,6 +206,7 @@ def _draft_claim(run: Run) -> Claim:
         ends_at=ends_at(run),
         told_after_ms=None,
         questioned_at=None,
+        questioned_turn=None,
         inherited_key="",
         is_counted=False,
         intent=None,

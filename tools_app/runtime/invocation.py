@@ -25,7 +25,7 @@ from tools_app.runtime.idempotency import (
 )
 from tools_app.runtime.limits import limit_for, spend_limit
 from tools_app.runtime.log_entry import build_running_log
-from tools_app.runtime.prepare import prepare
+from tools_app.runtime.prepare import prepare, prepare_read_back
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.run import Call, Run
 from tools_app.runtime.send import execute
@@ -43,13 +43,15 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
 async def _take_steps(run: Run, waits_for: str) -> CallResult:
     """The steps of a call, in order. A step that stops the call answers it."""
     tool, call = run.tool, run.call
-    needs_claim = (tool.runs_once or tool.spec.requires_confirmation) and not call.is_test
+    may_wait = tool.spec.requires_confirmation or bool(tool.spec.read_back)
+    needs_claim = (tool.runs_once or may_wait) and not call.is_test
 
     try:
         if waits_for:
             raise _put_off(waits_for)
         # 1. Check the arguments, gather the values and build the request.
         await prepare(run)
+        prepare_read_back(run)
         # 2. Count the call towards its limit. A claimed call is counted in step 3 instead, once
         # it is known not to be a repeat.
         limit = limit_for(run)
@@ -64,11 +66,12 @@ async def _take_steps(run: Run, waits_for: str) -> CallResult:
 
     if needs_claim:
         # 3. Commit a claim first: if we crash mid-call, a retry must not book the table twice.
+        # A repeat stops here, and so does a call that the caller has yet to hear read back.
         claimed = await claim_call(run, limit)
         if claimed.kind != "granted":
             return await answer_ungranted(run, claimed)
         # 4. Hold the call for approval. `approvals.decide` takes it on from here.
-        if tool.spec.requires_confirmation:
+        if run.needs_approval:
             return answer_held(run, claimed.claim)
         return await send_claimed(run, claimed.claim)
     if tool.is_write:
@@ -144,17 +147,21 @@ async def invoke_batch(
     if len(calls) > 1:
         _number(toolbox, calls)
     results: list[CallResult] = []
-    waiting = ""
+    waiting, only_read_backs_wait = "", True
     for group in _groups(toolbox, calls):
         # Started only now, so that each call has its whole deadline.
         runs = [start_run(runtime, toolbox, call) for call in group]
         # A write may depend on the one before it. One that needs approval is held in any case.
-        must_wait = runs[0].tool.is_write and not runs[0].tool.spec.requires_confirmation
+        must_wait = runs[0].tool.is_write and not runs[0].needs_approval
+        if waiting and only_read_backs_wait and runs[0].reads_back:
+            # One turn's read-backs are asked together.
+            must_wait, runs[0].call.follows_read_back = False, True
         answers = [watch(run.call, _answer(run, waiting if must_wait else "")) for run in runs]
         ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
         for call, result in zip(group, ended, strict=True):
             if result.ending.outcome == "held" or result.ending.error == "possible_repeat":
                 waiting = waiting or call.tool_name
+                only_read_backs_wait &= result.ending.error == "read_back_required"
         results += ended
     return results
 

@@ -9,6 +9,7 @@ from oktivo.connections.vault import open_user_credentials
 from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
+from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure
 from tools_app.runtime.compiled import CompiledTool
@@ -41,6 +42,21 @@ async def prepare(run: Run) -> None:
             run.prepared.request = replace(
                 run.prepared.request, allowed_origins=tool.credential.origins
             )
+
+
+def prepare_read_back(run: Run) -> None:
+    """Fills in the tool's line, or notes why it won't be said. Raises `CallFailure`."""
+    if not run.tool.spec.read_back:
+        return
+    if run.call.is_test:
+        run.notes.append("A test skips the read-back")
+    elif run.reads_back:
+        run.prepared.read_back = run.redactor.text(
+            ReadBackLine(run.tool.spec).say(run.prepared.values)
+        )
+    else:
+        lacking = "turn" if run.call.conversation_id else "conversationId"
+        run.notes.append(f"No {lacking}, so it needs approval in place of its read-back")
 
 
 def masked_values(tool: CompiledTool, values: Values) -> Values:

@@ -47,6 +47,11 @@ class Call:
     shares_id: bool = False
     # If set, these are the saved values, and the conversation's stored state isn't read.
     saved: JsonObject | None = None
+    # How many turns the caller has had, and their words in the last one, which are never stored.
+    turn: int | None = None
+    caller_said: str = field(default="", repr=False)
+    # Whether an earlier call of its batch is being read back, so that this one can't run yet.
+    follows_read_back: bool = False
 
     @property
     def is_test(self) -> bool:
@@ -62,6 +67,8 @@ class Prepared:
     # What placeholders are filled from, by source.
     values: Values = field(default_factory=dict, repr=False)
     request: PreparedRequest | None = None
+    # The line for the caller, if the call may be read back.
+    read_back: str = ""
 
 
 @dataclass(slots=True)
@@ -147,6 +154,18 @@ class Run:
     @property
     def call_id(self) -> str:
         return self.call.call_id or self.log_id.replace("log_", "call_")
+
+    @property
+    def reads_back(self) -> bool:
+        """Whether the tool has a read-back, and the caller's answer to it can be recognised."""
+        call = self.call
+        return bool(self.tool.spec.read_back and call.conversation_id and call.turn is not None)
+
+    @property
+    def needs_approval(self) -> bool:
+        """A person approves in place of a caller who can't be asked."""
+        spec = self.tool.spec
+        return spec.requires_confirmation or bool(spec.read_back and not self.reads_back)
 
     @property
     def idempotency_key(self) -> str:

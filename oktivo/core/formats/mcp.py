@@ -1,13 +1,23 @@
 """Tools and results as the Model Context Protocol spells them, in every revision."""
 
+from pydantic import Field
+
 from oktivo.core.api_model import without
-from oktivo.core.formats.calls import describe_function, result_text
+from oktivo.core.formats.calls import ForeignModel, describe_function, result_text
 from oktivo.core.formats.schemas import inline_refs, map_children
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.spec import Effect, ToolSpec
+from oktivo.core.turns import TurnNumber
 
 QUESTION = "approval"
+
+
+class CallMeta(ForeignModel):
+    """A call's `_meta`, which the client's code sets and the model can't."""
+
+    turn: TurnNumber | None = Field(default=None, validation_alias="oktivo/turn")
+    caller_said: str | None = Field(default=None, repr=False, validation_alias="oktivo/callerSaid")
 
 
 def define(spec: ToolSpec) -> JsonObject:

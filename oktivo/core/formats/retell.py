@@ -15,6 +15,7 @@ class PhoneCall(ForeignModel):
     direction: str | None = None
     from_number: ForeignId | None = None
     to_number: ForeignId | None = None
+    transcript_object: Json = Field(default=None, repr=False)
 
     @property
     def caller_number(self) -> str | None:

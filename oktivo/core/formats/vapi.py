@@ -69,6 +69,9 @@ class ToolCallsMessage(ForeignModel):
             AliasPath("call", "customer", "number"), AliasPath("customer", "number")
         ),
     )
+    transcript: Json = Field(
+        default=None, repr=False, validation_alias=AliasPath("artifact", "messages")
+    )
 
     @property
     def conversation_id(self) -> str | None:

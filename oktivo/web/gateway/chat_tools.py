@@ -25,6 +25,7 @@ from oktivo.core.results import CallFailure, CallResult, Ending, failed
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_result
+from oktivo.core.turns import CallerTurn
 from tools_app.runtime import (
     EXPIRED,
     HANDED_BACK,
@@ -83,12 +84,14 @@ class ChatToolExecutor:
         self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
         return chosen
 
-    async def run(self, steps: Sequence[ChatStep], follow: Follow) -> None:
+    async def run(self, steps: Sequence[ChatStep], turn: CallerTurn, follow: Follow) -> None:
         # Read afresh: a tool that was switched off while the model thought must not run.
         fresh = await self.runtime.catalog.toolbox(self.actor, self.agent_id, self.context.version)
         toolbox = self.choose(fresh)
         chooses = (self.choice.allow_tool_use, self.choice.available_tools) != (None, None)
-        context = replace(self.context, offered_by_request=chooses)
+        context = replace(
+            self.context, offered_by_request=chooses, turn=turn.number, caller_said=turn.said
+        )
         calls = [
             replace(context, tool_name=step.name, arguments=step.arguments, call_id=step.id)
             for step in steps

@@ -54,12 +54,15 @@ async def _call_tool(
     )
     if tool_request.state is not None:
         return await _resume(request, toolbox, tool_request, tool_request.state, digest(*about))
+    meta = mcp.CallMeta.parse(tool_request.meta or {}, within="_meta")
     call = Call(
         tool_request.name,
         tool_request.arguments,
         conversation_id=conversation_id,
         source="mcp",
         can_confirm=tool_request.can_ask,
+        turn=meta.turn,
+        caller_said=meta.caller_said or "",
     )
     [result] = await invoke_batch(request.runtime, toolbox, [call])
     if result.ending.error == "tool_not_found":

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from oktivo.core.errors import Forbidden, Invalid
 from oktivo.core.formats.calls import ForeignModel, fit_name
-from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
 from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from oktivo.web.bodies import header
 from oktivo.web.gateway.routes import CallRequest
@@ -48,6 +48,7 @@ class ToolRequest:
     can_ask: bool = False
     state: str | None = None
     actions: Mapping[str, str] = field(default_factory=dict)
+    meta: Json = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,8 +99,9 @@ async def _answer_directly(request: CallRequest, offer: McpHandlers) -> Response
         case "tools/list", dict():
             return _reply(request_id, b"result", offer.listing())
         case "tools/call", {"name": str(name)} if isinstance(params.get("arguments", {}), dict):
+            arguments, meta = params.get("arguments", {}), params.get("_meta")
             try:
-                result = await offer.call(ToolRequest(fit_name(name), params.get("arguments", {})))
+                result = await offer.call(ToolRequest(fit_name(name), arguments, meta=meta))
             except Invalid as refusal:
                 error = {"code": INVALID_PARAMS, "message": refusal.message}
                 return _reply(request_id, b"error", dump_json(error))

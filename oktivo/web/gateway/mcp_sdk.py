@@ -53,7 +53,12 @@ async def _call_tool(context: Context, params: CallToolRequestParams) -> JsonObj
         # The SDK's parser accepts deeper JSON than our other routes do.
         arguments = parse_json(dump_json(params.arguments or {}))
         request = ToolRequest(
-            fit_name(params.name), arguments, _can_ask(context), params.request_state, actions
+            fit_name(params.name),
+            arguments,
+            _can_ask(context),
+            params.request_state,
+            actions,
+            params.meta,
         )
         return {"resultType": "complete", **await _offer(context).call(request)}
     except Invalid as refusal:

@@ -11,13 +11,14 @@ from oktivo.core.api_model import ForeignId, ReplyModel
 from oktivo.core.formats import MODEL_FORMATS, ModelFormat
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
+from oktivo.core.turns import TurnFields
 from oktivo.web.gateway.rest import Confirmation
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime import Call, invoke_batch
 
 
-class ToolCalls(Context):
+class ToolCalls(TurnFields, Context):
     format: ModelFormat
     calls: list[JsonObject] = Field(max_length=MAX_CALLS_PER_BATCH)
     conversation_id: ForeignId | None = None
@@ -48,6 +49,8 @@ async def run_tool_calls(request: CallRequest) -> Response:
             sent.variables or {},
             source=sent.format,
             shares_id=True,
+            turn=sent.turn,
+            caller_said=sent.caller_said or "",
         )
         for call in asked
     ]

@@ -15,6 +15,7 @@ from oktivo.core.agent import Context
 from oktivo.core.api_model import ApiModel, ForeignId, Name
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import ErrorCode, Outcome
+from oktivo.core.turns import TurnFields
 from oktivo.web.envelope import success
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
@@ -23,7 +24,7 @@ from tools_app.runtime import Call, decide, erase_conversations, invoke
 Version = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
-class Invocation(Context):
+class Invocation(TurnFields, Context):
     tool_name: Name
     arguments: Json = None
     call_id: ForeignId | None = None
@@ -73,6 +74,8 @@ async def invoke_tool(request: CallRequest) -> Response:
         sent.user_fields,
         sent.variables or {},
         version=sent.version,
+        turn=sent.turn,
+        caller_said=sent.caller_said or "",
     )
     return json_response((await invoke(request.runtime, toolbox, call)).to_json())
 

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from oktivo.accounts.access import Scope
 from oktivo.core.formats import Platform, retell, vapi
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.turns import CallerTurn, read_transcript
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime import Call, invoke_batch
@@ -16,9 +17,16 @@ async def answer_vapi(request: CallRequest) -> Response:
     if message.get("type") != "tool-calls":
         return json_response({})
     sent = vapi.ToolCallsMessage.parse(message, within="message")
+    turn = read_transcript(sent.transcript, "message")
     calls = [
         _on_the_line(
-            "vapi", call.name, call.arguments, sent.conversation_id, sent.caller_number, call.id
+            "vapi",
+            call.name,
+            call.arguments,
+            sent.conversation_id,
+            sent.caller_number,
+            turn,
+            call.id,
         )
         for call in sent.calls
     ]
@@ -30,7 +38,8 @@ async def answer_retell(request: CallRequest) -> Response:
     toolbox = await request.toolbox()
     sent = retell.FunctionRequest.parse(request.fields)
     phone = sent.call or retell.PhoneCall()
-    call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number)
+    turn = read_transcript(phone.transcript_object, "content")
+    call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number, turn)
     [result] = await invoke_batch(request.runtime, toolbox, [call])
     return json_response(result.result)
 
@@ -41,6 +50,7 @@ def _on_the_line(
     arguments: Json,
     conversation_id: str | None,
     caller_number: str | None,
+    turn: CallerTurn,
     call_id: str = "",
 ) -> Call:
     return Call(
@@ -51,6 +61,8 @@ def _on_the_line(
         variables={"caller_number": caller_number} if caller_number else {},
         source=platform,
         can_confirm=False,
+        turn=turn.number,
+        caller_said=turn.said,
     )
 
 
