@@ -163,7 +163,7 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
         quotable = replace(
             run.delivery.content, value=scrubber_for(run).scrub(run.delivery.content.value)
         )
-        told, quotable = map(run.tool.shaper.narrow, (run.delivery.content, quotable))
+        told = run.delivery.content
         raise status_failure(reply.status, told, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
         content = read_result(

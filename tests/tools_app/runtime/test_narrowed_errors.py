@@ -1,4 +1,4 @@
-"""`responseFields` limits what the model sees of an error too."""
+"""`responseFields` limits what the model sees of an MCP tool's error, but not of an error status."""
 
 import pytest
 
@@ -14,17 +14,13 @@ REPLY = {**REASONS, "holder": {"name": "Grace Hopper"}, "next": "Friday"}
 FIELDS = {"responseFields": {"free": "next", "id": "id"}, "parameterSchema": schema(day="string")}
 
 
-@pytest.mark.parametrize("status", [409, 401])
-def test_an_error_status_gives_only_the_reasons_and_the_picked_fields(api, agent, endpoint, status):
+def test_a_refusals_body_reaches_the_model_whole(api, agent, endpoint):
     api.add_tool(endpoint.url, agent, **FIELDS)
-    endpoint.reply(REPLY, status=status)
-    result = api.invoke(agent)
-    assert "Grace" not in str(result)
-    assert all(each in str(result["result"]) for each in ("taken", "later", "weekday", "Friday"))
-    assert api.log(result)["response"]["body"] == REPLY
+    endpoint.reply(REPLY, status=409)
+    assert api.invoke(agent)["result"]["response"] == REPLY
 
 
-def test_so_does_an_mcp_tools_error():
+def test_an_mcp_tools_error_gives_only_the_reasons_and_the_picked_fields():
     shaper = ReplyShaper(ToolSpec.parse({"toolName": "t", "toolDescription": "T", **FIELDS}))
     answer = Content({"result": {"isError": True, "structuredContent": REPLY}}, True)
     with pytest.raises(CallFailure) as refusal:
