@@ -1,6 +1,7 @@
 """A request that is ready to send, and the reply to it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,3 +31,5 @@ class Reply:
     retry_after: str = ""
     # Whether the body was longer than its `Content-Length`, and so was cut there.
     is_cut: bool = False
+    # Looked up without regard to case.
+    headers: Mapping[str, str] | None = field(default=None, repr=False, compare=False)

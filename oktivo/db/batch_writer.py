@@ -35,11 +35,15 @@ class CommitInDoubt(Unavailable):
 class _Entry:
     handler: Callable[[list[Any]], Sequence[Any] | None]
     item: Any
-    lock: str
+    lock: str | tuple[str, ...]
     is_durable: bool
     done: asyncio.Future[Any]
     answer: Any = None
     reached_commit: bool = False
+
+    @property
+    def lock_names(self) -> tuple[str, ...]:
+        return (self.lock,) if isinstance(self.lock, str) else self.lock
 
 
 class Writer:
@@ -54,13 +58,13 @@ class Writer:
         handler: Callable[[list[Item]], Sequence[Answer] | None],
         item: Item,
         *,
-        lock: str = "",
+        lock: str | tuple[str, ...] = "",
         durable: bool = False,
     ) -> asyncio.Future[Answer]:
         """Queues the item for `handler` to write along with others, and returns the item's answer.
 
-        Writes that name the same `lock` never overlap, in any process. A `durable` write survives a
-        power cut. The future raises `Unavailable` if the database is down.
+        Writes that share a name in `lock` never overlap, in any process. A `durable` write survives
+        a power cut. The future raises `Unavailable` if the database is down.
         """
         done = self._loop.create_future()
         self._waiting.append(_Entry(handler, item, lock, durable, done))
@@ -118,7 +122,7 @@ def _commit(batch: list[_Entry]) -> list[Any]:
     with transaction.atomic():
         # SQLite has only one writer at a time to begin with.
         if database.vendor == "postgresql":
-            _lock(database, {entry.lock for entry in batch if entry.lock})
+            _lock(database, {name for entry in batch for name in entry.lock_names if name})
         for handler, entries in groups.items():
             if results := handler([entry.item for entry in entries]):
                 answers.update(zip(map(id, entries), results, strict=True))

@@ -76,6 +76,7 @@ class Sender:
             header("Content-Type", ""),
             header("Retry-After", ""),
             incoming.is_cut,
+            incoming.headers,
         )
 
     async def open(
