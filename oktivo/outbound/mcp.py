@@ -37,12 +37,21 @@ _ADVICE = {
 _draining: set[asyncio.Task[None]] = set()
 
 
+class Moved(SendError):
+    """The server asks for the same request at `location`."""
+
+    def __init__(self, detail: str, status: int, location: str) -> None:
+        super().__init__("connection_failed", detail, sent=False, status=status)
+        self.location = location
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     """For an event stream, `reply` holds only the message that answers the request."""
 
     reply: Reply
     session_id: str
+    location: str = ""
 
     @property
     def result(self) -> Json:
@@ -79,7 +88,7 @@ async def send_message(
         incoming.close()
         raise
     reply = Reply(incoming.status, body, content_type, header("Retry-After", ""))
-    return Answer(reply, header("Mcp-Session-Id", ""))
+    return Answer(reply, header("Mcp-Session-Id", ""), header("Location", ""))
 
 
 async def ask(
@@ -105,6 +114,8 @@ async def shake_hands(sender: Sender, address: PreparedRequest, deadline: float)
         if await _is_stateless(sender, address, (monotonic() + deadline) / 2):
             return Session(STATELESS)
         return await _initialize(sender, address, deadline)
+    except Moved:
+        raise
     except SendError as error:
         raise SendError(error.code, error.detail, sent=False, status=error.status) from None
 
@@ -135,6 +146,8 @@ def unusable(answer: Answer, step: str) -> SendError:
     elif status < 400:
         advice = "Redirects are never followed: check the URL and its last slash"
     detail = f"{step} failed with HTTP {status}. {advice}".removesuffix(". ")
+    if status in (307, 308):
+        return Moved(detail, status, answer.location)
     return SendError("connection_failed", detail, sent=False, status=status)
 
 

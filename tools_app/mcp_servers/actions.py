@@ -31,7 +31,7 @@ from tools_app.actions.tools import (
 )
 from tools_app.credentials import attach_connection
 from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
-from tools_app.mcp_servers.discovery import Discovery, fetch_listing
+from tools_app.mcp_servers.discovery import Discovery, WrongSlash, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.mcp_servers.validation import ServerPlan, plan_server, settings_of
 from tools_app.models import McpServer, Revision, Tool
@@ -43,7 +43,7 @@ _OVERTAKEN = "These are no longer the latest changes. Sync again, and review the
 
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
     """Only a server that answers is saved. No transaction is open while it is asked."""
-    found = fetch_listing(plan_server(actor, fields))
+    fields, found = _discover(actor, fields)
     server = McpServer(
         id=new_id(MCP_SERVER),
         organization_id=actor.organization_id,
@@ -81,7 +81,7 @@ def find_replaced_secret(server: McpServer) -> ReplacedSecret | None:
 
 def reconnect_server(actor: Actor, *, server_id: str, changes: JsonObject) -> None:
     """As `update_server`, but only if the server then answers. What it offers counts as a sync."""
-    found = fetch_listing(plan_server(actor, changes, get_changeable_server(actor, server_id)))
+    changes, found = _discover(actor, changes, get_changeable_server(actor, server_id))
     _keep_findings(actor, update_server(actor, server_id=server_id, changes=changes), found)
 
 
@@ -147,6 +147,24 @@ def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
     with pause_after():
         _save_sync(actor, server, sync, revisions, stamps)
     return sync
+
+
+def _discover(
+    actor: Actor, fields: JsonObject, stored: McpServer | None = None
+) -> tuple[JsonObject, Discovery]:
+    """The fields that reach the server, and what it offers.
+
+    Many servers redirect to add or drop a last slash. Calls follow no redirect, so the URL to
+    keep is the one that answers.
+    """
+    plan = plan_server(actor, fields, stored)
+    try:
+        return fields, fetch_listing(plan)
+    except WrongSlash:
+        path, mark, query = plan.wanted.url.partition("?")
+        other = path.removesuffix("/") if path.endswith("/") else f"{path}/"
+        fields = {**fields, "url": other + mark + query}
+        return fields, fetch_listing(plan_server(actor, fields, stored))
 
 
 def _follow(actor: Actor, tool: Tool, update: ToolUpdate) -> Revision | None:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from urllib.parse import urljoin, urlsplit
 
 from oktivo.connections.oauth import CallTokens
 from oktivo.core.auth import authorize
@@ -14,13 +15,17 @@ from oktivo.core.mcp.offers import Listing, read_listing
 from oktivo.core.redaction import Redactor
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import CallFailure
-from oktivo.outbound.mcp import ask, end_session, shake_hands, unusable
+from oktivo.outbound.mcp import Moved, ask, end_session, shake_hands, unusable
 from oktivo.outbound.sender import Sender, SendError
 from tools_app.mcp_servers.validation import ServerPlan
 from tools_app.runtime import CompiledTool, Runtime, run_sync
 
 _SECONDS_ALLOWED = 20
 _MOST_TOOLS = 1000
+
+
+class WrongSlash(Invalid):
+    """The server redirects to the same path, with its last slash added or dropped."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +45,19 @@ def fetch_listing(plan: ServerPlan) -> Discovery:
         address = replace(request, allowed_origins=origins)
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
-        raise Invalid.about("url", failure.detail) from None
+        is_slash = isinstance(failure, Moved) and _differs_by_slash(request.url, failure.location)
+        refusal = WrongSlash if is_slash else Invalid
+        raise refusal.about("url", failure.detail) from None
     return Discovery(version, read_listing((tool.redactor | Redactor(tokens)).json(tools)))
+
+
+def _differs_by_slash(url: str, location: str) -> bool:
+    """Only paths count, since a server behind a proxy often misstates its scheme or host."""
+    try:
+        asked, wanted = urlsplit(url).path, urlsplit(urljoin(url, location)).path
+    except ValueError:
+        return False
+    return asked != wanted and asked.removesuffix("/") == wanted.removesuffix("/")
 
 
 async def _fetch(
@@ -73,19 +89,27 @@ async def _list_tools(
 ) -> list[Json]:
     tools: list[Json] = []
     cursors: list[Json] = []
-    size = 0
+    size, first_page = 0, None
     while True:
         params = {"cursor": cursors[-1]} if cursors else {}
         answer = await ask(sender, address, session, deadline, "tools/list", params)
         page = answer.result
-        if not isinstance(page, dict) or not isinstance(page.get("tools"), list):
+        listed = page.get("tools") if isinstance(page, dict) else None
+        # An empty cursor is valid, but some servers mean the end by it. They refuse it when it
+        # comes back, or start again.
+        may_be_end = cursors[-1:] == [""] and answer.reply.status in (200, 400)
+        if may_be_end and (listed is None or (listed and listed == first_page)):
+            return tools
+        first_page = first_page if cursors else listed
+        if not isinstance(listed, list):
             raise unusable(answer, "Listing the server's tools")
-        tools += page["tools"]
+        tools += listed
         size += len(answer.reply.body)
         if len(tools) > _MOST_TOOLS or size > MAX_REPLY_BYTES:
             most = f"{_MOST_TOOLS:,} tools and {MAX_REPLY_BYTES // 1024**2} MB"
             raise Invalid.about("url", f"The server's list is past the limit of {most}")
-        if not (cursor := page.get("nextCursor")):
+        cursor = page.get("nextCursor")
+        if cursor is None or cursor is False or (cursor == "" and "" in cursors):
             return tools
         if cursor in cursors or len(cursors) >= _MOST_TOOLS:
             raise Invalid.about("url", "The pages of the server's list never end")

@@ -14,6 +14,7 @@ Listing = dict[str, JsonObject]
 _ANY_TYPE = ["string", "number", "boolean", "object", "array", "null"]
 _NAMED = ("properties", "patternProperties", "$defs", "definitions")
 _NESTED = ("items", "additionalProperties", "propertyNames", "prefixItems", *BRANCHES)
+_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _IN_HEADER = "x-mcp-header"
 
 
@@ -82,6 +83,11 @@ def _mend(schema: Json) -> Json:
     schema = {key: value for key, value in schema.items() if key != _IN_HEADER}
     if isinstance(schema.get("items"), list):  # a tuple, before draft 2020-12
         schema["prefixItems"], schema["items"] = schema["items"], schema.pop("additionalItems", {})
+    for exclusive, inclusive in _BOUNDS.items():
+        # Before draft 6, the exclusive keyword is a switch on the other.
+        is_switch = isinstance(schema.get(exclusive), bool)
+        if is_switch and schema.pop(exclusive) and inclusive in schema:
+            schema[exclusive] = schema.pop(inclusive)
     if "pattern" in schema and not can_run_pattern(schema["pattern"]):
         del schema["pattern"]  # The server still checks it.
     properties, required = schema.get("properties"), schema.get("required")

@@ -295,3 +295,39 @@ def test_deleting_a_server_takes_its_tools_and_frees_its_connection(api, agent, 
     assert api.invoke(agent)["error"] == "tool_not_found"
     assert api.post(f"{tool_path(server)}/restore").json()["message"] == "MCP server not found"
     data(api.delete(path))
+
+
+@pytest.mark.parametrize(
+    ("pages", "names"),
+    [
+        ({None: ("a", ""), "": ("b", None)}, ["a", "b"]),
+        ({None: ("a", "2"), "2": ("b", ""), "": ("a", "2")}, ["a", "b"]),
+        ({None: ("a", "")}, ["a"]),
+    ],
+    ids=["a page", "starts again", "refused"],
+)
+def test_an_empty_cursor_is_followed_unless_it_meant_the_end(api, remote, pages, names):
+    def give_page(message):
+        if (page := pages.get(message["params"].get("cursor"))) is None:
+            return Answer({"id": message["id"], "error": {"code": -32602, "message": "Cursor"}})
+        return answer(message, {"tools": [offer(page[0])], "nextCursor": page[1]})
+
+    remote.on["tools/list"] = give_page
+    assert [each["name"] for each in add_server(api, remote.url, tools=[])["offers"]] == names
+
+
+@pytest.mark.parametrize(("typed", "real"), [("/mcp", "/mcp/"), ("/mcp/?v=1", "/mcp?v=1")])
+def test_a_server_that_redirects_for_its_last_slash_is_saved_where_it_answers(
+    api, agent, remote, typed, real
+):
+    route, moved = remote.handler, Answer(status=307, headers={"Location": real})
+    remote.handler = lambda received: route(received) if received.target == real else moved
+    assert add_server(api, remote.url + typed, agent, auth=KEY)["url"] == remote.url + real
+    assert api.invoke(agent)["result"] == "Booked"
+
+
+def test_a_bound_in_the_old_spelling_is_kept(api, agent, remote):
+    bounds = {"minimum": 0, "exclusiveMinimum": True, "maximum": 9, "exclusiveMaximum": False}
+    remote.tools = [offer("book", size={"type": "integer", **bounds})]
+    add_server(api, remote.url, agent)
+    assert [api.invoke(agent, {"size": size})["success"] for size in (0, 9)] == [False, True]
