@@ -126,7 +126,9 @@ def unknown(failure: CallFailure) -> Ending:
 
 def mark_already_done(result: Json) -> JsonObject:
     fields = result if isinstance(result, dict) else {"result": result}
-    return {**fields, "alreadyDone": _ALREADY_DONE}
+    # The mark comes first, where no platform's cut can reach it, and wins over a field of its name.
+    mark = {"alreadyDone": _ALREADY_DONE}
+    return {**mark, **fields, **mark}
 
 
 def done_earlier(result: Json, seconds_ago: int, since: Sequence[tuple[str, int]]) -> Ending:

@@ -43,14 +43,15 @@ MODEL_FORMATS: dict[ModelFormat, Translation] = {
     ),
 }
 # Each takes the URL of our route for that platform.
-PLATFORMS: dict[str, Callable[[ToolSpec, str], JsonObject]] = {
-    "vapi": vapi.define,
-    "retell": retell.define,
+PLATFORMS: dict[str, Callable[[Collection[ToolSpec], str], list[JsonObject]]] = {
+    "vapi": vapi.export,
+    "retell": retell.export,
 }
 # What each format can't take as it is, in one tool.
 _TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {
     "openai": openai.list_warnings,
     "openai-responses": openai.list_warnings,
+    "vapi": vapi.list_warnings,
 }
 
 

@@ -4,7 +4,9 @@ from pydantic import Field
 
 from oktivo.core.api_model import without
 from oktivo.core.formats.calls import ForeignModel, describe_function, result_text
+from oktivo.core.formats.roots import plain_root
 from oktivo.core.formats.schemas import inline_refs, map_children
+from oktivo.core.formats.simple_schemas import Dialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.spec import Effect, ToolSpec
@@ -20,9 +22,13 @@ class CallMeta(ForeignModel):
     caller_said: str | None = Field(default=None, repr=False, validation_alias="oktivo/callerSaid")
 
 
-def define(spec: ToolSpec) -> JsonObject:
-    # Pipecat drops `$defs`, which would leave the model's provider with dangling references.
-    schema = _without_headers(inline_refs(spec.parameter_schema))
+def define(spec: ToolSpec, dialect: Dialect | None = None) -> JsonObject:
+    """`dialect` is for a client that hands schemas to its model's provider unchanged."""
+    if dialect:
+        schema = simple_schema(spec.parameter_schema, dialect)
+    else:
+        # Pipecat drops `$defs`, which would leave the model's provider with dangling references.
+        schema = _without_headers(inline_refs(plain_root(spec.parameter_schema)))
     return {
         **describe_function(spec, "inputSchema", schema),
         "title": spec.title,

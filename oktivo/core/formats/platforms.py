@@ -1,16 +1,10 @@
 """What the exports for voice platforms share."""
 
-from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 
 # An export is pasted into other people's pages, so it holds this and never a key.
 KEY_PLACEHOLDER = "YOUR_OKTIVO_KEY"
 KEY_HEADERS = {"Authorization": f"Bearer {KEY_PLACEHOLDER}"}
-
-
-def bare_root(schema: JsonObject) -> JsonObject:
-    """Keeps only the keywords that both platforms accept at the top of a schema."""
-    return {key: schema[key] for key in schema if key in ("type", "properties", "required")}
 
 
 def platform_timeout_ms(spec: ToolSpec) -> int:

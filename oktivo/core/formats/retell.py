@@ -1,13 +1,22 @@
 """Retell's custom functions."""
 
+from collections.abc import Collection
+
 from pydantic import Field
 
 from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import CalledName, ForeignModel, describe_function
-from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, platform_timeout_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms
+from oktivo.core.formats.roots import plain_root
 from oktivo.core.formats.schemas import inline_refs
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_result
+
+# Retell cuts a longer body wherever the limit falls, and tells the model nothing of it.
+_LONGEST_RESULT = 15_000
+_LONGEST_VERDICT = 1000
 
 
 class PhoneCall(ForeignModel):
@@ -29,8 +38,31 @@ class FunctionRequest(ForeignModel):
     call: PhoneCall | None = Field(default=None, description="Its call_id is the conversation")
 
 
-def define(spec: ToolSpec, url: str) -> JsonObject:
-    parameters = bare_root(inline_refs(spec.parameter_schema))
+def export(specs: Collection[ToolSpec], url: str) -> list[JsonObject]:
+    return [_define(spec, url) for spec in specs]
+
+
+def answer(result: CallResult) -> Json:
+    """The result within Retell's limit. What says how the call ended stays whole, and first."""
+    told = result.result
+    if len(dump_json(told)) <= _LONGEST_RESULT:
+        return told
+    head = {}
+    if isinstance(told, dict):
+        verdict = ("alreadyDone",) if result.success else ("error", "message")
+        head = {
+            key: told[key]
+            for key in verdict
+            if key in told and len(dump_json(told[key])) <= _LONGEST_VERDICT
+        }
+        told = {key: value for key, value in told.items() if key not in head}
+    cut = cut_result(told, _LONGEST_RESULT - len(dump_json(head)))
+    return {**head, **cut, **head} if head else cut
+
+
+def _define(spec: ToolSpec, url: str) -> JsonObject:
+    root = inline_refs(plain_root(spec.parameter_schema))
+    parameters = {key: root[key] for key in ("type", "properties", "required") if key in root}
     tool = {
         "type": "custom",
         **describe_function(spec, "parameters", parameters),

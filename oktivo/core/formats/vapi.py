@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 
 from pydantic import AliasChoices, AliasPath, Field
 
@@ -13,14 +14,9 @@ from oktivo.core.formats.calls import (
     describe_function,
     result_text,
 )
-from oktivo.core.formats.platforms import KEY_HEADERS, bare_root, platform_timeout_ms
-from oktivo.core.formats.schemas import (
-    COMMON_FORMATS,
-    declared_types,
-    inline_refs,
-    keep_keywords,
-    merge,
-)
+from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms
+from oktivo.core.formats.schemas import COMMON_FORMATS
+from oktivo.core.formats.simple_schemas import Dialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallResult
@@ -31,9 +27,9 @@ _MESSAGE_TYPES: dict[Message, str] = {
     "delayed": "request-response-delayed",
     "failed": "request-failed",
 }
-_ACCEPTED = frozenset(
-    {"type", "items", "properties", "required", "description", "title", "pattern", "format"}
-)
+_DIALECT = Dialect(frozenset({"pattern", "format"}), COMMON_FORMATS, takes_free_form_objects=True)
+_LONGEST_LINE = 1000
+_TRAVEL_SECONDS = 1
 _LET_THE_MODEL_SPEAK = {
     "type": "request-failed",
     "role": "system",
@@ -83,15 +79,33 @@ class ServerMessage(ForeignModel):
     message: JsonObject
 
 
-def define(spec: ToolSpec, url: str) -> JsonObject:
-    parameters = bare_root(_simplify(inline_refs(spec.parameter_schema)))
-    seconds = math.ceil(platform_timeout_ms(spec) / 1000)
+def export(specs: Collection[ToolSpec], url: str) -> list[JsonObject]:
+    """Calls to several tools may come in one request, so all get the slowest one's timeout."""
+    seconds = math.ceil(max(map(platform_timeout_ms, specs), default=0) / 1000)
+    return [_define(spec, url, seconds) for spec in specs]
+
+
+def seconds_to_answer(specs: Collection[ToolSpec]) -> float:
+    """How long a request that calls these tools may take, for Vapi to still hear the answer."""
+    return max(map(platform_timeout_ms, specs), default=0) / 1000 - _TRAVEL_SECONDS
+
+
+def list_warnings(spec: ToolSpec) -> list[str]:
+    return [
+        f"Vapi says at most {_LONGEST_LINE:,} characters, so it gets the {moment} line cut short"
+        for moment, line in spec.messages.items()
+        if _fit_line(line) != line
+    ]
+
+
+def _define(spec: ToolSpec, url: str, seconds: int) -> JsonObject:
+    parameters = simple_schema(spec.parameter_schema, _DIALECT)
     return {
         "type": "function",
         "function": describe_function(spec, "parameters", parameters),
         "server": {"url": url, "timeoutSeconds": seconds, "headers": KEY_HEADERS},
         "messages": [
-            {"type": kind, "content": line}
+            {"type": kind, "content": _fit_line(line)}
             for moment, kind in _MESSAGE_TYPES.items()
             if (line := spec.messages.get(moment))
         ],
@@ -109,52 +123,7 @@ def answer(call: ModelCall, result: CallResult) -> JsonObject:
     return {**named, "error": line, "message": _LET_THE_MODEL_SPEAK}
 
 
-def _simplify(written: Json) -> JsonObject:
-    """One type for each value, and an enum only of strings: Vapi's schemas can say no more."""
-    schema = _flatten(written)
-    types = [name for name in declared_types(schema) if name != "null"]
-    schema["type"] = types[0] if types else "string"
-    if "const" in schema:
-        schema["enum"] = [schema.pop("const")]
-    if "enum" in schema:
-        schema["enum"] = [value for value in schema["enum"] if value is not None]
-    is_of_strings = all(isinstance(value, str) for value in schema.get("enum", ()))
-    accepted = _ACCEPTED | {"enum"} if is_of_strings else _ACCEPTED
-    schema = keep_keywords(schema, accepted, COMMON_FORMATS)
-    if schema["type"] == "array" or "items" in schema:
-        schema["items"] = _simplify(schema.get("items"))
-    if "properties" in schema:
-        properties = schema["properties"].items()
-        schema["properties"] = {name: _simplify(child) for name, child in properties}
-    return schema
-
-
-def _flatten(written: Json) -> JsonObject:
-    """Removes a schema's branches. Of alternatives, it keeps those of the first one's type."""
-    schema = dict(written) if isinstance(written, dict) else {}
-    for part in schema.pop("allOf", ()):
-        schema = merge(_flatten(part), schema)
-    branches = map(_flatten, [*schema.pop("anyOf", ()), *schema.pop("oneOf", ())])
-    choices = [branch for branch in branches if declared_types(branch) != ["null"]]
-    alike = [each for each in choices if declared_types(each) == declared_types(choices[0])]
-    return merge(_widen(alike), schema) if alike else schema
-
-
-def _widen(choices: list[JsonObject]) -> JsonObject:
-    """What the choices agree on, with the properties and listed values of them all."""
-    first = choices[0]
-    shared = {
-        key: value for key, value in first.items() if all(c.get(key) == value for c in choices)
-    }
-    listed = [[each["const"]] if "const" in each else each.get("enum") for each in choices]
-    if all(listed):
-        shared["enum"] = [value for values in listed for value in values or ()]
-    named: dict[str, list[JsonObject]] = {}
-    for choice in choices:
-        for name, child in choice.get("properties", {}).items():
-            named.setdefault(name, []).append(child)
-    if named:
-        shared["properties"] = {name: {"anyOf": found} for name, found in named.items()}
-    if items := [choice["items"] for choice in choices if "items" in choice]:
-        shared["items"] = {"anyOf": items}
-    return {**shared, "type": declared_types(first)}
+def _fit_line(line: str) -> str:
+    """Ends a long line at a word. Vapi counts as JavaScript does, in UTF-16 units."""
+    kept = line.encode("utf-16-le")[: 2 * _LONGEST_LINE].decode("utf-16-le", errors="ignore")
+    return line if kept == line else kept.rsplit(maxsplit=1)[0]

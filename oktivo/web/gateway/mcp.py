@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from cryptography.fernet import InvalidToken
 from starlette.types import ASGIApp
@@ -9,7 +10,9 @@ from starlette.types import ASGIApp
 from oktivo.accounts.access import Scope
 from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.errors import Invalid, NotFound
-from oktivo.core.formats import mcp
+from oktivo.core.formats import gemini, mcp
+from oktivo.core.formats.calls import ForeignModel
+from oktivo.core.formats.simple_schemas import Dialect
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.bodies import header
 from oktivo.web.gateway.authoring import author
@@ -23,10 +26,15 @@ from tools_app.runtime import Call, Toolbox, decide, invoke_batch
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
 
 
+class McpQuery(ForeignModel):
+    schemas: Literal["gemini"] | None = None
+
+
 async def serve_agent(request: CallRequest) -> ASGIApp:
     toolbox = await request.toolbox()
+    dialect = gemini.DIALECT if McpQuery.parse(request.query).schemas else None
     call = partial(_call_tool, request, toolbox, _conversation_id(request))
-    return await exchange(request, McpHandlers(partial(_list_tools, toolbox), call))
+    return await exchange(request, McpHandlers(partial(_list_tools, toolbox, dialect), call))
 
 
 def _conversation_id(request: CallRequest) -> str:
@@ -36,10 +44,12 @@ def _conversation_id(request: CallRequest) -> str:
     return text and ConversationName.parse({"conversationId": text}).conversation_id
 
 
-def _list_tools(toolbox: Toolbox) -> bytes:
+def _list_tools(toolbox: Toolbox, dialect: Dialect | None) -> bytes:
     """Lists all the tools on one page, since the voice frameworks fetch no second one."""
     tools = toolbox.tools.values()
-    return toolbox.render("mcp", lambda: {"tools": [mcp.define(tool.spec) for tool in tools]})
+    return toolbox.render(
+        ("mcp", dialect), lambda: {"tools": [mcp.define(tool.spec, dialect) for tool in tools]}
+    )
 
 
 async def _call_tool(
@@ -110,6 +120,7 @@ CALL_ROUTES = [
         Operation(
             "An agent's tools over MCP",
             Scope.INVOKE,
+            query=McpQuery,
             body=Message,
             reply=JsonObject,
             is_wrapped=False,

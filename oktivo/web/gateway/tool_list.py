@@ -53,7 +53,7 @@ async def list_tools(request: CallRequest) -> Response:
         # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
         export = PLATFORMS[wanted.format]
-        return json_response(listing(lambda specs: [export(spec, url) for spec in specs]))
+        return json_response(listing(lambda specs: export(specs, url)))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
     body = toolbox.render(wanted.format, lambda: listing(lambda specs: [*map(describe, specs)]))
     return Response(body, media_type="application/json")

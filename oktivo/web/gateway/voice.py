@@ -41,7 +41,7 @@ async def answer_retell(request: CallRequest) -> Response:
     turn = read_transcript(phone.transcript_object, "content")
     call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number, turn)
     [result] = await invoke_batch(request.runtime, toolbox, [call])
-    return json_response(result.result)
+    return json_response(retell.answer(result))
 
 
 def _on_the_line(

@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from tests.support.callers import HANDSHAKE, NO_VAPI, call_through
+from tests.support.callers import HANDSHAKE, NO_VAPI, call_through, rpc
 from tests.support.servers import mail, wait_for
 from tests.support.tenants import Api, data, schema
 
@@ -150,3 +150,54 @@ def test_a_vapi_chats_session_or_else_its_id_is_the_conversation(api, agent, end
     for number, chat in enumerate(chats):
         tool_calls(api, agent, {"id": f"c{number}", "name": "book", "arguments": {}}, chat=chat)
     assert len(endpoint.requests) == sent
+
+
+def test_a_long_result_fits_retell_and_a_repeat_says_so_first(api, agent, endpoint):
+    endpoint.reply({"rows": [{"note": "é" * 50}] * 270, "total": 270})
+    api.add_tool(endpoint.url, agent)
+    body = {"name": "book", "args": {}, "call": {"call_id": "c"}}
+    first, again = (api.post(f"/agents/{agent}/retell", json=body) for _ in range(2))
+    for response in (first, again):
+        assert len(response.content) <= 15_000
+        assert (response.json()["truncated"], response.json()["result"]["total"]) == (True, 270)
+    assert again.text.startswith('{"alreadyDone":')
+    [repeat] = tool_calls(api, agent, {"id": "a", "name": "book"}, call={"id": "c"})
+    assert repeat["result"].startswith('{"alreadyDone":')
+
+
+@pytest.mark.parametrize("line", ["Please hold. " * 100 + "Thanks", "🎉 " * 400 + "Thanks"])
+def test_a_line_too_long_for_vapi_is_cut_at_a_word_and_warned_of(line, api, agent):
+    saved = api.add_tool("", agent, mock=True, messages={"start": line})
+    [message] = export(api, agent, "vapi")[0]["messages"]
+    assert 1900 < len(message["content"].encode("utf-16-le")) <= 2000
+    assert line.startswith(message["content"] + " ")
+    assert ["start line cut short" in warning for warning in saved["warnings"]] == [True]
+
+
+def test_vapi_gets_properties_for_a_free_form_object_and_one_timeout_for_all_tools(api, agent):
+    api.add_tool("", agent, mock=True, parameterSchema=schema(extra="object"), timeoutMs=1000)
+    api.add_tool("", agent, mock=True, toolName="slow", timeoutMs=20_000)
+    tools = export(api, agent, "vapi")
+    assert tools[0]["function"]["parameters"]["properties"]["extra"]["properties"] == {}
+    assert [tool["server"]["timeoutSeconds"] for tool in tools] == [25, 25]
+
+
+def test_pipecat_with_gemini_gets_simple_schemas_whose_arguments_work(api, agent, endpoint):
+    from google.genai.types import Schema
+
+    parameters = schema(
+        size={"type": "number", "exclusiveMinimum": 0, "multipleOf": 2, "examples": [4]},
+        kinds={"type": "array", "items": {"oneOf": [{"const": "a"}]}, "uniqueItems": True},
+        extras={"type": "array", "items": {"type": "object"}},
+    )
+    api.add_tool(endpoint.url, agent, parameterSchema=parameters)
+    path = f"/agents/{agent}/mcp"
+    whole, simple = (
+        rpc(api, path + query, HANDSHAKE, "tools/list").json()["result"]["tools"][0]["inputSchema"]
+        for query in ("", "?schemas=gemini")
+    )
+    assert whole["properties"]["size"]["multipleOf"] == 2
+    assert Schema.model_validate(simple).properties["extras"].items.type == "STRING"
+    call = {"name": "book", "arguments": {"extras": ['{"a": 1}']}}
+    rpc(api, f"{path}?schemas=gemini", HANDSHAKE, "tools/call", call)
+    assert endpoint.requests[0].json() == {"extras": [{"a": 1}]}
