@@ -17,13 +17,13 @@ from oktivo.accounts.access import Actor
 from oktivo.core.api_model import ApiModel
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
+from oktivo.core.content import Content, read_content
 from oktivo.core.expressions import Picker
-from oktivo.core.http import PreparedRequest
+from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
 from oktivo.core.mcp.results import read_result
 from oktivo.core.placeholders import Placeholder, Values
 from oktivo.core.redaction import MASK, Redactor
-from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
@@ -229,7 +229,10 @@ def _unwrap(spec: ToolSpec, response: JsonObject) -> Content:
     body = response["body"]
     if spec.traits.result_key and isinstance(body, dict):
         return Content(spec.traits.result_in(body), True)
-    content = Content(body, not isinstance(body, str))
+    # Older logs hold XML as text.
+    content = (
+        read_content(Reply(200, body.encode())) if isinstance(body, str) else Content(body, True)
+    )
     return read_result(response["status"], content, Redactor()) if spec.mcp else content
 
 

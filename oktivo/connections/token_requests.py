@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote_plus, urlencode
 from oktivo.connections.token_store import FETCH_SECONDS, Tokens
 from oktivo.core.auth import Auth, basic_credentials
 from oktivo.core.bodies import FORM_TYPE, JSON_TYPE
+from oktivo.core.content import read_content
 from oktivo.core.expressions import Picker
 from oktivo.core.http import NOT_IN_HEADERS, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
@@ -15,7 +16,6 @@ from oktivo.core.login_body import fill_login_body
 from oktivo.core.origins import origin_of, split_url
 from oktivo.core.pairs import keep_as_written
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import read_content
 from oktivo.core.results import CallFailure
 from oktivo.core.service_accounts import sign_assertion
 from oktivo.outbound.sender import Sender, SendError

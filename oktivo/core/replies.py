@@ -3,12 +3,8 @@
 import html
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from email.message import Message
-from functools import lru_cache
 
-from pydantic_core import from_json
-
+from oktivo.core.content import CUT_NOTE, Content, is_page, read_content
 from oktivo.core.errors import as_field_error
 from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
@@ -20,59 +16,24 @@ from oktivo.core.truncation import cut_result, cut_text
 
 _EXPLANATION_BYTES = 4000
 _DETAIL_BYTES = 300
-_CUT_NOTE = "… [truncated: the reply ran past its Content-Length]"
 # The keys under which APIs put their error messages.
 _ERROR_KEY = re.compile(
     r"(user|validation)?_?(errors?|err|failure|fault)_?(messages?|msg|description|text|reason|code)?"
     r"|(status_?)?(messages?|msg)|reason|details?|code",
     re.IGNORECASE,
 )
-_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip)")
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
-# Half of an emoji, as left by a server that cut a string short. The other escapes are matched
-# only to step over them.
-_ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
-
-
-@dataclass(frozen=True, slots=True)
-class Content:
-    """A reply's body: a JSON value, or else text."""
-
-    value: Json
-    is_json: bool
-    media_type: str = ""
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.is_json and not self.value.strip()
-
-    def scrubbed(self, redactor: Redactor) -> "Content":
-        value = redactor.json(self.value)
-        return self if value is self.value else Content(value, self.is_json, self.media_type)
-
-
-def read_content(reply: Reply) -> Content:
-    media_type, charset = _read_content_type(reply.content_type)
-    if _BINARY.match(media_type):
-        return Content(f"({len(reply.body)} bytes of {media_type})", False, media_type)
-    text = reply.body.decode(charset, errors="replace").removeprefix("\ufeff")
-    if "json" in media_type or text.lstrip()[:1] in ("{", "["):
-        try:
-            if "\\ud" in text or "\\uD" in text:
-                text = _ESCAPES.sub(lambda match: "\ufffd" if match[1] else match[0], text)
-            return Content(from_json(text), True, media_type)
-        except ValueError:
-            pass
-    return Content(text + _CUT_NOTE if reply.is_cut else text, False, media_type)
 
 
 def explain(content: Content) -> Json:
     """An endpoint's own reason, short enough for a model and without a page's markup."""
-    if content.is_json:
+    if fault := content.fault:
+        detail = f" {as_text(fault.detail)}" if fault.detail else ""
+        return cut_text(fault.reason + detail, _EXPLANATION_BYTES)
+    if content.is_json and not content.xml:
         return cut_result(content.value, _EXPLANATION_BYTES)
-    text: str = content.value.strip()
-    is_page = text[:15].lower().startswith(("<!doctype html", "<html", "<head", "<body", "<h1"))
-    if is_page or ("html" in content.media_type and text.startswith("<")):
+    text: str = (content.xml or content.value).strip()
+    if is_page(text, content.media_type):
         title = _TITLE.search(text)
         text = re.sub("[<>]", "", html.unescape(title[1])).strip() if title else ""
     return cut_text(text, _EXPLANATION_BYTES)
@@ -83,7 +44,7 @@ def status_failure(
 ) -> CallFailure:
     """Pass `quotable` with sensitive values already masked: truncating could leave half of one."""
     explanation = explain(content)
-    quoted = explanation if quotable.value is content.value else explain(quotable)
+    quoted = explanation if quotable is content else explain(quotable)
     reason = "Redirects are never followed" if 300 <= status < 400 else as_text(quoted)
     detail = f"HTTP {status} (attempt {attempt}/{attempts}): {cut_text(reason, _DETAIL_BYTES)}"
     return CallFailure(
@@ -108,11 +69,16 @@ class ReplyShaper:
     ) -> tuple[Json, JsonObject]:
         """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`."""
         value = self._unwrap(status, content, call_id)
-        shown = redactor.json(value)
-        if self._fail_when and self._fail_when.pick(value):
+        if fault := content.fault:
+            told = content.scrubbed(redactor)
+            reason = explain(Content(redactor.text(fault.reason), False) if self._fields else told)
+            detail = "The reply is a SOAP fault"
+            raise CallFailure("declared_failure", detail, status=status, explanation=reason)
+        shown = redactor.json(value if self._fields else content.xml or content.whole or value)
+        if self._fail_when and self._fail_when.pick(_input_of(self._fail_when, content, value)):
             if self._fields:
                 shown = self._pick_refusal(shown, self._fail_when.fields)
-            explanation = explain(Content(shown, content.is_json, content.media_type))
+            explanation = explain(Content(shown, not isinstance(shown, str), content.media_type))
             detail = f"The reply matched failWhen: {self._spec.fail_when}"
             raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
         if self._fields:
@@ -122,7 +88,16 @@ class ReplyShaper:
                 raise CallFailure("response_field_missing", detail, status=status)
         elif content.is_empty:
             shown = {"status": status, "message": "The request succeeded, with no content."}
+            if content.location:
+                shown["location"] = redactor.text(content.location)
         return cut_result(shown), self.pick_saved(value)
+
+    def shape_mock(self, response: Json) -> tuple[Json, JsonObject]:
+        """The result and saved values that the live tool would give for this reply."""
+        data = response
+        if isinstance(response, str):
+            data = read_content(Reply(200, response.encode())).value
+        return self._pick(data) if self._fields else response, self.pick_saved(data)
 
     def narrow(self, refusal: Content) -> Content:
         """With `responseFields`, the rest of an error's JSON is no more the model's to see."""
@@ -176,14 +151,21 @@ class ReplyShaper:
         if traits.allows_empty_reply and content.is_empty:
             return None
         needs_json = traits.needs_json_reply or "json" in content.media_type or self._fields
-        if needs_json and not content.is_json:
+        if (needs_json and not content.is_json) or (traits.needs_json_reply and content.xml):
             detail = f"HTTP {status}, but the reply isn't valid JSON"
-            if content.value.endswith(_CUT_NOTE):
+            if not traits.needs_json_reply and "json" not in content.media_type:
+                detail += " or XML"
+            if not content.xml and content.value.endswith(CUT_NOTE):
                 detail += ": it ran past its Content-Length"
             raise CallFailure("invalid_json_response", detail, status=status)
         if traits.check_reply:
             traits.check_reply(status, content.value, call_id)
         return traits.result_in(content.value)
+
+
+def _input_of(rule: Picker, content: Content, value: Json) -> Json:
+    """A rule that names no field, such as `contains(@, 'ERROR')`, reads XML as text."""
+    return content.xml if content.xml and not rule.fields else value
 
 
 def _error_texts(value: Json, tested: Collection[str], *, inside: bool = False) -> Iterator[str]:
@@ -199,15 +181,3 @@ def _error_texts(value: Json, tested: Collection[str], *, inside: bool = False) 
             yield from _error_texts(item, tested, inside=inside)
     elif inside and isinstance(value, str) and value.strip():
         yield value
-
-
-@lru_cache(maxsize=256)
-def _read_content_type(header: str) -> tuple[str, str]:
-    message = Message()
-    message["Content-Type"] = header
-    charset = message.get_content_charset("utf-8")
-    try:
-        b"?".decode(charset, errors="replace")
-    except (LookupError, ValueError):
-        charset = "utf-8"
-    return message.get_content_type(), charset

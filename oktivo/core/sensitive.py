@@ -45,8 +45,8 @@ _VALUE_AFTER = {
 
 
 def _fold(text: str) -> bytes:
-    """Normalises a name, so that `card_number`, `cardNumber` and `Card-Number` are equal."""
-    return text.casefold().encode(errors="replace").translate(_FOLDED, b"_-. +")
+    """Normalises a name, so that `card_number`, `cardNumber` and XML's `@Card-Number` match."""
+    return text.casefold().encode(errors="replace").translate(_FOLDED, b"_-. +@")
 
 
 def _digit_runs(text: str) -> bytes:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 
 from oktivo.core.bodies import JSON_TYPE
+from oktivo.core.content import read_content
 from oktivo.core.event_stream import read_events
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.ids import new_id
@@ -22,7 +23,6 @@ from oktivo.core.mcp.messages import (
     STATELESS,
     Session,
 )
-from oktivo.core.replies import read_content
 from oktivo.outbound.sender import IncomingReply, Sender, SendError
 
 _SECONDS_TO_DRAIN = 1

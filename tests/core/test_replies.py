@@ -2,11 +2,12 @@ import json
 
 import pytest
 
+from oktivo.core.content import Content, read_content
 from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
 from oktivo.core.mcp.results import read_result
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import Content, ReplyShaper, explain, read_content
+from oktivo.core.replies import ReplyShaper, explain
 from oktivo.core.results import CallFailure
 from tests.core.specs import tool
 
@@ -22,6 +23,19 @@ from tests.core.specs import tool
         (b"caf\xe9", "text/plain; charset=latin-1", "café"),
         ("café".encode(), "text/plain; charset=unheard-of", "café"),
         (rb'["\ud83d", "\ud83d\ude00"]', "application/json", ["\ufffd", "😀"]),
+        (b'{"a": 1}\r\n{"a": 2}\n', "application/x-ndjson", [{"a": 1}, {"a": 2}]),
+        (b'{"a": 1}', "application/jsonl", [{"a": 1}]),
+        (b'{"a": 1}\n{"a": 2}', "application/json", [{"a": 1}, {"a": 2}]),
+        (b'{"a": 1}\n{"a"', "application/x-ndjson", '{"a": 1}\n{"a"'),
+        ('{"a": "é"}'.encode("utf-16"), "application/json", {"a": "é"}),
+        (bytes(range(256)), "application/octet-stream", "(256 bytes of application/octet-stream)"),
+        (bytes(range(256)), "", "(256 bytes of binary data)"),
+        (b'{"a": 1}', "application/octet-stream", {"a": 1}),
+        (b"Booked", "application/octet-stream", "Booked"),
+        ('<?xml version="1.0" encoding="Shift_JIS"?><a>予約</a>'.encode("sjis"), "", {"a": "予約"}),
+        ('<?xml version="1.0" encoding="utf-16"?><a>é</a>'.encode(), "text/xml", {"a": "é"}),
+        ('<?xml version="1.0"?><a>é</a>'.encode("utf-16-be"), "text/html", {"a": "é"}),
+        (b"<p>Hello</p>", "text/html", "<p>Hello</p>"),
         (b"%PDF", "application/pdf", "(4 bytes of application/pdf)"),
     ],
 )
@@ -105,3 +119,12 @@ def test_an_mcp_error_is_a_refusal_only_if_no_write_can_have_run(error, is_write
     with pytest.raises(CallFailure) as failed:
         read_result(200, answer, Redactor([]), is_write=is_write)
     assert failed.value.code == code
+
+
+@pytest.mark.parametrize(
+    "document",
+    ['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "<a>" * 65 + "</a>" * 65, "<a><b></a>"],
+    ids=["entity", "deep", "malformed"],
+)
+def test_xml_that_is_unsafe_or_broken_stays_text(document):
+    assert read_content(Reply(200, document.encode(), "text/xml")).value == document

@@ -69,7 +69,12 @@ def describe(run: Run, ending: Ending) -> JsonObject:
     """The call's arguments, request, response and result, masked."""
     scrub = scrubber_for(run, ending.result)
     response = shown_response(run, scrub)
-    if response and run.delivery.content and ending.result is run.delivery.content.value:
+    content = run.delivery.content
+    # In XML's text a short sensitive value can't be found, as it can in the data.
+    is_sensitive_xml = (
+        content and content.xml and scrub.sensitive and isinstance(ending.result, str)
+    )
+    if response and content and (ending.result is content.value or is_sensitive_xml):
         result = response["body"]
     else:
         result = shown_result(run.tool, ending.result, scrub)

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from agents_app.conversations import conversation_key
+from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.process import Runtime

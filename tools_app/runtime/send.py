@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
 from oktivo.connections.oauth import CallTokens
 from oktivo.core.auth import authorize
+from oktivo.core.content import read_content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.mcp.results import read_result
-from oktivo.core.replies import read_content, status_failure
+from oktivo.core.replies import status_failure
 from oktivo.core.request import FixedParams, with_headers
 from oktivo.core.results import CallFailure, Ending
 from oktivo.core.truncation import cut_result
@@ -159,10 +160,8 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     """Turns a reply into the result for the model. Raises `CallFailure`."""
     content = read_content(reply)
     run.delivery.status, run.delivery.content = reply.status, content.scrubbed(run.redactor)
-    if not 200 <= reply.status < 300:
-        quotable = replace(
-            run.delivery.content, value=scrubber_for(run).scrub(run.delivery.content.value)
-        )
+    if not 200 <= reply.status < 300 or content.is_server_fault:
+        quotable = run.delivery.content.masked_by(scrubber_for(run).scrub)
         told = run.delivery.content
         raise status_failure(reply.status, told, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
@@ -236,13 +235,12 @@ def _inputs(run: Run) -> JsonObject:
 
 def _mock(run: Run) -> JsonObject:
     spec = run.tool.spec
-    response = spec.mock_response
-    run.to_save = run.tool.shaper.pick_saved(response)
+    result, run.to_save = run.tool.shaper.shape_mock(spec.mock_response)
     defaults = {name: p["default"] for name, p in spec.parameters.items() if "default" in p}
     return {
         "success": True,
         "mock": True,
-        "result": _MOCK_SENTENCE if response is None else response,
+        "result": _MOCK_SENTENCE if spec.mock_response is None else result,
         "params": {**defaults, **_inputs(run)},
         "user": {name: run.user.get(name) for name in ("id", "name", "role")},
     }

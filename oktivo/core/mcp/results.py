@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from oktivo.core.content import Content, read_content
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import Content, explain, read_content
+from oktivo.core.replies import explain
 from oktivo.core.results import CallFailure
 
 _INTERNAL_ERROR = -32603
@@ -39,17 +40,36 @@ def read_result(
         case {"result": {"resultType": "input_required"}}:
             problem = "The MCP server asked for more input, which a call can't give"
         case {"result": {"isError": True} as result}:
-            told = _blocks(result)
-            reason = _structured(result) or told if told.is_empty else told
-            raise refuse("The MCP tool answered with an error", reason)
+            raise refuse("The MCP tool answered with an error", _read_error(result))
         case {"result": {"content": list()} | {"structuredContent": _} as result}:
-            return _structured(result) or _blocks(result)
+            return _read_success(result)
     raise CallFailure("invalid_function_response", problem, status=status)
 
 
-def _structured(result: JsonObject) -> Content | None:
-    value = result.get("structuredContent")
-    return None if value is None else Content(value, True)
+def _read_success(result: JsonObject) -> Content:
+    """Rules read the structured part. Without them, the model also gets a text that says more."""
+    told, data = _blocks(result), result.get("structuredContent")
+    if data is None:
+        return told
+    both = None if told.is_empty or _repeats(told, data) else {"text": told.value, "data": data}
+    return Content(data, True, whole=both)
+
+
+def _read_error(result: JsonObject) -> Content:
+    told, data = _blocks(result), result.get("structuredContent")
+    if data is None or _repeats(told, data):
+        return told
+    if told.is_empty:
+        return Content(data, True)
+    # Only words go under `message`, which `responseFields` lets through.
+    return Content({"text" if told.is_json else "message": told.value, "data": data}, True)
+
+
+def _repeats(told: Content, data: Json) -> bool:
+    """SDKs copy the structured part into the text, and wrap what is no object in `result`."""
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    items = inner if isinstance(inner, list) else [inner]
+    return told.value in (data, inner) or as_text(told.value) == "\n".join(map(as_text, items))
 
 
 def _blocks(result: JsonObject) -> Content:
@@ -57,7 +77,7 @@ def _blocks(result: JsonObject) -> Content:
     blocks = result.get("content")
     texts = [_text_of(block) for block in blocks] if isinstance(blocks, list) else []
     parts = [read_content(Reply(200, text.encode())) for text in texts]
-    if not parts or not all(part.is_json for part in parts):
+    if not parts or not all(part.is_json and not part.xml for part in parts):
         return Content("\n".join(texts), False)
     return parts[0] if len(parts) == 1 else Content([part.value for part in parts], True)
 

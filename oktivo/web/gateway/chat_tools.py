@@ -16,11 +16,11 @@ from oktivo.accounts.access import Actor
 from oktivo.core.agent import LocalTool, ToolNames
 from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import parse_tool
+from oktivo.core.content import Content
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import Content
 from oktivo.core.results import CallFailure, CallResult, Ending, failed
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec

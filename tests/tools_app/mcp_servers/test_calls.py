@@ -29,7 +29,13 @@ def test_each_kind_of_result_reaches_the_model(api, agent, remote, pick):
     link = {"type": "resource_link", "uri": "https://example.com/a"}
     blocks = [{"type": "text", "text": text} for text in ('{"id": 1}', '{"id": 2}')]
     for result, told in [
-        (says("Words", structuredContent={"id": 10**22}), {"id": 10**22}),
+        (
+            says("Words", structuredContent={"id": 10**22}),
+            {"text": "Words", "data": {"id": 10**22}},
+        ),
+        (says('{"id": 7}', structuredContent={"id": 7}), {"id": 7}),
+        (says("Done", structuredContent={"result": "Done"}), {"result": "Done"}),
+        (says("<id>7</id>"), "<id>7</id>"),
         (says('{"id": 7}'), {"id": 7}),
         (says("[not JSON"), "[not JSON"),
         ({"content": blocks}, [{"id": 1}, {"id": 2}]),

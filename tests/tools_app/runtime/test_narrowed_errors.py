@@ -1,10 +1,11 @@
-"""`responseFields` limits what the model sees of an MCP tool's error, but not of an error status."""
+"""What the model gets of an error reply when a tool has `responseFields`."""
 
 import pytest
 
+from oktivo.core.content import Content
 from oktivo.core.mcp.results import read_result
 from oktivo.core.redaction import Redactor
-from oktivo.core.replies import Content, ReplyShaper
+from oktivo.core.replies import ReplyShaper
 from oktivo.core.results import CallFailure
 from oktivo.core.spec import ToolSpec
 from tests.support.tenants import schema

@@ -147,3 +147,22 @@ def test_a_write_that_never_left_has_failed(api, agent):
         "connection_failed",
         2,
     )
+
+
+def test_an_empty_reply_tells_where_the_new_thing_is(read):
+    result = read(Answer(status=201, body="", headers={"location": "/visits/V-5093"}))
+    assert result["result"]["location"] == "/visits/V-5093"
+
+
+def test_a_write_that_is_answered_in_lines_of_json_succeeds(api, agent, endpoint):
+    endpoint.reply(body='{"id": 1}\n{"id": 2}\n', headers={"Content-Type": "application/x-ndjson"})
+    api.add_tool(endpoint.url, agent)
+    assert api.invoke(agent)["result"] == [{"id": 1}, {"id": 2}]
+
+
+@pytest.mark.parametrize(
+    "response", [{"visit": {"id": "V-1", "notes": "Private"}}, "<visit><id>V-1</id></visit>"]
+)
+def test_a_mocks_result_has_the_live_tools_shape(read, response):
+    result = read(Answer(), mock=True, mockResponse=response, responseFields={"id": "visit.id"})
+    assert result["result"]["result"] == {"id": "V-1"}

@@ -53,7 +53,8 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
         for path, value in islice(_walk(reply, ""), _MOST_FIELDS)
     ]
     for_model = {name: Picker(path).pick(reply) for name, path in spec.response_fields.items()}
-    whole = reply if fields else result["result"]
+    # XML has fields to pick, but with none picked the model gets its text.
+    whole = reply if fields and not isinstance(result["result"], str) else result["result"]
     return {"fields": fields, "for_model": cut_result(for_model or whole)}
 
 
