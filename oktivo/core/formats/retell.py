@@ -62,7 +62,7 @@ def answer(result: CallResult) -> Json:
 
 def _define(spec: ToolSpec, url: str) -> JsonObject:
     root = inline_refs(plain_root(spec.parameter_schema))
-    parameters = {key: root[key] for key in ("type", "properties", "required") if key in root}
+    parameters = {key: root[key] for key in root if key in ("type", "properties", "required")}
     tool = {
         "type": "custom",
         **describe_function(spec, "parameters", parameters),
