@@ -162,3 +162,8 @@ def test_keys_that_a_client_adds_are_dropped_unless_declared():
 def test_a_models_own_unknown_key_is_refused(own):
     with pytest.raises(CallFailure, match="is not a parameter"):
         check(own)
+
+
+def test_a_clients_keys_are_dropped_from_an_open_schema_too():
+    sent = {"toolCallId": "1", "colour": "red"}
+    assert check(sent, {**PARAMETERS, "additionalProperties": True}) == {"colour": "red"}

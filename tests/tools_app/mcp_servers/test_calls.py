@@ -288,3 +288,15 @@ def test_a_sensitive_key_is_masked_in_the_json_of_a_text_block(api, agent, remot
     result = api.invoke(agent)
     log = str(api.log(result))
     assert (result["result"]["ssn"], "Ada" in log, "123-45" in log) == ("123-45-6789", True, False)
+
+
+def test_a_stream_with_no_charset_is_utf_8_and_breaks_only_at_line_ends(api, agent, remote):
+    words = "全部\u2028\x85готово"
+
+    def stream(message):
+        sent = json.dumps({"id": message["id"], "result": says(words)}, ensure_ascii=False)
+        return Answer(body=f"data: {sent}\n\n", headers={"Content-Type": "text/event-stream"})
+
+    remote.on["tools/call"] = stream
+    add_server(api, remote.url, agent)
+    assert api.invoke(agent)["result"] == words

@@ -1,4 +1,4 @@
-"""What the model gets of an error reply when a tool has `responseFields`."""
+"""`responseFields` limits what the model sees of an MCP error, but not of an error status."""
 
 import pytest
 
