@@ -1,15 +1,18 @@
 """An agent's own fields, and the end user on whose behalf it calls."""
 
 import zoneinfo
+from datetime import datetime
 from functools import cache
 from typing import Annotated, Literal
 
+import phonenumbers
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
 from oktivo.core.api_model import ApiModel, ForeignId, Line, Name, Paragraph, Url
 from oktivo.core.field_roles import FieldRole
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import Schema
+from oktivo.core.speech import Region
 from oktivo.core.transfer_numbers import tidy_number
 
 Provider = Literal["openai", "anthropic", "gemini"]
@@ -31,6 +34,22 @@ def _check_time_zone(name: str) -> str:
     if name != "UTC" and name.lower() not in time_zones():
         raise ValueError("Use an IANA time zone, such as Europe/London")
     return name if name == "UTC" else time_zones()[name.lower()]
+
+
+def _check_country(code: str) -> str:
+    if code and code.upper() not in phonenumbers.SUPPORTED_REGIONS:
+        raise ValueError("Use a country's two-letter ISO 3166 code, such as US or GB")
+    return code.upper()
+
+
+def _check_currency(code: str) -> str:
+    if not code:
+        return code
+    from babel.numbers import is_currency
+
+    if not is_currency(code.upper()):
+        raise ValueError("Use a currency's three-letter ISO 4217 code, such as USD or EUR")
+    return code.upper()
 
 
 def _split_names(names: object) -> object:
@@ -91,6 +110,12 @@ class AgentSpec(ApiModel):
     variables: JsonObject = {}
     time_zone: TimeZone = "UTC"
     language: Line = ""
+    country: Annotated[Line, AfterValidator(_check_country)] = Field(
+        default="", description="ISO 3166. A phone number with no country code is read as from here"
+    )
+    currency: Annotated[Line, AfterValidator(_check_currency)] = Field(
+        default="", description="ISO 4217. Amounts are read and said in it"
+    )
     voice: Annotated[Line | JsonObject, FieldRole.NOT_ABOUT_TOOLS] = ""
     model: Annotated[ModelChoice | None, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS] = None
     allow_tool_use: bool = True
@@ -99,6 +124,11 @@ class AgentSpec(ApiModel):
     transfers: Annotated[tuple[Transfer, ...], FieldRole.NOT_ABOUT_TOOLS] = Field(
         default=(), max_length=100
     )
+
+    def region(self, now: datetime | None = None, caller_number: str = "") -> Region:
+        return Region(
+            self.time_zone, self.language, self.country, self.currency, caller_number, now
+        )
 
     def offers(self, tool_name: str) -> bool:
         narrowed = self.available_tools

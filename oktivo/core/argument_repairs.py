@@ -45,13 +45,17 @@ class Repairs:
     def tidy(self, value: Json, slot: Slot, name: str = "") -> Json:
         """The quick pass that every call takes: unwanted nulls, and numbers and booleans."""
         if isinstance(value, str):
-            return value if "string" in slot.types else self._retype(value, slot.types, name)
+            is_text = "string" in slot.types or slot.speech_type
+            return value if is_text else self._retype(value, slot.types, name)
         if isinstance(value, dict):
             tidied = {}
             for key, item in value.items():
                 declared = slot.properties.get(key)
                 if declared and type(item) in declared.plain_types:
                     tidied[key] = item
+                    continue
+                if declared and declared.speech_type and self._is_unfilled(item, slot, key):
+                    self.note(key, "left out, since it was empty")
                     continue
                 # Models fill the options that they don't want with null.
                 is_meant = key in slot.required and declared and "null" in declared.types
@@ -104,6 +108,10 @@ class Repairs:
                 self.note(key, "given its default")
                 repaired[key] = copy.deepcopy(default)
         return repaired
+
+    def _is_unfilled(self, value: Json, parent: Slot, name: str) -> bool:
+        words = ("",) if name in self._send_null else ("", "null")
+        return isinstance(value, str) and value.strip() in words and name not in parent.required
 
     def _is_blank(self, value: Json, slot: Slot, name: str) -> bool:
         if not isinstance(value, str):

@@ -11,9 +11,12 @@ from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import compile_schema
 from oktivo.core.slots import Slot
 from oktivo.core.spec import ToolSpec
+from oktivo.core.speech import Region
+from oktivo.core.typed_arguments import has_types, normalise_arguments, with_instants_in_utc
 
 _PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
+_ANYWHERE = Region()
 
 
 class ArgumentChecker:
@@ -23,9 +26,12 @@ class ArgumentChecker:
         self._fixed = spec.fixed_params.keys()
         self._send_null = spec.send_null
         self._may_recurse = '"$ref"' in json_text(spec.parameter_schema)
+        self.has_types = has_types(spec.parameter_schema)
+        self.reads_phones = '"x-type":"phone"' in json_text(spec.parameter_schema)
+        self._has_instants = self.has_types or '"date-time"' in json_text(spec.parameter_schema)
 
     def check(
-        self, sent: Json, *, time_zone: str = "UTC", notes: list[str] | None = None
+        self, sent: Json, *, region: Region = _ANYWHERE, notes: list[str] | None = None
     ) -> JsonObject:
         """Returns the arguments to use, and adds each repair to `notes`.
 
@@ -38,14 +44,23 @@ class ArgumentChecker:
         if self._fixed:
             sent = {name: value for name, value in sent.items() if name not in self._fixed}
         arguments: JsonObject = repairs.tidy(sent, self._root)
+        if self.has_types:
+            arguments = normalise_arguments(arguments, self._root, region)
         if not self._validator.is_valid(arguments):
             arguments = repairs.repair(arguments, self._root)
+            # A repair may have added a default, or unpacked JSON text.
+            if self.has_types:
+                arguments = normalise_arguments(arguments, self._root, region)
             if not self._validator.is_valid(arguments):
-                raise invalid_arguments(self._problems(arguments, time_zone))
+                raise invalid_arguments(self._problems(arguments, region.time_zone))
         for name in self._send_null:
             if sent.get(name, ...) is None:
                 arguments[name] = None
         return arguments
+
+    def identify(self, checked: JsonObject) -> Json:
+        """Checked arguments in the form in which one write is compared with another."""
+        return with_instants_in_utc(checked, self._root) if self._has_instants else checked
 
     def _problems(self, arguments: JsonObject, time_zone: str) -> dict[str, str]:
         # To explain a mismatch the validator tries every branch at every level, which under a

@@ -12,6 +12,7 @@ from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
 from oktivo.core.schema import repair_schema, undescribed_parameters
 from oktivo.core.spec import ToolSpec
+from oktivo.core.typed_arguments import check_types
 
 
 def parse_tool(fields: JsonObject) -> ToolSpec:
@@ -23,6 +24,9 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
         raise Invalid.missing("baseUrl")
     schema = repair_schema(spec.parameter_schema, strict=spec.strict)
     spec = spec.model_copy(update={"parameter_schema": schema})
+    # A server's schema isn't its user's to fix, and its x-type may mean something else.
+    if not spec.mcp:
+        check_types(schema)
     _check_names(spec)
     placeholders_of(spec)
     refuse_misspelt_placeholders(spec)

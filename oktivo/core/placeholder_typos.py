@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, json_text
-from oktivo.core.placeholders import PLACEHOLDER
-from oktivo.core.spec import ToolSpec
+from oktivo.core.jsonvalue import Json, as_text, json_text
+from oktivo.core.placeholders import NAME, PLACEHOLDER
+from oktivo.core.spec import TEMPLATE_FIELDS, ToolSpec
+from oktivo.core.speech.filters import FILTER_NAMES
 
 _NAME = r"[A-Za-z_][\w.-]{0,63}+"
 _MISSPELT = re.compile(r'\{\{(?!\s*")[^{}]{0,200}+\}\}')
+_FILTERED = re.compile(rf"\{{\{{ *{NAME} *\|[^{{}}]{{0,300}}+\}}\}}")
 _UNCLOSED = re.compile(rf"\{{\{{ *{_NAME}\}}?")
 _BRACED = re.compile(rf"\$?\{{{_NAME}\}}")
 _ANGLED = re.compile(rf"<({_NAME})>")
@@ -25,9 +27,19 @@ _HOW = "Write {{name}}, with only letters, digits and underscores in the name"
 
 def refuse_misspelt_placeholders(spec: ToolSpec) -> None:
     """Checks the URL and headers. A body may hold another system's template, so it only warns."""
+    fields = spec.to_json()
+    for field in TEMPLATE_FIELDS:
+        refuse_unknown_filters(field, as_text(fields.get(field, "")))
     for field, text in _list_addressing(spec):
         if found := _MISSPELT.search(_without_placeholders(text)):
             raise Invalid.about(field, f"{found[0]} isn't a placeholder. {_HOW}")
+
+
+def refuse_unknown_filters(field: str, text: str) -> None:
+    if found := _FILTERED.search(_without_placeholders(text)):
+        known = f"The filters are {', '.join(FILTER_NAMES)}"
+        limits = "and their options can't hold \" \\ & ? # or ="
+        raise Invalid.about(field, f"{found[0]} isn't a placeholder. {known}, {limits}")
 
 
 def list_stray_warnings(spec: ToolSpec) -> list[str]:

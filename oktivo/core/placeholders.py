@@ -2,17 +2,29 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Final, Literal, cast
 
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
-from oktivo.core.results import CallFailure
+from oktivo.core.redaction import MASK
+from oktivo.core.results import CallFailure, invalid_arguments
+from oktivo.core.slots import Slot
+from oktivo.core.speech import Region, Unclear
+from oktivo.core.speech.filters import FILTER_NAMES, Filter, parse_filters
 
-Source = Literal["argument", "fixed", "variable", "user", "saved", "secrets", "conversation", "now"]
-# Where each source's placeholders are looked up during one call.
+Source = Literal[
+    "argument", "fixed", "variable", "user", "saved", "secrets", "conversation", "now", "region"
+]
+# Where each source's placeholders are looked up during one call. Filters read `region`.
 Values = dict[Source, Json]
 
-PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z0-9_-]+)*) *\}\}")
+NAME = r"[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z0-9_-]+)*"
+# Only known filters match, so a stored body that holds another system's template is sent as before.
+# An option has none of the characters at which a URL, a form or JSON is split.
+_FILTER = rf""" *+\| *+(?:{"|".join(FILTER_NAMES)})(?: *+:[^{{}}|"\\&?#=\r\n]{{0,100}}+)?"""
+# Its one group is the name with its filters.
+PLACEHOLDER = re.compile(rf"\{{\{{ *({NAME}(?:{_FILTER})*) *\}}\}}")
 USER_FIELDS = ("id", "name", "email", "role", "company", "auth_token", "data", "creds")
 # An optional argument that the model left out. Its key, header or pair is left out too.
 ABSENT: Final = object()
@@ -20,11 +32,18 @@ ABSENT: Final = object()
 _SERVER_SOURCES = ("user", "saved", "secrets", "conversation")
 
 
+class StandIn(str):
+    """Shown in place of a value that isn't known. A filter only adds its name to it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Placeholder:
     name: str
     source: Source
     path: tuple[str, ...]
+    filters: tuple[Filter, ...] = ()
+    # The parameter's `x-type`, before any filter.
+    speech_type: str = ""
 
     @property
     def is_user_secret(self) -> bool:
@@ -35,6 +54,23 @@ class Placeholder:
         return self.source == "secrets" or self.is_user_secret
 
     def look_up(self, values: Values) -> Json:
+        value = self.unfiltered(values)
+        if not self.filters or value is ABSENT or value is None or value == MASK:
+            return value
+        if isinstance(value, StandIn):
+            return StandIn("|".join([value, *map(str, self.filters)]))
+        try:
+            for each in self.filters:
+                value = each.apply(value, values.get("region") or Region())
+        except Unclear as unclear:
+            if self.source == "argument":
+                raise invalid_arguments({self.name: str(unclear)}) from None
+            raise CallFailure(
+                "missing_value", f"{self} has a value that {each} can't use"
+            ) from None
+        return value
+
+    def unfiltered(self, values: Values) -> Json:
         value = values.get(self.source)
         for step in self.path:
             value = value.get(step, ABSENT) if isinstance(value, dict) else ABSENT
@@ -90,14 +126,19 @@ class Template:
 
 
 class TemplateParser:
-    """Parses one tool's templates, and remembers the placeholders that it met."""
+    """Parses one tool's templates, and remembers the placeholders that it met.
 
-    def __init__(self, declared: Collection[str], fixed: Collection[str]) -> None:
-        self._declared, self._fixed = declared, fixed
+    With the tool's parameter `schema`, each placeholder learns its parameter's type.
+    """
+
+    def __init__(
+        self, declared: Collection[str], fixed: Collection[str], schema: JsonObject | None = None
+    ) -> None:
+        self._declared, self._fixed, self._schema = declared, fixed, schema
         self.found: list[Placeholder] = []
 
     def parse(self, text: str, literal: Callable[[str], str] = str) -> Template:
-        """Raises `ValueError` for a server value that doesn't exist."""
+        """Raises `ValueError` for a server value that doesn't exist, or a bad filter."""
         parts = tuple(
             self._placeholder(piece) if index % 2 else literal(piece)
             for index, piece in enumerate(PLACEHOLDER.split(text))
@@ -107,7 +148,30 @@ class TemplateParser:
         self.found += placeholders
         return Template(parts, placeholders)
 
-    def _placeholder(self, name: str) -> Placeholder:
+    def _placeholder(self, written: str) -> Placeholder:
+        name, *filters = (part.strip() for part in written.split("|"))
+        found = self._locate(name)
+        speech_type = "datetime" if found.source == "now" else self._type_of(found)
+        if filters and found.is_secret:
+            raise ValueError(f"{found} is a secret, and can't have a filter")
+        try:
+            return replace(
+                found, filters=parse_filters(filters, speech_type), speech_type=speech_type
+            )
+        except ValueError as error:
+            raise ValueError("In {{" + written + "}}, " + str(error)) from None
+
+    def _type_of(self, found: Placeholder) -> str:
+        if found.source != "argument" or self._schema is None:
+            return ""
+        slot = reduce(Slot.child, found.path, self._root)
+        return slot.speech_type or slot.items.speech_type
+
+    @cached_property
+    def _root(self) -> Slot:
+        return Slot([self._schema], self._schema or {})
+
+    def _locate(self, name: str) -> Placeholder:
         root, *rest = path = tuple(name.split("."))
         if name == "now":
             return Placeholder(name, "now", ())
@@ -119,14 +183,20 @@ class TemplateParser:
         return Placeholder(name, "fixed" if root in self._fixed else "variable", path)
 
 
+def list_names(text: str) -> list[str]:
+    """The names of the placeholders in this text, without their filters."""
+    return [written.partition("|")[0].strip() for written in PLACEHOLDER.findall(text)]
+
+
 def rename_placeholders(text: str, renames: Mapping[str, str]) -> str:
     """`renames` has parameters' new names by their old ones."""
 
     def rename(found: re.Match[str]) -> str:
-        root, dot, rest = found[1].partition(".")
+        name, bar, filters = found[1].partition("|")
+        root, dot, rest = name.strip().partition(".")
         if root not in renames or (dot and root in _SERVER_SOURCES):
             return found[0]
-        return "{{" + renames[root] + dot + rest + "}}"
+        return "{{" + renames[root] + dot + rest + bar + filters + "}}"
 
     return PLACEHOLDER.sub(rename, text)
 

@@ -29,7 +29,7 @@ class FixedParams:
         for name, value in spec.fixed_params.items():
             # Each sees only earlier fixed parameters, so `{"clinic": "{{clinic}}"}` reads the
             # variable.
-            parser = TemplateParser(spec.parameters, self._trees)
+            parser = TemplateParser(spec.parameters, self._trees, spec.parameter_schema)
             with as_field_error("fixedParams"):
                 self._trees[name] = parse_tree(value, parser)
             self.placeholders[name] = parser.found
@@ -67,7 +67,7 @@ class RequestTemplate:
         traits = spec.traits
         chooses_method = traits.has_endpoint and not traits.always_posts
         self.method: Method = spec.method if chooses_method else "POST"
-        parser = TemplateParser(spec.parameters, spec.fixed_params)
+        parser = TemplateParser(spec.parameters, spec.fixed_params, spec.parameter_schema)
         self._url = UrlTemplate(spec, parser)
         self.origin = self._url.origin
         in_url = list(parser.found)

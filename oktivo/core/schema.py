@@ -76,14 +76,21 @@ def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
                 "This pattern can't be run in linear time. It may be malformed (escape a - inside "
                 "[…]), use lookaround or a backreference, or repeat a Unicode class too often"
             )
-        raise _refuse(tuple(map(str, error.instance_path)), problem) from None
+        raise refuse_schema(tuple(map(str, error.instance_path)), problem) from None
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
-        raise _refuse((), f"This schema can't be used: {str(error)[:300]}") from None
+        raise refuse_schema((), f"This schema can't be used: {str(error)[:300]}") from None
     return schema
 
 
 def undescribed_parameters(schema: JsonObject) -> list[str]:
     return [_name(place.path) for place in _walk(_Place(schema)) if _is_undescribed(place, schema)]
+
+
+def list_schemas(root: JsonObject) -> list[tuple[tuple[str, ...], JsonObject]]:
+    """Every schema inside this one, with its path."""
+    return [
+        (each.path, each.schema) for each in _walk(_Place(root)) if isinstance(each.schema, dict)
+    ]
 
 
 def follow_ref(root: JsonObject, ref: str) -> Json:
@@ -148,7 +155,9 @@ def _check_refs(root: JsonObject) -> None:
     known = {id(place.schema) for place in places}
     for place in places:
         if "$ref" in place.schema and id(follow_ref(root, place.schema["$ref"])) not in known:
-            raise _refuse(place.path, "A $ref must point into this schema, such as #/$defs/address")
+            raise refuse_schema(
+                place.path, "A $ref must point into this schema, such as #/$defs/address"
+            )
 
 
 def _lift_into_root(root: JsonObject) -> None:
@@ -160,7 +169,7 @@ def _lift_into_root(root: JsonObject) -> None:
         lent.append(part)
         parts += branches_of({key: part[key] for key in ("$ref", "allOf") if key in part}, root)
     if any(part.get("type", "object") != "object" for part in lent):
-        raise _refuse((), 'The root must be an object: set "type" to "object"')
+        raise refuse_schema((), 'The root must be an object: set "type" to "object"')
     rest = []
     for part in copy.deepcopy(lent[1:]):
         for name, schema in part.pop("properties", {}).items():
@@ -181,25 +190,27 @@ def _check(place: _Place, root: JsonObject, strict: bool) -> None:
     schema, path = place.schema, place.path
     if place.is_property:
         if len(path) == 2 and not PARAMETER_NAME.fullmatch(path[1]):
-            raise _refuse(path, "Use up to 64 letters, digits and underscores, and no digit first")
+            raise refuse_schema(
+                path, "Use up to 64 letters, digits and underscores, and no digit first"
+            )
         if not isinstance(schema, dict) or not any(key in schema for key in SAYS_ITS_TYPE):
-            raise _refuse(path, 'Give this property a "type"')
+            raise refuse_schema(path, 'Give this property a "type"')
     if not isinstance(schema, dict):
         return
     if "$dynamicRef" in schema or "$id" in schema:
-        raise _refuse(path, "$id and $dynamicRef aren't supported: use a local $ref")
+        raise refuse_schema(path, "$id and $dynamicRef aren't supported: use a local $ref")
     if "array" in types_of(schema) and "items" not in schema:
-        raise _refuse(path, 'An array needs "items"')
+        raise refuse_schema(path, 'An array needs "items"')
     if not place.is_partial and not _borrows_properties(schema, root):
         for name in schema.get("required", ()):
             if name not in schema.get("properties", {}):
-                raise _refuse((*path, "required"), f'"{name}" is not one of the properties')
+                raise refuse_schema((*path, "required"), f'"{name}" is not one of the properties')
         if schema.get("additionalProperties", False) is False and not schema.get(
             "patternProperties"
         ):
             _check_dependencies(schema, path)
     if strict and _is_undescribed(place, root):
-        raise _refuse(path, "A strict tool needs a description for every parameter")
+        raise refuse_schema(path, "A strict tool needs a description for every parameter")
 
 
 def _check_dependencies(schema: JsonObject, path: tuple[str, ...]) -> None:
@@ -207,7 +218,9 @@ def _check_dependencies(schema: JsonObject, path: tuple[str, ...]) -> None:
     properties = schema.get("properties", {})
     for name, needed in schema.get("dependentRequired", {}).items():
         if name in properties and (gone := [each for each in needed if each not in properties]):
-            raise _refuse((*path, "dependentRequired"), f'"{gone[0]}" is not one of the properties')
+            raise refuse_schema(
+                (*path, "dependentRequired"), f'"{gone[0]}" is not one of the properties'
+            )
 
 
 def _count_alternatives(
@@ -220,7 +233,7 @@ def _count_alternatives(
         parts = branches_of(schema, root) + [schema[key] for key in _CONDITIONS if key in schema]
         total = 1 + sum(_count_alternatives(part, root, path, counted) for part in parts)
         if total > _MAX_ALTERNATIVES:
-            raise _refuse(path, f"This loops, or has over {_MAX_ALTERNATIVES} alternatives")
+            raise refuse_schema(path, f"This loops, or has over {_MAX_ALTERNATIVES} alternatives")
         counted[id(schema)] = total
     return counted[id(schema)]
 
@@ -263,5 +276,5 @@ def _name(path: tuple[str, ...]) -> str:
     return ".".join(path).removeprefix("properties.").replace(".properties.", ".")
 
 
-def _refuse(path: tuple[str, ...], problem: str) -> Invalid:
+def refuse_schema(path: tuple[str, ...], problem: str) -> Invalid:
     return Invalid.about("parameterSchema", f"At {'.'.join(path)}: {problem}" if path else problem)

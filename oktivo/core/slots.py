@@ -7,6 +7,7 @@ import jsonschema_rs
 
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text
 from oktivo.core.schema import branches_of, compile_schema, follow_ref, listed_types, types_of
+from oktivo.core.speech import TYPES
 
 _SCALAR_KEYWORDS = ("type", "enum", "const", "format", "pattern", "minLength", "maxLength")
 # Only between words: the signs in `-1` and `A-` have a meaning.
@@ -26,20 +27,26 @@ class Slot:
             if id(schema) not in found:
                 found[id(schema)] = schema
                 waiting += reversed(branches_of(schema, root))
-        self._schemas = list(found.values())
+        self.schemas = list(found.values())
         # By any branch.
-        self.required = {name for schema in self._schemas for name in schema.get("required", ())}
+        self.required = {name for schema in self.schemas for name in schema.get("required", ())}
         self.types = {
-            name for schema in self._schemas for name in types_of(schema) or listed_types(schema)
+            name for schema in self.schemas for name in types_of(schema) or listed_types(schema)
         }
+        # A stored schema, or an MCP server's, may have an x-type of someone else's.
+        self.speech_type = next(
+            (x for x in map(as_text, self.values_of("x-type")) if x in TYPES), ""
+        )
         # Values of these types need no tidying, and most arguments are such.
         self.plain_types = {bool, int, str} if "string" in self.types else {bool, int}
+        if self.speech_type:
+            self.plain_types = set()
 
     # Lazy, because a schema may refer to itself.
     @cached_property
     def properties(self) -> dict[str, "Slot"]:
         declared: dict[str, list[Json]] = {}
-        for schema in self._schemas:
+        for schema in self.schemas:
             for name, child in schema.get("properties", {}).items():
                 declared.setdefault(name, []).append(child)
         return {name: Slot(schemas, self._root) for name, schemas in declared.items()}
@@ -56,6 +63,24 @@ class Slot:
     def has_irregular_children(self) -> bool:
         """Whether `items` and `others` may describe only some of the children."""
         return bool(self.values_of("prefixItems") or self.values_of("patternProperties"))
+
+    @cached_property
+    def when(self) -> str:
+        return next((each for each in self.values_of("x-when") if each in ("future", "past")), "")
+
+    @cached_property
+    def is_instant(self) -> bool:
+        return self.speech_type == "datetime" or "date-time" in self.values_of("format")
+
+    @cached_property
+    def has_rival_readings(self) -> bool:
+        """Whether one alternative is typed, and another is typed otherwise or not at all."""
+        inner = [each for each in self.schemas if "x-type" not in each]
+        rivals = self._own + [
+            b for each in inner for group in _alternatives_of(each) for b in group
+        ]
+        slots = [Slot([each], self._root) for each in rivals]
+        return len({(each.speech_type, each.when) for each in slots if each.types != {"null"}}) > 1
 
     @cached_property
     def always_required(self) -> list[str]:
@@ -82,7 +107,7 @@ class Slot:
         return not self._own or self._scalar_validator.is_valid(scalar)
 
     def values_of(self, keyword: str) -> list[Json]:
-        return [schema[keyword] for schema in self._schemas if keyword in schema]
+        return [schema[keyword] for schema in self.schemas if keyword in schema]
 
     def child(self, step: str | int) -> "Slot":
         return self.items if isinstance(step, int) else self.properties.get(step) or self.others

@@ -1,5 +1,7 @@
 """A tool's URL. No value can change its origin or its route."""
 
+import re
+
 from oktivo.core.errors import as_field_error
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import split_url
@@ -10,7 +12,7 @@ from oktivo.core.pairs import (
     keep_as_written,
     parse_written_pairs,
 )
-from oktivo.core.placeholders import Template, TemplateParser, Values
+from oktivo.core.placeholders import PLACEHOLDER, Template, TemplateParser, Values
 from oktivo.core.results import CallFailure, invalid_arguments
 from oktivo.core.spec import ToolSpec
 
@@ -28,7 +30,7 @@ class UrlTemplate:
             if spec.path.lower().startswith(("http://", "https://")):
                 raise ValueError("Put the scheme and host in baseUrl, and only the rest here")
             path, has_query, query = target.partition("?")
-            self._segments = [parser.parse(part, keep_as_written) for part in path.split("/")]
+            self._segments = [parser.parse(part, keep_as_written) for part in _split_path(path)]
             self._written = parse_written_pairs(query, parser) if has_query else ()
         with as_field_error("query"):
             self._rows = [(row, parser.parse(row.value)) for row in spec.query if row.enabled]
@@ -58,6 +60,12 @@ class UrlTemplate:
 
     def _path(self, values: Values) -> str:
         return "/".join(_fill_segment(segment, values) for segment in self._segments) or "/"
+
+
+def _split_path(path: str) -> list[str]:
+    """Splits at each slash but those of a filter, as in `{{day|format:%d/%m}}`."""
+    blanked = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), path)
+    return [path[part.start() : part.end()] for part in re.finditer("(?:^|(?<=/))[^/]*", blanked)]
 
 
 def _fill_segment(segment: Template, values: Values) -> str:

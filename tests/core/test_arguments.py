@@ -2,6 +2,7 @@ import pytest
 
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.results import CallFailure
+from oktivo.core.speech import Region
 from tests.core.specs import tool
 from tests.support.tenants import schema
 
@@ -134,7 +135,7 @@ def test_a_slip_with_one_meaning_is_repaired_and_noted(declared, sent, used):
 )
 def test_a_slip_with_two_meanings_is_refused_with_what_to_send(declared, sent, told):
     with pytest.raises(CallFailure) as refused:
-        checker_of(declared).check({"x": sent}, time_zone="America/Chicago")
+        checker_of(declared).check({"x": sent}, region=Region("America/Chicago"))
     assert told in refused.value.detail
 
 

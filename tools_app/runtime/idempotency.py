@@ -219,13 +219,12 @@ def _draft_claim(run: Run) -> Claim:
 
 
 def digest_arguments(run: Run) -> str:
-    arguments = run.prepared.arguments
-    if arguments is None:
-        try:
-            arguments = read_arguments(run.call.arguments)
-        except CallFailure:
-            arguments = run.call.arguments
-    return digest(comparable(arguments))
+    if run.prepared.arguments is not None:
+        return digest(comparable(run.tool.checker.identify(run.prepared.arguments)))
+    try:
+        return digest(comparable(read_arguments(run.call.arguments)))
+    except CallFailure:
+        return digest(comparable(run.call.arguments))
 
 
 def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = False) -> str | None:

@@ -173,7 +173,10 @@ def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
         call.request_id = request_id
         if (tool := toolbox.tools.get(call.tool_name)) and tool.runs_once:
             with suppress(CallFailure):
-                key = digest(call.tool_name, comparable(tool.checker.check(call.arguments)))
+                caller_number = str(call.variables.get("caller_number", ""))
+                region = toolbox.agent.region(caller_number=caller_number)
+                checked = tool.checker.check(call.arguments, region=region)
+                key = digest(call.tool_name, comparable(tool.checker.identify(checked)))
                 call.occurrence = seen[key]
                 seen[key] += 1
 

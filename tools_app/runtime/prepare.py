@@ -1,5 +1,6 @@
 """The steps before anything is sent: check the arguments, gather the values, build the request."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -12,6 +13,7 @@ from oktivo.core.placeholders import Values
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure
+from oktivo.core.speech import Region
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.run import Run
 
@@ -23,13 +25,15 @@ async def prepare(run: Run) -> None:
     tool, call = run.tool, run.call
     if tool.fault:
         raise CallFailure(*tool.fault)
-    run.prepared.arguments = tool.checker.check(
-        call.arguments, time_zone=run.toolbox.agent.time_zone, notes=run.notes
-    )
+    agent = run.toolbox.agent
+    caller_number = await _find_caller_number(run) if tool.checker.reads_phones else ""
+    region = agent.region(run.created_at, caller_number)
+    _check_arguments(run, region)
     stored = _NOTHING_STORED
     if tool.reads_conversation and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)
     run.prepared.values = _gather(run, stored)
+    run.prepared.values["region"] = region
     if tool.template:
         if tool.vault_names:
             run.prepared.values["user"] = {
@@ -67,6 +71,29 @@ def masked_values(tool: CompiledTool, values: Values) -> Values:
     masked["secrets"] = {p.path[0]: MASK for p in tool.placeholders if p.source == "secrets"}
     masked["user"] |= {"auth_token": MASK, "creds": dict.fromkeys(tool.vault_names, MASK)}
     return masked
+
+
+async def _find_caller_number(run: Run) -> str:
+    """Its country is that of a national number, for an agent that has none."""
+    if run.toolbox.agent.country:
+        return ""
+    number = run.call.variables.get("caller_number")
+    if number is None and run.conversation_key:
+        stored = await run.runtime.conversation(run.conversation_key)
+        number = stored.variables.get("caller_number")
+    return number if isinstance(number, str) else ""
+
+
+def _check_arguments(run: Run, region: Region) -> None:
+    checker, sent = run.tool.checker, run.call.arguments
+    try:
+        run.prepared.arguments = checker.check(sent, region=region, notes=run.notes)
+    except CallFailure:
+        if checker.has_types:
+            # A resend must still match its first call, once the time that it booked has passed.
+            with suppress(CallFailure):
+                run.prepared.arguments = checker.check(sent, region=replace(region, now=None))
+        raise
 
 
 def _gather(run: Run, stored: ConversationState) -> Values:

@@ -10,7 +10,7 @@ from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.kinds import traits_of
-from oktivo.core.placeholders import PLACEHOLDER
+from oktivo.core.placeholders import PLACEHOLDER, list_names
 from oktivo.core.schema import SCALAR_TYPES, compile_schema
 from oktivo.core.spec import implied_defaults
 
@@ -74,7 +74,7 @@ def _read_schema(tool: JsonObject) -> JsonObject:
 def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
     tool = {**implied_defaults(tool), **tool}
     # A parameter named like a variable in use would take its place.
-    in_use = [name.partition(".")[0] for name in PLACEHOLDER.findall(json_text(tool))]
+    in_use = [name.partition(".")[0] for name in list_names(json_text(tool))]
     declared = [*_read_schema(tool).get("properties", ()), *(tool.get("fixedParams") or ())]
     taken = Names(["now", *in_use, *declared])
     free_names: dict[str, str] = {}

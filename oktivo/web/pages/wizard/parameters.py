@@ -10,7 +10,7 @@ from functools import partial
 from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
-from oktivo.core.placeholders import PLACEHOLDER
+from oktivo.core.placeholders import list_names
 from oktivo.core.spec import TEMPLATE_FIELDS
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard import inputs
@@ -67,7 +67,7 @@ def parameters_of(values: JsonObject) -> JsonObject:
 
 def list_undeclared(values: JsonObject) -> list[str]:
     """The placeholders in the request that are neither parameters nor filled by the server."""
-    used = PLACEHOLDER.findall(json_text([values.get(name) for name in TEMPLATE_FIELDS]))
+    used = list_names(json_text([values.get(name) for name in TEMPLATE_FIELDS]))
     fixed = values["fixedParams"] if isinstance(values["fixedParams"], dict) else {}
     known = {"now", *parameters_of(values), *fixed}
     return [name for name in dict.fromkeys(used) if name not in known and "." not in name]

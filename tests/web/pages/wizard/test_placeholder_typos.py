@@ -14,6 +14,7 @@ TOOL = {"toolName": "book", "toolDescription": "Books"}
     [
         ("path", "/orders/{{order number}}"),
         ("path", "/{{id}}?at={{now | nosuch}}"),
+        ("bodyTemplate", '{"at": "{{now | nosuch}}"}'),
         ("query", [{"key": "id", "value": "{{order-id}}"}]),
         ("headers", [{"key": "X-Shop", "value": "{{}}"}]),
     ],
@@ -33,7 +34,6 @@ def test_a_misspelt_placeholder_is_refused_in_a_url_or_header(api, endpoint, fie
         ({"path": "/orders/:id"}, ":id"),
         ({"path": "/orders/{{id}"}, "{{id}"),
         ({"query": [{"key": "{{name}}", "value": "1"}]}, "{{name}}"),
-        ({"bodyTemplate": '{"at": "{{now | nosuch}}"}'}, "{{now | nosuch}}"),
         ({"bodyTemplate": '{"a": "Order ${id}"}'}, "${id}"),
         ({"bodyType": "raw", "bodyTemplate": "<order><id></order>"}, "<id>"),
         ({"fixedParams": {"a": ["{{order number}}"]}}, "{{order number}}"),
