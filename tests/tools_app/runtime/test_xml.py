@@ -1,11 +1,13 @@
 """XML and SOAP replies are data to a tool's rules, and text to a tool that has none."""
 
+import html
 import json
+import re
 
 import pytest
 
-from oktivo.core.spec import ToolSpec
-from oktivo.web.pages.wizard.replies import offer_fields
+from tests.support.servers import wait_for
+from tests.support.wizard import BASICS, Wizard
 
 XML = {"Content-Type": "text/xml"}
 VISIT = '<n:Visit xmlns:n="urn:v" id="V-1" pin="48"><n:name>Zoë</n:name><n:age>61</n:age></n:Visit>'
@@ -72,15 +74,14 @@ def test_a_webhook_must_still_answer_with_json(call):
     assert call(VISIT, kind="webhook")["error"] == "invalid_json_response"
 
 
-def test_the_wizard_offers_paths_that_pick_what_it_shows(api, agent, endpoint):
+def test_the_wizard_picks_fields_from_xml(site, api, agent, endpoint):
     endpoint.reply(body=envelope(VISIT), headers=XML)
-    tool = {"toolName": "book", "toolDescription": "Books", "baseUrl": endpoint.url}
-    saved = api.add_tool(endpoint.url, method="GET")
-    tested = api.post(f"/shared-tools/{saved['toolId']}/test", json={}).json()
-    offered = offer_fields(ToolSpec.parse(tool), tested)
-    assert offered["for_model"] == envelope(VISIT)
-    paths = {each["value"]: each["path"] for each in offered["fields"]}
-    api.add_tool(
-        endpoint.url, agent, toolName="pick", responseFields={"a": paths["V-1"], "b": paths["Zoë"]}
-    )
-    assert api.invoke(agent, toolName="pick")["result"] == {"a": "V-1", "b": "Zoë"}
+    wizard = Wizard(site, f"/tools/new/client?agent={agent}&inline=1")
+    wizard.post("basics", BASICS)
+    wizard.post("endpoint", {"url": endpoint.url})
+    wizard.post("verify", do="test")
+    offered = wait_for(lambda: re.findall(r'value="(pick:[^"]*)', wizard.get("verify").text))
+    for button in (offered[0], offered[2]):
+        wizard.post("verify", do=html.unescape(button))
+    wizard.post("basics", do="save")
+    assert api.invoke(agent, toolName="find")["result"] == {"id": "V-1", "name": "Zoë"}
