@@ -1,6 +1,8 @@
 """`invoke` is the only way that a tool is run, whichever route the call came by."""
 
 import asyncio
+import math
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -34,21 +36,26 @@ from tools_app.runtime.toolbox import Toolbox
 # Wraps each call of a batch, for a route that reports when each one starts and ends.
 Watch = Callable[[Call, Awaitable[CallResult]], Awaitable[CallResult]]
 
+_NO_TIME = (
+    "This was not done, because the calls before it took up the time for this request. "
+    "Call it again now, if it is still wanted."
+)
+
 
 async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
     """Raises `Conflict` for a reused call id, and `Unavailable` when we can't take the call."""
     return await invoke_run(start_run(runtime, toolbox, call))
 
 
-async def _take_steps(run: Run, waits_for: str) -> CallResult:
+async def _take_steps(run: Run, put_off: str) -> CallResult:
     """The steps of a call, in order. A step that stops the call answers it."""
     tool, call = run.tool, run.call
     may_wait = tool.spec.requires_confirmation or bool(tool.spec.read_back)
     needs_claim = (tool.runs_once or may_wait) and not call.is_test
 
     try:
-        if waits_for:
-            raise _put_off(waits_for)
+        if put_off:
+            raise CallFailure("earlier_call_waiting", put_off)
         # 1. Check the arguments, gather the values and build the request.
         await prepare(run)
         prepare_read_back(run)
@@ -94,20 +101,20 @@ def start_run(runtime: Runtime, toolbox: Toolbox, call: Call) -> Run:
     return run
 
 
-async def invoke_run(run: Run, waits_for: str = "") -> CallResult:
-    """`waits_for` names the tool of an earlier call in the batch that awaits someone's answer."""
+async def invoke_run(run: Run, put_off: str = "") -> CallResult:
+    """`put_off` tells the model why an earlier call in the batch keeps this one from running."""
     if run.runtime.calls_in_flight >= MAX_CALLS_IN_FLIGHT:
         raise Unavailable(f"This server has {MAX_CALLS_IN_FLIGHT} calls in flight, its limit")
     if run.tool.is_write:
         # A caller that hangs up doesn't cancel a write.
-        return await asyncio.shield(run.runtime.spawn(_in_flight(run, waits_for)))
-    return await _in_flight(run, waits_for)
+        return await asyncio.shield(run.runtime.spawn(_in_flight(run, put_off)))
+    return await _in_flight(run, put_off)
 
 
-async def _in_flight(run: Run, waits_for: str) -> CallResult:
+async def _in_flight(run: Run, put_off: str) -> CallResult:
     run.runtime.calls_in_flight += 1
     try:
-        return await _take_steps(run, waits_for)
+        return await _take_steps(run, put_off)
     finally:
         run.runtime.calls_in_flight -= 1
 
@@ -127,20 +134,25 @@ def _absent_tool(name: str) -> CompiledTool:
     return CompiledTool(spec, fault=("tool_not_found", f"This agent has no tool {name}"))
 
 
-def _put_off(waits_for: str) -> CallFailure:
-    detail = (
+def _explain_wait(waits_for: str) -> str:
+    return (
         f"This was not done, because {waits_for}, which was called before it, is waiting for "
         "an answer. Once that is settled, call this again if it is still wanted."
     )
-    return CallFailure("earlier_call_waiting", detail)
 
 
 async def invoke_batch(
-    runtime: Runtime, toolbox: Toolbox, calls: Sequence[Call], watch: Watch = lambda _, work: work
+    runtime: Runtime,
+    toolbox: Toolbox,
+    calls: Sequence[Call],
+    watch: Watch = lambda _, work: work,
+    *,
+    seconds: float = math.inf,
 ) -> list[CallResult]:
     """Runs the calls of one model turn, reads together and writes one by one, keeping their order.
 
-    A call that `invoke` would raise for fails alone, with no log row.
+    A call that `invoke` would raise for fails alone, with no log row. `seconds` is how long the
+    caller listens. A call that might end after that isn't started, and nor is any after it.
     """
     if len(calls) > MAX_CALLS_PER_BATCH:
         raise Invalid.about("calls", f"Send {MAX_CALLS_PER_BATCH} calls at most")
@@ -148,6 +160,7 @@ async def invoke_batch(
         _number(toolbox, calls)
     results: list[CallResult] = []
     waiting, only_read_backs_wait = "", True
+    answer_by, is_late = time.monotonic() + seconds, False
     for group in _groups(toolbox, calls):
         # Started only now, so that each call has its whole deadline.
         runs = [start_run(runtime, toolbox, call) for call in group]
@@ -156,7 +169,9 @@ async def invoke_batch(
         if waiting and only_read_backs_wait and runs[0].reads_back:
             # One turn's read-backs are asked together.
             must_wait, runs[0].call.follows_read_back = False, True
-        answers = [watch(run.call, _answer(run, waiting if must_wait else "")) for run in runs]
+        is_late |= bool(results) and any(run.deadline > answer_by for run in runs)
+        put_off = _explain_wait(waiting) if waiting and must_wait else _NO_TIME if is_late else ""
+        answers = [watch(run.call, _answer(run, put_off)) for run in runs]
         ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
         for call, result in zip(group, ended, strict=True):
             if result.ending.outcome == "held" or result.ending.error == "possible_repeat":
@@ -195,9 +210,9 @@ def _groups(toolbox: Toolbox, calls: Sequence[Call]) -> list[list[Call]]:
     return groups
 
 
-async def _answer(run: Run, waits_for: str) -> CallResult:
+async def _answer(run: Run, put_off: str) -> CallResult:
     try:
-        return await invoke_run(run, waits_for)
+        return await invoke_run(run, put_off)
     except Conflict as refusal:
         failure = invalid_arguments({"callId": refusal.errors["callId"][0]})
     except Unavailable as refusal:

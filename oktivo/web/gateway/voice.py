@@ -1,5 +1,7 @@
 """Vapi and Retell. A phone call is one conversation. Neither can confirm a held call."""
 
+import math
+
 from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
@@ -30,7 +32,9 @@ async def answer_vapi(request: CallRequest) -> Response:
         )
         for call in sent.calls
     ]
-    results = await invoke_batch(request.runtime, toolbox, calls)
+    called = [tool.spec for call in calls if (tool := toolbox.tools.get(call.tool_name))]
+    seconds = vapi.seconds_to_answer(called) if called else math.inf
+    results = await invoke_batch(request.runtime, toolbox, calls, seconds=seconds)
     return json_response({"results": list(map(vapi.answer, sent.calls, results))})
 
 
