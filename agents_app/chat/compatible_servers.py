@@ -61,6 +61,13 @@ class _ReplyRepairer(Protocol):
         """Splits a whole reply into the events of a stream."""
 
 
+def label_messages(body: bytes) -> bytes:
+    """In a Responses request a message may leave out its type, but llama.cpp then refuses it."""
+    request = json.loads(body)
+    request["input"] = [{"type": "message", **item} for item in request["input"]]
+    return json.dumps(request).encode()
+
+
 async def repair_reply(
     provider: Provider, response: httpx2.Response, *, as_stream: bool
 ) -> httpx2.Response:

@@ -8,7 +8,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.profiles import ModelProfile
 from pydantic_core import from_json
 
-from agents_app.chat.compatible_servers import repair_reply
+from agents_app.chat.compatible_servers import label_messages, repair_reply
 from agents_app.chat.model_client import NO_KEY, Access
 from oktivo.outbound.sender import Sender
 from oktivo.outbound.transport import GuardedTransport
@@ -31,14 +31,15 @@ class _KeyedTransport(GuardedTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url, query = request.url, self._access.query
         kept = [header for header in request.headers.items() if header[0] in _PROTOCOL_HEADERS]
+        body, is_responses = await request.aread(), url.path.endswith("/responses")
         keyed = httpx2.Request(
             request.method,
             url.copy_merge_params(query) if query else url,
             headers=[*kept, *self._access.headers],
-            content=await request.aread(),
+            content=label_messages(body) if is_responses else body,
         )
         response = await super().handle_async_request(keyed)
-        if url.path.endswith("/responses"):
+        if is_responses:
             return response
         as_stream = bool(from_json(keyed.content).get("stream"))
         return await repair_reply(self._access.provider, response, as_stream=as_stream)

@@ -87,3 +87,11 @@ def test_a_call_in_a_stream_that_just_stops_is_not_run(chat, model, endpoint):
     model.will(reply(CALL, is_whole=False))
     assert [event["type"] for event in chat.stream("Book S7")] == ["error", "done"]
     assert endpoint.requests == []
+
+
+def test_every_message_says_its_type(chat, model):
+    model.will(reply(TEXT), reply(TEXT))
+    for words in ("Hello", "Again"):
+        chat.say(words)
+    sent = [(item["type"], item["role"]) for item in model.last["input"]]
+    assert sent == [("message", "user"), ("message", "assistant"), ("message", "user")]
