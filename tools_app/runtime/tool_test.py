@@ -67,4 +67,5 @@ async def _invoke_and_describe(runtime: Runtime, toolbox: Toolbox, call: Call) -
     run = start_run(runtime, toolbox, call)
     result = await invoke_run(run)
     shown = describe(run, result.ending)
-    return {**result.to_json(), **{part: shown[part] for part in ("request", "response", "reason")}}
+    parts = {part: shown[part] for part in ("request", "response", "reason")}
+    return {**result.to_json(), **parts, "notes": run.notes}

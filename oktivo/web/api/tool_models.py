@@ -22,3 +22,4 @@ class TrialReply(CallReply):
     request: JsonObject | None
     response: JsonObject | None
     reason: str
+    notes: list[str]

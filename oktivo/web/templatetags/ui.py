@@ -15,6 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from oktivo.core.jsonvalue import Json, json_text
+from oktivo.core.results import PUT_OFF
 from oktivo.web.pages.rows import Row
 
 register = template.Library()
@@ -100,9 +101,12 @@ def copyable(text: str) -> SafeString:
 
 
 @register.simple_tag
-def outcome(name: str) -> SafeString:
-    tone = _OUTCOME_TONES.get(name, "")
-    return format_html('<span class="badge dot {}">{}</span>', tone, name.capitalize())
+def outcome(name: str, error: str | None = "") -> SafeString:
+    """A call that the model must make again is neither a failure nor waiting for staff."""
+    tone, words = _OUTCOME_TONES.get(name, ""), name.capitalize()
+    if error in PUT_OFF:
+        tone, words = "info", "Read back" if error == "read_back_required" else "Not sent"
+    return format_html('<span class="badge dot {}">{}</span>', tone, words)
 
 
 @register.inclusion_tag("ui/pager.html", takes_context=True)

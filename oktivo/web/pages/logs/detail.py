@@ -43,7 +43,7 @@ def resend(request: ActorRequest, log_id: str) -> HttpResponse:
         {"arguments": log.detail["arguments"], "agentId": log.agent_id or None}
     )
     result = run_tool_test(request.actor, tool=tool, test_input=test_input)
-    told = f"Sent again as a test. Its outcome: {result['outcome']}"
+    told = ". ".join([f"Sent again as a test. Its outcome: {result['outcome']}", *result["notes"]])
     toast(request, told, "success" if result["success"] else "warning")
     return go(request, f"/logs?toolId={tool.id}&log={result['logId']}")
 
@@ -53,7 +53,7 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
     detail = log.detail
     request, late = detail["request"], detail.get("lateAnswer")
     tool = list_tools(actor).filter(id=log.tool_id).first() if log.tool_id else None
-    is_open = log.outcome in ("held", "unknown")
+    is_open = _is_open(log)
     conversation = {"agentId": log.agent_id, "conversationId": log.conversation_id}
     return {
         "log": log,
@@ -115,8 +115,12 @@ def _present_body(value: Json) -> JsonObject | None:
     }
 
 
+def _is_open(log: CallLog) -> bool:
+    return log.outcome in ("held", "unknown") and not log.was_put_off
+
+
 def _obstacle_to_resending(log: CallLog, tool: Tool) -> str:
-    if log.outcome in ("held", "unknown"):
+    if _is_open(log):
         return "This call isn't settled. Decide on it under Needs attention"
     arguments = _present_body(log.detail["arguments"])
     if arguments is None:
@@ -125,7 +129,7 @@ def _obstacle_to_resending(log: CallLog, tool: Tool) -> str:
         return "Some of the arguments are cut short in the log"
     if arguments["is_masked"]:
         return "The log hides sensitive arguments, such as a PIN, a token or a card number"
-    if CompiledTool(tool.spec, tool.id).sources & {"user", "saved"}:
+    if {each.source for each in CompiledTool(tool.spec, tool.id).placeholders} & {"user", "saved"}:
         return "The tool uses values of the caller or the conversation, which the log doesn't hold"
     return ""
 

@@ -22,6 +22,7 @@ _ERRORS = {
     "http_status_error": "The endpoint answered with an error",
     "declared_failure": "The reply reported a failure",
     "confirmation_required": "Waiting for approval",
+    "read_back_required": "To be read back to the caller",
     "confirmation_expired": "Not approved in time",
     "possible_repeat": "A possible repeat",
     "earlier_call_waiting": "An earlier call was waiting",

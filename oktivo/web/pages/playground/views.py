@@ -56,16 +56,22 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
     name = (request.POST or request.GET).get("tool", "")
     if name not in toolbox.tools:
         raise NotFound("This agent no longer has that tool. Reload the page")
-    context = _offer_tool(toolbox, name, read_test_values(request.POST))
+    entered = read_test_values(request.POST)
+    context = _offer_tool(toolbox, name, entered)
     if request.method == "POST" and (test_input := context["test_form"].to_test_input()):
-        sent = Invocation.parse({"toolName": name, **read_caller(request.POST)})
+        # A read-back's card sends the next turn, with the caller's answer.
+        turn = request.POST.get("turn", 1) if context["spec"].read_back else None
+        sent = Invocation.parse({"toolName": name, "turn": turn, **read_caller(request.POST)})
         call = Call(
             name, test_input.arguments, conversation_id=sent.conversation_id or "", source=SOURCE
         )
         call.user, call.variables = sent.user_fields, sent.variables or {}
-        call.version = version
+        call.version, call.turn = version, sent.turn
+        call.caller_said = request.POST.get("said", "")
         result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
         context |= _describe_call(toolbox, name, result, json_text(test_input.arguments, indent=2))
+        if sent.turn and result.ending.error == "read_back_required":
+            context["next_call"] = {**entered, "tool": name, "turn": sent.turn + 1}
     return render(request, "playground/call_form.html#arguments", context)
 
 

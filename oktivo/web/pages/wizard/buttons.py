@@ -11,6 +11,7 @@ from oktivo.web.pages.wizard import parameters
 from oktivo.web.pages.wizard.curl_paste import take_command
 from oktivo.web.pages.wizard.preview import list_agent_variables
 from oktivo.web.pages.wizard.problems import check_draft
+from oktivo.web.pages.wizard.read_back import propose_line
 from oktivo.web.pages.wizard.render import WizardRequest, exit_url, list_chosen_agents, step_url
 from oktivo.web.pages.wizard.replies import toggle_field
 from oktivo.web.pages.wizard.steps import list_steps
@@ -82,6 +83,10 @@ def _parameterize(wizard: WizardRequest, place: str) -> None:
     draft.test_values[f"argument.{name}"] = as_text(value)
 
 
+def _propose_read_back(wizard: WizardRequest, _: str) -> None:
+    wizard.draft.fields["readBack"] = propose_line(wizard.actor, wizard.draft)
+
+
 def _pick(wizard: WizardRequest, path: str) -> None:
     toggle_field(wizard.draft, path)
 
@@ -139,6 +144,7 @@ _COMMANDS: dict[str, Command] = {
     "editor": _switch_editor,
     "declare": _declare,
     "sample": _parameterize,
+    "propose": _propose_read_back,
     "pick": _pick,
     "test": _test,
     "save": _save,

@@ -20,6 +20,7 @@ from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
 from oktivo.web.pages.wizard.problems import reword
+from oktivo.web.pages.wizard.read_back import preview_line
 from oktivo.web.pages.wizard.test_form import read_argument
 from tools_app.drafts import ToolDraft
 
@@ -53,6 +54,8 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
         },
         "warnings": [reword(each) for each in warnings],
     }
+    if spec.read_back:
+        preview["read_back"] = preview_line(actor, draft, spec)
     if spec.base_url and spec.sends:
         with suppress(CallFailure):
             preview["request"] = _build_request(spec, auth, draft.test_values)

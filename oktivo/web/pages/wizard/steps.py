@@ -184,6 +184,15 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     if has_endpoint and (connections := connection_choices(actor, attached_id)):
         choices = {"": "Enter one below, or choose a saved connection", **dict(connections)}
         yield Section([ask.choice("connectionId", "Credential", choices)])
+    read_back = ask.text(
+        "readBack",
+        "Read it back to the caller first",
+        "The agent is told to say this, and the tool runs only if the caller then answers without "
+        "a no. Leave it empty to run straight away.",
+        lines=2,
+        placeholder="{{start}} for {{name}}. Shall I book it?",
+    )
+    yield Section([read_back])
     yield Section(
         [
             ask.flag(
