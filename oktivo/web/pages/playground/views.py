@@ -71,7 +71,8 @@ def call_tool(request: ActorRequest, agent_id: str) -> HttpResponse:
         result = run_sync(lambda runtime: invoke(runtime, toolbox, call))
         context |= _describe_call(toolbox, name, result, json_text(test_input.arguments, indent=2))
         if sent.turn and result.ending.error == "read_back_required":
-            context["next_call"] = {**entered, "tool": name, "turn": sent.turn + 1}
+            same = {each.html_name: entered.get(each.name, "") for each in context["test_form"]}
+            context["next_call"] = {**same, "tool": name, "turn": sent.turn + 1}
     return render(request, "playground/call_form.html#arguments", context)
 
 
