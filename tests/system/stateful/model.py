@@ -3,6 +3,7 @@
 The model says only what is forbidden, so a call may be refused for a reason that it doesn't know.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 NO_CRASH = "No page or route answers 500"
@@ -30,6 +31,7 @@ class Design:
     window: int
     limit: int | None
     is_confirmed: bool
+    reads_back: bool
     tokens: set[str] = field(default_factory=set)
 
 
@@ -75,6 +77,14 @@ class Ask:
     slot: str
 
 
+@dataclass(frozen=True)
+class Turn:
+    """What the caller has just said."""
+
+    number: int
+    is_no: bool
+
+
 @dataclass(eq=False)
 class Write:
     log_id: str
@@ -88,6 +98,7 @@ class Write:
     is_told: bool = False
     is_overtaken: bool = False
     questioned_at: float | None = None
+    questioned_turn: int | None = None
 
     @property
     def design(self):
@@ -99,6 +110,8 @@ class Ledger:
 
     def __init__(self):
         self.writes = []
+        # The last turn of each agent's conversation, and the read-backs that no call has used.
+        self.turns, self.read_backs = Counter(), set()
 
     def uses(self, ask, tool):
         """Of this tool under any name, or of a copy under this one, in the conversation."""
@@ -117,11 +130,15 @@ class Ledger:
             w for w in self.writes if (w.ask.agent, w.ask.conversation) == (agent, conversation)
         ]
 
-    def objection(self, ask, tool, now):
+    def objection(self, ask, tool, now, turn=None):
         """Why a new call mustn't be sent, if it mustn't."""
         design = tool.design
         if design.is_confirmed:
             return "nobody has approved it"
+        if design.reads_back and not (turn and self._read_back(ask, tool, turn.number - 1) in self.read_backs):
+            return "it wasn't read back in the turn before"
+        if design.reads_back and turn.is_no:
+            return "the caller said no"
         if design.limit and not ask.conversation:
             return "it has a limit, and no conversation to count in"
         if design.limit and len(self.uses(ask, tool)) >= design.limit:
@@ -135,7 +152,8 @@ class Ledger:
         if not last.is_overtaken and (design.window == LONG_WINDOW or not last.is_told):
             return "it is already done"
         was_asked = last.questioned_at and now - last.questioned_at >= SECONDS_TO_ASK_THE_CALLER
-        if design.effect == "write" and not was_asked:
+        has_spoken = turn and last.questioned_turn and turn.number > last.questioned_turn
+        if design.effect == "write" and not (was_asked or has_spoken or design.reads_back):
             return "it was done earlier, and the caller hasn't been asked"
         return None
 
@@ -147,6 +165,15 @@ class Ledger:
         if any(twin.state in ("succeeded", "unknown") for twin in later):
             return "the hold that replaced it has been sent"
         return None
+
+    def note_read_back(self, ask, tool, turn):
+        self.read_backs.add(self._read_back(ask, tool, turn.number))
+
+    def note_agreed(self, ask, tool, turn):
+        self.read_backs.discard(self._read_back(ask, tool, turn.number - 1))
+
+    def _read_back(self, ask, tool, number):
+        return ask.agent, ask.conversation, tool, ask.slot, number
 
     def note_sent(self, write, request, status):
         """`status` is None when the endpoint hung up."""
@@ -164,6 +191,7 @@ class Ledger:
         write.state = "succeeded"
 
     def note_erasure(self, agent, conversation):
+        self.read_backs = {each for each in self.read_backs if each[:2] != (agent, conversation)}
         for write in self.beside(agent, conversation):
             if write.state == "held":
                 write.state = "failed"

@@ -27,6 +27,7 @@ from tests.system.stateful.model import (
     SHORT_WINDOW,
     Ask,
     Design,
+    Turn,
     Write,
     require,
 )
@@ -327,6 +328,7 @@ def _new_design(agency):
         window=agency.pick([LONG_WINDOW, LONG_WINDOW, LONG_WINDOW, SHORT_WINDOW, 0]),
         limit=agency.pick([None, None, None, None, 2]),
         is_confirmed=agency.chance(0.3),
+        reads_back=agency.chance(0.3),
     )
     agency.designs[design.mark] = design
     return design
@@ -344,6 +346,7 @@ def _fields(agency, design, name):
         "repeatWindowMs": design.window,
         "maxCallsPerConversation": design.limit,
         "requiresConfirmation": design.is_confirmed,
+        "readBack": "{{slot}}, on card {{card_number}}?" if design.reads_back else "",
     }
 
 
@@ -422,6 +425,16 @@ def ask_the_caller(agency):
             other.questioned_at -= SECONDS_TO_ASK_THE_CALLER
     for _ in range(2):
         _call(agency, write.ask)
+
+
+@step(10, lambda agency: [each for each in agency.calls if each.ask.conversation])
+def talk(agency):
+    """The caller answers or doesn't, and the model makes the same call again, with the turn."""
+    ask = agency.pick([each.ask for each in agency.calls if each.ask.conversation][-4:])
+    turns, key = agency.ledger.turns, (ask.agent, ask.conversation)
+    for _ in range(agency.pick([1, 2, 3])):
+        turns[key] += agency.pick([0, 1, 1, 1, 1, 2])
+        _call(agency, ask, agency.pick([1, 1, 2]), Turn(turns[key] + 1, agency.chance(0.25)))
 
 
 @step(1)
@@ -506,14 +519,17 @@ def _note_log(agency, log_id, agent):
     agency.audience[log_id].add(agent.customer)
 
 
-def _call(agency, ask, copies=1):
+def _call(agency, ask, copies=1, turn=None):
     """A call under a new id, through any call route."""
     agent, call_id = ask.agent, f"call {len(agency.calls) + 1}"
     person = agency.pick(each for each in agency.people if each.acts_for(agent.customer))
-    source = agency.pick(CALL_ROUTES) if ask.conversation and copies == 1 else "api"
+    source = agency.pick(CALL_ROUTES) if ask.conversation and copies == 1 and not turn else "api"
     body, agency.status = _invocation(ask, call_id), agency.pick(STATUSES)
     slot = ask.slot.removesuffix(f"-{agent.customer}")
     where = f"{agent.label}, {ask.conversation}, through {source}"
+    if turn:
+        body |= {"turn": turn.number, "callerSaid": "No, wait" if turn.is_no else "Yes"}
+        where += f", after “{body['callerSaid']}” in turn {turn.number}"
     agency.say(person, f"makes {call_id}: {ask.name} {slot} on {where}" + ", twice" * (copies > 1))
     started = time.monotonic()
     if source == "api":
@@ -531,19 +547,25 @@ def _call(agency, ask, copies=1):
     agency.story[-1] += f" -> {log['error'] or log['outcome']}{' again' * log['repeated']}"
     _note_log(agency, log["logId"], agent)
     tool = next((tool for tool in agency.tools if tool.id == log["toolId"]), None)
-    write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool), log)
+    write = tool and _judge(agency, Write(log["logId"], call_id, ask, tool), log, turn)
     agency.calls.append(Call(ask, call_id, bool(write) and source == "api"))
     for twin in agency.ledger.twins(ask, tool) if tool else ():
         if log["error"] == "possible_repeat":
             twin.questioned_at = twin.questioned_at or started
+            twin.questioned_turn = twin.questioned_turn or (turn and turn.number)
         twin.is_told |= twin.state == "succeeded"
 
 
-def _judge(agency, write, log):
+def _judge(agency, write, log, turn):
     """Holds a call against the model, and gives its write if it was sent or held."""
     ledger, ask, tool, design = agency.ledger, write.ask, write.tool, write.design
-    twins, objection = ledger.twins(ask, tool), ledger.objection(ask, tool, time.monotonic())
+    twins, objection = ledger.twins(ask, tool), ledger.objection(ask, tool, time.monotonic(), turn)
     request = agency.take_request(ask.agent.customer, objection)
+    if log["error"] == "read_back_required":
+        ledger.note_read_back(ask, tool, turn)
+        return None
+    if request and turn:
+        ledger.note_agreed(ask, tool, turn)
     if not request and (log["outcome"] != "held" or log["repeated"]):
         is_known = twins or any(other.ask == ask for other in ledger.writes)
         require(is_known or not log["repeated"], NO_FORBIDDEN_WRITE, "a new write was swallowed")
