@@ -10,6 +10,7 @@ from pydantic import Field
 
 from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import Json
+from oktivo.core.speech import Region
 
 TurnNumber = Annotated[int, Field(ge=0, le=1_000_000_000)]
 
@@ -108,12 +109,19 @@ def count_turns(messages: Iterable[tuple[bool, str]]) -> CallerTurn:
 
 
 def begins_with_no(said: str, language: str) -> bool:
-    """Whether any of a turn's messages does. `language` is a code such as `de`.
+    """Whether any of a turn's messages does. `language` is the agent's.
 
     English always counts. With a language that has no words here, all of them count.
     """
-    refusal = _refusal_pattern(("en", language) if language in _WORDS else tuple(_WORDS))
+    refusal = _refusal_pattern(_choose_languages(language))
     return any(refusal.match(_plain(line.strip()[:_OPENING_LENGTH])) for line in said.splitlines())
+
+
+def _choose_languages(language: str) -> tuple[str, ...]:
+    code = Region(language=language).locale.language
+    # English is also the locale of an agent whose language isn't recognised.
+    is_known = code in _WORDS and (code != "en" or language.lower().startswith("en"))
+    return ("en", code) if is_known else tuple(_WORDS)
 
 
 @cache

@@ -98,7 +98,7 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
 def _read_back_of(run: Run) -> ReadBack | None:
     if not run.reads_back:
         return None
-    call, language = run.call, run.toolbox.agent.language[:2].lower()
+    call, language = run.call, run.toolbox.agent.language
     may_run = not (call.follows_read_back or begins_with_no(call.caller_said, language))
     return ReadBack(digest(ReadBackLine(run.tool.spec).facts(run.prepared.values)), may_run)
 
