@@ -63,6 +63,7 @@ def rpc(api, path, version, method, params=None, *, capabilities=None, headers=N
             **({"Mcp-Name": params["name"]} if "name" in params else {}),
         }
         params["_meta"] = {
+            **params.get("_meta", {}),
             "io.modelcontextprotocol/protocolVersion": version,
             "io.modelcontextprotocol/clientCapabilities": capabilities or {},
         }

@@ -135,7 +135,9 @@ class Ledger:
         design = tool.design
         if design.is_confirmed:
             return "nobody has approved it"
-        if design.reads_back and not (turn and self._read_back(ask, tool, turn.number - 1) in self.read_backs):
+        if design.reads_back and not (
+            turn and self._read_back(ask, tool, turn.number - 1) in self.read_backs
+        ):
             return "it wasn't read back in the turn before"
         if design.reads_back and turn.is_no:
             return "the caller said no"

@@ -234,7 +234,9 @@ def test_each_route_knows_the_callers_turn(server, api, agent, add, endpoint, ro
             return api.post(f"{path}/retell", json=body).json()
         meta = {"oktivo/turn": len(said), "oktivo/callerSaid": words}
         params, headers = {"name": "book", "arguments": SLOT}, {"X-Conversation-Id": "c"}
-        reply = rpc(api, f"{path}/mcp", route, "tools/call", params | {"_meta": meta}, headers=headers)
+        reply = rpc(
+            api, f"{path}/mcp", route, "tools/call", params | {"_meta": meta}, headers=headers
+        )
         return reply.json()["result"]["structuredContent"]
 
     assert ask("Book S7")["error"] == "READ_BACK"
@@ -299,7 +301,7 @@ def test_a_line_that_cannot_be_said_is_refused(api, endpoint, line, cause):
 
 def test_a_test_skips_the_read_back_and_says_so(api, add):
     tool = add(readBack=LINE)
-    result = data(api.post(f"/shared-tools/{tool['toolId']}/test", json={"arguments": SLOT}))
+    result = api.post(f"/shared-tools/{tool['toolId']}/test", json={"arguments": SLOT}).json()
     assert result["success"]
     assert result["notes"] == ["A test skips the read-back"]
 

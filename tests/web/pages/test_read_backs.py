@@ -21,7 +21,6 @@ def test_the_wizard_proposes_a_line_and_previews_it_as_it_is_said(page, api, age
     proposed = "Just to check: start {{start}}, first name {{first_name}}. Shall I go ahead?"
     expect(line).to_have_value(proposed)
     expect(page.locator("#read-back")).to_contain_text("start Wednesday, June 11")
-    page.screenshot(path="/tmp/rb-wizard.png", full_page=True)
 
     line.fill("{{start|plus:30m}} for {{first_name}}?")
     expect(page.locator("#read-back")).to_contain_text("4:00 PM for [first name]?")
@@ -39,13 +38,11 @@ def test_the_playground_takes_the_callers_answer(page, api, agent, endpoint):
     for count, answer in enumerate(["No, wait", "Yes"], 1):
         expect(page.locator(".call .badge")).to_have_text(["Read back"] * count)
         expect(page.locator(".call .said")).to_have_text(["Book for Ada?"])
-        page.screenshot(path="/tmp/rb-play.png", full_page=True)
         assert not endpoint.requests
         page.get_by_label("The caller's answer").fill(answer)
         press(page, "Answer")
     expect(page.locator(".call .badge")).to_have_text(["Succeeded", "Read back", "Read back"])
     assert [each.json() for each in endpoint.requests] == [{"name": "Ada"}]
-    page.goto("/logs"); page.locator("details.call summary").nth(1).click(); page.wait_for_timeout(700); page.screenshot(path="/tmp/rb-log.png", full_page=True)
 
 
 def test_the_log_shows_a_read_back_and_resend_skips_it(site, api, agent, endpoint):

@@ -47,7 +47,8 @@ def preview_line(actor: Actor, draft: ToolDraft, spec: ToolSpec) -> str:
     values: Values = {"argument": {}, "region": region, "now": datetime.now(UTC).isoformat()}
     for each in line.placeholders:
         if each.source not in ("fixed", "now"):
-            stand_in = StandIn(f"[{to_snake(each.path[-1]).replace('_', ' ')}]")
+            name = f"[{to_snake(each.path[-1]).replace('_', ' ')}]"
+            stand_in = StandIn(name) if each.filters else name
             example = TYPES[each.speech_type].example if each.speech_type else stand_in
             put_at(values, (each.source, *each.path), example)
     with suppress(CallFailure):
