@@ -11,6 +11,8 @@ from oktivo.accounts.actions import clean_email
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import Organization, Role, User
 from oktivo.connections.encryption import decrypt, encrypt
+from oktivo.connections.models import Connection
+from oktivo.connections.revocations import label_connection
 from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Line, ReplyModel, Url
 from oktivo.core.ids import new_id
@@ -25,6 +27,7 @@ Event = Literal["failing", "recovered", "held"]
 MAIL_ALERT, POST_ALERT = "alert.mail", "alert.post"
 
 _NEWS = {"failing": "is failing", "recovered": "has recovered", "held": "is waiting for approval"}
+_NEEDS_SIGN_IN = "needs_sign_in"
 _UNDELIVERED_SHOWN = 20
 _READ_ONLY = ("urlOrigin", "undelivered")
 
@@ -70,7 +73,7 @@ def list_undelivered(actor: Actor) -> list[UndeliveredAlert]:
         UndeliveredAlert.model_construct(
             raised_at=job.created_at,
             headline=_headline(job.payload),
-            log_id=job.payload["logId"],
+            log_id=job.payload.get("logId", ""),
             to=_name_recipient(job.payload.get("to")),
             reason=job.error,
             is_retrying=not job.finished,
@@ -99,7 +102,6 @@ def update_alert_settings(actor: Actor, *, changes: JsonObject) -> AlertsReply:
 
 
 def raise_alert(event: Event, log: CallLog) -> None:
-    """Queues one job for each channel, so that one that is down doesn't silence the other."""
     alert = {
         "event": event,
         "toolId": log.tool_id,
@@ -108,9 +110,27 @@ def raise_alert(event: Event, log: CallLog) -> None:
         "status": log.status,
         "logId": log.id,
     }
-    enqueue("alert.email", alert, owner=log.organization_id)
-    if alert_url(log.organization_id):
-        enqueue(POST_ALERT, alert, owner=log.organization_id)
+    _queue(log.organization_id, alert)
+
+
+def raise_sign_in_alert(connection_id: str) -> None:
+    connection = Connection.unscoped.filter(id=connection_id).first()
+    if connection and (label := label_connection(connection)):
+        alert: JsonObject = {
+            "event": _NEEDS_SIGN_IN,
+            "connectionId": connection.id,
+            "connectionName": label.name,
+            "customerUID": label.customer_id,
+            "customerName": label.customer_name or None,
+        }
+        _queue(connection.organization_id, alert)
+
+
+def _queue(organization_id: str, alert: JsonObject) -> None:
+    """Queues one job for each channel, so that one that is down doesn't silence the other."""
+    enqueue("alert.email", alert, owner=organization_id)
+    if alert_url(organization_id):
+        enqueue(POST_ALERT, alert, owner=organization_id)
 
 
 def alert_url(organization_id: str) -> str:
@@ -128,6 +148,10 @@ def alert_addresses(organization_id: str) -> list[str]:
 def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
     """Returns an alert's headline, and the sentence that follows it."""
     name = " ".join(Organization.unscoped.get(id=organization_id).name.split())
+    if alert["event"] == _NEEDS_SIGN_IN:
+        where = f"{settings.PUBLIC_URL}/" if settings.PUBLIC_URL else "Oktivo's overview"
+        text = f"Its sign-in no longer works, so its tools will fail. Press Reconnect at {where}"
+        return f"{_headline(alert)} ({name})", text
     cause = f"HTTP {alert['status']}, " if alert["status"] else ""
     advice = {
         "failing": f"A call ended in {cause}{alert['error']}.",
@@ -145,6 +169,9 @@ def _name_recipient(address: str | None) -> str:
 
 
 def _headline(alert: JsonObject) -> str:
+    if alert["event"] == _NEEDS_SIGN_IN:
+        whose = f" for {alert['customerName']}" if alert["customerName"] else ""
+        return " ".join(f"{alert['connectionName']}{whose} needs a new sign-in".split())
     return f"{alert['toolName']} {_NEWS[alert['event']]}"
 
 

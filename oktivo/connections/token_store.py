@@ -4,19 +4,30 @@ The lease is committed before a refresh token is sent. One that runs out therefo
 process that died with the token perhaps spent, and such a token is never sent again.
 """
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from oktivo.connections.encryption import decrypt, digest, encrypt
-from oktivo.connections.models import Connection, ConnectionStatus, TokenSet
+from oktivo.connections.models import (
+    UNDO_PERIOD,
+    Connection,
+    ConnectionStatus,
+    ReplacedSecret,
+    TokenSet,
+)
 from oktivo.core.auth import Auth
+from oktivo.core.errors import Conflict
 from oktivo.core.ids import new_id
 from oktivo.core.stored import read_record
 from oktivo.db.clock import database_now
 from oktivo.db.transactions import durable_transaction
+from oktivo.jobs.actions import enqueue
+
+REVOKED_JOB = "connection.revoked"
 
 # How long a token request may take.
 FETCH_SECONDS = 20
@@ -26,6 +37,9 @@ _SIGN_IN_LEASE_SECONDS = 2 * FETCH_SECONDS + 5
 _SHORT_LEASE_SECONDS = 3
 _LONGEST_MARGIN_SECONDS = 30
 _RENEW_AFTER = 0.75
+RENEWAL_PERIOD = timedelta(minutes=1)
+# Some providers charge for each token, so one that no call uses is left to expire.
+_KEPT_WARM_FOR = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +119,10 @@ def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool =
         turn = Turn(tokens, _until(row.expires_at, now), _until(row.renew_at, now))
     if is_for_call:
         row.used_at = now
-    if turn.renew_in <= 0 and not row.is_revoked and _until(row.leased_until, now) <= 0:
+    if row.is_revoked:
+        # A connection may have been saved as ready just as the grant was found dead.
+        _revoke(row)
+    elif turn.renew_in <= 0 and _until(row.leased_until, now) <= 0:
         turn = _lease(row, auth, turn, now)
     row.save()
     return replace(turn, needs_sign_in=row.is_revoked)
@@ -147,6 +164,30 @@ def abandon_renewal(auth: Auth, lease: str, *, is_revoked: bool, retry_in: float
         row.save()
 
 
+def list_due() -> QuerySet[TokenSet, str]:
+    """The ids of the tokens to renew between calls. One too short-lived for that is left out."""
+    now = database_now()
+    return TokenSet.unscoped.filter(
+        is_revoked=False,
+        renew_at__lte=now,
+        expires_at__gt=F("renew_at") + RENEWAL_PERIOD,
+        used_at__gt=now - _KEPT_WARM_FOR,
+    ).values_list("id", flat=True)
+
+
+def purge_tokens() -> None:
+    """Erases the tokens of credentials that were replaced, deleted or never saved."""
+    old = TokenSet.unscoped.filter(used_at__lte=timezone.now() - UNDO_PERIOD)
+    if unused := set(
+        old.exclude(id__in=Connection.unscoped.values("token_key")).values_list("id", flat=True)
+    ):
+        # A replacement that is undone needs its sign-in back.
+        for replaced in ReplacedSecret.unscoped.iterator():
+            with suppress(Conflict):
+                unused.discard(token_key(replaced.open().auth))
+        old.filter(id__in=unused).delete()
+
+
 def usable_seconds(lifetime: float) -> tuple[float, float]:
     """When a new token stops being used, and when it is renewed."""
     # The margin covers the time that a request takes to arrive.
@@ -164,7 +205,11 @@ def _keep(row: TokenSet, auth: Auth, tokens: Tokens, issued_at: datetime) -> Non
 
 def _revoke(row: TokenSet) -> None:
     row.is_revoked = True
-    _connections(row).update(status=ConnectionStatus.NEEDS_SIGN_IN, revoked_at=timezone.now())
+    for connection in _connections(row).filter(status=ConnectionStatus.READY):
+        _connections(row).filter(id=connection.id).update(
+            status=ConnectionStatus.NEEDS_SIGN_IN, revoked_at=timezone.now()
+        )
+        enqueue(REVOKED_JOB, connection.id, owner=connection.organization_id)
 
 
 def _connections(row: TokenSet) -> QuerySet[Connection]:

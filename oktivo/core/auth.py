@@ -28,11 +28,23 @@ Secret = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=20_000), NUMBERS_AS_TEXT
 ]
 SecretName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
-Params = Annotated[dict[Name, Annotated[Paragraph, NUMBERS_AS_TEXT]], Field(max_length=50)]
+
+
+def _refuse_text(params: object) -> object:
+    if isinstance(params, str):
+        raise ValueError("Give each parameter a name and a value")
+    return params
+
+
+Params = Annotated[
+    dict[Name, Annotated[Paragraph, NUMBERS_AS_TEXT]],
+    Field(max_length=50),
+    BeforeValidator(_refuse_text),
+]
 
 _CLIENT = ("tokenUrl", "clientId", "clientSecret", "scope", "clientAuth", "tokenParams")
 # By type or, for OAuth, by grant.
-_FIELDS: dict[str, tuple[str, ...]] = {
+AUTH_FIELDS: dict[str, tuple[str, ...]] = {
     "none": (),
     "bearer": ("token",),
     "api_key": ("token", "headerName", "queryName"),
@@ -90,7 +102,8 @@ class Auth(ApiModel):
     login_url: Url = ""
     login_body: Annotated[JsonObject, BeforeValidator(parse_login_body)] = {}
     token_path: Line = ""
-    ttl_seconds: int | None = Field(default=None, ge=1, le=365 * 86_400)
+    # Zero if it isn't known.
+    ttl_seconds: int = Field(default=0, ge=0, le=365 * 86_400)
     secrets: dict[SecretName, Secret] = Field(default={}, repr=False, max_length=500)
 
     @property
@@ -126,7 +139,7 @@ class Auth(ApiModel):
             # Many APIs take the key as the user name, with no password or a dummy one.
             is_key = len(self.password) <= 1 and (len(self.username) >= 8 or not self.password)
             return ("username", "password") if is_key else ("password",)
-        return tuple(name for name in _FIELDS[self.method] if name in SECRET_FIELDS)
+        return tuple(name for name in AUTH_FIELDS[self.method] if name in SECRET_FIELDS)
 
     @property
     def warnings(self) -> list[str]:
@@ -150,7 +163,7 @@ class Auth(ApiModel):
     def whole(self) -> JsonObject:
         """The fields with their secrets, for encrypting and for the internal tools route."""
         fields = self.to_json()
-        used = {name: fields[name] for name in _FIELDS[self.method] if fields[name]}
+        used = {name: fields[name] for name in AUTH_FIELDS[self.method] if fields[name]}
         if self.type == "basic":
             used = {"username": self.username, "password": self.password}
         return {"type": self.type, **used, **({"secrets": self.secrets} if self.secrets else {})}
@@ -185,7 +198,7 @@ class Auth(ApiModel):
                 }
         kept = self.whole() if sent.get("type", self.type) == self.type else {}
         if kept and self.type == "oauth2":
-            shared = _FIELDS.get(str(sent.get("grant", self.grant)), ())
+            shared = AUTH_FIELDS.get(str(sent.get("grant", self.grant)), ())
             kept = {k: v for k, v in kept.items() if k in ("type", *shared)}
         if sent.get("headerName") or sent.get("queryName"):
             kept = {k: v for k, v in kept.items() if k not in ("headerName", "queryName")}
@@ -209,7 +222,7 @@ class Auth(ApiModel):
         return auth._with_login_checked() if auth.type == "login" else auth
 
     def _checked(self) -> Self:
-        fields, allowed = self.to_json(), _FIELDS[self.method]
+        fields, allowed = self.to_json(), AUTH_FIELDS[self.method]
         for name, value in fields.items():
             is_set = value and (name, value) != ("grant", "client_credentials")
             if is_set and name not in (*allowed, "type", "secrets", "clientAuth"):

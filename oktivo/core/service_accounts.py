@@ -1,6 +1,7 @@
 """A service account's private key, and the signed assertion that it trades for a token."""
 
 import json
+import re
 import time
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from oktivo.core.jsonvalue import JsonObject
 
 _KEY_FILE_FIELDS = {"private_key": "privateKey", "client_email": "issuer", "token_uri": "tokenUrl"}
+_PEM = re.compile(r"(-----BEGIN [A-Z ]+-----)([^-]+)(-----END [A-Z ]+-----)")
 # Salesforce accepts no more than three minutes.
 _ASSERTION_SECONDS = 180
 
@@ -36,9 +38,12 @@ def read_key_file(text: str) -> JsonObject:
 @lru_cache(maxsize=256)
 def load_key(pem: str) -> RSAPrivateKey:
     """Raises `ValueError` with the reason."""
+    # A key that was copied out of a JSON file has \n for line ends, and a one-line field has none.
+    pem = _PEM.sub(
+        lambda m: "\n".join(["", m[1], *m[2].split(), m[3], ""]), pem.replace("\\n", "\n")
+    )
     try:
-        # A key that was copied out of a JSON file has its line ends written as \n.
-        key = load_pem_private_key(pem.replace("\\n", "\n").encode(), None)
+        key = load_pem_private_key(pem.encode(), None)
     except TypeError:
         raise ValueError("This key has a passphrase: export it without one") from None
     except (ValueError, UnsupportedAlgorithm):

@@ -108,6 +108,20 @@
   }
   document.addEventListener("change", showChosen);
 
+  on("input", "[data-key-file] input", (input) => {
+    let file;
+    try {
+      file = JSON.parse(input.value.trim());
+    } catch {
+      return; // A bare key has nothing to fill in, and the server explains a damaged file.
+    }
+    const fill = (name, value) => {
+      if (typeof value === "string") input.form.elements[`auth-${name}`].value = value;
+    };
+    fill("issuer", file?.client_email);
+    fill("token_url", file?.token_uri);
+  });
+
   on("click", "[data-replace]", (button) => {
     const holder = button.closest(".secret");
     holder.classList.add("replacing");

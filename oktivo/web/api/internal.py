@@ -37,6 +37,8 @@ class AgentToolsView(ApiView):
             if resolved.unreadable
             else [t for t in resolved.tools if t.id not in resolved.stranded]
         )
+        # A refresh token may work only once, so nobody else can be given it.
+        usable = [t for t in usable if not (t.connection and t.connection.open().auth.needs_person)]
         tools = {t.name: _with_secrets(t) for t in usable if not compile_tool(t, agent).fault}
         if built_in := transfer_tool(agent, resolved.agent):
             transfer = {

@@ -51,6 +51,7 @@ _SENTENCES = {
     "plan.changed": "changed the plan of {}",
     "alerts.changed": "changed the settings of {}",
     "signing_secret.rotated": "rotated the {}",
+    "connection.signed_in": "signed in for the connection {}",
     "vault.saved": "saved an end user's credential {}",
     "vault.deleted": "deleted an end user's credential {}",
     "runner.commanded": "told the runner {} to {command}",

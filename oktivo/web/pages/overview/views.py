@@ -15,6 +15,7 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
+from oktivo.web.pages.overview.sign_ins import list_lost_sign_ins
 from tools_app.actions.calls import list_waiting
 from tools_app.selectors import list_links, list_tools
 
@@ -33,6 +34,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "can_write": Scope.TOOLS_WRITE in actor.scopes,
         "logs": logs,
         "waiting": list_waiting(actor).count(),
+        "lost_sign_ins": list_lost_sign_ins(actor),
         "incidents": [(each, error_label(each.error)) for each in incidents[:_SHOWN]],
         "more_incidents": len(incidents[_SHOWN:]),
         **present_stats(request),

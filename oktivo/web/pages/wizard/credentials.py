@@ -7,24 +7,18 @@ from oktivo.accounts.access import Actor
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import list_connections
 from oktivo.core.api_model import without
-from oktivo.core.auth import Auth
+from oktivo.core.auth import SECRET_FIELDS, Auth
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.web.pages.auth_form import AuthForm
+from oktivo.web.pages.auth_form import AuthForm, fields_of
 from oktivo.web.pages.forms import SecretField
 from tools_app.drafts import ToolDraft
 
-_SECRET = frozenset({"token", "password", "clientSecret"})
-_MAY_BE_HIDDEN = {
-    "bearer": ("token",),
-    "api_key": ("token",),
-    "basic": ("username", "password"),
-    "oauth2": ("clientSecret",),
-}
+_SECRET = frozenset({*SECRET_FIELDS, "password"})
 
 
 def auth_form(draft: ToolDraft) -> AuthForm:
     auth = draft.values["auth"]
-    is_stored = _opened(draft).get("type") == auth["type"]
+    is_stored = all(_opened(draft).get(name) == auth.get(name) for name in ("type", "grant"))
     form = AuthForm(stored=public_auth(draft))
     for name, field in form.fields.items():
         if isinstance(field, SecretField):
@@ -42,7 +36,7 @@ def take_auth(draft: ToolDraft, data: QueryDict) -> None:
     named = {**kept, **sent.pop("secrets")}
     named = {name: value for name, value in named.items() if value is not None or name in stored}
     draft.entered_secrets |= {key: before[key] for key in before.keys() & {*_SECRET, "username"}}
-    needed = draft.entered_secrets.keys() & _MAY_BE_HIDDEN.get(sent["type"], ())
+    needed = draft.entered_secrets.keys() & set(map(to_camel, fields_of(sent)))
     sent = {**{key: draft.entered_secrets[key] for key in needed}, **sent}
     auth = {**sent, "secrets": named} if named else sent
     is_untouched = _filled(auth) == without(_opened(draft), frozenset({"secretNames"}))
