@@ -447,7 +447,8 @@ def transfer(agency):
 
 @step(7, writes_in("held"))
 def decide(agency):
-    holds = [write for write in agency.ledger.writes if write.design.is_confirmed]
+    writes = agency.ledger.writes
+    holds = [write for write in writes if write.design.is_confirmed or write.state == "held"]
     write = agency.pick(holds if agency.chance(0.2) else writes_in("held")(agency))
     agent, decision = write.ask.agent, agency.pick(["approve", "approve", "approve", "decline"])
     person, agency.status = agency.someone(agent.customer), agency.pick(STATUSES)
