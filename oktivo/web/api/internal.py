@@ -1,5 +1,8 @@
 """For the operator, and for an agent server that sends tool requests by itself."""
 
+from typing import Literal
+
+from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -11,10 +14,17 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, operation
 from tools_app.actions.external_logs import Report, log_report
 from tools_app.actions.inline_migration import MigrationStatus, migration_status, start_migration
+from tools_app.handover import explain_withheld
 from tools_app.models import Tool
 from tools_app.representation import present_tool
 from tools_app.runtime import compile_tool, transfer_tool
 from tools_app.versions import resolve_agent
+
+
+class AgentTools(ReplyModel):
+    success: Literal[True]
+    data: list[JsonObject]
+    warnings: list[str] = Field(description="Each tool that is left out, and why")
 
 
 class ReportReply(ReplyModel):
@@ -27,7 +37,10 @@ class MigrationBody(ApiModel):
 
 class AgentToolsView(ApiView):
     @operation(
-        "List an agent's tools, with their secrets", caller="internal", reply=list[JsonObject]
+        "List an agent's tools, with their secrets",
+        caller="internal",
+        reply=AgentTools,
+        is_wrapped=False,
     )
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
@@ -37,10 +50,16 @@ class AgentToolsView(ApiView):
             if resolved.unreadable
             else [t for t in resolved.tools if t.id not in resolved.stranded]
         )
-        # A refresh token may work only once, so nobody else can be given it.
-        usable = [t for t in usable if not (t.connection and t.connection.open().auth.needs_person)]
-        tools = {t.name: _with_secrets(t) for t in usable if not compile_tool(t, agent).fault}
-        if built_in := transfer_tool(agent, resolved.agent):
+        tools, warnings = {}, {}
+        for tool in usable:
+            if (compiled := compile_tool(tool, agent)).fault:
+                continue
+            if warning := explain_withheld(compiled):
+                warnings[tool.name] = warning
+            else:
+                tools[tool.name] = _with_secrets(tool)
+        built_in = transfer_tool(agent, resolved.agent)
+        if built_in and built_in.spec.tool_name not in warnings:
             transfer = {
                 "toolId": built_in.id,
                 **built_in.spec.to_json(),
@@ -49,7 +68,14 @@ class AgentToolsView(ApiView):
                 "transfers": resolved.agent.transfers,
             }
             tools.setdefault(built_in.spec.tool_name, transfer)
-        response = self.reply([tool for name, tool in tools.items() if resolved.agent.offers(name)])
+        offers = resolved.agent.offers
+        response = self.reply(
+            AgentTools.model_construct(
+                success=True,
+                data=[tool for name, tool in tools.items() if offers(name)],
+                warnings=[warning for name, warning in warnings.items() if offers(name)],
+            )
+        )
         response["Cache-Control"] = "no-store"
         return response
 
