@@ -4,19 +4,20 @@ from collections.abc import Iterable
 
 from django.utils import timezone
 
-from agents_app.models import Agent
+from agents_app.models import Agent, Binding
 from agents_app.selectors import get_agent
-from logs_app.incidents import close_incidents
+from logs_app.incidents import close_connection_incidents, close_incidents
 from oktivo.accounts.access import Actor, Feature, Scope, require_feature
 from oktivo.accounts.actions import create_key
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.models import ApiKey
 from oktivo.accounts.selectors import get_customer, only_customer
+from oktivo.connections.models import Connection
 from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.connections.targets import check_target
 from oktivo.core.agent import AgentSpec
 from oktivo.core.checks import parse_tool
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.redaction import MASK
@@ -65,6 +66,7 @@ def delete_agent(actor: Actor, *, agent_id: str) -> None:
     agent.deleted_at = timezone.now()
     agent.save()
     ApiKey.unscoped.filter(agent_id=agent.id, revoked_at=None).update(revoked_at=agent.deleted_at)
+    _store_bindings(agent, {})
     close_incidents(agent.inline_tools.values("id"))
     record(actor, "agent.deleted", agent.id, agent.name, customer_id=agent.customer_id)
 
@@ -111,8 +113,37 @@ def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
         _attach_model(actor, agent, spec)
     agent.name, agent.fields, agent.spec, agent.updated_at = spec.name, after, spec, timezone.now()
     agent.save()
+    if "connections" in changed:
+        chosen = {slot: _choose_binding(actor, agent, slot) for slot in spec.connections}
+        _store_bindings(agent, chosen)
     record(actor, event, agent.id, agent.name, customer_id=agent.customer_id, changed=changed)
     return agent
+
+
+def _choose_binding(actor: Actor, agent: Agent, slot: str) -> Connection:
+    field, connection_id = f"connections.{slot}", agent.spec.connections[slot]
+    # A member may keep what an admin bound, but not bind it to another slot.
+    if (kept := agent.bound_connections.get(slot)) and kept.id == connection_id:
+        return kept
+    try:
+        connection = get_attachable(actor, connection_id)
+    except NotFound as missing:
+        raise NotFound(missing.message, {field: [missing.message]}) from None
+    if not connection.serves(agent.customer_id):
+        raise Invalid.about(field, f"{connection.name} belongs to another customer than this agent")
+    return connection
+
+
+def _store_bindings(agent: Agent, chosen: dict[str, Connection]) -> None:
+    had = {connection.id for connection in agent.bound_connections.values()}
+    Binding.unscoped.filter(agent=agent).delete()
+    Binding.unscoped.bulk_create(
+        Binding(id=new_id("bnd"), agent=agent, slot=slot, connection=connection)
+        for slot, connection in chosen.items()
+    )
+    agent.bound_connections = chosen
+    # No call will ever show that a connection has recovered once nothing is bound to it.
+    close_connection_incidents(Connection.unscoped.filter(id__in=had, bindings=None).values("id"))
 
 
 def _check_transfers(agent: Agent, spec: AgentSpec) -> None:

@@ -52,6 +52,12 @@ def close_incidents(tool_ids: Collection[str] | QuerySet[Any]) -> None:
     Incident.unscoped.filter(tool_id__in=tool_ids, closed_at=None).update(closed_at=timezone.now())
 
 
+def close_connection_incidents(connection_ids: QuerySet[Any]) -> None:
+    """Closes the incidents of connections that fill no slot any more, without an alert."""
+    incidents = Incident.unscoped.filter(connection_id__in=connection_ids, closed_at=None)
+    incidents.update(closed_at=timezone.now())
+
+
 def close_idle_incidents() -> None:
     """An incident lasts no longer than the log that shows its tool failing."""
     oldest = first_id_at("log", timezone.now() - settings.LOG_RETENTION)

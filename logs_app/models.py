@@ -108,10 +108,12 @@ class RolledHour(models.Model):
 
 
 class Incident(Owned):
-    """A period in which one tool's endpoint was failing."""
+    """A period in which one tool's endpoint was failing, or one connection's if it has a slot."""
 
     tool_id = models.CharField(max_length=40, db_index=True)
     tool_name = models.CharField(max_length=200)
+    connection_id = models.CharField(max_length=40, db_default="", default="")
+    connection_label = models.TextField(db_default="", default="")
     error = models.CharField(max_length=40)
     status = models.PositiveSmallIntegerField(null=True)
     # Set while a tool keeps failing and recovering: successes before then don't close it.
@@ -121,7 +123,9 @@ class Incident(Owned):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["tool_id"], condition=models.Q(closed_at=None), name="one_open_incident"
+                fields=["tool_id", "connection_id"],
+                condition=models.Q(closed_at=None),
+                name="one_open_incident",
             )
         ]
 

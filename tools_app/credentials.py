@@ -6,10 +6,8 @@ from oktivo.connections.models import Connection
 from oktivo.connections.selectors import get_attachable
 from oktivo.connections.targets import check_auth_targets
 from oktivo.core.auth import NO_AUTH, Credential
-from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.spec import ToolSpec
 from tools_app.models import McpServer, Tool
 
 
@@ -34,10 +32,12 @@ def open_credential(tool: Tool) -> Credential | None:
     return tool.connection.open() if tool.connection else None
 
 
-def secrets_used_by(spec: ToolSpec) -> frozenset[str]:
-    """The named secrets that the tool's calls can't be sent without."""
-    placeholders = placeholders_of(spec) if spec.sends else ()
-    return frozenset(each.path[0] for each in placeholders if each.source == "secrets")
+def refuse_credential(fields: JsonObject, stored: Tool | None) -> None:
+    """For a tool with a slot, which replaces the credential that it had."""
+    had = credential_of(stored) if stored else {}
+    for name in ("auth", "connectionId"):
+        if fields.get(name) not in (None, "", {}, {"type": "none"}, had.get(name)):
+            raise Invalid.about("connectionSlot", f"Use a slot or {name}, not both")
 
 
 def choose_connection(

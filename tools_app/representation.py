@@ -10,6 +10,7 @@ from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import explain_unreadable, needed_fields
+from tools_app.bindings import slot_warnings
 from tools_app.credentials import credential_of
 from tools_app.models import Tool
 from tools_app.overrides import warn_of_stand_in
@@ -58,7 +59,8 @@ def present_tool(tool: Tool, more_warnings: Iterable[str] = ()) -> ToolReply:
 
 def present_saved_tool(tool: Tool, more_warnings: Iterable[str] = ()) -> ToolReply:
     """With the warnings that take queries, and so aren't given for each row of a list."""
-    of_its_agent = agent_warnings(tool.agent) if tool.agent else []
+    agent = tool.agent
+    of_its_agent = [*agent_warnings(agent), *slot_warnings(tool, agent)] if agent else []
     return present_tool(tool, [warn_of_stand_in(tool), *of_its_agent, *more_warnings])
 
 

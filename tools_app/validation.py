@@ -18,7 +18,12 @@ from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.kinds import traits_of
 from oktivo.core.spec import ToolSpec
-from tools_app.credentials import choose_connection, credential_of, own_credential
+from tools_app.credentials import (
+    choose_connection,
+    credential_of,
+    own_credential,
+    refuse_credential,
+)
 from tools_app.history import changed_names
 from tools_app.mcp_servers.selectors import get_changeable_server
 from tools_app.models import McpServer, Tool
@@ -54,6 +59,8 @@ class ToolPlan:
     server: McpServer | None = None
     # None leaves it as it is.
     is_open_to_all: bool | None = None
+    # For a tool with a slot: whether an admin saves this request, or has saved it before.
+    is_approved: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -72,11 +79,14 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
         _refuse_own_address(fields, plan.server)
         return _reconnect(actor, plan, origin, stored, None)
     hidden, secrets = extract_embedded(plan.spec.to_json())
-    if connection := choose_connection(actor, fields, stored, _is_same(plan, stored)):
+    if slot := plan.spec.connection_slot:
+        refuse_credential(fields, stored)
+    connection = None if slot else choose_connection(actor, fields, stored, _is_same(plan, stored))
+    if slot or connection:
         if secrets:
             field = changed_names(plan.spec.to_json(), hidden)[0]
             raise Invalid.about(field, f"This holds a credential. {ADD_TO_CONNECTION}")
-        return _connect(plan, connection, origin)
+        return _connect(plan, connection, origin) if connection else plan
     if secrets:
         plan, fields = replace(plan, spec=parse_tool(hidden)), _with_secrets(fields, secrets)
     return replace(plan, credential=own_credential(fields, origin, stored))
@@ -137,7 +147,11 @@ def _plan_without_credential(
             raise Forbidden("Only an org admin can open a tool to all customers")
         raise Invalid.about("openToAll", "A tool that belongs to one customer can't be open to all")
     is_open = placement.open_to_all if "openToAll" in fields else None
-    return ToolPlan(spec, agent, customer_id, None, None, server, is_open), origin
+    plan = ToolPlan(spec, agent, customer_id, None, None, server, is_open)
+    if spec.connection_slot:
+        stays_approved = stored is not None and stored.is_approved and _is_same(plan, stored)
+        plan = replace(plan, is_approved=not actor.customer_id or stays_approved)
+    return plan, origin
 
 
 def _with_secrets(fields: JsonObject, secrets: dict[str, str]) -> JsonObject:

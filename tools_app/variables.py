@@ -19,7 +19,7 @@ def secret_variables(agent: Agent, tools: Sequence[Tool]) -> set[str]:
     treated = {
         placeholder.path[0]
         for tool in tools
-        if variables and tool.spec.base_url
+        if variables and tool.spec.has_request
         for placeholder in RequestTemplate(tool.spec).sent_as_credentials
         if placeholder.source == "variable"
     }

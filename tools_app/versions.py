@@ -26,7 +26,7 @@ from tools_app.history import (
     named_secrets_of,
 )
 from tools_app.models import Revision, Tool, Version
-from tools_app.selectors import is_organization_wide, resolve_tools
+from tools_app.selectors import is_organization_wide, resolve_tools, tools_of
 from tools_app.variables import secret_variables
 
 # In place of a version's number: the agent as it now is, whatever is pinned.
@@ -172,6 +172,12 @@ def resolve_agent(agent: Agent, number: int | None = None) -> ResolvedAgent:
     return ResolvedAgent(number, spec, *_thaw_tools(version), unreadable=unreadable)
 
 
+def list_slot_tools(agent: Agent) -> list[Tool]:
+    """The tools with a slot that the agent has now, and those that its pinned version runs."""
+    tools = [*tools_of(agent), *(resolve_agent(agent).tools if agent.live_version else ())]
+    return [tool for tool in tools if tool.spec.connection_slot]
+
+
 def list_pinned_copies(tool: Tool) -> list[PublishedTool]:
     """The tool as each pinned version that holds it runs it."""
     pinned = Version.unscoped.filter(number=F("agent__live_version"), agent__deleted_at=None)
@@ -227,6 +233,11 @@ def _thaw(held: QuerySet[Revision]) -> list[PublishedTool]:
         tool.name, tool.kind = revision.fields["toolName"], revision.fields["kind"]
         tool.deleted_at, tool.is_saved_by_member = None, revision.is_saved_by_member
         candidates = (tool.connection, kept.get(wanted_id))
+        if revision.fields["connectionSlot"]:
+            candidates, wanted_id = (None, None), None
+            live = revision.tool
+            is_approved_since = live.is_approved and tool.spec.sends_the_same_as(live.spec)
+            tool.is_approved = revision.is_approved or is_approved_since
         tool.connection = revision.choose_connection(candidates, customer_id)
         if not _may_send_with(revision, tool):
             wanted_id = revision.connection_id

@@ -1,6 +1,7 @@
 from agents_app.models.agent import Agent
+from agents_app.models.binding import Binding
 from agents_app.models.conversation import Conversation
 from agents_app.models.runner import Runner
 from agents_app.models.transcript import Transcript
 
-__all__ = ["Agent", "Conversation", "Runner", "Transcript"]
+__all__ = ["Agent", "Binding", "Conversation", "Runner", "Transcript"]

@@ -30,3 +30,9 @@ class Agent(Owned):
     @cached_property
     def spec(self) -> AgentSpec:
         return AgentSpec.model_validate(self.fields)
+
+    @cached_property
+    def bound_connections(self) -> dict[str, Connection]:
+        """By slot. To load many agents', prefetch `bindings__connection`."""
+        models.prefetch_related_objects([self], "bindings__connection")
+        return {binding.slot: binding.connection for binding in self.bindings.all()}

@@ -10,7 +10,7 @@ from oktivo.accounts.selectors import found, owner_for
 from oktivo.connections.encryption import encrypt
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.selectors import get_changeable
-from oktivo.connections.targets import check_auth_targets, clean_origins
+from oktivo.connections.targets import check_auth_targets, check_base_url, clean_origins
 from oktivo.connections.token_store import Tokens, status_of, store_sign_in, token_key
 from oktivo.core.api_model import ApiModel, Name, Url, without
 from oktivo.core.auth import NO_AUTH, Auth, Credential
@@ -24,7 +24,10 @@ _READ_ONLY = frozenset({"connectionId", "orgUID", "createdAt", "updatedAt", "sta
 
 class ConnectionFields(ApiModel):
     name: Name
-    origins: tuple[Url, ...] = Field(max_length=50)
+    origins: tuple[Url, ...] = Field(
+        default=(), max_length=50, description="A new connection's default to its `baseUrl`"
+    )
+    base_url: Url | None = Field(default=None, description="For the tools whose slot it fills")
     customer_uid: Name | None = None
 
 
@@ -39,12 +42,7 @@ def create_connection(actor: Actor, *, fields: JsonObject) -> Connection:
 @action
 def update_connection(actor: Actor, *, connection_id: str, changes: JsonObject) -> Connection:
     connection = get_changeable(actor, connection_id)
-    stored = {
-        "name": connection.name,
-        "origins": connection.origins,
-        "customerUID": connection.customer_id,
-    }
-    fields = {**stored, **changes}
+    fields = {**_fields_of(connection), **changes}
     if actor.customer_id and not fields["customerUID"]:
         raise Forbidden("Only an org admin can share a connection with the whole organization")
     return _save(actor, connection, fields, connection.open().auth, "connection.updated")
@@ -60,7 +58,7 @@ def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
     origins = [origin for origin in connection.origins if origin in replaced.origins]
     if not origins:
         raise Conflict("The earlier secret was saved for other origins: enter the one you want")
-    fields = {"name": connection.name, "origins": origins, "customerUID": connection.customer_id}
+    fields = {**_fields_of(connection), "origins": origins}
     return _save(actor, connection, fields, replaced.open().auth, "connection.restored")
 
 
@@ -141,14 +139,35 @@ def save_private_connection(
     return stored
 
 
+def _fields_of(connection: Connection) -> JsonObject:
+    return {
+        "name": connection.name,
+        "origins": connection.origins,
+        "baseUrl": connection.base_url,
+        "customerUID": connection.customer_id,
+    }
+
+
+def _choose_origins(wanted: ConnectionFields, is_new: bool) -> list[str]:
+    if not wanted.base_url:
+        return clean_origins(wanted.origins)
+    origin = check_base_url(wanted.base_url)
+    origins = [origin] if is_new and not wanted.origins else clean_origins(wanted.origins)
+    if origin not in origins:
+        raise Invalid.about("baseUrl", f"{origin} isn't one of the origins: add it to them")
+    return origins
+
+
 def _save(
     actor: Actor, connection: Connection, fields: JsonObject, stored: Auth, event: str
 ) -> Connection:
     wanted = ConnectionFields.parse(without(fields, _READ_ONLY))
-    origins = clean_origins(wanted.origins)
+    is_new, base_url = not connection.sealed_auth, wanted.base_url or ""
+    origins = _choose_origins(wanted, is_new)
     gains_origin = not set(origins) <= set(connection.origins)
     auth = stored.updated(fields.get("auth", {}), new_origin=gains_origin)
-    if auth.is_empty:
+    # An address alone is enough for tools whose requests are signed.
+    if auth.is_empty and not (base_url and (fields.get("auth") or not is_new)):
         raise Invalid.missing("auth")
     check_auth_targets(auth)
     customer_id = owner_for(actor, wanted.customer_uid)
@@ -156,7 +175,6 @@ def _save(
         users = list_users_of(connection)
         if others := [row for row in users if getattr(row, "customer_id", None) != customer_id]:
             raise Conflict(f"This connection is used beyond that customer, by {_names(others)}")
-    is_new = not connection.sealed_auth
     is_replaced = not is_new and auth != connection.open().auth
     if customer_id != connection.customer_id:
         # The connection's new owner must not be able to restore the old owner's secret.
@@ -164,8 +182,11 @@ def _save(
     elif is_replaced:
         _keep_for_undo(connection)
     connection.name, connection.origins, connection.customer_id = wanted.name, origins, customer_id
-    _store(connection, auth)
     changed: JsonObject = {"origins": origins, "authChanged": is_new or is_replaced}
+    if base_url != connection.base_url:
+        connection.base_url = changed["baseUrl"] = base_url
+        connection.is_url_set_by_member = bool(base_url and actor.customer_id)
+    _store(connection, auth)
     record(actor, event, connection.id, connection.name, customer_id=customer_id, **changed)
     return connection
 

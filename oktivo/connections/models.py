@@ -24,6 +24,10 @@ class Connection(Owned):
     # A tool's own `auth`. It is never listed, and no other tool can attach it.
     is_private = models.BooleanField(default=False)
     origins = JsonTextField(default=list)
+    # Where the tools go whose slot it fills. It is within `origins`.
+    base_url = models.TextField(db_default="", default="")
+    # Set when a member chose the base URL. The customer's secret then signs requests to it.
+    is_url_set_by_member = models.BooleanField(db_default=False, default=False)
     public_auth = JsonTextField(default=dict)
     sealed_auth = SealedField()
     updated_at = models.DateTimeField(default=timezone.now)
@@ -38,6 +42,12 @@ class Connection(Owned):
     @property
     def needs_sign_in(self) -> bool:
         return self.status == ConnectionStatus.NEEDS_SIGN_IN
+
+    @property
+    def label(self) -> str:
+        """Its name, with its customer's where that is needed to tell it from others'."""
+        owner = self.customer.name if self.customer else ""
+        return self.name if owner in self.name else f"{owner}'s {self.name}"
 
     @property
     def secret_names(self) -> set[str]:

@@ -1,5 +1,6 @@
 """The operator's address policy, and the part of it that is checked when something is saved."""
 
+import re
 from functools import cache
 
 from django.conf import settings
@@ -33,3 +34,11 @@ def clean_origins(written: tuple[str, ...]) -> list[str]:
     if not written:
         raise Invalid.missing("origins")
     return list(dict.fromkeys(check_target(url, "origins") for url in written))
+
+
+def check_base_url(url: str) -> str:
+    """Returns the origin of a connection's base URL."""
+    origin = check_target(url, "baseUrl")
+    if re.search(r"[?#{}\s]", url):
+        raise Invalid.about("baseUrl", "Enter only a host and a path, as in https://example.com/v1")
+    return origin

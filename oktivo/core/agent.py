@@ -11,7 +11,7 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, Strin
 from oktivo.core.api_model import ApiModel, ForeignId, Line, Name, Paragraph, Url
 from oktivo.core.field_roles import FieldRole
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.spec import Schema
+from oktivo.core.spec import Schema, SlotName
 from oktivo.core.speech import Region
 from oktivo.core.transfer_numbers import tidy_number
 
@@ -58,6 +58,13 @@ def _split_names(names: object) -> object:
     return [name.strip() for name in names.split(",") if name.strip()] or None
 
 
+def _drop_unbound(bindings: object) -> object:
+    if not isinstance(bindings, dict):
+        return {} if bindings is None else bindings
+    return {slot: chosen for slot, chosen in sorted(bindings.items()) if chosen not in (None, "")}
+
+
+Bindings = Annotated[dict[SlotName, Name], Field(max_length=100), BeforeValidator(_drop_unbound)]
 TimeZone = Annotated[Line, AfterValidator(_check_time_zone)]
 # None leaves an agent all its tools, and an empty list leaves it none.
 ToolNames = Annotated[
@@ -118,6 +125,9 @@ class AgentSpec(ApiModel):
     )
     voice: Annotated[Line | JsonObject, FieldRole.NOT_ABOUT_TOOLS] = ""
     model: Annotated[ModelChoice | None, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS] = None
+    connections: Annotated[Bindings, FieldRole.LIVE] = Field(
+        default={}, description="The id of the connection that fills each slot"
+    )
     allow_tool_use: bool = True
     available_tools: ToolNames = None
     tool_callback_url: Annotated[Url, FieldRole.LIVE] = ""

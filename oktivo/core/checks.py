@@ -20,7 +20,9 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
     spec = ToolSpec.parse(fields)
     if spec.mcp and not spec.traits.is_from_server:
         raise Invalid.about("mcp", "Only a tool of the kind mcp has this")
-    if spec.sends and not spec.base_url:
+    if spec.connection_slot and (spec.traits.is_from_server or not spec.traits.has_endpoint):
+        raise Invalid.about("connectionSlot", "Only a tool with an endpoint of its own has a slot")
+    if spec.sends and not spec.has_request:
         raise Invalid.missing("baseUrl")
     schema = repair_schema(spec.parameter_schema, strict=spec.strict)
     spec = spec.model_copy(update={"parameter_schema": schema})
@@ -36,9 +38,15 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
 
 
 def placeholders_of(spec: ToolSpec) -> tuple[Placeholder, ...]:
-    if spec.base_url:
+    if spec.has_request:
         return RequestTemplate(spec).placeholders
     return tuple(each for found in FixedParams(spec).placeholders.values() for each in found)
+
+
+def secrets_used_by(spec: ToolSpec) -> frozenset[str]:
+    """The named secrets that the tool's calls can't be sent without."""
+    placeholders = placeholders_of(spec) if spec.sends else ()
+    return frozenset(each.path[0] for each in placeholders if each.source == "secrets")
 
 
 def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[str]:
@@ -50,13 +58,14 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         f"{placeholder} isn't one of this tool's secrets: add it in auth"
         for placeholder in placeholders_of(spec)
         if placeholder.source == "secrets" and placeholder.path[0] not in secret_names
+        if not spec.connection_slot
     ]
     warnings += [
         f"{name} looks like a credential: as a named secret in auth, it would be encrypted"
         for name, _ in credentials_in_body(spec)
     ]
     warnings += list_stray_warnings(spec)
-    if spec.base_url:
+    if spec.has_request:
         warnings += [
             f"{name} is never sent: no placeholder uses it"
             for name in RequestTemplate(spec).unsent_parameters

@@ -62,7 +62,7 @@ class RequestTemplate:
     """One tool's request, parsed. Raises `Invalid`, naming the field that can't be used."""
 
     def __init__(self, spec: ToolSpec) -> None:
-        self._spec = spec
+        self._spec = spec = spec.addressed()
         self.fixed = FixedParams(spec)
         traits = spec.traits
         chooses_method = traits.has_endpoint and not traits.always_posts

@@ -32,12 +32,21 @@ QueryStyle = Literal["repeat", "comma", "space", "pipe", "brackets", "keys"]
 # POST is left out, since a POST may only be a search.
 WRITE_METHODS = ("PUT", "PATCH", "DELETE")
 
+# Stands for the base URL that an agent's connection will give. The name can never resolve.
+SLOT_ORIGIN = "https://slot.invalid"
+
 _PROSE_KEYWORDS = ("description", "title", "examples")
 
 
 def _check_tool_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
         raise ValueError("Use snake_case, such as lookup_order, with 64 characters at most")
+    return name
+
+
+def _check_slot_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+        raise ValueError("Name the slot in lower case, such as pms, with 40 characters at most")
     return name
 
 
@@ -55,6 +64,7 @@ def _upper(method: object) -> object:
 
 
 ToolName = Annotated[Name, AfterValidator(_check_tool_name)]
+SlotName = Annotated[Name, AfterValidator(_check_slot_name)]
 Schema = Annotated[JsonObject, BeforeValidator(_read_schema)]
 HeaderName = Annotated[str, StringConstraints(pattern=f"^{HEADER_NAME.pattern}$")]
 Expression = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
@@ -115,6 +125,12 @@ class ToolSpec(ApiModel):
     path: Annotated[
         Url, FieldRole.SENT, FieldRole.TEMPLATE, FieldRole.SEARCHED, FieldRole.NEEDS_ENDPOINT
     ] = ""
+    connection_slot: Annotated[
+        SlotName | None,
+        BeforeValidator(lambda name: None if name == "" else name),
+        FieldRole.SENT,
+        FieldRole.NEEDS_ENDPOINT,
+    ] = Field(default=None, description="Each agent's `connections` says what fills it")
     query: Annotated[
         tuple[QueryRow, ...],
         FieldRole.SENT,
@@ -197,6 +213,8 @@ class ToolSpec(ApiModel):
 
     @property
     def full_url(self) -> str:
+        if self.connection_slot and not self.base_url:
+            return self.path
         if not self.path or not self.base_url:
             return self.base_url
         if self.path.startswith("?"):
@@ -207,6 +225,19 @@ class ToolSpec(ApiModel):
     def sends(self) -> bool:
         """Whether a call reaches an endpoint of the tool's own."""
         return self.traits.has_endpoint and not self.mock
+
+    @property
+    def uses_slot(self) -> bool:
+        return self.sends and bool(self.connection_slot)
+
+    @property
+    def has_request(self) -> bool:
+        return bool(self.base_url or self.connection_slot)
+
+    def addressed(self) -> Self:
+        """With a stand-in for a base URL that its slot has yet to give, for checks and previews."""
+        is_open = self.connection_slot and not self.base_url
+        return self.model_copy(update={"base_url": SLOT_ORIGIN}) if is_open else self
 
     @property
     def may_change_things(self) -> bool:

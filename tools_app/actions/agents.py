@@ -15,13 +15,15 @@ from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
+from tools_app.actions.agent_copies import copy_agent
 from tools_app.actions.links import check_room, pass_on_links, set_links
 from tools_app.actions.tools import retire, save_new_tools, save_plan
 from tools_app.actions.versions import pin_version
+from tools_app.bindings import slot_warnings
 from tools_app.models import Tool
 from tools_app.selectors import require_tools
 from tools_app.validation import ToolPlan, plan_tool, require_changeable
-from tools_app.versions import list_pin_warnings
+from tools_app.versions import list_pin_warnings, list_slot_tools
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
 _TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
@@ -36,6 +38,10 @@ class AgentToolFields(ApiModel):
     live_version: int | None = Field(default=None, strict=True, ge=1, le=1_000_000)
 
 
+class CopySource(ApiModel):
+    copy_of: Name | None = Field(default=None, description="The id of an agent to copy")
+
+
 @action
 def save_agent(
     actor: Actor, *, fields: JsonObject, agent_id: str | None = None
@@ -43,13 +49,17 @@ def save_agent(
     """Creates an agent, or updates one in part. Returns it with any warnings."""
     toolset = AgentToolFields.parse({name: fields[name] for name in _TOOLSET & fields.keys()})
     own = without(fields, _READ_ONLY | _TOOLSET)
+    warnings: list[str] = []
     if agent_id:
         agent = update_agent(actor, agent_id=agent_id, changes=own)
         if toolset.customer_uid not in (None, agent.customer_id):
             raise Invalid.about("customerUID", "An agent can't be moved to another customer")
+    elif source_id := CopySource.parse({"copyOf": own.pop("copyOf", None)}).copy_of:
+        agent, warnings = copy_agent(
+            actor, source_id=source_id, changes=own, customer_id=toolset.customer_uid
+        )
     else:
         agent = create_agent(actor, fields=own, customer_id=toolset.customer_uid)
-    warnings = []
     if "liveVersion" in fields:
         agent = pin_version(actor, agent_id=agent.id, version=toolset.live_version)
         warnings += list_pin_warnings(agent)
@@ -57,7 +67,9 @@ def save_agent(
         _set_local_tools(actor, agent, toolset.available_tool_details)
     if toolset.linked_tool_ids is not None:
         warnings += set_links(actor, agent_id=agent.id, tool_ids=toolset.linked_tool_ids)
-    return agent, warnings
+    if fields.keys() & {"connections", "copyOf"}:
+        warnings += [each for tool in list_slot_tools(agent) for each in slot_warnings(tool, agent)]
+    return agent, list(dict.fromkeys(warnings))
 
 
 @action

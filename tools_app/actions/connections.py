@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from agents_app.models import Agent
+from agents_app.models import Agent, Binding
 from agents_app.selectors import live_agents
 from oktivo.accounts.access import Actor, system_actor
 from oktivo.accounts.audit import action
@@ -19,14 +19,14 @@ from oktivo.connections.actions import (
 )
 from oktivo.connections.models import UNDO_PERIOD, Connection
 from oktivo.connections.selectors import get_changeable
+from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of, split_url
 from oktivo.core.spec import ToolSpec
-from tools_app.credentials import secrets_used_by
 from tools_app.models import Revision, Tool, Version
 from tools_app.validation import address_of
-from tools_app.versions import list_pinned_users, list_published_users
+from tools_app.versions import list_pinned_users, list_published_users, list_slot_tools
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ class _Need:
     customer_id: str | None
     origin: str
     secrets: frozenset[str] = frozenset()
+    needs_base_url: bool = False
 
 
 @action
@@ -101,6 +102,9 @@ def _keeping_needs(before: Connection) -> Iterator[None]:
     for origin in sorted({*before.origins} - {*after.origins}):
         if users := [need for need in needs if need.origin == origin]:
             raise Conflict.about("origins", f"{origin} is still needed by {_names(users)}")
+    users = [need for need in needs if need.needs_base_url]
+    if users and not after.base_url:
+        raise Conflict.about("baseUrl", f"The base URL is still needed by {_names(users)}")
     for name in sorted(before.secret_names - after.secret_names):
         if users := [need for need in needs if name in need.secrets]:
             raise Conflict.about("auth.secrets", f"{name} is still needed by {_names(users)}")
@@ -118,7 +122,21 @@ def _list_needs(connection: Connection) -> list[_Need]:
         needs.append(_Need(agent.name, agent.customer_id, origin))
     for pinned in list_pinned_users(agents, [connection.id]):
         needs.append(_need_of(pinned.label, pinned.customer_id, pinned.tool.spec))
+    for binding in connection.bindings.select_related("agent__customer__organization"):
+        needs += _needs_of_binding(binding, connection)
     return needs
+
+
+def _needs_of_binding(binding: Binding, connection: Connection) -> Iterator[_Need]:
+    name, customer_id = str(binding), binding.customer_id
+    yield _Need(name, customer_id, "")
+    for tool in list_slot_tools(binding.agent):
+        if tool.spec.connection_slot == binding.slot:
+            need = _need_of(name, customer_id, tool.spec)
+            if connection.base_url:
+                has_fallback = need.origin in connection.origins
+                need = replace(need, origin="", needs_base_url=not has_fallback)
+            yield need
 
 
 def _need_of(name: str, customer_id: str | None, spec: ToolSpec) -> _Need:

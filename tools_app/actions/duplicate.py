@@ -18,7 +18,7 @@ def duplicate_tool(actor: Actor, *, tool_id: str) -> Tool:
     if tool.spec.traits.is_from_server:
         raise Invalid("An MCP tool comes from its server, and can't be duplicated")
     require_readable(tool.name, tool.fields)
-    fields = {**tool.fields, "toolName": _free_name(tool), **_copy_credential(actor, tool)}
+    fields = {**tool.fields, "toolName": _free_name(tool), **copy_credential(actor, tool)}
     if tool.spec.display_name:
         fields["displayName"] = f"{tool.spec.display_name[:190]} (copy)"
     if tool.is_shared:
@@ -39,7 +39,7 @@ def _free_name(tool: Tool) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _copy_credential(actor: Actor, tool: Tool) -> JsonObject:
+def copy_credential(actor: Actor, tool: Tool) -> JsonObject:
     """Copies a credential only if the actor could already use it in a request of their own."""
     connection = tool.connection
     if connection and connection.is_private and can_change(actor, tool):

@@ -257,6 +257,7 @@ def _copy_as_shared(originals: list[Tool]) -> Tool:
     secret_names = connection.public_auth.get("secretNames", ()) if connection else ()
     return Tool(
         id=new_id(SHARED_TOOL),
+        is_approved=all(tool.is_approved for tool in originals),
         organization_id=first.organization_id,
         customer_id=first.customer_id if len(customer_ids) == 1 else None,
         is_saved_by_member=any(tool.is_saved_by_member for tool in originals),

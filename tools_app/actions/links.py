@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, QuerySet, prefetch_related_objects
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
@@ -14,6 +14,7 @@ from oktivo.core.formats import toolset_warnings
 from oktivo.core.ids import new_id
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from tools_app.access import may_have
+from tools_app.bindings import slot_warnings
 from tools_app.models import Link, Tool, Version
 from tools_app.selectors import (
     agent_warnings,
@@ -93,7 +94,10 @@ def add_links(actor: Actor, pairs: Sequence[tuple[Tool, Agent]]) -> list[str]:
     agents = dict.fromkeys(agent for _, agent in pairs)
     counts = check_room(*agents)
     _record(actor, "tool.linked", links)
+    with_slots = [agent for tool, agent in pairs if tool.spec.connection_slot]
+    prefetch_related_objects(with_slots, "bindings__connection")
     warnings = [warning for tool, agent in pairs for warning in link_warnings(tool, agent)]
+    warnings += [warning for tool, agent in pairs for warning in slot_warnings(tool, agent)]
     # The exact count takes a query, so only for an agent that may have too many with its transfer.
     crowded = [agent for agent in agents if toolset_warnings(counts[agent.id] + 1)]
     return warnings + [warning for agent in crowded for warning in agent_warnings(agent)]

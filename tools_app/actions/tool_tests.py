@@ -2,17 +2,20 @@
 
 from datetime import timedelta
 
+from agents_app.models import Agent
 from agents_app.selectors import live_agents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.auth import Credential
-from oktivo.core.errors import Unavailable
+from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import STORED_AUTH, STORED_TOOL
 from oktivo.jobs.actions import enqueue, withdraw_job
 from oktivo.jobs.models import Job
 from oktivo.jobs.selectors import wait_for_job
 from tools_app.actions.tools import mark_verified
+from tools_app.bindings import fill_slot
 from tools_app.models import Tool
 from tools_app.runtime import (
     CompiledTool,
@@ -32,6 +35,7 @@ _TIME_TO_START = timedelta(seconds=15)
 def run_tool_test(actor: Actor, *, tool: Tool, test_input: Trial) -> JsonObject:
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     agent, customer_id = resolve_test_owner(actor, test_input, tool.agent, tool.customer_id)
+    _require_agent(tool.spec, agent)
     result = send_tool_test(
         actor.organization_id, customer_id, agent, compile_tool(tool, agent), test_input
     )
@@ -45,20 +49,35 @@ def start_verification(
 ) -> Job:
     """Queues a test of an unsaved plan. The job's owner is the actor's id."""
     agent, customer_id = resolve_test_owner(actor, test_input, plan.agent, plan.customer_id)
-    credential = plan.credential
+    _require_agent(plan.spec, agent)
+    spec, credential, is_members = plan.spec, plan.credential, bool(actor.customer_id)
+    if agent and spec.uses_slot:
+        try:
+            spec, connection = fill_slot(spec, agent, is_approved=plan.is_approved)
+        except Conflict as refusal:
+            raise Invalid.about("agentId", refusal.message) from None
+        credential, is_members = connection.open(), is_members or connection.is_url_set_by_member
     order = {
         "organizationId": actor.organization_id,
         "customerId": customer_id,
         "agentId": agent.id if agent else "",
         "toolId": tool_id,
         "isShared": plan.agent is None,
-        "isMembers": bool(actor.customer_id),
-        "spec": STORED_TOOL.write(plan.spec.to_json()),
+        "isMembers": is_members,
+        "spec": STORED_TOOL.write(spec.to_json()),
         "auth": credential and STORED_AUTH.write(credential.auth.whole()),
         "origins": credential and sorted(credential.origins),
         "trial": test_input.to_json(),
     }
     return enqueue(VERIFY_JOB, encrypt(order), owner=actor.id)
+
+
+def _require_agent(spec: ToolSpec, agent: Agent | None) -> None:
+    if spec.uses_slot and agent is None:
+        problem = (
+            f"Choose an agent to test as: its connection fills the slot {spec.connection_slot}"
+        )
+        raise Invalid.about("agentId", problem)
 
 
 def verify_tool(

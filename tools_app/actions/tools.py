@@ -9,7 +9,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, describe_event, record, record_all
 from oktivo.accounts.models import AuditEntry
 from oktivo.core.api_model import ApiModel, without
-from oktivo.core.checks import list_warnings
+from oktivo.core.checks import list_warnings, secrets_used_by
 from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.ids import INLINE_TOOL, SHARED_TOOL, new_id
@@ -25,7 +25,6 @@ from tools_app.credentials import (
     attached_connection,
     open_credential,
     own_auth,
-    secrets_used_by,
 )
 from tools_app.history import changed_names, get_revision
 from tools_app.models import Link, Revision, Tool
@@ -165,6 +164,7 @@ def apply_plan(tool: Tool, plan: ToolPlan, secret_names: Collection[str]) -> Non
     is_open = tool.is_open_to_all if plan.is_open_to_all is None else plan.is_open_to_all
     tool.is_open_to_all = is_open and plan.customer_id is None
     tool.parent_id, tool.mcp_server = spec.parent_tool_id, plan.server
+    tool.is_approved = plan.is_approved
     tool.warnings = list_warnings(spec, secret_names)
     if plan.credential and spec.sends:
         tool.warnings += plan.credential.auth.warnings
@@ -188,7 +188,8 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     made = list(filter(None, revisions))
     write_revisions(made)
     tools = [revision.tool for revision in made]
-    close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active])
+    rerouted = [revision.tool.id for revision in made if "connectionSlot" in revision.changed]
+    close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active] + rerouted)
     record_all(actor, [_describe(actor, revision) for revision in made])
     for revision in made:
         if "customerUID" in revision.changed and revision.customer_id:
@@ -215,7 +216,7 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
     """Applies the plan to the tool in memory. Only its own credential and its agents are saved."""
     spec = plan.spec
     credential_before = open_credential(tool)
-    before = _comparable(tool)
+    before, was_approved = _comparable(tool), tool.is_approved
     if plan.credential != credential_before or not (
         tool.fields and spec.sends_the_same_as(tool.spec) and spec.mock == tool.spec.mock
     ):
@@ -229,7 +230,7 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
     changed = changed_names(before, _comparable(tool))
     if plan.credential != credential_before and "auth" not in changed:
         changed.append("auth")
-    if not changed and event == "updated":
+    if not changed and event == "updated" and tool.is_approved == was_approved:
         return None
     tool.is_saved_by_member = bool(actor.customer_id)
     return next_revision(actor, tool, event, changed if tool.revision else ())
@@ -253,7 +254,8 @@ def next_revision(actor: Actor, tool: Tool, event: str, changed: Collection[str]
     tool.updated_at = timezone.now()
     searched = " ".join(tool.fields[name] for name in _SEARCHED)
     tool.search_text = searched.casefold().replace("\0", " ")
-    base_url = tool.fields["baseUrl"]
+    # A slot's revision says nothing of the credential that older versions send to that origin.
+    base_url = "" if tool.spec.connection_slot else tool.fields["baseUrl"]
     revision = Revision(
         id=new_id("rev"),
         tool=tool,
@@ -277,7 +279,10 @@ def note_connection(actor: Actor, revision: Revision) -> None:
     is_attached = attached_connection(tool) is not None
     revision.connection_id = tool.connection_id
     revision.auth = {"connectionId": tool.connection_id} if is_attached else own_auth(tool)
-    revision.is_approved = not actor.customer_id or is_organization_wide(tool.connection)
+    if tool.spec.connection_slot:
+        revision.is_approved = tool.is_approved
+    else:
+        revision.is_approved = not actor.customer_id or is_organization_wide(tool.connection)
 
 
 def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
@@ -304,6 +309,8 @@ def _comparable(tool: Tool) -> JsonObject:
 def check_secrets_unneeded(tool: Tool, secret_names: set[str]) -> None:
     """Checks that no call needs the named secrets that a save has just removed from the tool."""
     for name, user in [(tool.name, tool), *((p.label, p.tool) for p in list_pinned_copies(tool))]:
+        if user.spec.connection_slot:
+            continue
         kept = user.connection.secret_names if user.connection else set()
         if needed := (secret_names - kept) & secrets_used_by(user.spec):
             raise Conflict.about("auth.secrets", f"{min(needed)} is still needed by {name}")

@@ -25,6 +25,8 @@ class Tool(Owned):
     is_open_to_all = models.BooleanField(default=False)
     # Set when a customer's member or key saved it last. Their secret then signs its requests.
     is_saved_by_member = models.BooleanField(default=False)
+    # Whether an admin saved this request. Only then may an organization's connection fill its slot.
+    is_approved = models.BooleanField(db_default=False, default=False)
     connection = models.ForeignKey(Connection, models.SET_NULL, null=True, related_name="tools")
     # The `ToolSpec`. The six columns after it are copies, to filter and constrain by.
     fields = StoredModelField(STORED_TOOL)
@@ -107,7 +109,7 @@ class Revision(Row):
     connection_id = models.CharField(max_length=40, null=True)
     # What may be shown of the credential: the tool's own `auth`, or a `connectionId`.
     auth = JsonTextField(default=dict)
-    # The origin of the tool's base URL, or empty without one.
+    # The origin of the tool's base URL, or empty without one or with a slot.
     origin = models.TextField()
     # Whether an admin approved the request, as an organization-wide connection requires.
     is_approved = models.BooleanField()

@@ -36,6 +36,8 @@ class CompiledTool:
     built_in: Callable[[JsonObject], Json] | None = None
     # Why every call of it fails, if it can't be run at all.
     fault: tuple[ErrorCode, str] | None = None
+    # The connection that fills its slot. `spec` then has the base URL that calls go to.
+    bound_id: str | None = None
 
     @property
     def is_absent(self) -> bool:
@@ -123,4 +125,5 @@ class CompiledTool:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.id, counted_fields(self.wire_spec), self.auth.whole())
+        bound = [self.bound_id] if self.bound_id else []
+        return digest(self.id, counted_fields(self.wire_spec), self.auth.whole(), *bound)

@@ -24,6 +24,7 @@ from oktivo.core.results import ErrorCode
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
+from tools_app.bindings import fill_slot
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.versions import ResolvedAgent, resolve_agent
@@ -100,14 +101,23 @@ def signs_as_customer(is_saved_by_member: bool, kind: str, agent: Agent | None) 
 
 
 def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
-    connection = tool.connection
+    spec, connection, bound = tool.spec, tool.connection, None
     if names := needed_fields(tool.fields):
         return _disable(tool, explain_unreadable("This tool", names))
+    if spec.uses_slot:
+        if agent is None:
+            return _disable(tool, "Only an agent's connection can fill this tool's slot")
+        try:
+            spec, bound = fill_slot(spec, agent, is_approved=tool.is_approved)
+        except Conflict as unfilled:
+            return _disable(tool, unfilled.message)
+        connection = bound
     callback_url = (
         agent.spec.tool_callback_url if agent and not traits_of(tool.kind).has_endpoint else ""
     )
     connected = connection and (connection.id, connection.updated_at)
-    is_customers = signs_as_customer(tool.is_saved_by_member, tool.kind, agent)
+    is_members = tool.is_saved_by_member or bool(bound and bound.is_url_set_by_member)
+    is_customers = signs_as_customer(is_members, tool.kind, agent)
     # A version's copy of a tool has its own revision, and may have another connection.
     key = (tool.id, tool.revision, tool.verified_at, connected, callback_url, is_customers)
     if (compiled := _compiled.get(key)) is None:
@@ -116,7 +126,13 @@ def compile_tool(tool: Tool, agent: Agent | None) -> CompiledTool:
         except Conflict as unreadable:
             return _disable(tool, unreadable.message)
         compiled = CompiledTool(
-            tool.spec, tool.id, tool.is_shared, credential, callback_url, is_customers
+            spec,
+            tool.id,
+            tool.is_shared,
+            credential,
+            callback_url,
+            is_customers,
+            bound_id=bound.id if bound else None,
         )
         _compiled[key] = compiled
     return compiled

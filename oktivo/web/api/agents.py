@@ -11,12 +11,22 @@ from oktivo.core.agent import AgentSpec
 from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.api.base import ApiView, operation
-from tools_app.actions.agents import AgentToolFields, describe_local_tool, remove_agent, save_agent
+from tools_app.actions.agents import (
+    AgentToolFields,
+    CopySource,
+    describe_local_tool,
+    remove_agent,
+    save_agent,
+)
 from tools_app.selectors import agent_warnings, list_links, list_tools
 from tools_app.variables import show_variables
 
 
 class AgentBody(AgentToolFields, AgentSpec):
+    pass
+
+
+class NewAgentBody(CopySource, AgentBody):
     pass
 
 
@@ -66,7 +76,9 @@ class AgentsView(ApiView):
     def get(self, request: Request) -> Response:
         return self.page(list_agents(self.actor), lambda rows: present_agents(self.actor, rows))
 
-    @operation("Add an agent", Scope.AGENTS_WRITE, body=AgentBody, reply=AgentReply, status=201)
+    @operation(
+        "Add or copy an agent", Scope.AGENTS_WRITE, body=NewAgentBody, reply=AgentReply, status=201
+    )
     def post(self, request: Request) -> Response:
         return self.reply(_save(self.actor, self.fields))
 

@@ -43,6 +43,7 @@ def present_connection(connection: Connection) -> ConnectionReply:
         connection_id=connection.id,
         name=connection.name,
         origins=connection.origins,
+        base_url=connection.base_url or None,
         auth=connection.public_auth,
         status="needs_sign_in" if connection.needs_sign_in else "ready",
         org_uid=connection.organization_id,
