@@ -58,6 +58,7 @@ _WORDS = {
 }
 # A no is found at the start of a message, so the rest of a long one isn't read.
 _OPENING_LENGTH = 120
+_MOST_MESSAGES = 50
 
 
 class TurnFields(ApiModel):
@@ -114,7 +115,8 @@ def begins_with_no(said: str, language: str) -> bool:
     English always counts. With a language that has no words here, all of them count.
     """
     refusal = _refusal_pattern(_choose_languages(language))
-    return any(refusal.match(_plain(line.strip()[:_OPENING_LENGTH])) for line in said.splitlines())
+    messages = said.rsplit("\n", _MOST_MESSAGES)
+    return any(refusal.match(_plain(each.strip()[:_OPENING_LENGTH])) for each in messages)
 
 
 def _choose_languages(language: str) -> tuple[str, ...]:
