@@ -13,6 +13,7 @@ from oktivo.core.credential_detection import credentials_in_body
 from oktivo.core.fingerprints import counted_fields
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Placeholder
+from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import Redactor
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
@@ -63,6 +64,10 @@ class CompiledTool:
         return RequestTemplate(spec) if spec.sends else None
 
     @cached_property
+    def read_back(self) -> ReadBackLine | None:
+        return ReadBackLine(self.spec) if self.spec.read_back else None
+
+    @cached_property
     def shaper(self) -> ReplyShaper:
         return ReplyShaper(self.wire_spec)
 
@@ -94,7 +99,8 @@ class CompiledTool:
 
     @cached_property
     def sources(self) -> frozenset[str]:
-        return frozenset(placeholder.source for placeholder in self.placeholders)
+        said = self.read_back.placeholders if self.read_back else ()
+        return frozenset(placeholder.source for placeholder in (*self.placeholders, *said))
 
     @cached_property
     def vault_names(self) -> list[str]:
@@ -118,6 +124,10 @@ class CompiledTool:
     def runs_once(self) -> bool:
         """Whether repeats are suppressed. Reads, mocks and local tools always run."""
         return self.is_write and self.spec.traits.has_endpoint
+
+    @cached_property
+    def takes_claim(self) -> bool:
+        return self.runs_once or self.spec.requires_confirmation or bool(self.spec.read_back)
 
     @cached_property
     def origin_key(self) -> str:
