@@ -8,6 +8,7 @@ from oktivo.core.formats import provider_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholder_typos import list_stray_warnings, refuse_misspelt_placeholders
 from oktivo.core.placeholders import PLACEHOLDER, Placeholder
+from oktivo.core.read_back import ReadBackLine
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
 from oktivo.core.schema import repair_schema, undescribed_parameters
@@ -33,6 +34,7 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
     placeholders_of(spec)
     refuse_misspelt_placeholders(spec)
     ReplyShaper(spec)
+    said_placeholders(spec)
     refuse_literal_credentials(spec)
     return spec
 
@@ -47,6 +49,10 @@ def secrets_used_by(spec: ToolSpec) -> frozenset[str]:
     """The named secrets that the tool's calls can't be sent without."""
     placeholders = placeholders_of(spec) if spec.sends else ()
     return frozenset(each.path[0] for each in placeholders if each.source == "secrets")
+
+
+def said_placeholders(spec: ToolSpec) -> tuple[Placeholder, ...]:
+    return ReadBackLine(spec).placeholders if spec.read_back else ()
 
 
 def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[str]:
@@ -89,7 +95,8 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
 
 def missing_variables(spec: ToolSpec, variables: Collection[str]) -> list[str]:
     """The variables that a tool needs and an agent lacks."""
-    needed = (each.path[0] for each in placeholders_of(spec) if each.source == "variable")
+    used = (*placeholders_of(spec), *said_placeholders(spec))
+    needed = (each.path[0] for each in used if each.source == "variable")
     return [name for name in dict.fromkeys(needed) if name not in variables]
 
 
