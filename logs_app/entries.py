@@ -25,7 +25,7 @@ from oktivo.db.pacing import pause_after, purge
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
 _ROWS_PER_MASKING = 50
-_QUOTING = ("arguments", "request", "response", "result", "reason")
+_QUOTING = ("arguments", "heard", "request", "response", "result", "reason")
 _ENDING_COLUMNS = (
     *("outcome", "error", "tag", "was_sent", "status"),
     *("duration_ms", "running_until", "detail"),

@@ -14,6 +14,7 @@ from logs_app.entries import Scrubber
 from logs_app.models import CallLog
 from logs_app.selectors import list_logs
 from oktivo.accounts.access import Actor
+from oktivo.core.agent import AgentSpec
 from oktivo.core.api_model import ApiModel
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
@@ -22,7 +23,7 @@ from oktivo.core.expressions import Picker
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
 from oktivo.core.mcp.results import read_result
-from oktivo.core.placeholders import Placeholder, Values
+from oktivo.core.placeholders import Placeholder, StandIn, Values
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.sensitive import Sensitive
@@ -35,6 +36,7 @@ from tools_app.runtime import CompiledTool
 from tools_app.validation import ToolPlan
 
 _CALLS_CHECKED = 100
+_NO_AGENT = AgentSpec(name="Test")
 
 Verdict = Literal["refused", "changed", "missingFields", "unjudged"]
 Findings = Iterator[tuple[Verdict, JsonObject]]
@@ -79,7 +81,7 @@ def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
     """Judges `plan` by the tool's last calls, of those that the actor can see."""
     logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:_CALLS_CHECKED])
     agents = list_agents(actor).filter(id__in={log.agent_id for log in logs})
-    variables = {agent.id: agent.spec.variables for agent in agents}
+    specs = {agent.id: agent.spec for agent in agents}
     old = CompiledTool(tool.spec, credential=open_credential(tool))
     replay = _Replay(old, CompiledTool(plan.spec, credential=plan.credential))
     found: dict[str, list[JsonObject]] = {}
@@ -87,7 +89,7 @@ def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
     for log in logs:
         call = {"logId": log.id, "agentName": log.agent_name, "createdAt": log.created_at}
         # A call has one entry in each list at most.
-        findings = dict(replay.judge(log, variables.get(log.agent_id, ())))
+        findings = dict(replay.judge(log, specs.get(log.agent_id, _NO_AGENT)))
         unaffected += not findings
         for verdict, finding in findings.items():
             found.setdefault(verdict, []).append({**call, **finding})
@@ -113,16 +115,16 @@ class _Replay:
         self._picks = [pick for pick in _list_picks(new.spec) if pick not in picked_before]
         self._fail_when = "" if new.spec.fail_when == old.spec.fail_when else new.spec.fail_when
 
-    def judge(self, log: CallLog, variables: Collection[str]) -> Findings:
+    def judge(self, log: CallLog, agent: AgentSpec) -> Findings:
         if self.old.spec.is_active and not self.new.spec.is_active:
             yield _because("refused", "The tool would be switched off")
         elif log.detail.get("bodiesOmitted"):
             yield _because("unjudged", "Its arguments and reply weren't logged: logBodies was off")
         else:
             yield from self._judge_reply(log)
-            yield from self._judge_request(log, variables)
+            yield from self._judge_request(log, agent)
 
-    def _judge_request(self, log: CallLog, variables: Collection[str]) -> Findings:
+    def _judge_request(self, log: CallLog, agent: AgentSpec) -> Findings:
         arguments, was_refused = log.detail.get("arguments"), log.error == "invalid_arguments"
         if is_cut(arguments):
             yield _because("unjudged", "Its arguments were too long to be logged whole")
@@ -136,18 +138,18 @@ class _Replay:
             yield _because("unjudged", f"The log masks {', '.join(unsure)}, whose rules change")
         scrub = Scrubber(self._redactor | self._sensitive.redactor(arguments))
         try:
-            after = self._build(self.new, arguments, masked, log)
+            after = self._build(self.new, arguments, masked, log, agent)
         except CallFailure as failure:
             if not was_refused:
                 yield _because("refused", scrub.line(failure.detail))
             return
         try:
-            before = self._build(self.old, arguments, masked, log)
+            before = self._build(self.old, arguments, masked, log, agent)
         except CallFailure:
             before = None
         if before != after:
             yield "changed", {"before": _show(before, scrub), "after": _show(after, scrub)}
-        yield from self._judge_new_values(log, variables)
+        yield from self._judge_new_values(log, agent.variables)
 
     def _judge_new_values(self, log: CallLog, variables: Collection[str]) -> Findings:
         for each in self.new.placeholders:
@@ -209,14 +211,25 @@ class _Replay:
         return new[0] is not None and old != new
 
     def _build(
-        self, tool: CompiledTool, arguments: JsonObject, masked: frozenset[str], log: CallLog
+        self,
+        tool: CompiledTool,
+        arguments: JsonObject,
+        masked: frozenset[str],
+        log: CallLog,
+        agent: AgentSpec,
     ) -> PreparedRequest | None:
         if (tool, masked) not in self._checkers:
             self._checkers[tool, masked] = ArgumentChecker(_accept_anything_for(tool.spec, masked))
-        checked = self._checkers[tool, masked].check(arguments)
+        # "Future" is judged from when the call was made.
+        region = agent.region(log.created_at)
+        checked = self._checkers[tool, masked].check(arguments, region=region)
         if tool.template is None:
             return None
-        values: Values = {**self._stand_ins, "argument": self._sensitive.mask(checked)}
+        values: Values = {
+            **self._stand_ins,
+            "argument": self._sensitive.mask(checked),
+            "region": region,
+        }
         return authorize(tool.template.build(values, log.call_id), tool.auth, masked=True)
 
 
@@ -240,7 +253,7 @@ def _make_stand_ins(placeholders: Collection[Placeholder]) -> Values:
     values: Values = {}
     for each in sorted(placeholders, key=lambda each: each.name):
         if each.source not in ("argument", "fixed"):
-            put_at(values, (each.source, *each.path), f"~{each.name}~")
+            put_at(values, (each.source, *each.path), StandIn(f"~{each.name}~"))
     return values
 
 

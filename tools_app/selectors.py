@@ -9,6 +9,7 @@ from oktivo.accounts.selectors import found, list_customers
 from oktivo.connections.models import Connection
 from oktivo.core.checks import missing_variables
 from oktivo.core.formats import toolset_warnings
+from oktivo.core.typed_arguments import depends_on_time_zone
 from tools_app.access import available_to
 from tools_app.models import Link, Tool
 
@@ -107,11 +108,17 @@ def list_links(actor: Actor) -> QuerySet[Link]:
 
 
 def link_warnings(tool: Tool, agent: Agent) -> list[str]:
-    return [
+    warnings = [
         f"{tool.name} uses the variable {name}, which {agent.name} lacks: "
         "add it to the agent, or send it with each call"
         for name in missing_variables(tool.spec, agent.spec.variables)
     ]
+    if agent.spec.time_zone == "UTC" and depends_on_time_zone(tool.spec):
+        warnings.append(
+            f"{tool.name} takes a date or time, and the time zone of {agent.name} is still UTC: "
+            "set the zone that its callers mean"
+        )
+    return warnings
 
 
 def agent_warnings(agent: Agent) -> list[str]:

@@ -39,6 +39,7 @@ from oktivo.core.limits import MAX_JSON_DEPTH
 from oktivo.core.redaction import Redactor
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_text
+from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.outbound.sender import Sender, SendError
 
 logger = logging.getLogger(__name__)
@@ -108,7 +109,7 @@ def _define(tool: ToolSpec, provider: Provider) -> ToolDefinition:
     sent = (
         definition(provider, tool)["function"]
         if provider == "openai"
-        else describe_function(tool, "parameters")
+        else describe_function(with_types_in_words(tool), "parameters")
     )
     return ToolDefinition(
         name=sent["name"],

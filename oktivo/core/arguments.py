@@ -1,5 +1,6 @@
 """Checks a model's arguments against the schema, after fixing slips whose meaning is certain."""
 
+from collections.abc import Callable
 from functools import reduce
 from itertools import islice
 
@@ -11,8 +12,14 @@ from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import compile_schema
 from oktivo.core.slots import Slot
 from oktivo.core.spec import ToolSpec
-from oktivo.core.speech import Region
-from oktivo.core.typed_arguments import has_types, normalise_arguments, with_instants_in_utc
+from oktivo.core.speech import Region, speak
+from oktivo.core.typed_arguments import (
+    Path,
+    has_types,
+    map_scalars,
+    normalise_arguments,
+    with_instants_in_utc,
+)
 
 _PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
@@ -61,6 +68,19 @@ class ArgumentChecker:
     def identify(self, checked: JsonObject) -> Json:
         """Checked arguments in the form in which one write is compared with another."""
         return with_instants_in_utc(checked, self._root) if self._has_instants else checked
+
+    def list_spoken(
+        self, checked: JsonObject, region: Region, covers: Callable[[str], bool]
+    ) -> list[tuple[str, str]]:
+        """How each typed value under a covered name is said, with that name."""
+        spoken: list[tuple[str, str]] = []
+
+        def note(value: Json, slot: Slot, path: Path) -> None:
+            if slot.speech_type and (name := next(filter(covers, path), None)):
+                spoken.append((name, speak(value, slot.speech_type, region)))
+
+        map_scalars(checked, self._root, note)
+        return spoken
 
     def _problems(self, arguments: JsonObject, time_zone: str) -> dict[str, str]:
         # To explain a mismatch the validator tries every branch at every level, which under a

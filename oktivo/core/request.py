@@ -82,6 +82,7 @@ class RequestTemplate:
                 self._fill_body = parse_body(spec, parser, "".join(types[:1]))
         in_fixed = [each for found in self.fixed.placeholders.values() for each in found]
         self.placeholders = tuple(dict.fromkeys(parser.found + in_fixed))
+        self.filtered = [each for each in self.placeholders if each.filters]
         self._used = {p.path[0] for p in self.placeholders if p.source in ("argument", "fixed")}
         if traits.has_own_body:
             self._leftovers_in_url = spec.body_type == "none"

@@ -1,5 +1,6 @@
 """`x-type` and `x-when` in a parameter schema: checked on saving, and applied to arguments."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import list_schemas, refuse_schema
 from oktivo.core.slots import Slot
+from oktivo.core.spec import ToolSpec
 from oktivo.core.speech import TYPES, Region, Unclear, normalise
 from oktivo.core.speech.times import in_utc, parse_datetime
 
@@ -37,7 +39,7 @@ def normalise_arguments(arguments: JsonObject, root: Slot, region: Region) -> Js
                 raise invalid_arguments(problems) from None
             return value
 
-    normalised: JsonObject = _map_scalars(arguments, root, hear)
+    normalised: JsonObject = map_scalars(arguments, root, hear)
     if problems:
         raise invalid_arguments(problems)
     return normalised
@@ -52,17 +54,43 @@ def with_instants_in_utc(arguments: JsonObject, root: Slot) -> Json:
                 return in_utc(parse_datetime(value, Region()))
         return value
 
-    return _map_scalars(arguments, root, respell)
+    return map_scalars(arguments, root, respell)
 
 
-def _map_scalars(
+def map_scalars(
     value: Json, slot: Slot, change: Callable[[Json, Slot, Path], Json], path: Path = ()
 ) -> Json:
     if isinstance(value, dict):
-        return {k: _map_scalars(v, slot.child(k), change, (*path, k)) for k, v in value.items()}
+        return {k: map_scalars(v, slot.child(k), change, (*path, k)) for k, v in value.items()}
     if isinstance(value, list):
-        return [_map_scalars(v, slot.items, change, (*path, str(i))) for i, v in enumerate(value)]
+        return [map_scalars(v, slot.items, change, (*path, str(i))) for i, v in enumerate(value)]
     return change(value, slot, path)
+
+
+def with_types_in_words(spec: ToolSpec) -> ToolSpec:
+    """The tool as models are told of it. Providers don't know our keywords."""
+    if not has_types(spec.parameter_schema):
+        return spec
+    root = copy.deepcopy(spec.parameter_schema)
+    for _, schema in list_schemas(root):
+        name, when = schema.pop("x-type", None), schema.pop("x-when", None)
+        hints = [TYPES[name].hint] if isinstance(name, str) and name in TYPES else []
+        hints += [f"It must be in the {when}."] if when in ("future", "past") else []
+        if hints:
+            schema["description"] = f"{schema.get('description', '')}\n{' '.join(hints)}".lstrip()
+        if name == "datetime":
+            # This format would make the model add an offset, which it tends to get wrong.
+            schema.pop("format", None)
+    return spec.model_copy(update={"parameter_schema": root})
+
+
+def depends_on_time_zone(spec: ToolSpec) -> bool:
+    return any(
+        "x-when" in schema
+        or schema.get("x-type") == "datetime"
+        or schema.get("format") == "date-time"
+        for _, schema in list_schemas(spec.parameter_schema)
+    )
 
 
 def check_types(root: JsonObject) -> None:

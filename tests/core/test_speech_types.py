@@ -22,10 +22,8 @@ quick = settings(max_examples=60, derandomize=True, deadline=None, database=None
 
 def rows(region, expected, inputs):
     """Text inputs are separated by semicolons."""
-    return [
-        (region, each, expected)
-        for each in (inputs.split(";") if isinstance(inputs, str) else inputs)
-    ]
+    inputs = inputs.split(";") if isinstance(inputs, str) else inputs
+    return [(region, each, expected) for each in inputs]
 
 
 TABLES = {

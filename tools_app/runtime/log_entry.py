@@ -79,7 +79,9 @@ def describe(run: Run, ending: Ending) -> JsonObject:
     else:
         result = shown_result(run.tool, ending.result, scrub)
     arguments, request = _shown_input(run, scrub)
+    heard = run.prepared.arguments and run.tool.checker.has_types and _shown_heard(run, scrub)
     return {
+        **({"heard": heard} if heard else {}),
         "arguments": arguments,
         "request": request,
         "response": response,
@@ -102,7 +104,44 @@ def scrubber_for(run: Run, result: Json = None) -> Scrubber:
         request and [request.url, (request.body or b"").decode(errors="replace")],
         run.delivery.content.value if run.delivery.content else result,
     ]
+    has_filters = tool.template and tool.template.filtered
+    if run.prepared.arguments is not None and (tool.checker.has_types or has_filters):
+        holders += _list_other_forms(run)
     return Scrubber.of(run.redactor, tool.sensitive, holders)
+
+
+def _list_other_forms(run: Run) -> list[JsonObject]:
+    """Sensitive values as heard, spoken and filtered, since a request or reply may quote those."""
+    tool, values = run.tool, run.prepared.values
+    forms = [_heard(run)]
+    if not values:
+        return forms
+    for name, said in tool.checker.list_spoken(
+        values["argument"], values["region"], tool.sensitive.covers
+    ):
+        forms.append({name: said})
+    for placeholder in tool.template.filtered if tool.template else ():
+        for name in filter(tool.sensitive.covers, placeholder.path):
+            with suppress(CallFailure):
+                forms.append({name: placeholder.text(values)})
+    return forms
+
+
+def _heard(run: Run) -> JsonObject:
+    """The arguments that normalising or a repair changed, as the model gave them."""
+    if not (sent := run.prepared.arguments):
+        return {}
+    given = read_arguments(run.call.arguments)
+    return {name: value for name, value in given.items() if sent.get(name, value) != value}
+
+
+def _shown_heard(run: Run, scrub: Scrubber) -> Json:
+    heard, sent = _heard(run), run.prepared.arguments or {}
+    # A card number in words is found only by what it became.
+    for name in heard:
+        if scrub.scrub({name: sent[name]}) != {name: sent[name]}:
+            heard[name] = MASK
+    return heard and scrub.value(heard)
 
 
 def shown_result(tool: CompiledTool, result: Json, scrub: Scrubber) -> Json:

@@ -8,6 +8,7 @@ from oktivo.core.formats.calls import ModelCall
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
+from oktivo.core.typed_arguments import with_types_in_words
 
 ModelFormat = Literal[
     "openai",
@@ -57,11 +58,12 @@ _TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {
 
 def definition(format: ModelFormat, spec: ToolSpec) -> JsonObject:
     """The tool as that provider's model is told of it."""
-    return MODEL_FORMATS[format].define(spec)
+    return MODEL_FORMATS[format].define(with_types_in_words(spec))
 
 
 def provider_warnings(spec: ToolSpec) -> list[str]:
     """What any provider or platform can't take as it is, in a spec that `parse_tool` gave."""
+    spec = with_types_in_words(spec)
     return [warning for check in dict.fromkeys(_TOOL_CHECKS.values()) for warning in check(spec)]
 
 

@@ -8,6 +8,7 @@ from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
+from oktivo.core.importers.speech_types import type_of_sample
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.kinds import traits_of
 from oktivo.core.placeholders import PLACEHOLDER, list_names
@@ -47,7 +48,11 @@ def parameterize(tool: JsonObject, place: str) -> tuple[JsonObject, str, Json]:
     if not found:
         raise Invalid.about("place", "There is no sample value at this place")
     sample, span = found
-    written: Json = span.write(sample.name)
+    rules = _describe(sample)
+    speech_type, filters = type_of_sample(sample.name, sample.value)
+    if speech_type:
+        rules["x-type"] = speech_type
+    written: Json = span.write(sample.name + filters)
     if span.field == "query":
         rows = tool["query"]
         written = [*rows[: span.start], {**rows[span.start], "value": written}, *rows[span.end :]]
@@ -57,7 +62,7 @@ def parameterize(tool: JsonObject, place: str) -> tuple[JsonObject, str, Json]:
     schema = {
         "type": "object",
         **schema,
-        "properties": {**schema.get("properties", {}), sample.name: _describe(sample)},
+        "properties": {**schema.get("properties", {}), sample.name: rules},
         "required": [*schema.get("required", ()), sample.name],
     }
     return {**tool, span.field: written, "parameterSchema": schema}, sample.name, sample.value

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncGenerator
 from typing import Annotated, Self
 
+from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from agents_app.chat.events import CONFIRM, Event
@@ -112,11 +113,12 @@ async def open_turn(
         )
         tools = ChatToolExecutor(runtime, actor, agent_id, options, added, context)
         tools.choose(toolbox)
+        instructions = agent.instructions if options.instructions is None else options.instructions
         prompt = Prompt(
             access,
             options.model_name or model.name,
             model.temperature if options.temperature is None else options.temperature,
-            agent.instructions if options.instructions is None else options.instructions,
+            f"{instructions}\n\n{agent.region().describe_today(timezone.now())}".lstrip(),
             sent.stream,
         )
         turn = Turn(lease, tools, prompt, said, conversation_id)

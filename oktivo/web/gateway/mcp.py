@@ -14,6 +14,7 @@ from oktivo.core.formats import gemini, mcp
 from oktivo.core.formats.calls import ForeignModel
 from oktivo.core.formats.simple_schemas import Dialect
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.bodies import header
 from oktivo.web.gateway.authoring import author
 from oktivo.web.gateway.mcp_exchange import McpHandlers, Message, ToolRequest, exchange
@@ -48,7 +49,8 @@ def _list_tools(toolbox: Toolbox, dialect: Dialect | None) -> bytes:
     """Lists all the tools on one page, since the voice frameworks fetch no second one."""
     tools = toolbox.tools.values()
     return toolbox.render(
-        ("mcp", dialect), lambda: {"tools": [mcp.define(tool.spec, dialect) for tool in tools]}
+        ("mcp", dialect),
+        lambda: {"tools": [mcp.define(with_types_in_words(tool.spec), dialect) for tool in tools]},
     )
 
 

@@ -11,6 +11,7 @@ from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform, export_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
+from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Version
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
@@ -46,7 +47,7 @@ async def list_tools(request: CallRequest) -> Response:
     toolbox = await request.toolbox(wanted.version)
 
     def listing(define: Callable[[list[ToolSpec]], list[JsonObject]]) -> JsonObject:
-        specs = [tool.spec for tool in toolbox.tools.values()]
+        specs = [with_types_in_words(tool.spec) for tool in toolbox.tools.values()]
         return {**success(define(specs)), "warnings": export_warnings(wanted.format, specs)}
 
     if wanted.format == "vapi" or wanted.format == "retell":

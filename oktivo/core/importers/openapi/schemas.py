@@ -9,6 +9,7 @@ from oktivo.core.importers.openapi.document import (
     text_of,
 )
 from oktivo.core.importers.openapi.references import BROKEN, Merger, required_of, variants_of
+from oktivo.core.importers.speech_types import type_of_schema
 from oktivo.core.jsonvalue import Json, JsonObject
 
 _DEEPEST = 5
@@ -76,6 +77,7 @@ class _Writer:
     def __init__(self, merger: Merger, deepest: int) -> None:
         self._merger, self._deepest = merger, deepest
         self._room = _MOST_SCHEMAS
+        self._unions_above = 0
         self.cuts: dict[str, dict[str, None]] = {}
 
     def write(self, schema: Json, place: str, depth: int, above: tuple[int, ...]) -> JsonObject:
@@ -99,17 +101,26 @@ class _Writer:
         about = prose_of(merged.get("description"), _LONGEST_DESCRIPTION)
         if form := written.get("description"):
             about = form if about in ("", form) else f"{about.rstrip('.')}. {form}"
-        return {**written, "description": about} if about else written
+        written = {**written, "description": about} if about else written
+        # One alternative's type would be applied to the values of the others.
+        if "type" in written and not self._unions_above:
+            name, example = place.rpartition(".")[2], keywords.find_example(merged)
+            if speech_type := type_of_schema(name, written, example):
+                written = {**written, "x-type": speech_type}
+        return written
 
     def _write_variants(
         self, merged: JsonObject, place: str, depth: int, above: tuple[int, ...]
     ) -> JsonObject:
         shared: JsonObject = {key: merged[key] for key in ("type", "items") if key in merged}
         variants: JsonObject = {}
+        is_union = sum(object_of(each).get("type") != "null" for each in variants_of(merged)) > 1
+        self._unions_above += is_union
         for variant in variants_of(merged):
             whole = {**shared, **self._merger.merge(variant)}
             written = self.write(whole, place, depth, above)
             variants[repr(written)] = written
+        self._unions_above -= is_union
         if keywords.is_nullable(merged):
             variants["null"] = {"type": "null"}
         # Never `oneOf`: once cut, variants overlap, and a right value would match two.

@@ -5,6 +5,7 @@ from django.http import HttpRequest
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.spec import ToolSpec
+from oktivo.core.speech import TYPES
 from oktivo.web.pages.agents.snippets import Snippet, list_snippets
 from oktivo.web.pages.base import site_url
 
@@ -26,6 +27,8 @@ def _make_up(rules: Json) -> Json:
         return None
     if offered := rules.get("examples") or rules.get("enum"):
         return offered[0]
+    if speech_type := TYPES.get(str(rules.get("x-type"))):
+        return speech_type.example
     kind = rules.get("type")
     match kind[0] if isinstance(kind, list) else kind:
         case "object":

@@ -1,8 +1,9 @@
 """The editor's steps. A step saves only what was changed in it, so it loses nothing else."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
+import phonenumbers
 from django import forms
 from django.http import QueryDict
 from django.utils.html import format_html_join
@@ -14,6 +15,7 @@ from oktivo.connections.selectors import list_connections
 from oktivo.core.agent import time_zones
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
+from oktivo.core.speech import Region
 from oktivo.core.transfers import TRANSFER_TOOL
 from oktivo.web.pages.agents.rows import (
     TransfersField,
@@ -44,6 +46,24 @@ def _write_options(chosen: str) -> str:
     return format_html_join("", "<option{}>{}</option>", options)
 
 
+@cache
+def _list_countries() -> list[tuple[str, str]]:
+    names = Region().locale.territories
+    choices = [(code, names.get(code, code)) for code in phonenumbers.SUPPORTED_REGIONS]
+    return [("", "Same as the caller's number"), *sorted(choices, key=lambda each: each[1])]
+
+
+@cache
+def _list_currencies() -> dict[str, str]:
+    from babel.numbers import get_territory_currencies
+
+    in_use = {
+        code for country, _ in _list_countries() for code in get_territory_currencies(country)
+    }
+    names = Region().locale.currencies
+    return {code: f"{code} · {names.get(code, code)}" for code in sorted(in_use)}
+
+
 class StepForm(EditForm):
     # The form fields that hold an agent's field unchanged, under the same name.
     plain: ClassVar[tuple[str, ...]] = ()
@@ -51,7 +71,9 @@ class StepForm(EditForm):
     def __init__(self, sent: QueryDict | None, actor: Actor, agent: Agent) -> None:
         super().__init__(sent)
         self.actor, self.agent = actor, agent
-        self.initial = {name: agent.fields[to_camel(name)] for name in self.plain} | self.present()
+        # An older row lacks the newer fields.
+        stored = agent.spec.to_json() | agent.fields
+        self.initial = {name: stored[to_camel(name)] for name in self.plain} | self.present()
 
     def present(self) -> dict[str, Any]:
         """Fills in the choices, and gives the values that aren't simply the agent's."""
@@ -164,7 +186,10 @@ _MODEL_KEYS = {
 
 
 class VoiceForm(StepForm):
-    plain = ("voice", "language", "time_zone", "allow_tool_use", "tool_callback_url")
+    plain = (
+        *("voice", "language", "time_zone", "country", "currency"),
+        *("allow_tool_use", "tool_callback_url"),
+    )
 
     voice = forms.CharField(
         required=False,
@@ -172,7 +197,17 @@ class VoiceForm(StepForm):
         widget=forms.Textarea({"rows": 1, "class": "grows"}),
     )
     language = forms.CharField(required=False, help_text="Such as en-GB.")
-    time_zone = forms.CharField(help_text="Tools get {{now}} in this zone.", widget=TimeZoneSelect)
+    time_zone = forms.CharField(
+        help_text="Callers' dates and times are in this zone.", widget=TimeZoneSelect
+    )
+    country = forms.ChoiceField(
+        required=False,
+        choices=_list_countries,
+        help_text="For phone numbers that are said without a country code.",
+    )
+    currency = forms.CharField(
+        required=False, help_text="For checking and saying amounts.", widget=forms.Select
+    )
     allow_tool_use = forms.BooleanField(
         label="Allow tool use",
         required=False,
@@ -206,6 +241,8 @@ class VoiceForm(StepForm):
             *tools_of(self.agent).order_by("name").values_list("name", flat=True),
             *([TRANSFER_TOOL] if spec.transfers else []),
         ]
+        currencies = {spec.currency: spec.currency, "": "Not set", **_list_currencies()}
+        self.fields["currency"].widget.choices = list(currencies.items())
         offered = list(dict.fromkeys(names))
         choices = [(name, name) for name in offered]
         self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]

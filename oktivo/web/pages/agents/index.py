@@ -6,11 +6,13 @@ from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.vary import vary_on_headers
 
 from agents_app.actions import create_agent
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Scope
+from oktivo.core.agent import time_zones
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.settings.layout import customer_choices
@@ -54,7 +56,8 @@ def add_agent(request: ActorRequest) -> HttpResponse:
         )
     if form.is_valid():
         with errors_onto(form):
-            fields = {"name": form.cleaned_data["name"]}
+            zone = time_zones().get(timezone.get_current_timezone_name().lower(), "UTC")
+            fields = {"name": form.cleaned_data["name"], "timeZone": zone}
             customer_id = form.cleaned_data.get("customer")
             agent = create_agent(request.actor, fields=fields, customer_id=customer_id)
             toast(request, "Agent created")

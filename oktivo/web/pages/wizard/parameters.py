@@ -12,19 +12,43 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
 from oktivo.core.placeholders import list_names
 from oktivo.core.spec import TEMPLATE_FIELDS
+from oktivo.core.speech import TYPES
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard import inputs
 from oktivo.web.pages.wizard.inputs import Column, Input, as_posted, by_name, make_rows, split_list
 from tools_app.drafts import ToolDraft
 
+
+def _speech_type(name: str, when: str = "") -> tuple[str, JsonObject]:
+    label, rules = TYPES[name].label, {"type": TYPES[name].json_types[0], "x-type": name}
+    return (
+        (f"{label}, must be in the {when}", {**rules, "x-when": when}) if when else (label, rules)
+    )
+
+
+# Offered only to a tool that has one, since the speech types do the same and more.
+_FORMATS: dict[str, tuple[str, JsonObject]] = {
+    "date-format": ("Date, as written", {"type": "string", "format": "date"}),
+    "date-time-format": ("Date and time, as written", {"type": "string", "format": "date-time"}),
+    "email-format": ("Email, as written", {"type": "string", "format": "email"}),
+}
 _TYPES: dict[str, tuple[str, JsonObject]] = {
     "string": ("Text", {"type": "string"}),
     "number": ("Number", {"type": "number"}),
     "integer": ("Whole number", {"type": "integer"}),
     "boolean": ("Yes or no", {"type": "boolean"}),
-    "date": ("Date", {"type": "string", "format": "date"}),
-    "date-time": ("Date and time", {"type": "string", "format": "date-time"}),
-    "email": ("Email address", {"type": "string", "format": "email"}),
+    "phone": _speech_type("phone"),
+    "email": _speech_type("email"),
+    "code": _speech_type("code"),
+    "money": _speech_type("money"),
+    "date": _speech_type("date"),
+    "future-date": _speech_type("date", "future"),
+    "past-date": _speech_type("date", "past"),
+    "date-time": _speech_type("datetime"),
+    "future-date-time": _speech_type("datetime", "future"),
+    "past-date-time": _speech_type("datetime", "past"),
+    "time": _speech_type("time"),
+    **_FORMATS,
     "strings": ("List of text", {"type": "array", "items": {"type": "string"}}),
     "numbers": ("List of numbers", {"type": "array", "items": {"type": "number"}}),
     "custom": ("Other (see JSON)", {}),
@@ -33,10 +57,12 @@ _ENUM = frozenset({"enum"})
 
 
 def builder(draft: ToolDraft) -> Input:
+    in_use = {_show_rules(rules)["type"] for rules in parameters_of(draft.values).values()}
+    labels = {name: label for name, (label, _) in _TYPES.items()}
     widget = make_rows(
         "parameter",
         Column("name", "Name", "order_id"),
-        Column("type", "Type", choices={name: label for name, (label, _) in _TYPES.items()}),
+        Column("type", "Type", choices=without(labels, frozenset(_FORMATS) - in_use)),
         Column("required", "Needed", choices={"yes": "Required", "no": "Optional"}),
         Column("description", "Description", "The order's number, as on the receipt"),
         Column("choices", "Allowed values", "Any. Or: small, large"),
@@ -98,7 +124,8 @@ def _show(old_names: dict[str, str], values: JsonObject) -> list[Row]:
 
 def _show_rules(rules: Json) -> Row:
     rules = rules if isinstance(rules, dict) else {}
-    type_rules = {key: rules[key] for key in ("type", "format", "items") if key in rules}
+    keys = ("type", "x-type", "x-when") if "x-type" in rules else ("type", "format", "items")
+    type_rules = {key: rules[key] for key in keys if key in rules}
     allowed = rules.get("enum")
     if isinstance(items := rules.get("items"), dict):
         type_rules["items"], allowed = without(items, _ENUM), items.get("enum")

@@ -12,6 +12,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json, put_at
 from oktivo.core.schema import types_of
 from oktivo.core.spec import ToolSpec
+from oktivo.core.speech import TYPES
 from oktivo.web.pages.forms import Form, SecretField
 from tools_app.runtime import Trial
 
@@ -108,7 +109,8 @@ def read_argument(rules: Json, entered: str) -> Json:
     if listed := [value for value in allowed if as_text(value) == entered]:
         return listed[0]
     # With no type in sight, the call's own check turns text into a declared number or boolean.
-    if kind == "string" or not (kind or entered.lstrip().startswith(("[", "{"))):
+    is_text = kind == "string" or (isinstance(rules, dict) and "x-type" in rules)
+    if is_text or not (kind or entered.lstrip().startswith(("[", "{"))):
         return entered
     if kind == "array" and not entered.lstrip().startswith("["):
         items = (read_argument(rules.get("items"), item.strip()) for item in entered.split(","))
@@ -140,6 +142,8 @@ def _type_of(rules: Json) -> str:
 def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Field:
     kind = _type_of(rules)
     hint = {"array": "one, two", "object": "{}"}.get(kind) or _HINTS.get(rules.get("format", ""))
+    if speech_type := TYPES.get(str(rules.get("x-type"))):
+        hint = str(speech_type.example)
     widget: forms.Widget = forms.TextInput({"placeholder": hint or False})
     if allowed := rules.get("enum") or ([True, False] if kind == "boolean" else []):
         texts = [as_text(value) for value in allowed if value is not None]
