@@ -21,6 +21,7 @@ from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.redaction import MASK
+from oktivo.core.rules import RuleSet
 from oktivo.core.stored import keep_unread
 from oktivo.core.transfer_numbers import explain_bad_number
 from oktivo.core.transfers import TRANSFER_TOOL
@@ -86,9 +87,17 @@ def create_agent_key(
     )
 
 
-def set_available_tools(actor: Actor, agent: Agent, names: Iterable[str]) -> None:
+def replace_tool_name(actor: Actor, agent: Agent, old: str, new: str, *, keeps_old: bool) -> None:
     """Checks no permission: call it inside an action that has."""
-    spec = agent.spec.model_copy(update={"available_tools": tuple(dict.fromkeys(names))})
+
+    def follow(names: tuple[str, ...]) -> tuple[str, ...]:
+        kept = [old] if keeps_old and old in names else []
+        return tuple(dict.fromkeys([*(new if name == old else name for name in names), *kept]))
+
+    spec = agent.spec
+    rules = tuple(rule.model_copy(update={"exempt": follow(rule.exempt)}) for rule in spec.requires)
+    available = spec.available_tools and follow(spec.available_tools)
+    spec = spec.model_copy(update={"available_tools": available, "requires": rules})
     _save(actor, agent, spec, "agent.updated")
 
 
@@ -104,6 +113,8 @@ def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
     before = (agent.spec if agent.fields else AgentSpec.parse({"name": spec.name})).to_json()
     after = keep_unread(agent.fields, spec.to_json())
     changed = [name for name in after if repr(after[name]) != repr(before[name])]
+    if "requires" in changed:
+        RuleSet("requires", spec.requires)
     if "transfers" in changed:
         _check_transfers(agent, spec)
     if "toolCallbackUrl" in changed and spec.tool_callback_url:

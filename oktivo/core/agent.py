@@ -9,8 +9,9 @@ import phonenumbers
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
 
 from oktivo.core.api_model import ApiModel, ForeignId, Line, Name, Paragraph, Url
-from oktivo.core.field_roles import FieldRole
+from oktivo.core.field_roles import FieldRole, Label
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.rule_fields import MAX_RULES, AgentRule
 from oktivo.core.spec import Schema, SlotName
 from oktivo.core.speech import Region
 from oktivo.core.transfer_numbers import tidy_number
@@ -139,6 +140,15 @@ class AgentSpec(ApiModel):
         return Region(
             self.time_zone, self.language, self.country, self.currency, caller_number, now
         )
+
+    requires: Annotated[tuple[AgentRule, ...], Label("Rules")] = Field(
+        default=(), max_length=MAX_RULES, description="Judged before any of its tools runs"
+    )
+
+    @property
+    def named_tools(self) -> set[str]:
+        """The tools that its fields refer to by name."""
+        return {*(self.available_tools or ()), *(n for rule in self.requires for n in rule.exempt)}
 
     def offers(self, tool_name: str) -> bool:
         narrowed = self.available_tools

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 
+from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.credential_detection import credentials_in_body, refuse_literal_credentials
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Invalid, as_field_error
+from oktivo.core.expressions import refuse_quoted_placeholders
 from oktivo.core.formats import provider_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholder_typos import list_stray_warnings, refuse_misspelt_placeholders
@@ -11,6 +13,7 @@ from oktivo.core.placeholders import PLACEHOLDER, Placeholder
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
+from oktivo.core.rules import RuleSet
 from oktivo.core.schema import repair_schema, undescribed_parameters
 from oktivo.core.spec import ToolSpec
 from oktivo.core.typed_arguments import check_types
@@ -33,7 +36,7 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
     _check_names(spec)
     placeholders_of(spec)
     refuse_misspelt_placeholders(spec)
-    ReplyShaper(spec)
+    _check_expressions(spec)
     said_placeholders(spec)
     refuse_literal_credentials(spec)
     return spec
@@ -95,9 +98,31 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
 
 def missing_variables(spec: ToolSpec, variables: Collection[str]) -> list[str]:
     """The variables that a tool needs and an agent lacks."""
-    used = (*placeholders_of(spec), *said_placeholders(spec))
+    judged = (
+        *RuleSet("requires", spec.requires, spec).placeholders,
+        *ReplyShaper(spec).placeholders,
+    )
+    # Expressions never take the caller's number from the agent.
+    judged = tuple(each for each in judged if each.name != CALLER_NUMBER)
+    used = (*placeholders_of(spec), *said_placeholders(spec), *judged)
     needed = (each.path[0] for each in used if each.source == "variable")
     return [name for name in dict.fromkeys(needed) if name not in variables]
+
+
+def _check_expressions(spec: ToolSpec) -> None:
+    for field, expressions in (
+        ("responseFields", spec.response_fields.values()),
+        ("saveFields", spec.save_fields.values()),
+        ("failWhen", [spec.fail_when]),
+    ):
+        with as_field_error(field):
+            for expression in expressions:
+                refuse_quoted_placeholders(expression)
+    RuleSet("requires", spec.requires, spec)
+    ReplyShaper(spec)
+    if spec.reply_requires and spec.effect != "read":
+        problem = "Only a tool that just looks things up can have these: a change is made by then"
+        raise Invalid.about("replyRequires", problem)
 
 
 def _check_names(spec: ToolSpec) -> None:

@@ -13,6 +13,8 @@ class FieldRole(Enum):
     SENT = auto()
     # May hold placeholders. A parameter's rename rewrites it, and history masks secrets in it.
     TEMPLATE = auto()
+    # Holds JMESPath, which may have placeholders. A parameter's rename rewrites it.
+    EXPRESSION = auto()
     # Text that the tool list is searched by.
     SEARCHED = auto()
     # Goes back to its default when a cURL command is pasted over the request.

@@ -8,9 +8,11 @@ from oktivo.core.content import CUT_NOTE, Content, is_page, read_content
 from oktivo.core.errors import as_field_error
 from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
+from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure
+from oktivo.core.rules import RuleSet
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_result, cut_text
 
@@ -23,6 +25,8 @@ _ERROR_KEY = re.compile(
     re.IGNORECASE,
 )
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
+# Told in place of an error's body, which may be about a record that isn't the caller's.
+WITHHELD = Content("", is_json=False)
 
 
 def explain(content: Content) -> Json:
@@ -58,14 +62,30 @@ class ReplyShaper:
     def __init__(self, spec: ToolSpec) -> None:
         self._spec = spec
         with as_field_error("responseFields"):
-            self._fields = {name: Picker(path) for name, path in spec.response_fields.items()}
+            self._fields = {name: Picker(path, spec) for name, path in spec.response_fields.items()}
         with as_field_error("saveFields"):
-            self._saves = {name: Picker(path) for name, path in spec.save_fields.items()}
+            self._saves = {name: Picker(path, spec) for name, path in spec.save_fields.items()}
         with as_field_error("failWhen"):
-            self._fail_when = Picker(spec.fail_when) if spec.fail_when else None
+            self._fail_when = Picker(spec.fail_when, spec) if spec.fail_when else None
+        self.rules = RuleSet("replyRequires", spec.reply_requires, spec)
+        pickers = [*self._fields.values(), *self._saves.values(), *filter(None, [self._fail_when])]
+        self.placeholders = (
+            *(p for each in pickers for p in each.placeholders),
+            *self.rules.placeholders,
+        )
+        self.needs_bindings = bool(self.rules) or any(each.needs_bindings for each in pickers)
+        self._picks_body = any(
+            each.reads_body or not each.needs_bindings for each in self._fields.values()
+        )
+        self._picks_headers = any("header" in each.functions for each in pickers)
 
     def shape(
-        self, status: int, content: Content, redactor: Redactor, call_id: str
+        self,
+        status: int,
+        content: Content,
+        redactor: Redactor,
+        call_id: str,
+        bindings: Bindings = NO_BINDINGS,
     ) -> tuple[Json, JsonObject]:
         """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`."""
         value = self._unwrap(status, content, call_id)
@@ -73,16 +93,24 @@ class ReplyShaper:
             told = content.scrubbed(redactor)
             reason = explain(Content(redactor.text(fault.reason), False) if self._fields else told)
             detail = "The reply is a SOAP fault"
-            raise CallFailure("declared_failure", detail, status=status, explanation=reason)
+            raise CallFailure(
+                "declared_failure", detail, status=status, explanation="" if self.rules else reason
+            )
+        if unmet := self.rules.judge(bindings, value):
+            raise unmet
         shown = redactor.json(value if self._fields else content.xml or content.whole or value)
-        if self._fail_when and self._fail_when.pick(_input_of(self._fail_when, content, value)):
+        if self._fail_when and self._fail_when.pick(
+            _input_of(self._fail_when, content, value), bindings
+        ):
             if self._fields:
-                shown = self._pick_refusal(shown, self._fail_when.fields)
-            explanation = explain(Content(shown, not isinstance(shown, str), content.media_type))
+                picked = self._pick(shown, redactor, bindings)
+                shown = _add_reason(picked, shown, self._fail_when.fields)
+            told = Content(shown, not isinstance(shown, str), content.media_type)
+            explanation = explain(WITHHELD if self.rules else told)
             detail = f"The reply matched failWhen: {self._spec.fail_when}"
             raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
         if self._fields:
-            shown = self._pick(shown)
+            shown = self._pick(shown, redactor, bindings)
             if missing := [name for name in self._spec.required_fields if shown[name] is None]:
                 detail = f"The reply has no {', '.join(missing)}"
                 raise CallFailure("response_field_missing", detail, status=status)
@@ -90,22 +118,29 @@ class ReplyShaper:
             shown = {"status": status, "message": "The request succeeded, with no content."}
             if content.location:
                 shown["location"] = redactor.text(content.location)
-        return cut_result(shown), self.pick_saved(value)
+        return cut_result(shown), self.pick_saved(value, bindings)
 
-    def shape_mock(self, response: Json) -> tuple[Json, JsonObject]:
+    def shape_mock(
+        self, response: Json, redactor: Redactor, bindings: Bindings
+    ) -> tuple[Json, JsonObject]:
         """The result and saved values that the live tool would give for this reply."""
         data = response
         if isinstance(response, str):
             data = read_content(Reply(200, response.encode())).value
-        return self._pick(data) if self._fields else response, self.pick_saved(data)
+        if unmet := self.rules.judge(bindings, data):
+            raise unmet
+        result = self._pick(data, redactor, bindings) if self._fields else response
+        return result, self.pick_saved(data, bindings)
 
     def narrow(self, refusal: Content) -> Content:
         """With `responseFields`, the rest of an error's JSON is no more the model's to see."""
+        if self.rules:
+            return WITHHELD
         if not (self._fields and refusal.is_json):
             return refusal
         value = self._keep_reasons(refusal.value)
         if isinstance(value, dict):
-            picked = self._pick(refusal.value)
+            picked = {name: picker.pick(refusal.value) for name, picker in self._fields.items()}
             value = {name: item for name, item in picked.items() if item is not None} | value
         return Content(value, True, refusal.media_type)
 
@@ -124,33 +159,26 @@ class ReplyShaper:
                 kept[key] = inner
         return kept
 
-    def pick_saved(self, value: Json) -> JsonObject:
-        return {name: picker.pick(value) for name, picker in self._saves.items()}
+    def pick_saved(self, value: Json, bindings: Bindings) -> JsonObject:
+        return {name: picker.pick(value, bindings) for name, picker in self._saves.items()}
 
     def renamed(self, is_wanted: Callable[[str], bool]) -> tuple[str, ...]:
         """The keys of a result that hold what the reply has under a wanted key."""
         pairs = [pair for name, picker in self._fields.items() for pair in picker.renames(name)]
         return tuple(new for new, old in pairs if is_wanted(old))
 
-    def _pick(self, value: Json) -> JsonObject:
-        return {name: picker.pick(value) for name, picker in self._fields.items()}
-
-    def _pick_refusal(self, value: Json, tested: Collection[str]) -> JsonObject:
-        """Picks the error text only.
-
-        The model may not see the rest of a reply that is a refusal.
-        """
-        picked = self._pick(value)
-        reason = "; ".join(dict.fromkeys(_error_texts(value, tested)))
-        return (
-            {**picked, "errorText" if "error" in picked else "error": reason} if reason else picked
-        )
+    def _pick(self, value: Json, redactor: Redactor, bindings: Bindings) -> JsonObject:
+        picked = {name: picker.pick(value, bindings) for name, picker in self._fields.items()}
+        # The body has been scrubbed, but a header or a placeholder may hold a secret too.
+        return redactor.json(picked) if self.needs_bindings else picked
 
     def _unwrap(self, status: int, content: Content, call_id: str) -> Json:
         traits = self._spec.traits
         if traits.allows_empty_reply and content.is_empty:
             return None
-        needs_json = traits.needs_json_reply or "json" in content.media_type or self._fields
+        if self._picks_headers and content.is_empty and not traits.needs_json_reply:
+            return ""
+        needs_json = traits.needs_json_reply or "json" in content.media_type or self._picks_body
         if (needs_json and not content.is_json) or (traits.needs_json_reply and content.xml):
             detail = f"HTTP {status}, but the reply isn't valid JSON"
             if not traits.needs_json_reply and "json" not in content.media_type:
@@ -166,6 +194,12 @@ class ReplyShaper:
 def _input_of(rule: Picker, content: Content, value: Json) -> Json:
     """A rule that names no field, such as `contains(@, 'ERROR')`, reads XML as text."""
     return content.xml if content.xml and not rule.fields else value
+
+
+def _add_reason(picked: JsonObject, refusal: Json, tested: Collection[str]) -> JsonObject:
+    """Adds the error text only. The model may not see the rest of a reply that is a refusal."""
+    reason = "; ".join(dict.fromkeys(_error_texts(refusal, tested)))
+    return {**picked, "errorText" if "error" in picked else "error": reason} if reason else picked
 
 
 def _error_texts(value: Json, tested: Collection[str], *, inside: bool = False) -> Iterator[str]:

@@ -16,6 +16,7 @@ ErrorCode = Literal[
     "declined",
     "confirmation_expired",
     "call_limit_reached",
+    "rule_not_met",
     "possible_repeat",
     "earlier_call_waiting",
     "timeout",
@@ -86,10 +87,10 @@ class CallFailure(Exception):
 
     @property
     def is_refusal(self) -> bool:
-        """Whether the endpoint worked, and refused the request."""
+        """Whether the endpoint worked, though the call failed."""
         if self.code == "http_status_error" and self.status:
             return 400 <= self.status < 500 and self.status not in (401, 408, 429)
-        return self.code == "declared_failure"
+        return self.code in ("declared_failure", "rule_not_met")
 
 
 class NothingSaved(CallFailure):
@@ -99,6 +100,14 @@ class NothingSaved(CallFailure):
         advice = f" Call {' or '.join(savers)} first, then try again." if savers else ""
         detail = f"Nothing was done: this needs {name}, which no earlier call has saved.{advice}"
         super().__init__("missing_value", detail)
+
+
+class RuleNotMet(CallFailure):
+    """The log gets the rule. The model gets only `otherwise`."""
+
+    def __init__(self, rule: str, otherwise: str) -> None:
+        super().__init__("rule_not_met", f"This rule wasn't met: {rule}")
+        self.otherwise = otherwise
 
 
 def invalid_arguments(problems: dict[str, str]) -> CallFailure:
@@ -193,6 +202,8 @@ def _tell_model(failure: CallFailure, failed_line: str) -> JsonObject:
     if failure.code == "invalid_arguments":
         message = "Nothing was done. Correct these arguments, asking the caller if need be."
         return {"error": "INVALID_ARGUMENTS", "message": message, "fields": failure.problems}
+    if isinstance(failure, RuleNotMet):
+        return {"error": "TOOL_REFUSED", "message": failure.otherwise}
     if failure.code in _REFUSED_BY_US or isinstance(failure, NothingSaved):
         return {"error": "TOOL_REFUSED", "message": failure.detail}
     if failure.is_refusal:

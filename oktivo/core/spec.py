@@ -20,6 +20,7 @@ from oktivo.core.http import HEADER_NAME, Method
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
 from oktivo.core.kinds import KINDS, traits_of
 from oktivo.core.kinds.base import ToolKind
+from oktivo.core.rule_fields import MAX_RULES, CallerLimit, Expression, Rule
 
 if TYPE_CHECKING:
     Kind = str
@@ -67,7 +68,6 @@ ToolName = Annotated[Name, AfterValidator(_check_tool_name)]
 SlotName = Annotated[Name, AfterValidator(_check_slot_name)]
 Schema = Annotated[JsonObject, BeforeValidator(_read_schema)]
 HeaderName = Annotated[str, StringConstraints(pattern=f"^{HEADER_NAME.pattern}$")]
-Expression = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 
 
 class HeaderRow(ApiModel):
@@ -158,14 +158,20 @@ class ToolSpec(ApiModel):
     timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(default=10_000, ge=1000, le=30_000)
     retry_on_failure: bool = False
     max_retries: int = Field(default=0, ge=0, le=5)
-    response_fields: Annotated[dict[Name, Expression], FieldRole.RESET_BY_PASTE] = Field(
-        default={}, max_length=100
-    )
+    response_fields: Annotated[
+        dict[Name, Expression], FieldRole.EXPRESSION, FieldRole.RESET_BY_PASTE
+    ] = Field(default={}, max_length=100)
     required_fields: Annotated[tuple[Name, ...], FieldRole.RESET_BY_PASTE] = ()
-    save_fields: Annotated[dict[Name, Expression], FieldRole.RESET_BY_PASTE] = Field(
-        default={}, max_length=100
+    save_fields: Annotated[
+        dict[Name, Expression], FieldRole.EXPRESSION, FieldRole.RESET_BY_PASTE
+    ] = Field(default={}, max_length=100)
+    fail_when: Annotated[Expression, FieldRole.EXPRESSION, FieldRole.RESET_BY_PASTE] = ""
+    requires: Annotated[tuple[Rule, ...], FieldRole.EXPRESSION, Label("Rules")] = Field(
+        default=(), max_length=MAX_RULES, description="Judged before anything is sent or held"
     )
-    fail_when: Annotated[Expression, FieldRole.RESET_BY_PASTE] = ""
+    reply_requires: Annotated[
+        tuple[Rule, ...], FieldRole.EXPRESSION, Label("Rules for the reply")
+    ] = Field(default=(), max_length=MAX_RULES, description="Judged before a read's reply is used")
     sensitive_params: Annotated[
         tuple[Name, ...], FieldRole.RESET_BY_PASTE, Label("Sensitive parameters")
     ] = ()
@@ -181,6 +187,7 @@ class ToolSpec(ApiModel):
         default=30_000, ge=0, le=86_400_000
     )
     max_calls_per_conversation: int | None = Field(default=None, ge=1, le=1_000_000)
+    max_calls_per_caller: CallerLimit | None = None
     messages: dict[Message, Paragraph] = {}
     mock: Annotated[bool, FieldRole.RESET_BY_PASTE] = False
     mock_response: Json = None
@@ -266,6 +273,7 @@ class ToolSpec(ApiModel):
 
 
 TEMPLATE_FIELDS = fields_with(ToolSpec, FieldRole.TEMPLATE)
+EXPRESSION_FIELDS = fields_with(ToolSpec, FieldRole.EXPRESSION)
 
 
 def method_of(fields: JsonObject) -> Json:

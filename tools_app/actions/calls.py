@@ -13,7 +13,7 @@ from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, Ending, failed
 from oktivo.db.pacing import purge
-from tools_app.models import CallCount, Claim, Erasure
+from tools_app.models import CallCount, CallerCall, Claim, Erasure
 from tools_app.models.claim import CLAIM_LIFETIME, SETTLING_TIME
 from tools_app.runtime import (
     ERASURE_LIFETIME,
@@ -67,6 +67,7 @@ def purge_claims() -> None:
     now = timezone.now()
     purge(Claim.unscoped.filter(id__lt=first_id_at("log", now - CLAIM_LIFETIME)))
     purge(Erasure.unscoped.filter(created_at__lt=now - ERASURE_LIFETIME))
+    purge(CallerCall.unscoped.filter(expires_at__lt=now))
     purge(CallCount.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION))
 
 

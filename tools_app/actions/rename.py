@@ -1,8 +1,8 @@
-"""Updates agents' lists of available tools, which hold names, when a tool is renamed."""
+"""Follows a tool's rename in agents' available tools, and in their rules' exceptions."""
 
 from django.db.models import Q
 
-from agents_app.actions import set_available_tools
+from agents_app.actions import replace_tool_name
 from agents_app.selectors import live_agents
 from oktivo.accounts.access import Actor
 from tools_app.models import Tool
@@ -16,12 +16,10 @@ def follow_rename(actor: Actor, tool: Tool, new_name: str) -> None:
         # A tool that is being restored gets these agents back.
         holders |= Q(id__in=last.unlinked_agent_ids)
     for agent in live_agents().filter(holders):
-        names = agent.spec.available_tools or ()
-        if tool.name not in names:
+        if tool.name not in agent.spec.named_tools:
             continue
         namesake = tools_of(agent).filter(name=tool.name).exclude(id=tool.id).first()
         if namesake and namesake.is_active and tool.is_shared:
             # The name stood for the inline tool, which hid this one.
             continue
-        followed = [new_name if name == tool.name else name for name in names]
-        set_available_tools(actor, agent, [*followed, *([tool.name] if namesake else [])])
+        replace_tool_name(actor, agent, tool.name, new_name, keeps_old=namesake is not None)

@@ -1,4 +1,4 @@
-from tools_app.models.claim import CallCount, Claim, Erasure
+from tools_app.models.claim import CallCount, CallerCall, Claim, Erasure
 from tools_app.models.draft import Draft
 from tools_app.models.mcp_server import McpServer
 from tools_app.models.tool import Link, Revision, Tool
@@ -6,6 +6,7 @@ from tools_app.models.version import Version
 
 __all__ = [
     "CallCount",
+    "CallerCall",
     "Claim",
     "Draft",
     "Erasure",

@@ -98,6 +98,19 @@ class CallCount(Row):
     count = models.PositiveIntegerField(default=0)
 
 
+class CallerCall(Row):
+    """A call that counts towards `maxCallsPerCaller`. It has its log row's id."""
+
+    # A digest of the customer, the tool and the caller.
+    caller_key = models.CharField(max_length=32)
+    # By the database's clock.
+    counted_at = models.DateTimeField()
+    expires_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["caller_key", "counted_at"], name="calls_by_caller")]
+
+
 class Erasure(Row):
     """Tells running calls that their conversation was erased. Its id is the conversation's."""
 

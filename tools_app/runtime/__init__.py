@@ -11,7 +11,7 @@ from tools_app.runtime.claims import (
 )
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.erase import ERASURE_LIFETIME, erase_conversations
-from tools_app.runtime.invocation import invoke, invoke_batch
+from tools_app.runtime.invocation import find_bindings, invoke, invoke_batch
 from tools_app.runtime.log_entry import shown_result
 from tools_app.runtime.process import Runtime, open_runtime, run_sync
 from tools_app.runtime.run import Call
@@ -33,6 +33,7 @@ __all__ = [
     "describe_hold",
     "erase_conversations",
     "expire_holds_among",
+    "find_bindings",
     "invoke",
     "invoke_batch",
     "live_claims",

@@ -20,6 +20,7 @@ from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
 from logs_app.models import NOT_SUCCEEDED, CallLog
 from oktivo.connections.encryption import decrypt, digest, encrypt
+from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, done_earlier, failed
@@ -28,7 +29,7 @@ from oktivo.db.bulk import new_row, upsert
 from oktivo.db.clock import database_now
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
-from tools_app.runtime.limits import Limit, limit_keys_of, refund, spend_limits
+from tools_app.runtime.limits import Limit, counted_calls, limit_keys_of, refund, spend_limits
 from tools_app.runtime.log_entry import INTERRUPTED
 from tools_app.runtime.read_backs import QUESTION_LIFETIME, ReadBack, settle_read_back
 from tools_app.runtime.run import Call, Run
@@ -68,6 +69,8 @@ class ClaimRequest:
     alerts_staff: bool = False
     turn: int | None = None
     read_back: ReadBack | None = None
+    # Whether it fails a rule, so that it is answered only if it is a resend or a repeat.
+    is_refused: bool = False
 
     @property
     def call_keys(self) -> tuple[str, ...]:
@@ -126,7 +129,15 @@ class History:
 @dataclass(frozen=True, slots=True)
 class ClaimResult:
     kind: Literal[
-        "granted", "resend", "repeat", "questioned", "read_back", "mismatch", "over_limit", "unseen"
+        "granted",
+        "resend",
+        "repeat",
+        "questioned",
+        "refused",
+        "read_back",
+        "mismatch",
+        "over_limit",
+        "unseen",
     ]
     # The call's own claim if it is granted. For a resend or a repeat, the earlier call's.
     claim: Claim
@@ -218,7 +229,9 @@ class _ClaimBatch:
                 doubt.first.questioned_at, doubt.first.questioned_turn = doubt.now, request.turn
                 _set_question(doubt.first, doubt.now)
             return ClaimResult("questioned", doubt.first, doubt)
-        # 3. The call is new, so it counts towards its limit.
+        # 3. The call is new, so it must meet its rules, and it counts towards its limits.
+        if request.is_refused:
+            return ClaimResult("refused", claim)
         if request.limit and not _spend(request.limit, claim):
             return ClaimResult("over_limit", claim)
         # 4. The caller must have agreed to its read-back. Until then it isn't counted.
@@ -319,7 +332,8 @@ def _spend(limit: Limit, claim: Claim) -> bool:
         return True
     # An expired hold still counts until it is swept, so sweep and try again.
     same_tool = Q(tool_name=claim.tool_name) | Q(tool_id=claim.tool_id)
-    own = Claim.unscoped.filter(same_tool, conversation_key=claim.conversation_key)
+    counted = Q(same_tool, conversation_key=claim.conversation_key) | Q(id__in=counted_calls(limit))
+    own = Claim.unscoped.filter(counted)
     return bool(expire_holds_among(own)) and spend_limits([limit])[0]
 
 
@@ -436,7 +450,11 @@ def expire_holds_among(claims: QuerySet[Claim]) -> int:
 
 def encrypt_call(run: Run) -> str:
     """Encrypts the call with the values that it uses, so that it runs later as it would now."""
-    used = {(p.source, p.path[0]) for p in run.tool.placeholders if p.path}
+    used = {(p.source, p.path[0]) for p in (*run.tool.placeholders, *run.tool.judged) if p.path}
+    if run.tool.needs_bindings and not run.prepared.caller.number:
+        # An agent's own variable must not come back as the call's, which rules would trust.
+        from_agent = run.toolbox.agent.variables.keys() & {CALLER_NUMBER}
+        used -= {("variable", name) for name in from_agent}
     frozen = {
         **{name: getattr(run.call, name) for name in _CALL_FIELDS},
         "call_id": run.call_id,

@@ -18,6 +18,7 @@ from oktivo.core.redaction import Redactor
 from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import ErrorCode
+from oktivo.core.rules import RuleSet
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 
@@ -72,6 +73,20 @@ class CompiledTool:
         return ReplyShaper(self.wire_spec)
 
     @cached_property
+    def rules(self) -> RuleSet:
+        return RuleSet("requires", self.spec.requires, self.spec)
+
+    @cached_property
+    def judged(self) -> tuple[Placeholder, ...]:
+        """The placeholders in its expressions."""
+        return (*self.rules.placeholders, *self.shaper.placeholders)
+
+    @cached_property
+    def needs_bindings(self) -> bool:
+        """Whether an expression or a limit needs the call's values, or to know the caller."""
+        return bool(self.rules or self.shaper.needs_bindings or self.spec.max_calls_per_caller)
+
+    @cached_property
     def auth(self) -> Auth:
         return (
             self.credential.auth if self.credential and self.spec.traits.has_endpoint else NO_AUTH
@@ -100,7 +115,9 @@ class CompiledTool:
     @cached_property
     def sources(self) -> frozenset[str]:
         said = self.read_back.placeholders if self.read_back else ()
-        return frozenset(placeholder.source for placeholder in (*self.placeholders, *said))
+        return frozenset(
+            placeholder.source for placeholder in (*self.placeholders, *said, *self.judged)
+        )
 
     @cached_property
     def vault_names(self) -> list[str]:
@@ -109,7 +126,9 @@ class CompiledTool:
     @cached_property
     def reads_conversation(self) -> bool:
         shows_user = self.spec.traits.sends_user or self.spec.mock
-        return shows_user or bool(self.sources & {"user", "variable", "saved"})
+        return (
+            shows_user or self.needs_bindings or bool(self.sources & {"user", "variable", "saved"})
+        )
 
     @cached_property
     def masks_values(self) -> bool:

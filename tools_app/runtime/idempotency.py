@@ -71,12 +71,12 @@ _HOLD_LIFETIME = timedelta(minutes=15)
 _CATCHING_UP_SECONDS = 1.5
 
 
-async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
-    """Asks for the right to send, or to hold, a prepared call."""
+async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> ClaimResult:
+    """Asks for the right to send, or to hold, a call. A refused one can only be a repeat."""
     spec, claim = run.tool.spec, _draft_claim(run)
     claim.intent = intent_of(run, claim.arguments_key, run.prepared.values)
     claim.intent_by_id = intent_of(run, claim.arguments_key, run.prepared.values, by_id=True)
-    claim.sealed_call, claim.is_counted = encrypt_call(run), limit is not None
+    claim.sealed_call, claim.is_counted = encrypt_call(run), bool(limit and limit.conversation_keys)
     if run.needs_approval:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = build_log(run, HELD) if run.needs_approval else build_running_log(run)
@@ -90,14 +90,18 @@ async def claim_call(run: Run, limit: Limit | None) -> ClaimResult:
         shares_id=run.call.shares_id,
         alerts_staff=run.needs_approval and not run.call.can_confirm,
         turn=run.call.turn,
-        read_back=_read_back_of(run),
+        read_back=_read_back_of(run, is_refused),
+        is_refused=is_refused,
     )
     return await _submit(run, request)
 
 
-def _read_back_of(run: Run) -> ReadBack | None:
+def _read_back_of(run: Run, is_refused: bool) -> ReadBack | None:
     if not run.reads_back:
         return None
+    if is_refused:
+        # It won't be said, and its values may be the very ones that are missing.
+        return ReadBack("", False)
     call, language = run.call, run.toolbox.agent.language
     may_run = not (call.follows_read_back or begins_with_no(call.caller_said, language))
     return ReadBack(digest(ReadBackLine(run.tool.spec).facts(run.prepared.values)), may_run)
@@ -154,10 +158,11 @@ async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) ->
 async def _submit(run: Run, request: ClaimRequest) -> ClaimResult:
     """Submits the request. For a resend or a repeat, also waits for the earlier call to end."""
     runtime, lock = run.runtime, run.conversation_key or request.claim.call_key
+    locks = (lock, request.limit.caller_key) if request.limit else lock
     while True:
         try:
             result: ClaimResult = await runtime.writer.submit(
-                decide_claims, request, lock=lock, durable=True
+                decide_claims, request, lock=locks, durable=True
             )
         except CommitInDoubt as doubt:
             runtime.spawn(runtime.record(Write(withdraw_claims, doubt.answer, lock)))

@@ -11,6 +11,7 @@ from logs_app.entries import save_logs
 from oktivo.connections.encryption import digest
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
+from oktivo.core.interpreter import Bindings
 from oktivo.core.jsonvalue import comparable
 from oktivo.core.limits import MAX_CALLS_IN_FLIGHT, MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
@@ -29,6 +30,7 @@ from tools_app.runtime.limits import limit_for, spend_limit
 from tools_app.runtime.log_entry import build_running_log
 from tools_app.runtime.prepare import prepare, prepare_read_back
 from tools_app.runtime.process import Runtime
+from tools_app.runtime.requirements import judge_requires, note_what_a_test_skips
 from tools_app.runtime.run import Call, Run
 from tools_app.runtime.send import execute
 from tools_app.runtime.toolbox import Toolbox
@@ -58,10 +60,14 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
             raise CallFailure("earlier_call_waiting", put_off)
         # 1. Check the arguments, gather the values and build the request.
         await prepare(run)
-        prepare_read_back(run)
-        # 2. Count the call towards its limit. A claimed call is counted in step 3 instead, once
-        # it is known not to be a repeat.
-        limit = limit_for(run)
+        # 2. Judge its rules, then count it towards its limits. A claimed call is refused or
+        # counted in step 3 instead, once it is known not to be a repeat.
+        unmet, limit = judge_requires(run), None
+        if unmet is None:
+            prepare_read_back(run)
+            limit = limit_for(run)
+        elif not needs_claim:
+            raise unmet
         if limit and not needs_claim:
             await spend_limit(run, limit)
     except CallFailure as failure:
@@ -69,12 +75,15 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
         could_be_resend = call.call_id and (needs_claim or tool.is_absent)
         if could_be_resend and (answer := await answer_resend(run)):
             return answer
-        return await finish_call(run, run.fail(failure))
+        # A rule says what to do about the value that the request lacks.
+        return await finish_call(run, run.fail(judge_requires(run) or failure))
 
     if needs_claim:
         # 3. Commit a claim first: if we crash mid-call, a retry must not book the table twice.
         # A repeat stops here, and so does a call that the caller has yet to hear read back.
-        claimed = await claim_call(run, limit)
+        claimed = await claim_call(run, limit, is_refused=unmet is not None)
+        if unmet and claimed.kind == "refused":
+            return await finish_call(run, run.fail(unmet))
         if claimed.kind != "granted":
             return await answer_ungranted(run, claimed)
         # 4. Hold the call for approval. `approvals.decide` takes it on from here.
@@ -94,11 +103,21 @@ def start_run(runtime: Runtime, toolbox: Toolbox, call: Call) -> Run:
     """Starts the call's deadline."""
     tool = toolbox.tools.get(call.tool_name) or _absent_tool(call.tool_name)
     run = Run(runtime, toolbox, tool, call)
-    if not (call.conversation_id or call.is_test) and (
+    if call.is_test:
+        note_what_a_test_skips(run)
+    elif not call.conversation_id and (
         tool.runs_once or tool.spec.save_fields or "saved" in tool.sources
     ):
         run.notes.append("No conversationId, so there is no repeat window and nothing is saved")
     return run
+
+
+async def find_bindings(runtime: Runtime, toolbox: Toolbox, call: Call) -> Bindings:
+    """The values for the expressions of a local tool, whose output comes in a later request."""
+    run = start_run(runtime, toolbox, call)
+    with suppress(CallFailure):
+        await prepare(run)
+    return run.prepared.bindings
 
 
 async def invoke_run(run: Run, put_off: str = "") -> CallResult:
@@ -203,7 +222,8 @@ def _groups(toolbox: Toolbox, calls: Sequence[Call]) -> list[list[Call]]:
     for call in calls:
         tool = toolbox.tools.get(call.tool_name)
         is_write = tool is not None and tool.is_write
-        if follows_write or is_write or (tool and "saved" in tool.sources):
+        reads_saved = toolbox.rules.reads_saved or (tool and "saved" in tool.sources)
+        if follows_write or is_write or reads_saved:
             groups.append([])
         groups[-1].append(call)
         follows_write = is_write

@@ -7,11 +7,14 @@ from zoneinfo import ZoneInfo
 
 from agents_app.conversations import ConversationState
 from oktivo.connections.vault import open_user_credentials
+from oktivo.core.caller import CALLER_NUMBER, find_caller
 from oktivo.core.credential_detection import is_literal_credential
+from oktivo.core.interpreter import Bindings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
+from oktivo.core.request import FixedParams
 from oktivo.core.results import CallFailure
 from oktivo.core.speech import Region
 from tools_app.runtime.compiled import CompiledTool
@@ -30,10 +33,13 @@ async def prepare(run: Run) -> None:
     region = agent.region(run.created_at, caller_number)
     _check_arguments(run, region)
     stored = _NOTHING_STORED
-    if tool.reads_conversation and run.conversation_key and call.saved is None:
+    needs_bindings = tool.needs_bindings or bool(run.toolbox.rules)
+    if (tool.reads_conversation or needs_bindings) and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)
     run.prepared.values = _gather(run, stored)
     run.prepared.values["region"] = region
+    if needs_bindings:
+        _bind(run, stored, region)
     if tool.template:
         if tool.vault_names:
             run.prepared.values["user"] = {
@@ -77,10 +83,10 @@ async def _find_caller_number(run: Run) -> str:
     """Its country is that of a national number, for an agent that has none."""
     if run.toolbox.agent.country:
         return ""
-    number = run.call.variables.get("caller_number")
+    number = run.call.variables.get(CALLER_NUMBER)
     if number is None and run.conversation_key:
         stored = await run.runtime.conversation(run.conversation_key)
-        number = stored.variables.get("caller_number")
+        number = stored.variables.get(CALLER_NUMBER)
     return number if isinstance(number, str) else ""
 
 
@@ -114,6 +120,20 @@ def _gather(run: Run, stored: ConversationState) -> Values:
         now = datetime.now(ZoneInfo(agent.time_zone))
         values["now"] = run.resumed.now or now.isoformat(timespec="seconds")
     return values
+
+
+def _bind(run: Run, stored: ConversationState, region: Region) -> None:
+    """Works out who the caller is, and the values that expressions see."""
+    prepared, values = run.prepared, run.prepared.values
+    prepared.caller = find_caller(run.user, {**stored.variables, **run.call.variables}, region)
+    number = prepared.caller.number
+    region = replace(region, caller_number=number or "")
+    values = {**values, "region": region, "variable": {**values["variable"], CALLER_NUMBER: number}}
+    values.setdefault("now", run.created_at.astimezone(region.zone).isoformat(timespec="seconds"))
+    if any(each.source == "fixed" for each in run.tool.judged):
+        with suppress(CallFailure):
+            values = FixedParams(run.tool.spec).add_to(values)
+    prepared.bindings = Bindings(values, region)
 
 
 async def _open_vault(run: Run, origin: str) -> JsonObject:

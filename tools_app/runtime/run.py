@@ -8,9 +8,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from agents_app.conversations import conversation_key
+from oktivo.core.caller import NOBODY, Caller
 from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
+from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
@@ -67,6 +69,9 @@ class Prepared:
     # What placeholders are filled from, by source.
     values: Values = field(default_factory=dict, repr=False)
     request: PreparedRequest | None = None
+    # These two are worked out only for a call whose expressions or limits need them.
+    caller: Caller = NOBODY
+    bindings: Bindings = NO_BINDINGS
     # The line for the caller, if the call may be read back.
     read_back: str = ""
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -13,7 +13,7 @@ from oktivo.core.content import read_content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.mcp.results import read_result
-from oktivo.core.replies import status_failure
+from oktivo.core.replies import WITHHELD, status_failure
 from oktivo.core.request import FixedParams, with_headers
 from oktivo.core.results import CallFailure, Ending
 from oktivo.core.truncation import cut_result
@@ -163,6 +163,8 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     if not 200 <= reply.status < 300 or content.is_server_fault:
         quotable = run.delivery.content.masked_by(scrubber_for(run).scrub)
         told = run.delivery.content
+        if run.tool.shaper.rules:
+            told = quotable = WITHHELD
         raise status_failure(reply.status, told, quotable, attempt.number, attempt.allowed)
     if run.tool.spec.mcp:
         content = read_result(
@@ -172,7 +174,10 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
             is_write=run.tool.is_write,
             narrow=run.tool.shaper.narrow,
         )
-    result, saved = run.tool.shaper.shape(reply.status, content, run.redactor, run.call_id)
+    shaper, bindings = run.tool.shaper, run.prepared.bindings
+    if shaper.needs_bindings:
+        bindings = replace(bindings, headers=reply.headers)
+    result, saved = shaper.shape(reply.status, content, run.redactor, run.call_id, bindings)
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
     return result
@@ -235,7 +240,9 @@ def _inputs(run: Run) -> JsonObject:
 
 def _mock(run: Run) -> JsonObject:
     spec = run.tool.spec
-    result, run.to_save = run.tool.shaper.shape_mock(spec.mock_response)
+    result, run.to_save = run.tool.shaper.shape_mock(
+        spec.mock_response, run.redactor, run.prepared.bindings
+    )
     defaults = {name: p["default"] for name, p in spec.parameters.items() if "default" in p}
     return {
         "success": True,

@@ -21,6 +21,7 @@ from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.core.kinds import traits_of
 from oktivo.core.results import ErrorCode
+from oktivo.core.rules import RuleSet
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
@@ -50,6 +51,10 @@ class Toolbox:
     @cached_property
     def tools(self) -> dict[str, CompiledTool]:
         return {name: tool for name, tool in self.all_tools.items() if self.agent.offers(name)}
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        return RuleSet("requires", self.agent.requires)
 
     def secrets_for(self, tool: CompiledTool) -> SigningSecrets:
         # An admin's test of an organization-wide tool may be for no customer.

@@ -18,6 +18,7 @@ from oktivo.core.api_model import ApiModel
 from oktivo.core.checks import parse_tool
 from oktivo.core.content import Content
 from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.redaction import Redactor
@@ -34,6 +35,7 @@ from tools_app.runtime import (
     Runtime,
     Toolbox,
     decide,
+    find_bindings,
     invoke_batch,
     shown_result,
 )
@@ -63,6 +65,7 @@ class ChatToolExecutor:
     # What all the turn's calls share: conversation, user and variables.
     context: Call
     specs: Mapping[str, ToolSpec] = field(default_factory=dict)
+    _toolbox: Toolbox | None = None
     _tools: Mapping[str, CompiledTool] = field(default_factory=dict)
 
     def choose(self, toolbox: Toolbox) -> Toolbox:
@@ -80,7 +83,7 @@ class ChatToolExecutor:
         allowed = agent.allow_tool_use if choice.allow_tool_use is None else choice.allow_tool_use
         agent = agent.model_copy(update={"allow_tool_use": allowed, "available_tools": names})
         chosen = replace(toolbox, agent=agent, all_tools=tools)
-        self._tools = tools
+        self._toolbox, self._tools = chosen, tools
         self.specs = {name: tool.spec for name, tool in chosen.tools.items()}
         return chosen
 
@@ -131,7 +134,11 @@ class ChatToolExecutor:
         user = (await self.runtime.conversation(key)).user
         secrets = Redactor([user.get("auth_token", "")])
         tool = self._tools.get(step.name)
-        ending, saved = _shape_output(tool, output, secrets)
+        bindings = NO_BINDINGS
+        if tool and self._toolbox and tool.shaper.needs_bindings:
+            call = replace(self.context, tool_name=step.name, arguments=step.arguments)
+            bindings = await find_bindings(self.runtime, self._toolbox, call)
+        ending, saved = _shape_output(tool, output, secrets, bindings)
         if saved:
             change = StateChange(key, saved=saved, log_id=step.log_id)
             await self.runtime.writer.submit(apply_changes, change, lock=key)
@@ -154,16 +161,18 @@ class ChatToolExecutor:
 
 
 def _shape_output(
-    tool: CompiledTool | None, output: Json, secrets: Redactor
+    tool: CompiledTool | None, output: Json, secrets: Redactor, bindings: Bindings
 ) -> tuple[Ending, JsonObject]:
     """How the call ended, and the values to save."""
     if tool is None or tool.wire_spec.traits.has_endpoint:
         # The tool has been removed since, so it has no reply rules to apply.
         return Ending("succeeded", cut_result(secrets.json(output))), {}
     try:
-        result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "")
+        result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "", bindings)
     except CallFailure as failure:
-        return failed(failure, tool.spec.messages.get("failed", "")), {}
+        return failed(failure, tool.spec.messages.get("failed", "")), dict.fromkeys(
+            tool.spec.save_fields
+        )
     return Ending("succeeded", result), saved
 
 
