@@ -8,6 +8,7 @@ from logs_app.models import ENDPOINT_FAILURE, CallLog
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure, Ending, unknown
 from oktivo.db.bulk import new_row
@@ -76,6 +77,9 @@ def describe(run: Run, ending: Ending) -> JsonObject:
     )
     if response and content and (ending.result is content.value or is_sensitive_xml):
         result = response["body"]
+    elif run.tool.read_back and ending.error == "read_back_required":
+        line = _shown_line(run, run.tool.read_back, scrub)
+        result = shown_result(run.tool, {**ending.result, "say": line}, scrub)
     else:
         result = shown_result(run.tool, ending.result, scrub)
     arguments, request = _shown_input(run, scrub)
@@ -157,6 +161,15 @@ def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
         "status": run.delivery.status,
         "body": scrub.value(run.delivery.content.value) if run.delivery.content else None,
     }
+
+
+def _shown_line(run: Run, line: ReadBackLine, scrub: Scrubber) -> str:
+    """The line is filled again, since a value in its spoken form can't be searched for."""
+
+    def hides(name: str, value: Json) -> bool:
+        return run.tool.sensitive.covers(name) or scrub.scrub(value) != value
+
+    return line.say(run.prepared.values, hides)
 
 
 def _shown_input(run: Run, scrub: Scrubber) -> tuple[Json, JsonObject | None]:
