@@ -6,6 +6,9 @@ VENV ?= .venv
 TEST_WORKERS ?= 3
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+# The OAuth server that tests sign in to. Without npm, those tests skip.
+PROVIDER := tests/support/authorization_server
+NODE_MODULES := $(if $(shell command -v npm),$(PROVIDER)/node_modules/.package-lock.json)
 PYTEST = -m pytest -p tests.support.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
 	--no-loadscope-reorder $(ARGS)
 
@@ -16,10 +19,10 @@ run: $(VENV)/.runtime
 
 # Without cached bytecode, each of the tests' many processes would compile the source again.
 test coverage: export PYTHONDONTWRITEBYTECODE :=
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(NODE_MODULES)
 	$(BIN)/python $(PYTEST)
 
-coverage: $(VENV)/.dev
+coverage: $(VENV)/.dev $(NODE_MODULES)
 	$(BIN)/coverage erase
 	$(BIN)/coverage run $(PYTEST)
 	$(BIN)/coverage combine --quiet
@@ -58,6 +61,10 @@ $(VENV)/.dev: pyproject.toml requirements.lock $(VENV)/.created
 	@# Tests check exports against its types. It pins an older pydantic, so it stays out of the lock.
 	@$(PIP) --no-deps vapi-server-sdk==3.0.0
 	@touch $@ $(VENV)/.runtime
+
+$(PROVIDER)/node_modules/.package-lock.json: $(PROVIDER)/package-lock.json
+	@echo "Installing oidc-provider into $(PROVIDER)"
+	@cd $(PROVIDER) && npm ci --loglevel error
 
 $(BIN)/uv: | $(VENV)/.created
 	@$(PIP) uv

@@ -6,6 +6,7 @@ urlpatterns = [
     path("api/v1/", include("oktivo.web.api.urls")),
     path("", include("oktivo.web.pages.account.urls")),
     path("", include("oktivo.web.pages.settings.urls")),
+    path("", include("oktivo.web.pages.connect.urls")),
     path("", include("oktivo.web.pages.overview.urls")),
     path("", include("oktivo.web.pages.mcp.urls")),
     path("", include("oktivo.web.pages.tools.urls")),

@@ -12,7 +12,11 @@ from tests.support.servers import Server
 from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
 from tests.support.tenants import Api, Tenant
 
-pytest_plugins = ["tests.support.browser", "tests.support.redis_server"]
+pytest_plugins = [
+    "tests.support.authorization_server",
+    "tests.support.browser",
+    "tests.support.redis_server",
+]
 
 # Long tests go first and quick ones last, so that no worker is left alone at the end.
 FIRST = ("tests/system/", "tests/agents_app/", "tests/ops/", "tests/jobs/", "tests/web/pages/")

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from agents_app.conversations import purge_conversations
+from oktivo.connections.authorizations import purge_authorizations
 from oktivo.connections.token_store import RENEWAL_PERIOD, purge_tokens
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
@@ -26,6 +27,7 @@ def purge_expired(_: Job) -> None:
     purge_drafts()
     purge_unused_secrets()
     purge_tokens()
+    purge_authorizations()
 
 
 @job("tokens.renew", every=RENEWAL_PERIOD)

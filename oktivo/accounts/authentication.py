@@ -5,6 +5,7 @@ import hmac
 from dataclasses import replace
 
 from django.conf import settings
+from django.db.models import QuerySet
 from rest_framework_simplejwt.exceptions import TokenError
 from rest_framework_simplejwt.tokens import AccessToken, RefreshToken, Token
 
@@ -26,7 +27,7 @@ def bearer_token(authorization: str) -> str:
 
 def authenticate(token: str) -> Actor:
     if token.startswith(KEY_PREFIX):
-        return _actor_for_key(token)
+        return _actor_for_key(ApiKey.unscoped.filter(digest=digest_key(token)))
     user, claims = _read_token(AccessToken, token)
     return replace(actor_for(user), expires_at=claims["exp"])
 
@@ -43,6 +44,13 @@ def actor_for(user: User) -> Actor:
         is_org_admin=user.role == Role.ADMIN,
         is_superadmin=user.is_superadmin,
     )
+
+
+def actor_by_id(organization_id: str, actor_id: str) -> Actor:
+    """A user or key as it is now. Raises `Unauthenticated` if it can no longer act."""
+    own = {"organization_id": organization_id, "id": actor_id}
+    user = User.unscoped.filter(**own, is_active=True).first()
+    return actor_for(user) if user else _actor_for_key(ApiKey.unscoped.filter(**own))
 
 
 def issue_tokens(user: User) -> dict[str, str]:
@@ -70,8 +78,8 @@ def digest_key(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()
 
 
-def _actor_for_key(token: str) -> Actor:
-    key = ApiKey.unscoped.filter(digest=digest_key(token), revoked_at=None).first()
+def _actor_for_key(keys: QuerySet[ApiKey]) -> Actor:
+    key = keys.filter(revoked_at=None).first()
     if key is None:
         raise Unauthenticated(_REFUSED)
     return Actor(

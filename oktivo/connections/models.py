@@ -50,6 +50,10 @@ class Connection(Owned):
         return self.name if owner in self.name else f"{owner}'s {self.name}"
 
     @property
+    def takes_sign_in(self) -> bool:
+        return bool(self.public_auth.get("grant") == "authorization_code")
+
+    @property
     def secret_names(self) -> set[str]:
         return set(self.public_auth.get("secretNames", ()))
 
@@ -78,6 +82,23 @@ class TokenSet(Row):
     is_revoked = models.BooleanField(default=False)
     # When a process last read it for a call.
     used_at = models.DateTimeField(default=timezone.now)
+
+
+class ConnectLink(Owned):
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    # Of the link's token.
+    digest = models.CharField(max_length=64, unique=True)
+    # The connection's `terms_of` when the link was made.
+    terms = models.CharField(max_length=40)
+    # A user's or a key's.
+    maker_id = models.CharField(max_length=40)
+    expires_at = models.DateTimeField()
+
+
+class PendingAuthorization(Row):
+    """Someone is away at an OAuth provider. Its id is a digest of the state that they carry."""
+
+    sealed_details = SealedField()
 
 
 class ReplacedSecret(Row):

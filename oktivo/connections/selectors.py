@@ -3,7 +3,7 @@ from django.db.models import QuerySet
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.selectors import found
 from oktivo.connections.models import Connection
-from oktivo.core.errors import Forbidden, Invalid
+from oktivo.core.errors import Conflict, Forbidden, Invalid, NotFound
 
 
 def list_connections(actor: Actor) -> QuerySet[Connection]:
@@ -26,6 +26,24 @@ def get_changeable(actor: Actor, connection_id: str) -> Connection:
     connection = get_connection(actor, connection_id)
     if not actor.can_change(connection.customer_id):
         raise Forbidden("Only an org admin can change an organization-wide connection")
+    return connection
+
+
+def get_connectable(actor: Actor, connection_id: str) -> Connection:
+    """One that the actor may sign in to. A private one goes by its tools and servers."""
+    actor.require(Scope.TOOLS_WRITE)
+    private = Connection.unscoped.filter(organization_id=actor.organization_id, is_private=True)
+    if connection := private.filter(id=connection_id).first():
+        owners = {
+            *connection.tools.filter(deleted_at=None).values_list("customer_id", flat=True),
+            *connection.mcp_servers.values_list("customer_id", flat=True),
+        }
+        if not owners or not all(map(actor.can_change, owners)):
+            raise NotFound("Connection not found")
+    else:
+        connection = get_changeable(actor, connection_id)
+    if not connection.takes_sign_in:
+        raise Conflict("Only a connection with the authorization code grant is signed in to")
     return connection
 
 

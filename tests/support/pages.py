@@ -9,6 +9,7 @@ from oktivo.web.pages.base import PageRules
 
 # With no id in the address, these show the asker's own things.
 OWN_THINGS = {
+    "/integrations/new/preset",
     *("/", "/logout", "/password", "/playground", "/agents", "/agents/new"),
     *("/tools", "/tool-library", "/tools/deleted", "/tools/import/openapi"),
     *("/tools/new/client", "/tools/new/webhook", "/tools/new/mcp"),

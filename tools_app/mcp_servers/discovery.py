@@ -34,6 +34,12 @@ class Discovery:
     listing: Listing
 
 
+class NeedsCredential(Invalid):
+    """The server answered 401, and was sent no credential."""
+
+    plan: ServerPlan
+
+
 def fetch_listing(plan: ServerPlan) -> Discovery:
     """Raises `Invalid`, saying why the server can't be used."""
     tool = CompiledTool(plan.address, credential=plan.credential)
@@ -45,6 +51,10 @@ def fetch_listing(plan: ServerPlan) -> Discovery:
         address = replace(request, allowed_origins=origins)
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
+        if isinstance(failure, SendError) and failure.status == 401 and tool.auth.is_empty:
+            refusal = NeedsCredential.about("url", failure.detail)
+            refusal.plan = plan
+            raise refusal from None
         is_slash = isinstance(failure, Moved) and _differs_by_slash(request.url, failure.location)
         refusal = WrongSlash if is_slash else Invalid
         raise refusal.about("url", failure.detail) from None

@@ -2,6 +2,7 @@ from django.urls import URLPattern, path, re_path
 
 from oktivo.web.api import (
     agents,
+    connect_links,
     connections,
     history,
     imports,
@@ -36,6 +37,7 @@ urlpatterns = [
     path("auth/refresh", tokens.RefreshView.as_view()),
     path("connections", connections.ConnectionsView.as_view()),
     path("connections/<connection_id>", connections.ConnectionView.as_view()),
+    path("connections/<connection_id>/connect-link", connect_links.ConnectLinkView.as_view()),
     path("connections/<connection_id>/restore", connections.RestoreSecretView.as_view()),
     path("customers", organization.CustomersView.as_view()),
     path(

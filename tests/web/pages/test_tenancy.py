@@ -16,7 +16,15 @@ from tests.support.world import World
 
 # In the name of each thing that strangers mustn't see. An id won't do: a search box repeats it.
 MARK = "zebra"
-PUBLIC = {"/login", "/password/reset", "/password/reset/{user_id}/{token}"}
+PUBLIC = {
+    "/connect/{token}",
+    "/oauth/callback",
+    "/oauth/callback/{provider}",
+    "/oauth/client/{provider}",
+    "/login",
+    "/password/reset",
+    "/password/reset/{user_id}/{token}",
+}
 # Enough for each action to get as far as looking its subject up.
 SENT = {
     **{"decision": "approve", "name": "calendar", "command": "pause", "tools": "book"},
@@ -47,6 +55,11 @@ class PageWorld(World):
         wizard = self.editor.get(f"/tools/edit/client?id={marked['toolId']}")
         source = {"source": "text", "text": DOCUMENT}
         importing = self.editor.post("/tools/import/openapi", data=source)
+        auth = {"type": "oauth2", "grant": "authorization_code", "clientId": "app"}
+        auth |= {"authorizeUrl": endpoint.url, "tokenUrl": endpoint.url}
+        diary = {"name": MARK, "origins": [endpoint.url], "auth": auth}
+        self.to_connect = [data(api.post("/connections", json=diary))["connectionId"] for _ in "ab"]
+        self.link = data(api.post(f"/connections/{self.to_connect[1]}/connect-link"))["url"]
         self.ids |= {
             "tool_id": marked["toolId"],
             "log_id": held["logId"],
@@ -60,6 +73,7 @@ class PageWorld(World):
             "wizard_id": re.search(r"draft=(\w+)", wizard.headers["location"])[1],
             "draft_id": re.search(r"imp_\w+", importing.headers["location"])[0],
             "number": 1,
+            "provider": "any",
         }
 
     def visit(self, site, page):
@@ -68,6 +82,10 @@ class PageWorld(World):
             ids["tool_id"] = self.inline_id
         if page.address == "/settings/keys/{key_id}/revoke":
             ids["key_id"] = ids["other_key_id"]
+        if page.address == "/connect/{token}":
+            ids["token"] = self.link.rpartition("/")[2]
+        if page.address.startswith("/integrations/{connection_id}/connect"):
+            ids["connection_id"] = self.to_connect[0]
         if page.address == "/playground/{agent_id}/call":
             asked = "?tool=book"
         sent = SENT | {"tool": "book" if asked else ids["spare_id"]}

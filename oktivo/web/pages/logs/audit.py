@@ -51,6 +51,8 @@ _SENTENCES = {
     "plan.changed": "changed the plan of {}",
     "alerts.changed": "changed the settings of {}",
     "signing_secret.rotated": "rotated the {}",
+    "connection.link_created": "made a connect link for {}",
+    "connection.link_cancelled": "cancelled the connect link for {}",
     "connection.signed_in": "signed in for the connection {}",
     "vault.saved": "saved an end user's credential {}",
     "vault.deleted": "deleted an end user's credential {}",

@@ -7,15 +7,21 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from oktivo.accounts.access import Feature, Scope
+from oktivo.connections.models import Connection
+from oktivo.core.api_model import without
 from oktivo.core.credential_detection import move_credentials
+from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.mcp.sign_in import SignInForm
 from oktivo.web.pages.settings.layout import customer_choices
 from oktivo.web.pages.wizard.credentials import connection_choices
 from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import reconnect_server, register_server
+from tools_app.mcp_servers.authorization import find_sign_in
+from tools_app.mcp_servers.discovery import NeedsCredential
 from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
 from tools_app.models import McpServer
 from tools_app.selectors import list_tools
@@ -23,6 +29,8 @@ from tools_app.selectors import list_tools
 
 class ServerForm(EditForm):
     error_fields = {"connectionId": "connection", "customerUID": "customer"}
+    # Set once the server is found to ask for OAuth.
+    sign_in: SignInForm | None = None
 
     url = forms.CharField(
         label="Server URL",
@@ -55,11 +63,8 @@ class ServerForm(EditForm):
 def add_server(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     form, auth = _build_forms(request, None)
-    if auth.is_valid_with(form, "url", "customer", "connection"):
-        with errors_onto(form, auth):
-            server = register_server(actor, fields=_to_fields(form, auth))
-            toast(request, f"Connected to {server.name}")
-            return go(request, server_url(server))
+    if response := _submit(request, form, auth, ""):
+        return response
     picked = Count("tools", filter=Q(tools__in=list_tools(actor).values("id")))
     servers = list_servers(actor).defer("listing", "pending_listing").order_by("name", "id")
     servers = servers.annotate(picked=picked, has_changes=Q(pending_listing__isnull=False))
@@ -70,15 +75,53 @@ def add_server(request: ActorRequest) -> HttpResponse:
 def edit_connection(request: ActorRequest) -> HttpResponse:
     server = get_changeable_server(request.actor, request.GET.get("id", ""))
     form, auth = _build_forms(request, server)
-    if auth.is_valid_with(form, "url", "customer", "connection"):
-        with errors_onto(form, auth):
-            changes = _to_fields(form, auth)
-            # The form has no place for a header that is switched off.
-            changes["headers"] += [row for row in server.headers if not row["enabled"]]
-            reconnect_server(request.actor, server_id=server.id, changes=changes)
-            toast(request, "The server answered, and its connection is saved")
-            return go(request, server_url(server))
+    if response := _submit(request, form, auth, server.id):
+        return response
     return render(request, "mcp/connect.html", {"form": form, "auth": auth, "server": server})
+
+
+def save_signed_in_server(
+    request: ActorRequest, connection: Connection, fields: JsonObject, server_id: str
+) -> HttpResponse:
+    try:
+        return _save(request, {**fields, "connectionId": connection.id}, server_id)
+    except Invalid as refusal:
+        reason = refusal.message.removeprefix("url: ")
+        raise Invalid(f"You are signed in, but the server wasn't saved. {reason}") from None
+
+
+def _submit(
+    request: ActorRequest, form: ServerForm, auth: AuthForm, server_id: str
+) -> HttpResponse | None:
+    """None if the form is to be shown again, with its errors or with a Connect button."""
+    if not auth.is_valid_with(form, "url", "customer", "connection"):
+        return None
+    with errors_onto(form, auth):
+        fields = _to_fields(form, auth)
+        try:
+            return _save(request, fields, server_id)
+        except NeedsCredential as refusal:
+            if (offer := find_sign_in(refusal.plan.wanted.url)) is None:
+                raise
+            form.sign_in = SignInForm(request, offer)
+            if "connect" in request.POST and form.sign_in.is_valid():
+                with errors_onto(form, form.sign_in):
+                    kept = without(fields, frozenset({"auth"}))
+                    return form.sign_in.start(refusal.plan, kept, server_id)
+    return None
+
+
+def _save(request: ActorRequest, fields: JsonObject, server_id: str) -> HttpResponse:
+    if server_id:
+        server = get_changeable_server(request.actor, server_id)
+        # The form has no place for a header that is switched off.
+        headers = fields["headers"] + [row for row in server.headers if not row["enabled"]]
+        reconnect_server(request.actor, server_id=server.id, changes={**fields, "headers": headers})
+        toast(request, "The server answered, and its connection is saved")
+    else:
+        server = register_server(request.actor, fields=fields)
+        toast(request, f"Connected to {server.name}")
+    return go(request, server_url(server))
 
 
 def _build_forms(request: ActorRequest, server: McpServer | None) -> tuple[ServerForm, AuthForm]:

@@ -12,8 +12,9 @@ from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.connections.actions import create_connection, list_replaced_secrets
 from oktivo.connections.selectors import get_changeable, list_own_connections
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
-from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate
+from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, site_url
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
 from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
@@ -41,6 +42,21 @@ class ConnectionForm(EditForm):
             {"rows": 2, "class": "mono", "placeholder": "https://api.example.com"}
         ),
     )
+
+    def ask_for_owner(self, actor: Actor, *, is_new: bool) -> None:
+        if actor.is_org_admin:
+            customers = customer_choices(actor)
+            must_choose = is_new and len(customers) > 1
+            self.fields["customer"] = OwnerField(
+                "Available to", "All customers", customers, must_choose=must_choose
+            )
+
+    def to_fields(self, actor: Actor) -> JsonObject:
+        return {
+            "name": self.cleaned_data["name"],
+            "origins": self.cleaned_data["origins"].replace(",", " ").split(),
+            "customerUID": self.cleaned_data.get("customer") or actor.customer_id,
+        }
 
 
 @page(Scope.TOOLS_READ)
@@ -75,29 +91,21 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
     form = ConnectionForm(posted(request))
     auth = AuthForm(posted(request), stored=stored.public_auth if stored else None, is_shared=True)
     auth.fields["type"].initial = "bearer"
+    redirect_url = site_url(request) + reverse("connect:callback")
+    auth.fields["authorize_url"].help_text = f"Your app must list the redirect URL {redirect_url}"
     if stored:
         origins = "\n".join(stored.origins)
         form.initial = {"name": stored.name, "origins": origins, "customer": stored.customer_id}
-    if actor.is_org_admin:
-        customers = customer_choices(actor)
-        form.fields["customer"] = OwnerField(
-            "Available to",
-            "All customers",
-            customers,
-            must_choose=not stored and len(customers) > 1,
-        )
+    form.ask_for_owner(actor, is_new=not stored)
     if auth.is_valid_with(form, "origins", "customer"):
-        fields = {
-            "name": form.cleaned_data["name"],
-            "origins": form.cleaned_data["origins"].replace(",", " ").split(),
-            "customerUID": form.cleaned_data.get("customer") or actor.customer_id,
-            "auth": auth.to_auth(),
-        }
+        fields = {**form.to_fields(actor), "auth": auth.to_auth()}
         with errors_onto(form, auth):
             if stored:
-                change_connection(actor, connection_id=stored.id, changes=fields)
+                saved = change_connection(actor, connection_id=stored.id, changes=fields)
             else:
-                create_connection(actor, fields=fields)
+                saved = create_connection(actor, fields=fields)
+            if saved.needs_sign_in:
+                return go(request, reverse("connect:connection", args=[saved.id]))
             return finish(request, "connections", "Connection saved")
     heading = stored.name if stored else "Add a connection"
     return show_form(request, "connections", heading, form, auth, submit="Save connection")
