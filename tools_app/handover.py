@@ -1,12 +1,17 @@
 """Which tools an agent server may be given, to send their requests by itself."""
 
+from oktivo.core.agent import AgentSpec
 from tools_app.runtime import CompiledTool
 
 
-def explain_withheld(tool: CompiledTool) -> str:
+def explain_withheld(tool: CompiledTool, agent: AgentSpec) -> str:
     """Why the tool is safe only when Oktivo runs it, or nothing if it can be handed over."""
     spec = tool.spec
+    agent_rules = [rule for rule in agent.requires if spec.tool_name not in rule.exempt]
     needs = {
+        "rules": spec.requires or spec.reply_requires or agent_rules,
+        "a limit for each caller": spec.max_calls_per_caller,
+        "placeholders in its reply's expressions": tool.shaper.placeholders,
         "a read-back": spec.read_back,
         "typed parameters": tool.checker.has_types,
         "filters": any(each.filters for each in tool.placeholders),

@@ -24,7 +24,6 @@ from oktivo.core.errors import Conflict
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, comparable
 from oktivo.core.placeholders import Values, public_user
-from oktivo.core.read_back import ReadBackLine
 from oktivo.core.results import (
     CallFailure,
     CallResult,
@@ -97,14 +96,14 @@ async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> Clai
 
 
 def _read_back_of(run: Run, is_refused: bool) -> ReadBack | None:
-    if not run.reads_back:
+    if not (run.tool.read_back and run.reads_back):
         return None
     if is_refused:
         # It won't be said, and its values may be the very ones that are missing.
         return ReadBack("", False)
     call, language = run.call, run.toolbox.agent.language
     may_run = not (call.follows_read_back or begins_with_no(call.caller_said, language))
-    return ReadBack(digest(ReadBackLine(run.tool.spec).facts(run.prepared.values)), may_run)
+    return ReadBack(digest(run.tool.read_back.facts(run.prepared.values)), may_run)
 
 
 async def answer_ungranted(run: Run, result: ClaimResult) -> CallResult:

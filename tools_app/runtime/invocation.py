@@ -52,8 +52,7 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
 async def _take_steps(run: Run, put_off: str) -> CallResult:
     """The steps of a call, in order. A step that stops the call answers it."""
     tool, call = run.tool, run.call
-    may_wait = tool.spec.requires_confirmation or bool(tool.spec.read_back)
-    needs_claim = (tool.runs_once or may_wait) and not call.is_test
+    needs_claim = tool.takes_claim and not call.is_test
 
     try:
         if put_off:

@@ -12,7 +12,6 @@ from oktivo.core.credential_detection import is_literal_credential
 from oktivo.core.interpreter import Bindings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
-from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
 from oktivo.core.request import FixedParams
 from oktivo.core.results import CallFailure
@@ -56,14 +55,12 @@ async def prepare(run: Run) -> None:
 
 def prepare_read_back(run: Run) -> None:
     """Fills in the tool's line, or notes why it won't be said. Raises `CallFailure`."""
-    if not run.tool.spec.read_back:
+    if run.tool.read_back is None:
         return
     if run.call.is_test:
         run.notes.append("A test skips the read-back")
     elif run.reads_back:
-        run.prepared.read_back = run.redactor.text(
-            ReadBackLine(run.tool.spec).say(run.prepared.values)
-        )
+        run.prepared.read_back = run.redactor.text(run.tool.read_back.say(run.prepared.values))
     else:
         lacking = "turn" if run.call.conversation_id else "conversationId"
         run.notes.append(f"No {lacking}, so it needs approval in place of its read-back")

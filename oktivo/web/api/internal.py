@@ -54,7 +54,7 @@ class AgentToolsView(ApiView):
         for tool in usable:
             if (compiled := compile_tool(tool, agent)).fault:
                 continue
-            if warning := explain_withheld(compiled):
+            if warning := explain_withheld(compiled, resolved.agent):
                 warnings[tool.name] = warning
             else:
                 tools[tool.name] = _with_secrets(tool)

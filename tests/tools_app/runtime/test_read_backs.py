@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -17,6 +18,7 @@ from tools_app.actions.calls import list_waiting
 from tools_app.models import Claim
 
 LINE = "Slot {{slot}}. Shall I book it?"
+VERIFIED = {"rule": "{{patient}}", "otherwise": "Verify the caller."}
 OTHER = {"slot": "S8"}
 
 
@@ -163,8 +165,20 @@ def test_approval_follows_the_read_back_and_the_callers_words_are_not_kept(api, 
     assert "marzipan" not in str([stored, api.log(held)])
 
 
-def test_a_limit_is_judged_first_and_a_read_back_spends_none_of_it(add, book):
-    add(readBack=LINE, maxCallsPerConversation=1)
+def test_rules_are_judged_before_the_read_back_and_again_after_it(add, book, endpoint):
+    add(readBack="{{slot}} for {{patient}}?", requires=[VERIFIED])
+    assert book(turn=1)["error"] == "rule_not_met"
+    assert is_read_back(book(turn=2, variables={"patient": "Ada"}))
+    assert book(turn=3)["error"] == "rule_not_met"
+    assert not endpoint.requests
+
+
+@pytest.mark.parametrize(
+    "limit", [{"maxCallsPerConversation": 1}, {"maxCallsPerCaller": {"calls": 1, "hours": 1}}]
+)
+def test_a_limit_is_judged_first_and_a_read_back_spends_none_of_it(add, book, limit):
+    add(readBack=LINE, **limit)
+    book = partial(book, user={"id": "u1"})
     assert is_read_back(book(turn=1))
     assert is_read_back(book(turn=1))
     assert book(turn=2)["success"]
@@ -312,7 +326,13 @@ def test_an_agent_server_is_not_handed_tools_whose_safeguards_it_would_skip(api,
         "said": {"readBack": "Shall I?"},
         "typed": {"parameterSchema": typed},
         "filtered": {"path": "/{{now|unix}}"},
+        "ruled": {"requires": [VERIFIED]},
+        "private": {"method": "GET", "replyRequires": [VERIFIED]},
+        "limited": {"maxCallsPerCaller": {"calls": 1, "hours": 1}},
+        "covered": {},
     }
+    exempt = ["plain", *guarded.keys() - {"covered"}]
+    data(api.patch(f"/agents/{agent}", json={"requires": [{**VERIFIED, "except": exempt}]}))
     for name, fields in {"plain": {}, **guarded}.items():
         api.add_tool(endpoint.url, agent, toolName=name, **fields)
     reply = api.get(f"/internal/agent-tools/{agent}", headers=INTERNAL).json()
