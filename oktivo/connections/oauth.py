@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from oktivo.connections import token_store
 from oktivo.connections.token_requests import TokenFailure, fetch_tokens, no_token
@@ -35,7 +36,6 @@ _ATTEMPTS = 3
 _LONGEST_PAUSE_SECONDS = 5
 _LONGEST_RETRY_AFTER_SECONDS = 900
 _POLL_SECONDS = 0.05
-_NO_SECRETS = Redactor()
 _SIGN_IN_NEEDED = "The connection needs someone to sign in: press Connect on its page"
 
 
@@ -46,6 +46,15 @@ class AccessToken:
     redactor: Redactor
     expires_at: float
     renew_at: float
+    # Each tool's redactor with this one added, so that a call needn't build that.
+    joined: WeakKeyDictionary[Redactor, Redactor] = field(default_factory=WeakKeyDictionary)
+
+
+class SignInNeeded(CallFailure):
+    """It has an alert of its own, so it isn't also counted as each tool's endpoint failing."""
+
+    def __init__(self, detail: str = _SIGN_IN_NEEDED) -> None:
+        super().__init__("integration_unavailable", detail)
 
 
 Renewal = asyncio.Task[AccessToken | CallFailure]
@@ -101,6 +110,9 @@ class TokenSource:
     async def _wait(self, renewal: Renewal, auth: Auth, deadline: float) -> AccessToken:
         await asyncio.wait([renewal], timeout=deadline - time.monotonic())
         found = renewal.result() if renewal.done() else no_token(auth, "it didn't answer in time")
+        # Each caller raises a failure of its own.
+        if isinstance(found, SignInNeeded):
+            raise SignInNeeded(found.detail)
         if isinstance(found, CallFailure):
             raise CallFailure(found.code, found.detail)
         return found
@@ -119,7 +131,7 @@ class TokenSource:
         self, key: str, auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool = True
     ) -> AccessToken | CallFailure:
         if auth.needs_person and not (auth.sign_in or auth.refresh_token):
-            return CallFailure("integration_unavailable", _SIGN_IN_NEEDED)
+            return SignInNeeded()
         take_turn = partial(
             token_store.take_turn, auth, spent=spent, due=due, is_for_call=is_for_call
         )
@@ -140,7 +152,7 @@ class TokenSource:
                     self._track(turn.lease, self._fetch(key, auth, turn, 1))
                     return token
             if turn.needs_sign_in:
-                return CallFailure("integration_unavailable", _SIGN_IN_NEEDED)
+                return SignInNeeded()
             if turn.lease:
                 attempts += 1
                 found = await self._fetch(key, auth, turn, attempts)
@@ -169,7 +181,7 @@ class TokenSource:
             )
             await self._commit(partial(abandon, auth, turn.lease))
             if failure.is_revoked:
-                return CallFailure(failure.code, f"{_SIGN_IN_NEEDED}. {failure.detail}")
+                return SignInNeeded(f"{_SIGN_IN_NEEDED}. {failure.detail}")
             return failure
         token = self._hold(key, tokens, started, *usable_seconds(tokens.lifetime))
         await self._commit(
@@ -213,7 +225,7 @@ class CallTokens:
         self._source, self._auth, self._deadline = source, auth, deadline
         self._rejected = ""
         self.used: list[str] = []
-        self.redactor = _NO_SECRETS
+        self._token: AccessToken | None = None
 
     async def get(self) -> str:
         """The token for the next attempt, or "" if the auth has none. Raises `CallFailure`."""
@@ -221,8 +233,16 @@ class CallTokens:
             return ""
         token = await self._source.get(self._auth, self._deadline, rejected=self._rejected)
         self.used.append(token.value)
-        self.redactor = token.redactor
+        self._token = token
         return token.value
+
+    def add_to(self, redactor: Redactor) -> Redactor:
+        """Returns a redactor that also masks the latest token."""
+        if not (token := self._token):
+            return redactor
+        if not (both := token.joined.get(redactor)):
+            both = token.joined[redactor] = redactor | token.redactor
+        return both
 
     def renew_after(self, status: int | None) -> bool:
         """Whether to try again. The endpoint did nothing with a 401, so even a write may."""

@@ -81,8 +81,8 @@ def token_key(auth: Auth) -> str:
 
 
 def settings_digest(auth: Auth) -> str:
-    unused = ("signIn", "refreshToken", "authorizeUrl", "authorizeParams")
-    unused += () if auth.type == "login" else ("secrets",)
+    unused = ["signIn", "refreshToken", "authorizeUrl", "authorizeParams"]
+    unused += [] if auth.type == "login" else ["secrets"]
     return digest("token", {k: v for k, v in auth.whole().items() if k not in unused})
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 from urllib.parse import unquote_plus
@@ -8,6 +9,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from playwright.sync_api import expect
 
+from oktivo.connections.token_requests import TokenFailure, fetch_tokens
+from oktivo.connections.token_store import Tokens
+from oktivo.core.auth import Auth
+from oktivo.outbound.addresses import AddressPolicy
+from oktivo.outbound.sender import Sender
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.issuers import form_of
 from tests.support.tenants import data
@@ -134,6 +140,20 @@ def test_a_bad_field_is_named(api, endpoint, auths):
     ]:
         refused = connect(api, endpoint, {**auths[kind], name: value})
         assert list(refused.json()["errors"]) == [f"auth.{name}"]
+
+
+def test_the_guard_covers_every_token_request(issuer, auths):
+    async def fetch(auth):
+        sender = Sender(AddressPolicy([]))
+        try:
+            await fetch_tokens(sender, Auth.parse(auth), Tokens(refresh_token="refresh"))
+        finally:
+            await sender.close()
+
+    for auth in auths.values():
+        with pytest.raises(TokenFailure) as refused:
+            asyncio.run(fetch(auth))
+        assert (refused.value.code, issuer.requests) == ("blocked_url", [])
 
 
 def test_a_pasted_key_file_fills_in_the_form(page, api, endpoint, issuer):

@@ -123,10 +123,10 @@ def test_a_revoked_grant_alerts_once_and_shows_to_its_own_customer(
     issuer.reply({"error": "invalid_grant", "error_description": f"{seed} is gone"}, status=400)
     with Endpoint() as hook:
         data(api.put("/alerts", json={"url": hook.url}))
-        results = [each.invoke(agent) for each in (api, second_api, api)]
+        results = [each.invoke(agent) for each in (api, second_api) * 4]
 
         def alerts():
-            return [a for got in hook.requests if (a := got.json())["event"] == "needs_sign_in"]
+            return [got.json() for got in hook.requests]
 
         assert "Diary for Harbour Clinic needs a new sign-in" in wait_for(alerts)[0]["text"]
         assert "[redacted] is gone" in results[0]["result"]["detail"]

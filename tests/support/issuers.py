@@ -20,6 +20,10 @@ class Issuer(Endpoint):
     def has_seen_reuse(self):
         return len(self.spent) != len(set(self.spent))
 
+    def first_refresh_token(self, access_token):
+        """Any other token is returned as it is."""
+        return access_token.removesuffix("-access").rstrip("+")
+
     def rotate(self, request):
         token = form_of(request)["refresh_token"]
         self.spent.append(token)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from oktivo.connections.oauth import CallTokens
+from oktivo.connections.oauth import CallTokens, SignInNeeded
 from oktivo.core.auth import authorize
 from oktivo.core.content import read_content
 from oktivo.core.http import Header, PreparedRequest, Reply
@@ -71,7 +71,8 @@ async def _send(run: Run, request: PreparedRequest) -> Json:
             breaker.admit(run.tool, customer_id)
         result = await send_with_retries(run, request)
     except CallFailure as failure:
-        run.delivery.is_endpoint_at_fault = failure.code != "blocked_url" and (
+        is_ours = failure.code == "blocked_url" or isinstance(failure, SignInNeeded)
+        run.delivery.is_endpoint_at_fault = not is_ours and (
             run.delivery.may_have_landed or not failure.is_refusal
         )
         if run.delivery.attempts and not run.call.is_test:
@@ -88,7 +89,7 @@ async def send_with_retries(run: Run, request: PreparedRequest) -> Json:
     number, tokens = 0, CallTokens(run.runtime.tokens, auth, run.deadline)
     while True:
         if token := await tokens.get():
-            run.learn_secrets(token)
+            run.secrets, run.redactor = tokens.add_to(run.secrets), tokens.add_to(run.redactor)
         number += 1
         attempt = Attempt(number, allowed)
         try:

@@ -12,6 +12,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.browser import Site
 from tests.support.endpoint import Answer
+from tests.support.issuers import Issuer
 from tests.support.tenants import Api, Tenant, data
 from tests.system.stateful.model import (
     NO_CRASH,
@@ -59,6 +60,8 @@ class Agency:
         self.audience = defaultdict(set)
         self.status, self._printed_before = 200, len(server.output)
         endpoint.handler = self._answer
+        # Its access tokens expire at once, so that each call uses up a refresh token.
+        self.issuer = Issuer(lifetime=0).__enter__()
 
         tenant = Tenant(server)
         customers = [tenant.customer, tenant.add_customer("B"), tenant.add_customer("C")]
@@ -72,6 +75,7 @@ class Agency:
         self.signing_secrets = {c: self._read_signing_secret(c) for c in (None, *self.customers)}
 
     def close(self):
+        self.issuer.__exit__()
         for person in self.people:
             for client in filter(None, (person.api, person.site)):
                 client.close()
@@ -145,6 +149,8 @@ class Agency:
         is_theirs = customer is None or customer in self.audience[design.mark]
         require(is_theirs, NO_TRESPASS, "it ran a tool that the customer was never given")
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        require(not self.issuer.has_seen_reuse, NO_FORBIDDEN_WRITE, "a refresh token went twice")
+        token = self.issuer.first_refresh_token(token)
         require(not token or token in design.tokens, NO_TRESPASS, "it sent another tool's token")
         self.story[-1] += f", sent and answered with {self.status or 'a hang-up'}"
         return request

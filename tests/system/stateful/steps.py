@@ -197,6 +197,13 @@ def replace_secret(agency):
         tool.design.tokens.add(token)
 
 
+@step(2, has_tools)
+def use_a_sign_in(agency):
+    tool, token = agency.pick(agency.tools), agency.new_secret()
+    if _edit(agency, tool, auth=agency.issuer.auth(token)):
+        tool.design.tokens.add(token)
+
+
 @step(1, has_tools)
 def type_a_key_into_a_header(agency):
     tool, value = agency.pick(agency.tools), f"sk_live_{agency.new_mark()}"
