@@ -43,6 +43,7 @@ class LogReply(ReplyModel):
     result: Json
     reason: str
     notes: list[str]
+    heard: JsonObject | None = None
     repeat_of: str | None = None
     late_answer: JsonObject | None = None
     earlier_sends: list[JsonObject] | None = None

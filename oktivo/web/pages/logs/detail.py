@@ -14,6 +14,7 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
+from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
 from oktivo.web.pages.logs.labels import SOURCES, error_label
 from tools_app.actions.calls import list_waiting
@@ -61,6 +62,7 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "error": error_label(log.error),
         "attempts": [{**a, "words": error_label(a["error"] or "")} for a in detail["attempts"]],
         "arguments": _present_body(detail["arguments"]),
+        "heard": _pair_heard(detail),
         "request": _present_body(request),
         "headers": list(request["headers"].items()) if request else [],
         "sent": _present_body(request and request["body"]),
@@ -76,6 +78,14 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "conversation_url": f"/logs?{urlencode(conversation)}",
         "timeline": _list_neighbours(actor, log) if log.conversation_id else [],
     }
+
+
+def _pair_heard(detail: JsonObject) -> list[tuple[str, str, str]]:
+    """Each argument that was changed: its name, what was heard, and what it became."""
+    heard, used = detail.get("heard"), detail["arguments"]
+    if not heard or is_cut(heard) or is_cut(used):
+        return []
+    return [(name, as_text(value), as_text(used.get(name))) for name, value in heard.items()]
 
 
 def _present_send(send: JsonObject) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from oktivo.core.checks import list_warnings, parse_tool
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import Sample, sample_values
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, put_at
-from oktivo.core.placeholders import Values
+from oktivo.core.placeholders import StandIn, Values
 from oktivo.core.redaction import MASK
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import CallFailure
 from oktivo.core.spec import ToolSpec
+from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
 from oktivo.web.pages.wizard.problems import reword
@@ -50,7 +51,7 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
         "definition": {
             "name": spec.tool_name,
             "description": spec.tool_description,
-            "parameters": spec.parameter_schema,
+            "parameters": with_types_in_words(spec).parameter_schema,
         },
         "warnings": [reword(each) for each in warnings],
     }
@@ -103,13 +104,18 @@ def _build_request(spec: ToolSpec, auth: JsonObject, entered: dict[str, str]) ->
     values: Values = {"argument": {}}
     for name, rules in spec.parameters.items():
         value = None
-        if name not in spec.sensitive_params:
+        # What a typed value becomes depends on the agent.
+        if name not in spec.sensitive_params and "x-type" not in rules:
             with suppress(Invalid):
                 value = read_argument(rules, entered.get(f"argument.{name}", ""))
         values["argument"][name] = _make_example(name, rules) if value is None else value
     for each in template.placeholders:
         if each.source != "fixed" and (each.source != "argument" or each.path[1:]):
-            put_at(values, (each.source, *each.path), MASK if each.is_secret else f"~{each.name}~")
+            put_at(
+                values,
+                (each.source, *each.path),
+                MASK if each.is_secret else StandIn(f"~{each.name}~"),
+            )
     where = {name: auth[name] for name in ("type", "headerName", "queryName") if auth.get(name)}
     if where.get("type") == "api_key" and "queryName" not in where:
         where.setdefault("headerName", "X-API-Key")
@@ -123,4 +129,4 @@ def _make_example(name: str, rules: Json) -> Json:
     kind = as_text(rules.get("type", "")) if isinstance(rules, dict) else ""
     if kind == "array":
         return [_make_example(name, rules["items"])]
-    return _EXAMPLES.get(kind, f"~{name}~")
+    return _EXAMPLES.get(kind, StandIn(f"~{name}~"))
