@@ -37,7 +37,8 @@ class Discovery:
 class NeedsCredential(Invalid):
     """The server answered 401, and was sent no credential."""
 
-    plan: ServerPlan
+    # As it was asked, which may be with its last slash corrected.
+    url: str
 
 
 def fetch_listing(plan: ServerPlan) -> Discovery:
@@ -52,9 +53,9 @@ def fetch_listing(plan: ServerPlan) -> Discovery:
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
         if isinstance(failure, SendError) and failure.status == 401 and tool.auth.is_empty:
-            refusal = NeedsCredential.about("url", failure.detail)
-            refusal.plan = plan
-            raise refusal from None
+            need = NeedsCredential.about("url", failure.detail)
+            need.url = plan.wanted.url
+            raise need from None
         is_slash = isinstance(failure, Moved) and _differs_by_slash(request.url, failure.location)
         refusal = WrongSlash if is_slash else Invalid
         raise refusal.about("url", failure.detail) from None

@@ -7,7 +7,8 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from oktivo.accounts.access import Feature, Scope
-from oktivo.connections.models import Connection
+from oktivo.connections.models import Connection, ConnectionStatus
+from oktivo.connections.token_store import status_of
 from oktivo.core.api_model import without
 from oktivo.core.credential_detection import move_credentials
 from oktivo.core.errors import Invalid
@@ -15,7 +16,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import EditForm, errors_onto, posted
-from oktivo.web.pages.mcp.sign_in import SignInForm
+from oktivo.web.pages.mcp.sign_in import SignInForm, add_connection, sign_in_to_server
 from oktivo.web.pages.settings.layout import customer_choices
 from oktivo.web.pages.wizard.credentials import connection_choices
 from tools_app.credentials import credential_of
@@ -23,6 +24,7 @@ from tools_app.mcp_servers.actions import reconnect_server, register_server
 from tools_app.mcp_servers.authorization import find_sign_in
 from tools_app.mcp_servers.discovery import NeedsCredential
 from tools_app.mcp_servers.selectors import get_changeable_server, list_servers
+from tools_app.mcp_servers.validation import plan_server
 from tools_app.models import McpServer
 from tools_app.selectors import list_tools
 
@@ -63,7 +65,7 @@ class ServerForm(EditForm):
 def add_server(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     form, auth = _build_forms(request, None)
-    if response := _submit(request, form, auth, ""):
+    if response := _submit(request, form, auth, None):
         return response
     picked = Count("tools", filter=Q(tools__in=list_tools(actor).values("id")))
     servers = list_servers(actor).defer("listing", "pending_listing").order_by("name", "id")
@@ -75,7 +77,7 @@ def add_server(request: ActorRequest) -> HttpResponse:
 def edit_connection(request: ActorRequest) -> HttpResponse:
     server = get_changeable_server(request.actor, request.GET.get("id", ""))
     form, auth = _build_forms(request, server)
-    if response := _submit(request, form, auth, server.id):
+    if response := _submit(request, form, auth, server):
         return response
     return render(request, "mcp/connect.html", {"form": form, "auth": auth, "server": server})
 
@@ -91,23 +93,29 @@ def save_signed_in_server(
 
 
 def _submit(
-    request: ActorRequest, form: ServerForm, auth: AuthForm, server_id: str
+    request: ActorRequest, form: ServerForm, auth: AuthForm, server: McpServer | None
 ) -> HttpResponse | None:
     """None if the form is to be shown again, with its errors or with a Connect button."""
     if not auth.is_valid_with(form, "url", "customer", "connection"):
         return None
+    server_id = server.id if server else ""
     with errors_onto(form, auth):
         fields = _to_fields(form, auth)
+        plan = plan_server(request.actor, fields, server)
+        if plan.credential and status_of(plan.credential.auth) == ConnectionStatus.NEEDS_SIGN_IN:
+            typed = without(plan.credential.auth.whole(), frozenset({"signIn"}))
+            connection = plan.connection or add_connection(request, plan, typed)
+            return sign_in_to_server(request, connection, fields, server_id)
         try:
             return _save(request, fields, server_id)
-        except NeedsCredential as refusal:
-            if (offer := find_sign_in(refusal.plan.wanted.url)) is None:
+        except NeedsCredential as need:
+            if (offer := find_sign_in(need.url)) is None:
                 raise
             form.sign_in = SignInForm(request, offer)
             if "connect" in request.POST and form.sign_in.is_valid():
                 with errors_onto(form, form.sign_in):
-                    kept = without(fields, frozenset({"auth"}))
-                    return form.sign_in.start(refusal.plan, kept, server_id)
+                    connection = form.sign_in.get_connection(plan)
+                    return sign_in_to_server(request, connection, fields, server_id)
     return None
 
 

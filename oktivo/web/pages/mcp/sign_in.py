@@ -5,7 +5,8 @@ from django.http import HttpResponse
 
 from oktivo.connections.actions import create_connection
 from oktivo.connections.models import Connection
-from oktivo.connections.selectors import list_own_connections
+from oktivo.connections.selectors import get_connectable, list_own_connections
+from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.oauth_presets import service_name
@@ -33,20 +34,9 @@ class SignInForm(Form):
         self._document_url = site_url(request) + client_document_path(offer.auth)
         self.needs_own_client = offer.needs_own_client(self._document_url)
 
-    def start(self, plan: ServerPlan, fields: JsonObject, server_id: str) -> HttpResponse:
-        """The server is saved from `fields` once the person is back, and it has answered."""
-        connection = self._find_abandoned(plan) or create_connection(
-            self.request.actor,
-            fields={
-                "name": plan.name,
-                "origins": [plan.wanted.url],
-                "customerUID": plan.customer_id,
-                "auth": {**self.offer.auth, **self._get_client()},
-            },
-        )
-        retry = self.request.get_full_path()
-        return start_sign_in(
-            self.request, connection, server=fields, serverId=server_id, retry=retry
+    def get_connection(self, plan: ServerPlan) -> Connection:
+        return self._find_abandoned(plan) or add_connection(
+            self.request, plan, {**self.offer.auth, **self._get_client()}
         )
 
     def _get_client(self) -> JsonObject:
@@ -67,6 +57,24 @@ class SignInForm(Form):
         for connection in unused:
             is_alike = all(connection.public_auth.get(k) == v for k, v in wanted.items())
             is_alike &= connection.origins == [origin_of(plan.wanted.url)]
-            if is_alike and connection.status == "needs_sign_in":
+            if is_alike and connection.needs_sign_in:
                 return connection
         return None
+
+
+def add_connection(request: ActorRequest, plan: ServerPlan, auth: JsonObject) -> Connection:
+    fields = {"name": plan.name, "origins": [plan.wanted.url], "customerUID": plan.customer_id}
+    return create_connection(request.actor, fields={**fields, "auth": auth})
+
+
+def sign_in_to_server(
+    request: ActorRequest, connection: Connection, fields: JsonObject, server_id: str
+) -> HttpResponse:
+    """The server is saved from `fields` once the person is back, and it has answered."""
+    return start_sign_in(
+        request,
+        get_connectable(request.actor, connection.id),
+        server=without(fields, frozenset({"auth"})),
+        serverId=server_id,
+        retry=request.get_full_path(),
+    )

@@ -6,11 +6,12 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 from playwright.sync_api import expect
+from pydantic.alias_generators import to_snake
 
 from oktivo.connections.models import Connection
 from tests.support.browser import Site
 from tests.support.endpoint import Answer
-from tests.support.mcp_server import Scripted
+from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import Server
 from tests.support.tenants import data
 
@@ -135,3 +136,22 @@ def test_a_server_that_only_wants_a_key_gets_no_connect_button(site, remote):
     remote.resource = None
     text = submit(site, remote).text
     assert ("It needs a credential" in text, OFFER in text) == (True, False)
+
+
+def test_a_server_with_typed_oauth_settings_is_signed_in_to_and_then_saved(
+    site, api, provider, auth, remote
+):
+    typed = {f"auth-{to_snake(name)}": value for name, value in auth.items()}
+    back = site.get(provider.answer(submit(site, remote, **typed).headers["location"]))
+    [server] = data(api.get("/mcp-servers"))
+    assert back.headers["location"].endswith(server["serverId"])
+
+
+def test_a_server_that_starts_to_ask_for_oauth_keeps_its_tools(site, api, agent, provider, remote):
+    key = {"type": "bearer", "token": "an-old-key"}
+    server = add_server(api, remote.mcp_url, agent, auth=key)
+    form = {"url": remote.mcp_url, "auth-type": "none", "connect": "1"}
+    left = site.post(f"/tools/edit/mcp/connection?id={server['serverId']}", data=form)
+    assert site.get(provider.answer(left.headers["location"])).status_code == 302
+    assert api.invoke(agent)["success"]
+    assert "an-old-key" not in remote.got("tools/call")[0].headers["Authorization"]

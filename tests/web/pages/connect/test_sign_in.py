@@ -9,10 +9,12 @@ import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from oktivo.connections.models import PendingAuthorization
+from oktivo.connections.connect_links import terms_of
+from oktivo.connections.models import Connection, PendingAuthorization
 from tests.support.browser import Site, expect_toast
-from tests.support.endpoint import Answer
+from tests.support.endpoint import Answer, Endpoint
 from tests.support.tenants import data
+from tools_app.actions.sign_ins import sign_in
 
 SPENT = "already used, took too long, or was started in another browser"
 
@@ -150,3 +152,34 @@ def test_a_preset_asks_as_its_provider_needs(site, tenant, preset, host, asked):
     assert url.hostname == host
     assert dict(parse_qsl(url.query)).items() >= {"client_id": "app", **asked}.items()
     assert "s3cret" not in url.query
+
+
+def test_a_tools_own_credential_is_connected_from_its_page_by_its_own_customer(
+    tenant, api, agent, provider, auth, endpoint
+):
+    tool = api.add_tool(endpoint.url, agentId=agent, auth=auth)
+    editor = Site(tenant.server, tenant.add_user("editor"))
+    address = re.search(r"/integrations/\w+/connect", editor.get(f"/tools/{tool['toolId']}").text)[
+        0
+    ]
+    neighbour = Site(tenant.server, tenant.add_user("editor", tenant.add_customer()))
+    assert neighbour.post(address).status_code == 404
+    assert "book" in editor.get(address).text
+    editor.get(provider.answer(editor.post(address).headers["location"]))
+    assert api.invoke(agent)["success"]
+
+
+def test_salesforces_instance_becomes_the_base_url(monkeypatch, tenant, api, connection, endpoint):
+    """Our own endpoint stands in for Salesforce."""
+    monkeypatch.setattr(
+        "oktivo.core.oauth_presets._SALESFORCE", re.compile(r"http://127.0.0.1:\d+")
+    )
+    moved = {"auth": {"tokenUrl": endpoint.url, "clientSecret": "another"}}
+    data(api.patch(f"/connections/{connection}", json=moved))
+    with Endpoint() as instance:
+        endpoint.reply({"access_token": "a", "refresh_token": "r", "instance_url": instance.url})
+        terms = terms_of(Connection.unscoped.get(id=connection))
+        sign_in(tenant.actor, connection_id=connection, terms=terms, exchange={"code": "c"})
+    saved = data(api.get(f"/connections/{connection}"))
+    assert (saved["status"], saved["baseUrl"]) == ("ready", instance.url)
+    assert saved["origins"] == [endpoint.url, instance.url]
