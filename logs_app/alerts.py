@@ -110,6 +110,8 @@ def raise_alert(event: Event, log: CallLog) -> None:
         "status": log.status,
         "logId": log.id,
     }
+    if log.connection_id:
+        alert |= {"connectionId": log.connection_id, "connectionName": label_bound_connection(log)}
     _queue(log.organization_id, alert)
 
 
@@ -131,6 +133,12 @@ def _queue(organization_id: str, alert: JsonObject) -> None:
     enqueue("alert.email", alert, owner=organization_id)
     if alert_url(organization_id):
         enqueue(POST_ALERT, alert, owner=organization_id)
+
+
+def label_bound_connection(log: CallLog) -> str:
+    """Names the connection that filled the slot of the call's tool, if one did."""
+    bound = log.connection_id and Connection.unscoped.filter(id=log.connection_id).first()
+    return " ".join(bound.label.split()) if bound else ""
 
 
 def alert_url(organization_id: str) -> str:
@@ -172,7 +180,8 @@ def _headline(alert: JsonObject) -> str:
     if alert["event"] == _NEEDS_SIGN_IN:
         whose = f" for {alert['customerName']}" if alert["customerName"] else ""
         return " ".join(f"{alert['connectionName']}{whose} needs a new sign-in".split())
-    return f"{alert['toolName']} {_NEWS[alert['event']]}"
+    where = f" with {alert['connectionName']}" if alert.get("connectionId") else ""
+    return f"{alert['toolName']} {_NEWS[alert['event']]}{where}"
 
 
 def _stored(organization_id: str) -> tuple[str, str]:

@@ -6,10 +6,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from logs_app.alerts import raise_alert
+from logs_app.alerts import label_bound_connection, raise_alert
 from logs_app.models import ENDPOINT_FAILURE, CallLog, Incident
 from oktivo.core.ids import first_id_at, new_id
 
@@ -18,7 +19,7 @@ _FLAPPING_SPAN = timedelta(minutes=10)
 _INCIDENTS_BEFORE_FLAPPING = 2
 
 # Raw SQL: this runs with every batch of logs, and a queryset costs more than the rows do.
-_FAILING_TOOLS = f"SELECT tool_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
+_FAILING = f"SELECT tool_id, connection_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
 
 
 def track_incidents(logs: Sequence[CallLog]) -> None:
@@ -32,19 +33,19 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
     if not telling:
         return
     with connection.cursor() as cursor:
-        cursor.execute(_FAILING_TOOLS)
-        failing = {tool_id for (tool_id,) in cursor.fetchall()}
-    failures = {log.tool_id: log for log in telling if log.tag}
-    successes = {log.tool_id: log for log in telling if log.tool_id in failing}
+        cursor.execute(_FAILING)
+        failing = set(cursor.fetchall())
+    failures = {_endpoint(log): log for log in telling if log.tag}
+    successes = {_endpoint(log): log for log in telling if _endpoint(log) in failing}
     # Sorted, so that two processes lock the same rows in the same order.
-    for tool_id in sorted(failures | successes):
-        if tool_id not in failures:
-            _close(successes[tool_id])
-        elif tool_id in failing:
-            flapping = Incident.unscoped.filter(tool_id=tool_id, closed_at=None)
+    for endpoint in sorted(failures | successes):
+        if endpoint not in failures:
+            _close(successes[endpoint])
+        elif endpoint in failing:
+            flapping = _incidents_of(failures[endpoint]).filter(closed_at=None)
             flapping.exclude(quiet_until=None).update(quiet_until=timezone.now() + _FLAPPING_SPAN)
         else:
-            _open(failures[tool_id])
+            _open(failures[endpoint])
 
 
 def close_incidents(tool_ids: Collection[str] | QuerySet[Any]) -> None:
@@ -62,20 +63,33 @@ def close_idle_incidents() -> None:
     """An incident lasts no longer than the log that shows its tool failing."""
     oldest = first_id_at("log", timezone.now() - settings.LOG_RETENTION)
     calls = CallLog.unscoped.filter(tool_id=OuterRef("tool_id"), id__gte=oldest)
-    close_incidents(Incident.unscoped.filter(~Exists(calls), closed_at=None).values("tool_id"))
+    calls = calls.alias(bound=Coalesce("connection_id", Value("")))
+    is_called = Exists(calls.filter(bound=OuterRef("connection_id")))
+    Incident.unscoped.filter(~is_called, closed_at=None).update(closed_at=timezone.now())
+
+
+def _endpoint(log: CallLog) -> tuple[str, str]:
+    """A tool with a slot has an endpoint for each connection, and each fails by itself."""
+    return log.tool_id, log.connection_id or ""
+
+
+def _incidents_of(log: CallLog) -> QuerySet[Incident]:
+    return Incident.unscoped.filter(tool_id=log.tool_id, connection_id=log.connection_id or "")
 
 
 def _open(log: CallLog) -> None:
     now = timezone.now()
-    recent = Incident.unscoped.filter(tool_id=log.tool_id, closed_at__gt=now - _FLAPPING_SPAN)
+    recent = _incidents_of(log).filter(closed_at__gt=now - _FLAPPING_SPAN)
     is_flapping = recent.count() >= _INCIDENTS_BEFORE_FLAPPING
     _, is_new = Incident.unscoped.get_or_create(
         tool_id=log.tool_id,
+        connection_id=log.connection_id or "",
         closed_at=None,
         defaults={
             "id": new_id("inc"),
             "organization_id": log.organization_id,
             "tool_name": log.tool_name,
+            "connection_label": label_bound_connection(log),
             "error": log.error,
             "status": log.status,
             "quiet_until": now + _FLAPPING_SPAN if is_flapping else None,
@@ -87,6 +101,6 @@ def _open(log: CallLog) -> None:
 
 def _close(log: CallLog) -> None:
     now = timezone.now()
-    incident = Incident.unscoped.filter(tool_id=log.tool_id, closed_at=None)
+    incident = _incidents_of(log).filter(closed_at=None)
     if incident.exclude(quiet_until__gt=now).update(closed_at=now):
         raise_alert("recovered", log)

@@ -27,6 +27,8 @@ class CallLog(Row):
     agent_name = models.CharField(max_length=200)
     tool_id = models.CharField(max_length=40)
     tool_name = models.CharField(max_length=200)
+    # The connection that filled the tool's slot, if it has one.
+    connection_id = models.CharField(max_length=40, null=True)
     kind = models.CharField(max_length=10)
     is_shared = models.BooleanField()
     # The route that the call came through, such as api, test or mcp.

@@ -52,13 +52,15 @@ def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
     """An unsaved copy of the incident, from the actor's first failure since their last success."""
     since = first_id_at("log", incident.created_at - _LONGEST_CALL)
     calls = CallLog.unscoped.filter(tool_id=incident.tool_id, id__gte=since).exclude(source="test")
+    calls = calls.filter(connection_id=incident.connection_id or None)
     calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer("detail")
     if success := calls.filter(unindexed(Q(was_sent=True, outcome="succeeded"))).last():
         calls = calls.filter(id__gt=success.id)
     if (failure := calls.filter(unindexed(Q(tag=ENDPOINT_FAILURE))).first()) is None:
         return None
     incident.created_at, incident.error = failure.created_at, failure.error
-    incident.status = failure.status
+    # An organization-wide connection's name may tell of another customer.
+    incident.status, incident.connection_label = failure.status, ""
     return incident
 
 

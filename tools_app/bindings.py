@@ -1,6 +1,7 @@
 """Fills a tool's connection slot with the connection that the calling agent has bound to it."""
 
 from agents_app.models import Agent
+from oktivo.accounts.access import Actor
 from oktivo.connections.models import Connection
 from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Conflict
@@ -31,16 +32,23 @@ def fill_slot(spec: ToolSpec, agent: Agent, *, is_approved: bool) -> tuple[ToolS
     return spec.model_copy(update={"base_url": base_url}), connection
 
 
-def explain_unfilled(spec: ToolSpec, agent: Agent, *, is_approved: bool) -> str:
+def explain_unfilled(tool: Tool, agent: Agent) -> str:
     """Why this agent's calls of the tool would fail for want of a connection, if they would."""
-    if spec.uses_slot:
+    if tool.spec.uses_slot:
         try:
-            fill_slot(spec, agent, is_approved=is_approved)
+            fill_slot(tool.spec, agent, is_approved=tool.is_approved)
         except Conflict as refusal:
             return refusal.message
     return ""
 
 
 def slot_warnings(tool: Tool, agent: Agent) -> list[str]:
-    problem = explain_unfilled(tool.spec, agent, is_approved=tool.is_approved)
+    problem = explain_unfilled(tool, agent)
     return [f"Calls to {tool.name} will fail. {problem}"] if problem else []
+
+
+def name_bound(actor: Actor, connection: Connection) -> str:
+    if actor.customer_id and not connection.customer_id:
+        return "One of the organization's connections"
+    owner = "" if connection.customer_id else ", the organization's"
+    return f"{connection.name}{owner} ({connection.base_url or ', '.join(connection.origins)})"

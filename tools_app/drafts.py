@@ -117,6 +117,8 @@ class ToolDraft:
         if fields.get("customerUID"):
             # Its box is hidden once a customer is chosen.
             fields["openToAll"] = False
+        if fields["connectionSlot"]:
+            fields |= {"connectionId": None, "auth": {"type": "none"}}
         if fields["connectionId"]:
             del fields["auth"]
         return fields

@@ -15,6 +15,7 @@ OWN_THINGS = {
     *("/tools/new/client", "/tools/new/webhook", "/tools/new/mcp"),
     *("/logs", "/logs/attention", "/logs/audit", "/logs/export"),
     *("/integrations", "/integrations/new", "/settings", "/settings/customers/new"),
+    "/settings/customers/from-agent",
     *("/settings/users", "/settings/users/new", "/settings/keys", "/settings/keys/new"),
     *("/settings/signing", "/settings/signing/rotate", "/settings/alerts"),
     *("/superadmin", "/superadmin/migration", "/superadmin/organizations/new"),
@@ -22,6 +23,7 @@ OWN_THINGS = {
 # These take their subject from the query.
 QUERIES = {
     "/logs/figures": "agentId={agent_id}",
+    "/agents/{agent_id}/slots/new": "slot=pms",
     "/playground": "agent={agent_id}",
     "/tools/new/client": "agent={agent_id}",
     "/tools/new/webhook": "agent={agent_id}&inline=1",
@@ -39,6 +41,7 @@ FILTERS = [
     *(f"{path}?agentId={{agent_id}}" for path in ("/logs", "/logs/export")),
     *(f"{path}?toolId={{tool_id}}" for path in ("/logs", "/logs/export")),
     "/logs?conversationId=c",
+    "/settings/customers/from-agent?agent={agent_id}",
     "/logs/audit?q={tool_id}",
     "/agents?q={agent_id}",
     *(f"/tools/new/{family}?draft={{wizard_id}}" for family in ("client", "webhook")),

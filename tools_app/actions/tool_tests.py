@@ -55,7 +55,7 @@ def start_verification(
         try:
             spec, connection = fill_slot(spec, agent, is_approved=plan.is_approved)
         except Conflict as refusal:
-            raise Invalid.about("agentId", refusal.message) from None
+            raise Invalid(refusal.message) from None
         credential, is_members = connection.open(), is_members or connection.is_url_set_by_member
     order = {
         "organizationId": actor.organization_id,

@@ -230,8 +230,9 @@ def revise(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> Revision | N
     changed = changed_names(before, _comparable(tool))
     if plan.credential != credential_before and "auth" not in changed:
         changed.append("auth")
-    if not changed and event == "updated" and tool.is_approved == was_approved:
-        return None
+    if not changed and event == "updated":
+        # An admin's approval alone leaves the request signed as it was.
+        return None if tool.is_approved == was_approved else next_revision(actor, tool, "approved")
     tool.is_saved_by_member = bool(actor.customer_id)
     return next_revision(actor, tool, event, changed if tool.revision else ())
 

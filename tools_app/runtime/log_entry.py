@@ -48,6 +48,7 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
         agent_id=toolbox.agent_id,
         agent_name=toolbox.agent.name if toolbox.agent_id else "",
         tool_id=tool.id,
+        connection_id=tool.bound_id,
         tool_name=tool.spec.tool_name,
         kind=tool.spec.kind,
         is_shared=tool.is_shared,

@@ -18,6 +18,7 @@ from oktivo.web.pages.tool_types import edit_url
 from tools_app.access import allowed_for
 from tools_app.actions.links import set_links, unlink_tool
 from tools_app.actions.tools import delete_tool
+from tools_app.bindings import explain_unfilled
 from tools_app.models import Tool
 from tools_app.overrides import find_stand_ins
 from tools_app.selectors import agent_warnings, list_shared_tools, require_tools, tools_of
@@ -34,6 +35,7 @@ class ToolRow:
     overridden_by: Tool | None
     # For an inline tool, the shared one that runs whenever it doesn't.
     stand_in: Tool | None
+    slot_problem: str
 
     @property
     def edit_url(self) -> str:
@@ -60,11 +62,13 @@ def list_tool_rows(agent: Agent) -> ToolRows:
             list(missing_variables(tool.spec, agent.spec.variables)),
             running.get(tool.name) if tool.is_shared and tool.is_active else None,
             stand_ins.get(tool.id),
+            explain_unfilled(tool, agent),
         )
         if tool.is_shared:
             linked.append(row)
         else:
-            inline.setdefault(tool.spec.base_url, []).append(row)
+            slot = tool.spec.connection_slot
+            inline.setdefault(f"Slot {slot}" if slot else tool.spec.base_url, []).append(row)
     return ToolRows(
         linked,
         sorted(inline.items(), key=lambda group: (not group[0], group[0])),

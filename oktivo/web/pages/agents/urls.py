@@ -1,6 +1,6 @@
 from django.urls import path
 
-from oktivo.web.pages.agents import connect, editor, index, runners, toolset, versions
+from oktivo.web.pages.agents import bindings, connect, editor, index, runners, toolset, versions
 
 app_name = "agents"
 urlpatterns = [
@@ -13,6 +13,8 @@ urlpatterns = [
     path("agents/<agent_id>/tools/library", toolset.link_from_library, name="library"),
     path("agents/<agent_id>/tools/<tool_id>/unlink", toolset.unlink, name="unlink"),
     path("agents/<agent_id>/tools/<tool_id>/delete", toolset.delete_inline, name="delete-tool"),
+    path("agents/<agent_id>/slots", bindings.edit_bindings, name="bindings"),
+    path("agents/<agent_id>/slots/new", bindings.add_binding, name="add-binding"),
     path("agents/<agent_id>/analysis", editor.show_analysis, name="analysis"),
     path("agents/<agent_id>/connect", connect.show_snippets, name="connect"),
     path("agents/<agent_id>/connect/<key_id>/revoke", connect.revoke, name="revoke-key"),

@@ -35,9 +35,17 @@ class ConnectionForm(EditForm):
     error_fields = {"customerUID": "customer"}
 
     name = forms.CharField(max_length=200, help_text="Such as “Booking system”.")
+    base_url = forms.CharField(
+        label="Base URL",
+        required=False,
+        help_text="Optional. Where a tool's requests go when this connection fills its slot.",
+        widget=forms.TextInput({"class": "mono", "placeholder": "https://clinic.example.com/api"}),
+    )
     origins = forms.CharField(
         label="Send it only to",
-        help_text="One origin on each line. Adding one later means entering the secret again.",
+        required=False,
+        help_text="One origin on each line, or empty for the base URL's. Adding one later means "
+        "entering the secret again.",
         widget=forms.Textarea(
             {"rows": 2, "class": "mono", "placeholder": "https://api.example.com"}
         ),
@@ -54,7 +62,10 @@ class ConnectionForm(EditForm):
     def to_fields(self, actor: Actor) -> JsonObject:
         return {
             "name": self.cleaned_data["name"],
-            "origins": self.cleaned_data["origins"].replace(",", " ").split(),
+            "baseUrl": self.cleaned_data["base_url"],
+            "origins": (self.cleaned_data["origins"] or self.cleaned_data["base_url"])
+            .replace(",", " ")
+            .split(),
             "customerUID": self.cleaned_data.get("customer") or actor.customer_id,
         }
 
@@ -96,8 +107,9 @@ def edit_connection(request: ActorRequest, connection_id: str = "") -> HttpRespo
     if stored:
         origins = "\n".join(stored.origins)
         form.initial = {"name": stored.name, "origins": origins, "customer": stored.customer_id}
+        form.initial["base_url"] = stored.base_url
     form.ask_for_owner(actor, is_new=not stored)
-    if auth.is_valid_with(form, "origins", "customer"):
+    if auth.is_valid_with(form, "origins", "base_url", "customer"):
         fields = {**form.to_fields(actor), "auth": auth.to_auth()}
         with errors_onto(form, auth):
             if stored:
@@ -132,6 +144,11 @@ def _list_uses(actor: Actor, connection_ids: list[str]) -> dict[str | None, list
         uses[server.connection_id].append(Use(server.name, "MCP server", server_url(server)))
     for held, agent_id, name in agents.values_list("model_connection", "id", "name"):
         uses[held].append(Use(name, "model", reverse("agents:setup", args=[agent_id])))
+    bound = list_agents(actor).filter(bindings__connection__in=connection_ids).order_by("name")
+    for held, slot, agent_id, name in bound.values_list(
+        "bindings__connection", "bindings__slot", "id", "name"
+    ):
+        uses[held].append(Use(name, slot, reverse("agents:bindings", args=[agent_id])))
     for held, tool_id, name in tools.values_list("connection", "id", "name"):
         uses[held].append(Use(name, "", f"/tools/{tool_id}"))
     for pinned in list_pinned_users(list_agents(actor), connection_ids):

@@ -14,6 +14,7 @@ from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.tool_types import edit_url
+from oktivo.web.pages.tools.bindings import describe_bindings
 from tools_app.representation import warn_if_unreadable
 from tools_app.selectors import can_change, get_tool, list_tools
 
@@ -34,7 +35,8 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     users = {"id": tool.agent_id} if tool.agent_id else {"links__tool": tool}
     agents = list_agents(actor).filter(**users).select_related(None).order_by("id")
     shown = list(agents.values_list("id", "name")[:_AGENTS_SHOWN])
-    incident = next(iter(list_open_incidents(actor, list_tools(actor).filter(id=tool.id))), None)
+    incidents = list_open_incidents(actor, list_tools(actor).filter(id=tool.id))
+    incident = next(iter(incidents), None)
     can_test = Scope.TOOLS_WRITE in actor.scopes and not tool.deleted_at
     snippets = write_snippets(request, shown[0][0] if shown else "AGENT_ID", tool.spec)
     context = {
@@ -51,4 +53,6 @@ def show_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
         "logs": search_logs(actor, LogFilter.parse({"toolId": tool.id}), limit=_CALLS_SHOWN).logs,
         **present_stats(request, agent_id=tool.agent_id or "", tool_id=tool.id),
     }
+    if tool.spec.uses_slot and not tool.deleted_at:
+        context["bindings"] = describe_bindings(actor, tool, agents, incidents)
     return render(request, "tools/detail.html", context)

@@ -18,7 +18,8 @@ from tools_app.selectors import can_change, get_tool
 def show_test_page(request: ActorRequest, tool_id: str) -> HttpResponse:
     actor = request.actor
     tool = get_tool(actor, tool_id)
-    agents = list_agent_names(actor).filter(links__tool=tool)
+    users = {"id": tool.agent_id} if tool.agent_id else {"links__tool": tool}
+    agents = list_agent_names(actor).filter(**users)
     form = ToolTestForm(tool.spec, read_test_values(request.POST), list(agents))
     context = {
         "tool": tool,

@@ -1,6 +1,6 @@
 from django.urls import path, register_converter
 
-from oktivo.web.pages.tools import detail, index, test_page
+from oktivo.web.pages.tools import bindings, detail, index, test_page
 from oktivo.web.pages.wizard import views as wizard
 
 register_converter(detail.ToolId, "tool")
@@ -17,6 +17,7 @@ urlpatterns = [
     path("tools/<tool:tool_id>", detail.show_tool, name="detail"),
     path("tools/<tool_id>/test", test_page.show_test_page, name="test"),
     path("tools/<tool_id>/active", index.switch, name="switch"),
+    path("tools/<tool_id>/approve/<int:number>", bindings.approve, name="approve"),
     path("tools/<tool_id>/stop-both", index.stop_both, name="stop-both"),
     path("tools/<tool_id>/duplicate", index.duplicate, name="duplicate"),
     path("tools/<tool_id>/delete", index.remove, name="delete"),

@@ -171,10 +171,13 @@ def url(label: str, help_text: str, example: str) -> Input:
     """`baseUrl` and `path` as the one address that people know."""
 
     def show(values: JsonObject) -> str:
-        return ToolSpec.model_construct(**values).full_url
+        path: str = values["path"]
+        return ToolSpec.model_construct(**values).full_url or path
 
     def read(entered: str, values: JsonObject) -> JsonObject:
         entered, base = entered.strip(), values["baseUrl"].rstrip("/")
+        if entered.startswith("/"):
+            return {"baseUrl": "", "path": entered}
         if entered and "://" not in entered:
             entered = f"https://{entered}"
         if values["path"] and base and entered.startswith(f"{base}/"):

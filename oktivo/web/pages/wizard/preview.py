@@ -16,7 +16,7 @@ from oktivo.core.placeholders import StandIn, Values
 from oktivo.core.redaction import MASK
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import CallFailure
-from oktivo.core.spec import ToolSpec
+from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
@@ -37,7 +37,7 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
         **without(fields, _NOT_OF_THE_SPEC),
         "toolName": fields["toolName"] or "your_tool",
         "toolDescription": fields["toolDescription"].strip() or "…",
-        "mock": fields["mock"] or not fields["baseUrl"],
+        "mock": fields["mock"] or not (fields["baseUrl"] or fields["connectionSlot"]),
         "strict": False,
     }
     try:
@@ -57,7 +57,7 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
     }
     if spec.read_back:
         preview["read_back"] = preview_line(actor, draft, spec)
-    if spec.base_url and spec.sends:
+    if spec.has_request and spec.sends:
         with suppress(CallFailure):
             preview["request"] = _build_request(spec, auth, draft.test_values)
     return preview
@@ -122,7 +122,8 @@ def _build_request(spec: ToolSpec, auth: JsonObject, entered: dict[str, str]) ->
     request = template.build(values, "~call_id~")
     request = authorize(request, Auth.model_construct(**where), masked=True)
     body = request.body.decode() if request.body else None
-    return show_request(request.method, request.url, dict(request.headers), body)
+    url = request.url.replace(SLOT_ORIGIN, f"~{spec.connection_slot}~", 1)
+    return show_request(request.method, url, dict(request.headers), body)
 
 
 def _make_example(name: str, rules: Json) -> Json:

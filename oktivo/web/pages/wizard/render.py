@@ -199,6 +199,9 @@ def _describe_verification(
             if (names := [name for name in needed if name not in agent.fields["variables"]])
         ],
     }
+    if spec.uses_slot:
+        chosen = _find_chosen(actor, draft).exclude(bindings__slot=spec.connection_slot)
+        context["unbound"] = list(chosen[:5])
     if stored:
         context["report"] = check_edit(actor, stored, plan)
         context["pinned"] = list_pinned_agents(actor, stored)

@@ -1,0 +1,89 @@
+"""One form for a new customer: a name, an agent to copy, and what fills each of its slots."""
+
+from django import forms
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import render
+from django.urls import reverse
+
+from agents_app.models import Agent
+from agents_app.selectors import get_agent, list_agent_names
+from oktivo.accounts.access import Actor
+from oktivo.connections.selectors import list_connections
+from oktivo.web.pages.agents.layout import name_agents
+from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
+from oktivo.web.pages.forms import Form, errors_onto, posted
+from oktivo.web.pages.slot_form import SlotForm
+from tools_app.actions.new_customer import NewConnection, set_up_customer
+from tools_app.selectors import tools_of
+
+
+class NewCustomerForm(Form):
+    name = forms.CharField(label="Customer's name", max_length=200)
+    agent = forms.ChoiceField(
+        label="Agent to copy",
+        help_text="The copy gets its instructions, settings and tools, and none of its keys.",
+    )
+
+
+class CopiedSlotForm(SlotForm):
+    def __init__(self, data: QueryDict | None, slot: str, model: Agent, actor: Actor) -> None:
+        super().__init__(data, slot, model)
+        choices = [("key", "Enter their address and key")]
+        if self.bound and self.bound.takes_sign_in:
+            choices.insert(0, ("link", "Send them a link to sign in"))
+        shared = list_connections(actor).filter(customer=None).order_by("name")
+        choices += [(each.id, f"Use the organization's {each.name}") for each in shared]
+        self.fields["source"] = forms.ChoiceField(
+            label="Connection", choices=[*choices, ("later", "Set it up later")]
+        )
+
+    def to_filling(self) -> NewConnection | str | None:
+        """A new connection, a shared one's id, or "" for none. None while it has errors."""
+        if not self.is_valid():
+            return None
+        source: str = self.cleaned_data["source"]
+        if source == "link":
+            return NewConnection(self.cleaned_data["base_url"], None)
+        if source == "key":
+            return self.to_connection()
+        return "" if source == "later" else source
+
+
+@page(methods=FORM, role="admin")
+def add_customer(request: ActorRequest) -> HttpResponse:
+    actor, data = request.actor, posted(request)
+    agents = name_agents(list_agent_names(actor))
+    agent_id = (data or request.GET).get("agent", "")
+    form = NewCustomerForm(data, initial={"agent": agent_id})
+    form.fields["agent"].choices = [("", "Choose…"), *agents.items()]  # type: ignore[attr-defined]
+    form.fields["agent"].widget.attrs |= {
+        "hx-get": request.path,
+        "hx-params": "agent",
+        "hx-target": "#slots",
+        "hx-select": "#slots",
+        "hx-sync": "this:replace",
+    }
+    slots = _ask_slots(actor, data, get_agent(actor, agent_id)) if agent_id in agents else []
+    fillings = {each.slot: each.to_filling() for each in slots}
+    if form.is_valid() and None not in fillings.values():
+        with errors_onto(form, *slots, *(each.auth for each in slots)):
+            made = set_up_customer(
+                actor,
+                name=form.cleaned_data["name"],
+                source_id=agent_id,
+                slots={slot: filling for slot, filling in fillings.items() if filling},
+            )
+            links = {
+                slot: site_url(request) + reverse("connect:link", args=[token])
+                for slot, token in made.link_tokens.items()
+            }
+            return render(request, "settings/new_customer.html", {"made": made, "links": links})
+    context = {"form": form, "slots": slots, "has_agent": agent_id in agents}
+    return render(request, "settings/new_customer.html", context)
+
+
+def _ask_slots(actor: Actor, data: QueryDict | None, model: Agent) -> list[CopiedSlotForm]:
+    # The customer's own shared tools stay behind, so their slots need no filling.
+    copied = [tool for tool in tools_of(model) if not (tool.is_shared and tool.customer_id)]
+    names = {slot for tool in copied if (slot := tool.spec.connection_slot)}
+    return [CopiedSlotForm(data, slot, model, actor) for slot in sorted(names)]

@@ -1,0 +1,57 @@
+"""A new connection for one slot: its address and its credential."""
+
+from django import forms
+from django.http import QueryDict
+from pydantic.alias_generators import to_snake
+
+from agents_app.models import Agent
+from oktivo.core.checks import secrets_used_by
+from oktivo.web.pages.auth_form import AuthForm
+from oktivo.web.pages.forms import Form
+from tools_app.actions.new_customer import NewConnection
+from tools_app.versions import list_slot_tools
+
+# How the service takes a credential. None of these is secret, or says where a secret is sent.
+_ALIKE = ("type", "grant", "headerName", "queryName", "scope", "clientAuth", "tokenPath")
+
+
+class SlotAuthForm(AuthForm):
+    def __init__(self, data: QueryDict | None, prefix: str, secret_names: list[str]) -> None:
+        self.prefix, self._secret_names = prefix, secret_names
+        super().__init__(data)
+
+    @property
+    def secret_rows(self) -> list[tuple[str, bool]]:
+        return super().secret_rows or [(name, False) for name in self._secret_names]
+
+
+class SlotForm(Form):
+    """It starts from how `model` fills that slot. Its prefixes are the paths of its errors."""
+
+    base_url = forms.CharField(
+        label="Address",
+        required=False,
+        widget=forms.TextInput({"class": "mono", "placeholder": "https://clinic.example.com/api"}),
+    )
+
+    def __init__(self, data: QueryDict | None, slot: str, model: Agent) -> None:
+        super().__init__(data, prefix=f"connections.{slot}")
+        self.slot, self.bound = slot, model.bound_connections.get(slot)
+        specs = [t.spec for t in list_slot_tools(model) if t.spec.connection_slot == slot]
+        self.tool_names = sorted({spec.tool_name for spec in specs})
+        help_text = "Each tool's path is added to it."
+        if specs and all(spec.base_url for spec in specs):
+            help_text = f"Leave it empty to use the tools' own, such as {specs[0].base_url}."
+        elif specs:
+            help_text = f"Each tool's path is added to it, such as {specs[0].path or '/'}."
+        self.fields["base_url"].help_text = help_text
+        secret_names = sorted(set[str]().union(*map(secrets_used_by, specs)))
+        self.auth = SlotAuthForm(data, f"{self.prefix}.auth", secret_names)
+        alike = self.bound.public_auth if self.bound else {"type": "bearer"}
+        self.auth.initial |= {to_snake(name): alike[name] for name in _ALIKE if name in alike}
+
+    def to_connection(self) -> NewConnection | None:
+        """None while either form has errors."""
+        if not all([self.is_valid(), self.auth.is_valid()]):
+            return None
+        return NewConnection(self.cleaned_data["base_url"], self.auth.to_auth())

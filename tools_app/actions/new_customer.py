@@ -1,0 +1,112 @@
+"""A customer, their connections and their first agent, all or nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from agents_app.actions import update_agent
+from agents_app.models import Agent
+from agents_app.selectors import get_agent
+from oktivo.accounts.access import Actor
+from oktivo.accounts.actions import create_customer
+from oktivo.accounts.audit import action
+from oktivo.accounts.models import Customer
+from oktivo.connections.actions import create_connection
+from oktivo.connections.connect_links import create_link
+from oktivo.connections.models import Connection
+from oktivo.core.api_model import without
+from oktivo.core.checks import secrets_used_by
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.origins import origin_of
+from tools_app.actions.agents import save_agent
+from tools_app.versions import list_slot_tools
+
+_OF_THE_SIGN_IN = frozenset({"refreshToken", "signIn", "secrets"})
+
+
+@dataclass(frozen=True, slots=True)
+class NewConnection:
+    base_url: str
+    # None takes the OAuth app of the copied agent's connection, without its sign-in.
+    auth: JsonObject | None
+
+
+@dataclass(frozen=True, slots=True)
+class NewCustomer:
+    agent: Agent
+    warnings: list[str]
+    # The token of a connect link, for each slot whose connection waits for a sign-in.
+    link_tokens: dict[str, str]
+
+
+@action
+def set_up_customer(
+    actor: Actor, *, name: str, source_id: str, slots: Mapping[str, NewConnection | str]
+) -> NewCustomer:
+    """Each slot gets a new connection, or the id of an organization-wide one."""
+    source = get_agent(actor, source_id)
+    customer = create_customer(actor, name=name, features=source.customer.active_features)
+    bindings, tokens = {}, {}
+    for slot, wanted in slots.items():
+        if isinstance(wanted, str):
+            bindings[slot] = wanted
+            continue
+        connection = _create_for_slot(actor, customer, source, slot, wanted)
+        bindings[slot] = connection.id
+        if connection.needs_sign_in:
+            tokens[slot] = create_link(actor, connection_id=connection.id)[1]
+    copy = {"name": customer.name, "copyOf": source.id, "customerUID": customer.id}
+    agent, warnings = save_agent(actor, fields={**copy, "connections": bindings})
+    return NewCustomer(agent, warnings, tokens)
+
+
+@action
+def bind_new_connection(
+    actor: Actor, *, agent_id: str, slot: str, wanted: NewConnection
+) -> Connection:
+    """Makes a connection for the agent's customer, and puts it in the slot."""
+    agent = get_agent(actor, agent_id)
+    connection = _create_for_slot(actor, agent.customer, agent, slot, wanted)
+    bindings = {**agent.spec.connections, slot: connection.id}
+    update_agent(actor, agent_id=agent.id, changes={"connections": bindings})
+    return connection
+
+
+def _create_for_slot(
+    actor: Actor, customer: Customer, model: Agent, slot: str, wanted: NewConnection
+) -> Connection:
+    """A connection that fits the tools which `model` has in that slot."""
+    specs = [t.spec for t in list_slot_tools(model) if t.spec.connection_slot == slot]
+    base_url = wanted.base_url
+    if base_url and "://" not in base_url:
+        base_url = f"https://{base_url}"
+    try:
+        if not base_url and not (specs and all(spec.base_url for spec in specs)):
+            raise Invalid.about("baseUrl", "Enter the address of the customer's system")
+        fields = {
+            "name": _free_name(customer, slot),
+            "customerUID": customer.id,
+            "baseUrl": base_url,
+            "origins": [] if base_url else sorted({origin_of(spec.base_url) for spec in specs}),
+            "auth": _copy_app(model, slot) if wanted.auth is None else wanted.auth,
+        }
+        connection = create_connection(actor, fields=fields)
+        if missing := set[str]().union(*map(secrets_used_by, specs)) - connection.secret_names:
+            raise Invalid.about("auth.type", f"Its tools need the named secret {min(missing)} too")
+    except Invalid as refusal:
+        errors = {f"connections.{slot}.{field}": texts for field, texts in refusal.errors.items()}
+        raise Invalid(f"{slot}: {refusal.message}", errors) from None
+    return connection
+
+
+def _copy_app(model: Agent, slot: str) -> JsonObject:
+    bound = model.bound_connections.get(slot)
+    if bound is None or not (auth := bound.open().auth).needs_person:
+        raise Invalid(f"Nobody signs in to {model.name}'s connection, so enter a key for this one")
+    return without(auth.whole(), _OF_THE_SIGN_IN)
+
+
+def _free_name(customer: Customer, slot: str) -> str:
+    taken = set(Connection.unscoped.filter(customer=customer).values_list("name", flat=True))
+    names = (slot, *(f"{slot} {number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
