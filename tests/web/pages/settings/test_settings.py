@@ -27,7 +27,7 @@ def test_a_connection_is_added_changed_and_deleted_once_unused(open_page, tenant
     page.get_by_label("Name", exact=True).fill(MARKUP)
     page.get_by_label("Send it only to").fill("nonsense")
     page.get_by_label("Token or key").fill("first-secret")
-    page.get_by_text("Named secrets").click()
+    page.get_by_text("Named secrets", exact=True).click()
     press(page, "Add secret")
     page.get_by_label("Secret's name").fill("pin")
     page.get_by_label("Secret's value").fill("named-secret")
