@@ -21,11 +21,13 @@ from oktivo.core.auth import authorize
 from oktivo.core.content import Content, read_content
 from oktivo.core.expressions import Picker
 from oktivo.core.http import PreparedRequest, Reply
+from oktivo.core.interpreter import Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, put_at
 from oktivo.core.mcp.results import read_result
 from oktivo.core.placeholders import Placeholder, StandIn, Values
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
+from oktivo.core.rules import RuleSet
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import is_cut
@@ -114,6 +116,11 @@ class _Replay:
         picked_before = set(_list_picks(old.spec))
         self._picks = [pick for pick in _list_picks(new.spec) if pick not in picked_before]
         self._fail_when = "" if new.spec.fail_when == old.spec.fail_when else new.spec.fail_when
+        self._new_rules = [
+            RuleSet("requires", [rule], new.spec)
+            for rule in new.spec.requires
+            if rule not in old.spec.requires
+        ]
 
     def judge(self, log: CallLog, agent: AgentSpec) -> Findings:
         if self.old.spec.is_active and not self.new.spec.is_active:
@@ -149,7 +156,32 @@ class _Replay:
             before = None
         if before != after:
             yield "changed", {"before": _show(before, scrub), "after": _show(after, scrub)}
+        yield from self._judge_rules(log, arguments, masked, agent)
         yield from self._judge_new_values(log, agent.variables)
+
+    def _judge_rules(
+        self, log: CallLog, arguments: JsonObject, masked: frozenset[str], agent: AgentSpec
+    ) -> Findings:
+        if log.source == "test" or log.outcome == "failed":
+            return
+        old, new = self.old.spec, self.new.spec
+        if not set(new.reply_requires) <= set(old.reply_requires):
+            yield _because("unjudged", "The log doesn't say whether its reply would meet the rules")
+        if new.max_calls_per_caller not in (None, old.max_calls_per_caller):
+            yield _because("unjudged", "It may have been over the new limit for its caller")
+        if not self._new_rules:
+            return
+        region = agent.region(log.created_at)
+        checked = self._checkers[self.new, masked].check(arguments, region=region)
+        bindings = Bindings({"argument": checked, "region": region}, region)
+        for rules in self._new_rules:
+            unknown = [
+                p for p in rules.placeholders if p.source != "argument" or p.path[0] in masked
+            ]
+            if unknown:
+                yield _because("unjudged", f"The log doesn't say what {unknown[0]} was")
+            elif unmet := rules.judge(bindings):
+                yield _because("refused", unmet.detail)
 
     def _judge_new_values(self, log: CallLog, variables: Collection[str]) -> Findings:
         for each in self.new.placeholders:
@@ -186,15 +218,22 @@ class _Replay:
                 yield "missingFields", {"fields": list(spec.response_fields), "fails": True}
             return
         masked = set(_list_masked_keys(body))
-        if any(key in self._fail_when for key in masked):
+        fail_when = Picker(spec.fail_when, spec) if spec.fail_when else None
+        if fail_when and fail_when.needs_bindings:
+            if self._fail_when:
+                yield _because("unjudged", "The log lacks the values that failWhen reads")
+        elif any(key in self._fail_when for key in masked):
             yield _because("unjudged", "The log masks a part of its reply that failWhen reads")
-        elif spec.fail_when and Picker(spec.fail_when).pick(body):
+        elif fail_when and fail_when.pick(body):
             if self._fail_when and log.outcome == "succeeded":
                 yield _because("refused", "Its reply would match failWhen")
             return
         missing = {}
         for name, expression, is_required in self._picks:
-            if Picker(expression).pick(body) is not None:
+            if (picker := Picker(expression, spec)).needs_bindings:
+                yield _because("unjudged", f"The log lacks the values that {name} reads")
+                continue
+            if picker.pick(body) is not None:
                 continue
             if any(key in expression for key in masked):
                 yield _because("unjudged", f"The log masks the part of its reply that {name} reads")

@@ -11,7 +11,7 @@ def explain_withheld(tool: CompiledTool, agent: AgentSpec) -> str:
     needs = {
         "rules": spec.requires or spec.reply_requires or agent_rules,
         "a limit for each caller": spec.max_calls_per_caller,
-        "placeholders in its reply's expressions": tool.shaper.placeholders,
+        "expressions that need the call's values": tool.shaper.needs_bindings,
         "a read-back": spec.read_back,
         "typed parameters": tool.checker.has_types,
         "filters": any(each.filters for each in tool.placeholders),

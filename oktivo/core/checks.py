@@ -8,7 +8,11 @@ from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.expressions import refuse_quoted_placeholders
 from oktivo.core.formats import provider_warnings
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.placeholder_typos import list_stray_warnings, refuse_misspelt_placeholders
+from oktivo.core.placeholder_typos import (
+    list_stray_warnings,
+    refuse_misspelt_placeholders,
+    refuse_unknown_filters,
+)
 from oktivo.core.placeholders import PLACEHOLDER, Placeholder
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.replies import ReplyShaper
@@ -118,6 +122,7 @@ def _check_expressions(spec: ToolSpec) -> None:
         with as_field_error(field):
             for expression in expressions:
                 refuse_quoted_placeholders(expression)
+                refuse_unknown_filters(field, expression)
     RuleSet("requires", spec.requires, spec)
     ReplyShaper(spec)
     if spec.reply_requires and spec.effect != "read":

@@ -6,6 +6,7 @@ from oktivo.core.errors import as_field_error
 from oktivo.core.expressions import EVALUATION_ERRORS, Picker, refuse_quoted_placeholders
 from oktivo.core.interpreter import Bindings, RuleInterpreter
 from oktivo.core.jsonvalue import Json
+from oktivo.core.placeholder_typos import refuse_unknown_filters
 from oktivo.core.results import RuleNotMet
 from oktivo.core.rule_fields import AgentRule, Rule
 from oktivo.core.spec import ToolSpec
@@ -25,7 +26,9 @@ class RuleSet:
     def __init__(self, field: str, rules: Sequence[Rule], spec: ToolSpec | None = None) -> None:
         self._rules: list[tuple[Rule, Picker]] = []
         for index, rule in enumerate(rules):
-            with as_field_error(f"{field}.{index}.rule"):
+            place = f"{field}.{index}.rule"
+            refuse_unknown_filters(place, rule.rule)
+            with as_field_error(place):
                 self._rules.append((rule, _parse(rule.rule, spec, has_reply=field != "requires")))
         self.placeholders = tuple(each for _, picker in self._rules for each in picker.placeholders)
         self.reads_saved = any(each.source == "saved" for each in self.placeholders)

@@ -113,7 +113,7 @@ def rules(*expressions):
         ({"requires": rules("header('A')")}, "requires.0.rule", "before there is a reply"),
         ({"requires": rules("{{count}} < 5")}, "requires.0.rule", "backticks"),
         ({"requires": rules("contains({{name}})")}, "requires.0.rule", "takes 2 values"),
-        ({"requires": rules("{{name|shout}}")}, "requires.0.rule", ""),
+        ({"requires": rules("{{name|shout}}")}, "requires.0.rule", "The filters are"),
         ({"requires": [{"rule": "{{name}}"}]}, "requires.0.otherwise", "required"),
         ({"replyRequires": rules("a"), "effect": "write"}, "replyRequires", "looks things up"),
         ({"responseFields": {"a": 'rows."{{name}}"'}}, "responseFields", "inside quotes"),

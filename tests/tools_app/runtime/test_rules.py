@@ -183,3 +183,16 @@ def test_a_test_skips_rules_and_the_limit_and_says_so(add, api):
     result = api.post(f"{route(tool)}/test", json={"arguments": {"slot": "9"}}).json()
     assert result["success"]
     assert [note.startswith("A test skips") for note in api.log(result)["notes"]] == [True, True]
+
+
+def test_the_edit_check_says_which_calls_a_new_rule_would_refuse(add, book, api):
+    tool = add()
+    early, _ = book({"slot": "8"}), book({"slot": "9"})
+
+    def check(rule):
+        return data(api.post(f"{route(tool)}/check", json={"changes": {"requires": [rule]}}))
+
+    report = check({"rule": "{{slot}} != '8'", "otherwise": "Too early."})
+    assert [each["logId"] for each in report["refused"]] == [early["logId"]]
+    assert report["unaffected"] == 1
+    assert len(check(VERIFIED)["unjudged"]) == 2

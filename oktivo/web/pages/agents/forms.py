@@ -17,6 +17,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_json
 from oktivo.core.speech import Region
 from oktivo.core.transfers import TRANSFER_TOOL
+from oktivo.web.pages import rule_rows
 from oktivo.web.pages.agents.rows import (
     TransfersField,
     VariablesField,
@@ -25,6 +26,9 @@ from oktivo.web.pages.agents.rows import (
     variable_rows,
 )
 from oktivo.web.pages.forms import EditForm, SecretField, described
+from oktivo.web.pages.rows import Row
+from oktivo.web.pages.wizard.inputs import split_list
+from tools_app.saved_values import list_savers
 from tools_app.selectors import tools_of
 from tools_app.variables import show_variables
 
@@ -232,6 +236,11 @@ class VoiceForm(StepForm):
         required=False,
         help_text="Calls to local tools are sent here. Without it, chat hands them to its caller.",
     )
+    requires = forms.Field(
+        label="Rules that every call must meet",
+        required=False,
+        help_text="These cover every tool, those that you add later too. A transfer always works.",
+    )
 
     def present(self) -> dict[str, Any]:
         spec = self.agent.spec
@@ -246,12 +255,35 @@ class VoiceForm(StepForm):
         offered = list(dict.fromkeys(names))
         choices = [(name, name) for name in offered]
         self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]
+        rules = [rule.to_json() for rule in spec.requires]
+        self._sentences = rule_rows.Sentences(lambda: list_savers(tools_of(self.agent)), (), rules)
+        self._tool_names = {*offered, *spec.named_tools}
+        self.fields["requires"].widget = self._sentences.make_widget("except")
         return {
+            "requires": [
+                {**self._sentences.show(rule), "except": ", ".join(rule["except"])}
+                for rule in rules
+            ],
             "voice": spec.voice if isinstance(spec.voice, str) else json_text(spec.voice, indent=2),
             "narrowing": "all" if spec.available_tools is None else "some",
             # All start ticked, so that "Only some" by itself takes nothing from live calls.
             "available_tools": offered if spec.available_tools is None else chosen,
         }
+
+    def clean_requires(self) -> list[JsonObject]:
+        return [
+            self._read_rule(row)
+            for row in self.cleaned_data["requires"] or ()
+            if rule_rows.is_filled(row)
+        ]
+
+    def _read_rule(self, row: Row) -> JsonObject:
+        names = split_list(row["except"])
+        if unknown := [name for name in names if name not in self._tool_names]:
+            raise forms.ValidationError(f"This agent has no tool named {unknown[0]}")
+        # The tool that a rule waits for could otherwise never run.
+        exempt = dict.fromkeys([*names, *self._sentences.tools_awaited(row)])
+        return {**self._sentences.read(row), "except": list(exempt)}
 
     def clean_voice(self) -> Json:
         text = self.cleaned_data["voice"]
@@ -264,6 +296,8 @@ class VoiceForm(StepForm):
 
     def to_changes(self) -> JsonObject:
         changes, sent = super().to_changes(), self.cleaned_data
+        if "requires" in self.edited:
+            changes["requires"] = sent["requires"]
         if self.edited & {"narrowing", "available_tools"}:
             is_narrowed = sent["narrowing"] == "some"
             changes["availableTools"] = sent["available_tools"] if is_narrowed else None

@@ -26,6 +26,7 @@ _ERRORS = {
     "confirmation_expired": "Not approved in time",
     "possible_repeat": "A possible repeat",
     "earlier_call_waiting": "An earlier call was waiting",
+    "rule_not_met": "A rule wasn't met",
     "timeout": "No answer in time",
     "blocked_url": "The address is blocked",
     "circuit_open": "Paused after repeated failures",

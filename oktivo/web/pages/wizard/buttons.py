@@ -88,7 +88,11 @@ def _propose_read_back(wizard: WizardRequest, _: str) -> None:
 
 
 def _pick(wizard: WizardRequest, path: str) -> None:
-    toggle_field(wizard.draft, path)
+    toggle_field(wizard.draft, "responseFields", path)
+
+
+def _remember(wizard: WizardRequest, path: str) -> None:
+    toggle_field(wizard.draft, "saveFields", path)
 
 
 def _test(wizard: WizardRequest, _: str) -> None:
@@ -146,6 +150,7 @@ _COMMANDS: dict[str, Command] = {
     "sample": _parameterize,
     "propose": _propose_read_back,
     "pick": _pick,
+    "remember": _remember,
     "test": _test,
     "save": _save,
     "merge": _merge,

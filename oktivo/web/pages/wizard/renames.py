@@ -5,10 +5,11 @@ Each autosave notes the rename. It is followed once the typing is over, and the 
 
 from django.http import QueryDict
 
+from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.jsonvalue import JsonObject, json_text, parse_json
 from oktivo.core.placeholders import rename_placeholders
 from oktivo.core.schema import PARAMETER_NAME
-from oktivo.core.spec import TEMPLATE_FIELDS
+from oktivo.core.spec import EXPRESSION_FIELDS, TEMPLATE_FIELDS
 from oktivo.web.pages.wizard.parameters import parameters_of
 from tools_app.drafts import ToolDraft
 
@@ -40,8 +41,12 @@ def follow_renames(draft: ToolDraft) -> None:
     draft.renames, draft.followed_renames = {}, _chain(draft.followed_renames, renames)
     if not renames:
         return
-    for name in draft.fields.keys() & TEMPLATE_FIELDS:
-        draft.fields[name] = parse_json(rename_placeholders(json_text(draft.fields[name]), renames))
+    # In an expression, this name never stood for a parameter.
+    in_expressions = {old: new for old, new in renames.items() if old != CALLER_NUMBER}
+    for names, followed in ((TEMPLATE_FIELDS, renames), (EXPRESSION_FIELDS, in_expressions)):
+        for name in draft.fields.keys() & names:
+            written = json_text(draft.fields[name])
+            draft.fields[name] = parse_json(rename_placeholders(written, followed))
     for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
         draft.fields[name] = [renames.get(each, each) for each in draft.fields[name]]
     _rename_dependencies(draft, renames)

@@ -20,6 +20,7 @@ _ADVICE = {
     "connection_failed": "The endpoint couldn't be reached. Check the URL.",
     "missing_value": "Nothing was sent. Enter that value above, and test again.",
     "integration_unavailable": "A credential is missing or was refused. Check it under Auth.",
+    "rule_not_met": "The reply came, but didn't meet a rule. Check the caller's values above.",
     "invalid_json_response": "A webhook must answer with JSON.",
     "invalid_function_response": "A function must answer with its tool_call_id and a result.",
     401: "The endpoint didn't accept the credential. Check it under Auth.",
@@ -47,19 +48,36 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
         # Paths lead into the reply as it arrives, and not as the log wraps a long one.
         reply = reply["result"]
     reply = spec.traits.result_in(reply)
-    picked = set(spec.response_fields.values())
+    picked, saved = set(spec.response_fields.values()), set(spec.save_fields.values())
     fields = [
-        {"path": path, "value": as_text(value)[:120], "is_picked": path in picked}
+        {
+            "path": path,
+            "value": as_text(value)[:120],
+            "is_picked": path in picked,
+            "is_saved": path in saved,
+        }
         for path, value in islice(_walk(reply, ""), _MOST_FIELDS)
     ]
-    for_model = {name: Picker(path).pick(reply) for name, path in spec.response_fields.items()}
+    for_model = {
+        name: _preview(spec, path, reply, result, name)
+        for name, path in spec.response_fields.items()
+    }
     # XML has fields to pick, but with none picked the model gets its text.
     whole = reply if fields and not isinstance(result["result"], str) else result["result"]
     return {"fields": fields, "for_model": cut_result(for_model or whole)}
 
 
-def toggle_field(draft: ToolDraft, path: str) -> None:
-    fields = draft.values["responseFields"]
+def _preview(spec: ToolSpec, path: str, reply: Json, result: JsonObject, name: str) -> Json:
+    picker, given = Picker(path, spec), result["result"]
+    if not picker.needs_bindings:
+        return picker.pick(reply)
+    # Only the test itself had the call's values and the reply's headers.
+    return given[name] if isinstance(given, dict) and name in given else "Test again to see this"
+
+
+def toggle_field(draft: ToolDraft, field: str, path: str) -> None:
+    """`field` is `responseFields` or `saveFields`."""
+    fields = draft.values[field]
     kept = {name: each for name, each in fields.items() if each != path}
     if kept == fields:
         words = re.findall(r'"[^"]*"|\w+', path)
@@ -67,8 +85,9 @@ def toggle_field(draft: ToolDraft, path: str) -> None:
         if name in fields:
             name = Names(fields).claim(snake_case(" ".join(words[-2:]), "value"))
         kept[name] = path
-    required = [name for name in draft.values["requiredFields"] if name in kept]
-    draft.fields |= {"responseFields": kept, "requiredFields": required}
+    draft.fields[field] = kept
+    shown, required = draft.values["responseFields"], draft.values["requiredFields"]
+    draft.fields["requiredFields"] = [name for name in required if name in shown]
 
 
 def _walk(value: Json, path: str) -> Iterator[tuple[str, Json]]:

@@ -9,7 +9,7 @@ from oktivo.core.importers.names import snake_case
 from oktivo.core.kinds import KINDS
 from oktivo.web.pages.forms import described
 from oktivo.web.pages.wizard import inputs as ask
-from oktivo.web.pages.wizard import parameters
+from oktivo.web.pages.wizard import parameters, rules
 from oktivo.web.pages.wizard.credentials import connection_choices
 from oktivo.web.pages.wizard.inputs import Column, Input
 from tools_app.drafts import ToolDraft
@@ -202,6 +202,7 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
             )
         ]
     )
+    yield Section([rules.ask_requires(actor, draft)], "When it may run")
     yield Section(
         [
             ask.spoken_line("start", "When it starts", "One moment while I check."),
@@ -225,6 +226,7 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
                 1_000_000,
                 is_optional=True,
             ),
+            *rules.ask_caller_limit(),
         ],
         "Timeout, retries and limits",
     )
@@ -298,3 +300,5 @@ def _ask_reply(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
         ],
         "Rules for the reply",
     )
+    if draft.values["effect"] == "read" or draft.values["replyRequires"]:
+        yield Section([rules.ask_reply_requires()], "Whose reply it must be")

@@ -10,6 +10,7 @@ from agents_app.models import Agent
 from oktivo.core.checks import placeholders_of
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json, put_at
+from oktivo.core.replies import ReplyShaper
 from oktivo.core.schema import types_of
 from oktivo.core.spec import ToolSpec
 from oktivo.core.speech import TYPES
@@ -45,7 +46,7 @@ class ToolTestForm(Form):
         required = spec.parameter_schema.get("required", ())
         for name, rules in spec.parameters.items():
             self.fields[f"argument.{name}"] = _ask_argument(name, rules, name in required)
-        for each in placeholders_of(spec):
+        for each in (*placeholders_of(spec), *ReplyShaper(spec).placeholders):
             if each.source == "user" and each.path[0] == "creds":
                 self.fields["user.id"] = _ask_server_value("user.id", "user")
             elif each.name == _SECRET:
