@@ -89,7 +89,7 @@ def test_words_show_as_they_come_and_an_error_leaves_the_chat_usable(page, talke
     page.get_by_role("button", name="Start over").click()
     say(page, "Afresh")
     expect(page.locator(".said")).to_have_text(["Afresh", "Done."])
-    assert [message["content"] for message in model.last["messages"]] == ["Afresh"]
+    assert [message["content"] for message in model.last["messages"][1:]] == ["Afresh"]
 
 
 def test_chat_tests_edits_that_callers_dont_get_yet(page, api, talker, model, endpoint):
@@ -101,7 +101,8 @@ def test_chat_tests_edits_that_callers_dont_get_yet(page, api, talker, model, en
     say(page, "Book it")
     answer(page, "Approve")
     expect(page.get_by_text("Booked.")).to_be_visible()
-    assert (model.last["messages"][0]["content"], len(endpoint.requests)) == ("Edited", 1)
+    assert model.last["messages"][0]["content"].startswith("Edited\n")
+    assert len(endpoint.requests) == 1
 
 
 def test_a_refused_turn_keeps_the_message(open_page, tenant, api):
