@@ -438,6 +438,11 @@ def ask_the_caller(agency):
 def talk(agency):
     """The caller answers or doesn't, and the model makes the same call again, with the turn."""
     ask = agency.pick([each.ask for each in agency.calls if each.ask.conversation][-4:])
+    held = [w.ask for w in agency.ledger.writes if w.design.reads_back and w.ask.conversation]
+    if held and agency.chance(0.6):
+        # Another slot, since a call with no turn may be waiting for approval on this one.
+        ask = agency.pick(held[-4:])
+        ask = replace(ask, slot=f"slot-{agency.pick('34')}-{ask.agent.customer}")
     turns, key = agency.ledger.turns, (ask.agent, ask.conversation)
     for _ in range(agency.pick([1, 2, 3])):
         turns[key] += agency.pick([0, 1, 1, 1, 1, 2])
