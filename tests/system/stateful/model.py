@@ -143,7 +143,9 @@ class Ledger:
             return "the caller said no"
         if design.limit and not ask.conversation:
             return "it has a limit, and no conversation to count in"
-        if design.limit and len(self.uses(ask, tool)) >= design.limit:
+        # A hold that ended unsent doesn't count.
+        used = [write for write in self.uses(ask, tool) if write.request or write.state == "held"]
+        if design.limit and len(used) >= design.limit:
             return "it is over its limit"
         twins = self.twins(ask, tool)
         if any(twin.state == "unknown" for twin in twins):
