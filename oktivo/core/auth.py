@@ -77,6 +77,12 @@ _SECRET_PARAMS = ("client_secret", "refresh_token", "assertion", "client_asserti
 _LONGEST_LOGIN_BODY = 20_000
 
 
+class _OwnSignIn(str):
+    """A sign-in's id that comes from a stored credential. No request's JSON can hold one."""
+
+    __slots__ = ()
+
+
 class Auth(ApiModel):
     type: AuthType = "none"
     token: Secret = Field(default="", repr=False)
@@ -174,6 +180,10 @@ class Auth(ApiModel):
         shown = {name: value for name, value in self.whole().items() if name not in hidden}
         return {**shown, "secretNames": list(self.secrets)} if self.secrets else shown
 
+    def as_update(self) -> JsonObject:
+        """What `updated` takes to copy or restore this credential, with its sign-in."""
+        return {**self.to_json(), "signIn": _OwnSignIn(self.sign_in)}
+
     def updated(self, sent: Json, *, new_origin: bool = False) -> Self:
         """This credential with an update over it. Raises `Invalid`, naming the field.
 
@@ -187,7 +197,8 @@ class Auth(ApiModel):
         if not isinstance(named, dict):
             raise Invalid.about("auth.secrets", "Send an object of names and values")
         sent = {k: v for k, v in sent.items() if v is not None and k != "secretNames"}
-        if "signIn" in sent:
+        is_copy = isinstance(sent.get("signIn"), _OwnSignIn)
+        if "signIn" in sent and not is_copy:
             raise Invalid.about("auth.signIn", "There is no such field")
         if isinstance(pasted := sent.get("privateKey"), str):
             with as_field_error("auth.privateKey"):
@@ -217,7 +228,7 @@ class Auth(ApiModel):
         if stale:
             problem = "Enter this secret again: it goes only to the origins that it was saved for"
             raise Invalid.about(f"auth.{stale[0]}", problem)
-        if is_moved or auth.refresh_token or auth.client_id != self.client_id:
+        if not is_copy and (is_moved or auth.refresh_token or auth.client_id != self.client_id):
             auth = auth.model_copy(update={"sign_in": ""})
         return auth._with_login_checked() if auth.type == "login" else auth
 

@@ -7,14 +7,16 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from oktivo.connections.actions import finish_sign_in
 from oktivo.connections.encryption import encrypted_columns
 from oktivo.connections.models import Connection, TokenSet
-from oktivo.connections.token_store import purge_tokens
+from oktivo.connections.token_store import Tokens, purge_tokens
 from tests.support.browser import Site
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.issuers import Issuer
 from tests.support.servers import Server, wait_for
 from tests.support.tenants import Api, data
+from tools_app.models import Tool
 from tools_app.renewals import renew_idle_tokens
 
 
@@ -182,3 +184,16 @@ def test_retry_after_is_honoured(api, agent, issuer, connection):
     issuer.handler = busy_once
     assert api.invoke(agent)["success"]
     assert times[1] - times[0] >= 1
+
+
+def test_a_copy_of_a_tool_shares_its_sign_in(api, tenant, site, agent, endpoint, issuer, seed):
+    tool_id = api.add_tool(endpoint.url, auth=issuer.auth(""))["toolId"]
+    own = Tool.unscoped.get(id=tool_id).connection
+    tokens = Tokens("first-access", seed, lifetime=0)
+    finish_sign_in(tenant.actor, connection_id=own.id, auth=own.open().auth, tokens=tokens)
+    copy_id = site.post(f"/tools/{tool_id}/duplicate").headers["location"].partition("id=")[2]
+    for each in (tool_id, copy_id):
+        name = data(api.patch(f"/shared-tools/{each}", json={"isActive": True}))["toolName"]
+        data(api.post(f"/agents/{agent}/linked-tools", json={"toolId": each}))
+        assert api.invoke(agent, toolName=name)["success"]
+    assert issuer.spent == [seed]

@@ -43,7 +43,7 @@ def copy_credential(actor: Actor, tool: Tool) -> JsonObject:
     """Copies a credential only if the actor could already use it in a request of their own."""
     connection = tool.connection
     if connection and connection.is_private and can_change(actor, tool):
-        return {"auth": connection.open().auth.whole()}
+        return {"auth": connection.open().auth.as_update()}
     if connection and not connection.is_private and actor.can_change(connection.customer_id):
         return {"connectionId": connection.id}
     return {}

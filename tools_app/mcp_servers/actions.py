@@ -67,7 +67,7 @@ def restore_server_secret(actor: Actor, *, server_id: str) -> McpServer:
         raise Conflict("Its secret hasn't been replaced in the last day: enter the one you want")
     auth = replaced.open().auth
     added = dict.fromkeys(replaced.connection.secret_names)
-    changes = {"auth": {**auth.to_json(), "secrets": added | auth.secrets}}
+    changes = {"auth": {**auth.as_update(), "secrets": added | auth.secrets}}
     return _save(actor, server, plan_server(actor, changes, server), "restored")
 
 
