@@ -68,8 +68,8 @@ async def _find_patient(request: Request, diary: Diary) -> Response:
             appointments = diary.list_appointments(patient_id)
             found = {"id": patient_id, **patient, "appointments": appointments}
             return JSONResponse({"patient": found})
-    names = [patient["name"] for patient in PATIENTS.values()]
-    return _refuse(404, "No patient has that name", samplePatients=names)
+    # With a 404, a caller could tell an unknown name from a wrong date of birth.
+    return JSONResponse({"patient": None})
 
 
 async def _offer_slots(request: Request, diary: Diary) -> Response:

@@ -86,7 +86,8 @@ def _allow(target: str) -> None:
 
 
 def _describe_first_start(url: str, origin: str, credentials: Credentials) -> str:
-    call = {"toolName": "find_patient", "arguments": {"name": "Alex Sample"}}
+    patient = {"name": "Alex Sample", "date_of_birth": "1984-03-09"}
+    call = {"toolName": "find_patient", "arguments": patient}
     curl = [
         *("curl", "-sS", f"{url}/api/v1/agents/{credentials.agent_id}/invoke"),
         *("-H", f"Authorization: Bearer {credentials.key}"),

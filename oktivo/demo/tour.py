@@ -1,11 +1,15 @@
 """Real calls to a new demo, so that its tools are tested and its logs have something to show."""
 
+import itertools
 from typing import Any
 
 import httpx
 
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.demo.seed import Credentials
+
+_ALEX = {"name": "Alex Sample", "date_of_birth": "1984-03-09"}
+_JORDAN = {"name": "Jordan Example", "date_of_birth": "1957-06-30"}
 
 
 def take_tour(url: str, credentials: Credentials) -> None:
@@ -26,26 +30,31 @@ def _test_tools(api: httpx.Client) -> None:
         test_input = {"arguments": arguments, "saved": {"patient_id": "P-1003"}}
         return _post(api, f"/shared-tools/{ids[name]}/test", test_input)["result"]
 
-    test("find_patient", name="Jordan Example")
+    test("find_patient", **_JORDAN)
     booked = test("book_appointment", slot=test("list_slots")["slots"][0])
     test("cancel_appointment", appointment_id=booked["appointment_id"])
 
 
 def _converse(api: httpx.Client, agent: str) -> None:
+    turns = itertools.count(1)
+
     def call(conversation: str, name: str, /, **arguments: str) -> JsonObject:
-        body = {"toolName": name, "arguments": arguments, "conversationId": conversation}
-        return _post(api, f"{agent}/invoke", body)
+        heard = {"conversationId": conversation, "turn": next(turns), "callerSaid": "Yes, please"}
+        return _post(api, f"{agent}/invoke", {"toolName": name, "arguments": arguments, **heard})
 
     first, second = "sample-call-1", "sample-call-2"
-    call(first, "find_patient", name="Alex Sample")
+    call(first, "find_patient", **_ALEX)
     slot = call(first, "list_slots")["result"]["slots"][0]
-    # The model repeats itself, and the clinic hears of it once.
-    for _ in range(2):
+    # It is read back, and then booked. The model repeats itself, and the clinic hears of it once.
+    for _ in range(3):
         call(first, "book_appointment", slot=slot, reason="Check-up")
 
-    call(second, "find_patient", name="Jordan Example")
+    # Rules refuse a wrong date of birth, and then a slot that wasn't offered.
+    call(second, "find_patient", **_JORDAN | {"date_of_birth": "1957-06-13"})
+    call(second, "find_patient", **_JORDAN)
     call(second, "book_appointment", slot=slot)
     other = call(second, "list_slots")["result"]["slots"][0]
+    call(second, "book_appointment", slot=other)
     booked = call(second, "book_appointment", slot=other)["result"]
     held = call(second, "cancel_appointment", appointment_id=booked["appointment_id"])
     _post(api, f"{agent}/confirmations/{held['confirmation']['id']}", {"decision": "approve"})

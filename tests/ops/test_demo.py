@@ -15,6 +15,8 @@ from tests.support.install import Install
 from tests.support.servers import wait_for
 from tests.support.tenants import Api, data
 
+ALEX = {"name": "Alex Sample", "date_of_birth": "1984-03-09"}
+
 
 class Visitor:
     """Someone who has only what a first start prints."""
@@ -28,8 +30,8 @@ class Visitor:
         self.password = serving.read(r"Password: +(\S+)")
         self.api = Api(serving, serving.read(r"API key: +(\S+)"))
 
-    def call(self, conversation, tool, **arguments):
-        return self.api.invoke(self.agent, arguments, tool, conversationId=conversation)
+    def call(self, conversation, tool, turn=1, **arguments):
+        return self.api.invoke(self.agent, arguments, tool, conversationId=conversation, turn=turn)
 
     def sign_in(self, password):
         return self.api.post("/auth/token", json={"email": self.email, "password": password})
@@ -66,18 +68,27 @@ def test_the_printed_password_signs_in(visitor):
     assert data(visitor.sign_in(visitor.password))["access"]
 
 
-def test_the_clinic_books_refuses_a_taken_slot_and_cancels_once_approved(visitor):
+def test_the_clinic_verifies_reads_back_books_only_a_free_offer_and_cancels(visitor):
     slots = visitor.call("a", "list_slots", from_date="2001-01-01")["result"]["slots"]
     assert slots[0] > datetime.now(UTC).isoformat()
-    assert visitor.call("a", "book_appointment", slot=slots[0])["error"] == "missing_value"
+    visitor.call("b", "list_slots")
+    for wrong in ({"name": "Nobody"}, {"date_of_birth": "1984-03-10"}):
+        assert visitor.call("a", "find_patient", **ALEX | wrong)["error"] == "rule_not_met"
+    unverified = visitor.call("a", "book_appointment", slot=slots[0])
+    assert "date of birth" in unverified["result"]["message"]
 
-    visitor.call("a", "find_patient", name=" robin  SAMPLE")
-    booked = visitor.call("a", "book_appointment", slot=slots[0])["result"]
-    visitor.call("b", "find_patient", name="Jordan Example")
-    for slot, status in (slots[0], 409), ("2001-01-01T09:00", 422):
-        refused = visitor.call("b", "book_appointment", slot=slot)["result"]
-        assert refused["status"] == status
-        assert slots[1] in str(refused)
+    visitor.call("a", "find_patient", name=" robin  SAMPLE", date_of_birth="2016-11-21")
+    assert visitor.call("a", "book_appointment", slot="2099-01-01T09:00")["error"] == "rule_not_met"
+    asked = visitor.call("a", "book_appointment", slot=slots[0])["result"]
+    assert asked["say"].endswith(" for Robin Sample. Shall I book it?")
+    booked = visitor.call("a", "book_appointment", turn=2, slot=slots[0])["result"]
+    assert booked["slot"] == slots[0]
+
+    visitor.call("b", "find_patient", **ALEX)
+    visitor.call("b", "book_appointment", slot=slots[0])
+    taken = visitor.call("b", "book_appointment", turn=2, slot=slots[0])["result"]
+    assert taken["status"] == 409
+    assert slots[1] in str(taken)
 
     held = visitor.call("a", "cancel_appointment", appointment_id=booked["appointment_id"])
     assert slots[0] not in visitor.call("a", "list_slots")["result"]["slots"]
@@ -108,14 +119,14 @@ def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(i
     first = install.serve("--demo")
     port = str(httpx.URL(first.url).port)
     visitor = Visitor(first)
-    before = visitor.call("a", "find_patient", name="Alex Sample")
+    before = visitor.call("a", "find_patient", **ALEX)
     assert before["result"]["appointments"]
     assert first.stop() == 0
 
     with socket.create_server(("127.0.0.1", httpx.URL(visitor.clinic).port)):
         again = install.serve("--demo", "--port", port, "--workers", "2")
         reset = again.read(r"^(OKTIVO_DATA_DIR=.* changepassword .*)\n")
-        assert visitor.call("a", "find_patient", name="Alex Sample")["result"] == before["result"]
+        assert visitor.call("a", "find_patient", **ALEX)["result"] == before["result"]
     assert visitor.api.log(before)["outcome"] == "succeeded"
     signed_in = Api(again, data(visitor.sign_in(visitor.password))["access"])
     invoke = {"url": f"/agents/{visitor.agent}/invoke", "json": {"toolName": "list_slots"}}
