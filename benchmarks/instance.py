@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,8 @@ def make_environment(data_dir: Path, database_url: str, endpoint: str) -> dict[s
     }
 
 
-def make_key(env: dict[str, str]) -> str:
-    setup = [*OKTIVO, "setup", "--org", "Benchmark", "--email", "admin@example.com", "--json"]
+def make_key(env: dict[str, str], oktivo: Sequence[str] = OKTIVO) -> str:
+    setup = [*oktivo, "setup", "--org", "Benchmark", "--email", "admin@example.com", "--json"]
     return str(json.loads(subprocess.check_output(setup, env=env))["apiKey"])
 
 

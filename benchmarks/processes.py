@@ -70,6 +70,10 @@ def wait_until_idle(pid: int) -> None:
             return
 
 
+def cpu_seconds(pid: int) -> float:
+    return _cpu_ticks(pid) / os.sysconf("SC_CLK_TCK")
+
+
 def _cpu_ticks(pid: int) -> int:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return int(fields[11]) + int(fields[12])
