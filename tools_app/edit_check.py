@@ -107,6 +107,9 @@ class _Replay:
         names = {*old.spec.sensitive_params, *new.spec.sensitive_params}
         self._sensitive = Sensitive(names)
         self._stand_ins = _make_stand_ins({*old.placeholders, *new.placeholders})
+        self._needed_before, self._needed = (
+            (*tool.placeholders, *said_placeholders(tool.spec)) for tool in (old, new)
+        )
         fixed = [old.spec.fixed_params, new.spec.fixed_params]
         hidden = {
             name for each in fixed for name, value in each.items() if looks_secret(name, value)
@@ -184,8 +187,8 @@ class _Replay:
                 yield _because("refused", unmet.detail)
 
     def _judge_new_values(self, log: CallLog, variables: Collection[str]) -> Findings:
-        for each in self.new.placeholders:
-            if each in self.old.placeholders and each.source != "secrets":
+        for each in self._needed:
+            if each in self._needed_before and each.source != "secrets":
                 continue
             if each.source == "secrets":
                 if self.new.template and each.path[0] not in self.new.auth.secrets:

@@ -123,3 +123,10 @@ def test_a_check_reads_the_last_hundred_calls_that_the_actor_can_see(tenant, api
     assert check(tenant.signed_in(tenant.add_user("editor")), tool)["checked"] == 0
     blind = tenant.key(["tools:write"])
     assert blind.post(f"{route(tool)}/check", json={"changes": {}}).status_code == 403
+
+
+def test_a_check_notices_a_read_back_that_names_a_removed_parameter(api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, parameterSchema=ORDER, readBack="{{id}}, {{note}}?")
+    api.invoke(agent, {"id": "1"}, conversationId="c", turn=1)
+    report = check(api, tool, parameterSchema=schema("id", id="string"))
+    assert reasons(report["unjudged"]) == ["The log doesn't say whether it had {{note}}"]
