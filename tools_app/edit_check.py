@@ -18,6 +18,7 @@ from oktivo.core.agent import AgentSpec
 from oktivo.core.api_model import ApiModel
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
+from oktivo.core.checks import said_placeholders
 from oktivo.core.content import Content, read_content
 from oktivo.core.expressions import Picker
 from oktivo.core.http import PreparedRequest, Reply
