@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from logs_app.entries import save_logs
 from oktivo.connections.encryption import digest
+from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import Bindings
@@ -208,8 +209,12 @@ def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
             with suppress(CallFailure):
                 caller_number = str(call.variables.get("caller_number", ""))
                 region = toolbox.agent.region(caller_number=caller_number)
-                checked = tool.checker.check(call.arguments, region=region)
-                key = digest(call.tool_name, comparable(tool.checker.identify(checked)))
+                try:
+                    meant = tool.checker.identify(tool.checker.check(call.arguments, region=region))
+                except CallFailure:
+                    # A phone number may yet be read in the country of the conversation's caller.
+                    meant = read_arguments(call.arguments)
+                key = digest(call.tool_name, comparable(meant))
                 call.occurrence = seen[key]
                 seen[key] += 1
 

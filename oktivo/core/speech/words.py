@@ -86,7 +86,7 @@ def read_number(word: str, languages: tuple[str, ...]) -> str:
 
 def split_words(text: str, languages: tuple[str, ...]) -> list[str]:
     """Splits at spaces and punctuation, but keeps "twenty-one" whole."""
-    words = []
+    words: list[str] = []
     for chunk in re.split(r"[ ,./()]+", text):
         is_number = _HYPHENATED.fullmatch(chunk) and read_number(chunk.lower(), languages)
         words += [chunk] if is_number else chunk.split("-")

@@ -72,7 +72,7 @@ def test_a_local_call_is_handed_back_and_its_output_completes_the_log(chat, mode
     assert chat.post(toolOutputs=[{"id": "other", "output": 3}]).status_code == 400
     assert chat.say(toolOutputs=[{"id": handed["id"], "output": 3}])["text"] == "Three"
     assert (told(model), offered(model)) == (3, ["addNumbers"])
-    assert model.last["messages"][0]["content"] == "Do sums."
+    assert model.last["messages"][0]["content"].startswith("Do sums.\n\nToday is")
     assert chat.logs()[0]["result"] == 3
 
 

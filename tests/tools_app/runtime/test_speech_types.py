@@ -61,6 +61,12 @@ def test_a_national_number_takes_the_country_of_the_conversations_caller(api, ag
     api.invoke(agent, {"phone": "020 7946 0958"}, conversationId="c1")
     assert endpoint.requests[0].json() == {"phone": "+442079460958"}
 
+    function = {"name": "book", "arguments": '{"phone": "020 7946 0959"}'}
+    calls = [{"id": each, "type": "function", "function": function} for each in "ab"]
+    batch = {"format": "openai", "calls": calls, "conversationId": "c1"}
+    assert api.post(f"/agents/{agent}/tool-calls", json=batch).is_success
+    assert len(endpoint.requests) == 3
+
 
 @pytest.mark.parametrize("start", [START, {"type": "string", "format": "date-time"}])
 def test_two_spellings_of_one_instant_are_one_write(api, chicago, endpoint, start):

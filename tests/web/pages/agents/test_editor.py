@@ -69,7 +69,7 @@ def test_an_agent_is_created_set_up_found_and_deleted(page, api, model):
     assert transfer == {"action": "transfer", "target": "Billing", "number": "+14155550123"}
     data(api.post(f"/agents/{agent}/chat", json={"message": "Hello"}))
     assert model.requests[0].headers["Authorization"] == "Bearer sk-pasted-0123456789"
-    assert model.last["messages"][0]["content"] == "Be kind.\nBe quick."
+    assert model.last["messages"][0]["content"].startswith("Be kind.\nBe quick.\n\nToday is")
 
     page.goto("/agents")
     page.get_by_label("Search agents").fill(" RECEP")
