@@ -69,6 +69,26 @@ def test_the_sample_tool_saves_without_a_warning(api):
     assert data(api.post("/shared-tools", json=tool))["warnings"] == []
 
 
+def test_the_agency_sample_gives_two_customers_one_tool(tenant, api, agent, endpoint):
+    connection, tool, bind, copy = (
+        block.replace("https://north.example.com", endpoint.url)
+        for block in blocks("agencies.md", "http")
+    )
+    names = {"customerUID": tenant.customer.id, "agentId": agent}
+
+    def fill(block):
+        return send(api, re.sub(r'":(\w+)"', lambda name: f'"{names[name[1]]}"', block), **names)
+
+    names["connectionId"] = fill(connection)["data"]["connectionId"]
+    names["toolId"] = fill(tool)["data"]["toolId"]
+    fill(bind)
+    names["customerUID"] = names["nextCustomerUID"] = tenant.add_customer().id
+    names["nextConnectionId"] = fill(connection.replace('/api"', '/next"'))["data"]["connectionId"]
+    for each in (agent, fill(copy)["data"]["agentId"]):
+        api.invoke(each, toolName="list_visits")
+    assert [request.target for request in endpoint.requests] == ["/api/visits", "/next/visits"]
+
+
 def test_the_signature_snippet_verifies_a_real_call(api, agent, endpoint):
     api.add_tool(endpoint.url, agent, kind="webhook")
     api.invoke(agent)

@@ -47,8 +47,9 @@ def slot_warnings(tool: Tool, agent: Agent) -> list[str]:
     return [f"Calls to {tool.name} will fail. {problem}"] if problem else []
 
 
-def name_bound(actor: Actor, connection: Connection) -> str:
+def name_bound(actor: Actor, connection: Connection) -> tuple[str, str]:
+    """Its name and address, as far as the actor may know them."""
     if actor.customer_id and not connection.customer_id:
-        return "One of the organization's connections"
+        return "The organization's", "chosen by an admin"
     owner = "" if connection.customer_id else ", the organization's"
-    return f"{connection.name}{owner} ({connection.base_url or ', '.join(connection.origins)})"
+    return connection.name + owner, connection.base_url or ", ".join(connection.origins)

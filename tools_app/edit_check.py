@@ -30,7 +30,7 @@ from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.rules import RuleSet
 from oktivo.core.sensitive import Sensitive
-from oktivo.core.spec import ToolSpec
+from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
 from oktivo.core.truncation import is_cut
 from tools_app.credentials import open_credential
 from tools_app.history import looks_secret
@@ -97,9 +97,9 @@ def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
         for verdict, finding in findings.items():
             found.setdefault(verdict, []).append({**call, **finding})
     counts = {"checked": len(logs), "unaffected": unaffected}
-    return EditReport.model_validate(
-        {**counts, "credentialChanged": old.auth != replay.new.auth, **found}
-    )
+    has_new_slot = tool.spec.connection_slot != plan.spec.connection_slot
+    is_changed = has_new_slot or old.auth != replay.new.auth
+    return EditReport.model_validate({**counts, "credentialChanged": is_changed, **found})
 
 
 class _Replay:
@@ -192,7 +192,10 @@ class _Replay:
             if each in self._needed_before and each.source != "secrets":
                 continue
             if each.source == "secrets":
-                if self.new.template and each.path[0] not in self.new.auth.secrets:
+                if self.new.spec.uses_slot:
+                    if each not in self.old.placeholders or not self.old.spec.uses_slot:
+                        yield _because("unjudged", f"Its agent's connection must have {each}")
+                elif self.new.template and each.path[0] not in self.new.auth.secrets:
                     yield _because("refused", f"The credential {each} is missing")
             elif each.source == "conversation" and not log.conversation_id:
                 yield _because("refused", f"{each} has no value in this call")
@@ -332,4 +335,5 @@ def _list_masked_keys(value: Json) -> Iterator[str]:
 def _show(request: PreparedRequest | None, scrub: Scrubber) -> JsonObject | None:
     if request is None:
         return None
-    return scrub.request(request.method, request.url, request.headers, request.body)
+    url = request.url.replace(SLOT_ORIGIN, "~slot~", 1)
+    return scrub.request(request.method, url, request.headers, request.body)

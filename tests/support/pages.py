@@ -24,6 +24,7 @@ OWN_THINGS = {
 QUERIES = {
     "/logs/figures": "agentId={agent_id}",
     "/agents/{agent_id}/slots/new": "slot=pms",
+    "/settings/customers/from-agent": "agent={agent_id}",
     "/playground": "agent={agent_id}",
     "/tools/new/client": "agent={agent_id}",
     "/tools/new/webhook": "agent={agent_id}&inline=1",
@@ -41,7 +42,6 @@ FILTERS = [
     *(f"{path}?agentId={{agent_id}}" for path in ("/logs", "/logs/export")),
     *(f"{path}?toolId={{tool_id}}" for path in ("/logs", "/logs/export")),
     "/logs?conversationId=c",
-    "/settings/customers/from-agent?agent={agent_id}",
     "/logs/audit?q={tool_id}",
     "/agents?q={agent_id}",
     *(f"/tools/new/{family}?draft={{wizard_id}}" for family in ("client", "webhook")),

@@ -35,6 +35,10 @@ def copy_agent(
     tools = list(tools_of(source))
     fields, warnings = _copy_fields(actor, source, customer, tools, changes)
     agent = create_agent(actor, fields=fields, customer_id=customer.id)
+    # Copying isn't a review, so nothing that a member chose comes to count as an admin's choice.
+    if source.is_callback_set_by_member and "toolCallbackUrl" not in changes:
+        agent.is_callback_set_by_member = bool(agent.spec.tool_callback_url)
+        agent.save(update_fields=["is_callback_set_by_member"])
 
     shared = [tool for tool in tools if tool.is_shared]
     linked = [tool.id for tool in shared if may_have(agent, tool.customer_id)]
@@ -44,6 +48,9 @@ def copy_agent(
         if tool.id not in linked
     ]
     warnings += set_links(actor, agent_id=agent.id, tool_ids=linked)
+    if customer.id == source.customer_id:
+        self_served = source.links.filter(is_self_service=True).values("tool_id")
+        agent.links.filter(tool_id__in=self_served).update(is_self_service=True)
     copies = {tool_id: tool_id for tool_id in linked}
     inline = {tool.id: tool for tool in tools if not tool.is_shared}
     while inline:
@@ -116,7 +123,6 @@ def _copy_tool(actor: Actor, tool: Tool, agent: Agent, copies: dict[str, str]) -
     copy = start_tool(actor, plan)
     revision = revise(actor, copy, plan, "created")
     assert revision
-    # Copying an agent isn't a review of its requests, so it earns them no more trust.
     if spec.connection_slot:
         copy.is_approved = revision.is_approved = copy.is_approved and tool.is_approved
     copy.is_saved_by_member = revision.is_saved_by_member = (

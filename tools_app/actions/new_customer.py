@@ -18,6 +18,7 @@ from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
+from oktivo.core.spec import ToolSpec
 from tools_app.actions.agents import save_agent
 from tools_app.versions import list_slot_tools
 
@@ -37,6 +38,25 @@ class NewCustomer:
     warnings: list[str]
     # The token of a connect link, for each slot whose connection waits for a sign-in.
     link_tokens: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class SlotNeeds:
+    """What an agent's tools ask of a connection in one slot."""
+
+    specs: list[ToolSpec]
+    secret_names: set[str]
+    # Where every customer's requests go. Empty if each customer has an address of their own.
+    common_origins: list[str]
+
+
+def describe_slot(agent: Agent, slot: str) -> SlotNeeds:
+    specs = [tool.spec for tool in list_slot_tools(agent) if tool.spec.connection_slot == slot]
+    bound = agent.bound_connections.get(slot)
+    # Where addresses differ, a tool's own may be one customer's, and mustn't get another's key.
+    is_common = all(spec.base_url for spec in specs) and not (bound and bound.base_url)
+    origins = sorted({origin_of(spec.base_url) for spec in specs}) if is_common else []
+    return SlotNeeds(specs, set[str]().union(*map(secrets_used_by, specs)), origins)
 
 
 @action
@@ -76,22 +96,21 @@ def _create_for_slot(
     actor: Actor, customer: Customer, model: Agent, slot: str, wanted: NewConnection
 ) -> Connection:
     """A connection that fits the tools which `model` has in that slot."""
-    specs = [t.spec for t in list_slot_tools(model) if t.spec.connection_slot == slot]
-    base_url = wanted.base_url
+    needs, base_url = describe_slot(model, slot), wanted.base_url
     if base_url and "://" not in base_url:
         base_url = f"https://{base_url}"
     try:
-        if not base_url and not (specs and all(spec.base_url for spec in specs)):
+        if not base_url and not needs.common_origins:
             raise Invalid.about("baseUrl", "Enter the address of the customer's system")
         fields = {
             "name": _free_name(customer, slot),
             "customerUID": customer.id,
             "baseUrl": base_url,
-            "origins": [] if base_url else sorted({origin_of(spec.base_url) for spec in specs}),
+            "origins": [] if base_url else needs.common_origins,
             "auth": _copy_app(model, slot) if wanted.auth is None else wanted.auth,
         }
         connection = create_connection(actor, fields=fields)
-        if missing := set[str]().union(*map(secrets_used_by, specs)) - connection.secret_names:
+        if missing := needs.secret_names - connection.secret_names:
             raise Invalid.about("auth.type", f"Its tools need the named secret {min(missing)} too")
     except Invalid as refusal:
         errors = {f"connections.{slot}.{field}": texts for field, texts in refusal.errors.items()}

@@ -99,7 +99,7 @@ class Revision(Row):
 
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="revisions")
     number = models.PositiveIntegerField()
-    # created, updated, deleted or restored
+    # created, updated, approved, deleted or restored
     event = models.CharField(max_length=10)
     actor_label = models.CharField(max_length=254)
     fields = StoredModelField(STORED_TOOL)

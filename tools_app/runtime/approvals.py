@@ -37,11 +37,14 @@ from tools_app.runtime.run import Resumed, Run
 
 _LONGEST_WAIT_SECONDS = 31
 _CHANGED = failed(
-    CallFailure("confirmation_expired", "The tool has changed since then, so nothing was done.")
+    CallFailure(
+        "confirmation_expired",
+        "The tool or its connection has changed since then, so nothing was done.",
+    )
 )
 _CHANGED_SINCE_SENT = (
-    "The tool has changed since this call, so the same request can't be sent again. "
-    "Check the other system, then mark the call as done or not done"
+    "The tool or its connection has changed since this call, so the same request can't be sent "
+    "again. Check the other system, then mark the call as done or not done"
 )
 
 

@@ -17,7 +17,7 @@ from tools_app.actions.inline_migration import MigrationStatus, migration_status
 from tools_app.handover import explain_withheld
 from tools_app.models import Tool
 from tools_app.representation import present_tool
-from tools_app.runtime import compile_tool, transfer_tool
+from tools_app.runtime import CompiledTool, compile_tool, transfer_tool
 from tools_app.versions import resolve_agent
 
 
@@ -57,7 +57,7 @@ class AgentToolsView(ApiView):
             if warning := explain_withheld(compiled, resolved.agent):
                 warnings[tool.name] = warning
             else:
-                tools[tool.name] = _with_secrets(tool)
+                tools[tool.name] = _with_secrets(tool, compiled)
         built_in = transfer_tool(agent, resolved.agent)
         if built_in and built_in.spec.tool_name not in warnings:
             transfer = {
@@ -105,6 +105,10 @@ class MigrationStatusView(ApiView):
         return self.reply(migration_status())
 
 
-def _with_secrets(tool: Tool) -> JsonObject:
-    auth = tool.connection.open().auth if tool.connection else NO_AUTH
-    return {**present_tool(tool).to_json(), "auth": auth.whole()}
+def _with_secrets(tool: Tool, compiled: CompiledTool) -> JsonObject:
+    fields, spec = present_tool(tool).to_json(), compiled.spec
+    if compiled.bound_id:
+        address = {"baseUrl": spec.base_url, "fullUrl": spec.full_url}
+        fields |= {**address, "connectionId": compiled.bound_id}
+    auth = compiled.credential.auth if compiled.credential else NO_AUTH
+    return {**fields, "auth": auth.whole()}

@@ -5,11 +5,9 @@ from django.http import QueryDict
 from pydantic.alias_generators import to_snake
 
 from agents_app.models import Agent
-from oktivo.core.checks import secrets_used_by
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.forms import Form
-from tools_app.actions.new_customer import NewConnection
-from tools_app.versions import list_slot_tools
+from tools_app.actions.new_customer import NewConnection, describe_slot
 
 # How the service takes a credential. None of these is secret, or says where a secret is sent.
 _ALIKE = ("type", "grant", "headerName", "queryName", "scope", "clientAuth", "tokenPath")
@@ -37,16 +35,15 @@ class SlotForm(Form):
     def __init__(self, data: QueryDict | None, slot: str, model: Agent) -> None:
         super().__init__(data, prefix=f"connections.{slot}")
         self.slot, self.bound = slot, model.bound_connections.get(slot)
-        specs = [t.spec for t in list_slot_tools(model) if t.spec.connection_slot == slot]
-        self.tool_names = sorted({spec.tool_name for spec in specs})
+        needs = describe_slot(model, slot)
+        self.tool_names = sorted({spec.tool_name for spec in needs.specs})
         help_text = "Each tool's path is added to it."
-        if specs and all(spec.base_url for spec in specs):
-            help_text = f"Leave it empty to use the tools' own, such as {specs[0].base_url}."
-        elif specs:
-            help_text = f"Each tool's path is added to it, such as {specs[0].path or '/'}."
+        if needs.common_origins:
+            help_text = f"Leave it empty to use {', '.join(needs.common_origins)}."
+        elif paths := [spec.path for spec in needs.specs if spec.path]:
+            help_text = f"Each tool's path is added to it, such as {paths[0]}."
         self.fields["base_url"].help_text = help_text
-        secret_names = sorted(set[str]().union(*map(secrets_used_by, specs)))
-        self.auth = SlotAuthForm(data, f"{self.prefix}.auth", secret_names)
+        self.auth = SlotAuthForm(data, f"{self.prefix}.auth", sorted(needs.secret_names))
         alike = self.bound.public_auth if self.bound else {"type": "bearer"}
         self.auth.initial |= {to_snake(name): alike[name] for name in _ALIKE if name in alike}
 

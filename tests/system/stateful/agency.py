@@ -70,6 +70,8 @@ class Agency:
         self._add(Person("the organization's key", None, tenant.api))
         for letter, customer in zip("ABC", customers, strict=True):
             self._add_customer(tenant, letter, customer)
+        # Agents are copied to this one, which has no people.
+        self.newcomer = tenant.add_customer("D").id
         outside = Tenant(server)
         self._add_user("an outsider", OUTSIDE, outside, outside.admin)
         self.signing_secrets = {c: self._read_signing_secret(c) for c in (None, *self.customers)}
@@ -128,6 +130,7 @@ class Agency:
             shown.get("openToAll", False),
             signer=person.customer,
         )
+        design.was_saved_by_admin |= not person.customer
         self.tools.append(tool)
         self.story[-1] += f", {tool.label}"
         self.note_rights(tool)
@@ -137,7 +140,7 @@ class Agency:
         for name in (tool.id, tool.design.mark):
             self.audience[name] |= set(filter(tool.is_there_for, self.customers))
 
-    def take_request(self, customer, objection=None):
+    def take_request(self, customer, objection=None, agent=None):
         """The one request that a step may have caused for that customer, if there was one."""
         requests, self.endpoint.requests = self.endpoint.requests, []
         if not requests:
@@ -151,7 +154,13 @@ class Agency:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         require(not self.issuer.has_seen_reuse, NO_FORBIDDEN_WRITE, "a refresh token went twice")
         token = self.issuer.first_refresh_token(token)
-        require(not token or token in design.tokens, NO_TRESPASS, "it sent another tool's token")
+        if design.has_slot:
+            _, owner, bound = (agent and agent.binding) or (None, None, None)
+            require(token == bound, NO_TRESPASS, "it didn't send the token of its agent's binding")
+            require(owner or design.was_saved_by_admin, NO_TRESPASS, "no admin saved its request")
+        else:
+            is_own = not token or token in design.tokens
+            require(is_own, NO_TRESPASS, "it sent another tool's token")
         self.story[-1] += f", sent and answered with {self.status or 'a hang-up'}"
         return request
 

@@ -33,6 +33,8 @@ class Design:
     is_confirmed: bool
     reads_back: bool
     tokens: set[str] = field(default_factory=set)
+    has_slot: bool = False
+    was_saved_by_admin: bool = False
 
 
 @dataclass(eq=False)
@@ -42,6 +44,8 @@ class Agent:
     customer: str
     versions: int = 0
     is_pinned: bool = False
+    # The id, owner and token of the connection in its slot.
+    binding: tuple[str, str | None, str] | None = None
 
 
 @dataclass(eq=False)
@@ -95,6 +99,8 @@ class Write:
     state: str = "held"
     request: object = None
     status: int | None = None
+    # Its agent's when it was held or first sent.
+    binding: tuple | None = None
     is_told: bool = False
     is_overtaken: bool = False
     questioned_at: float | None = None

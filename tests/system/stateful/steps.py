@@ -113,6 +113,49 @@ def connect(agency):
             agency.audience[fields["name"]].add(shown["customerUID"])
 
 
+@step(3)
+def bind(agency, agent=None):
+    """Fills an agent's slot with a new connection, with anyone's, or with none."""
+    agent, binding = agent or agency.pick(agency.agents), None
+    if agency.connections and agency.chance(0.3):
+        binding = agency.pick(agency.connections)
+    elif agency.chance(0.9):
+        owner, token = agency.pick([None, agent.customer, agent.customer]), agency.new_secret()
+        fields = {"name": "PMS", "baseUrl": agency.endpoint.url, "auth": bearer(token)}
+        made = data(agency.admin.api.post("/connections", json={**fields, "customerUID": owner}))
+        agency.connections.append(binding := (made["connectionId"], owner, token))
+    person, (wanted, owner, _) = agency.someone(agent.customer), binding or (None, None, None)
+    agency.say(person, f"binds {agent.label} to {wanted}, of {owner}")
+    response = person.api.patch(f"/agents/{agent.id}", json={"connections": {"pms": wanted}})
+    may_use = binding in (None, agent.binding) or (
+        person.acts_for(owner) and owner in (None, agent.customer)
+    )
+    if agency.went_through(response, may_use and person.acts_for(agent.customer)):
+        agent.binding = binding
+
+
+@step(0.5, lambda agency: [agent for agent in agency.agents if agent.binding])
+def delete_a_bound_connection(agency):
+    agent = agency.pick(agent for agent in agency.agents if agent.binding)
+    agency.say(agency.admin, f"deletes the connection of {agent.label}")
+    agency.went_through(agency.admin.api.delete(f"/connections/{agent.binding[0]}"), False)
+
+
+@step(0.7, has_tools)
+def copy_for_a_new_customer(agency):
+    agent, person = agency.pick(agency.agents), agency.someone(None)
+    agency.say(person, f"copies {agent.label} for a new customer")
+    wanted = {"name": "Copy", "copyOf": agent.id, "customerUID": agency.newcomer}
+    response = person.api.post("/agents", json=wanted)
+    if agency.went_through(response, person.acts_for(None)):
+        copy = data(response)
+        groups = data(person.api.get("/dynamic-tools", params={"agentId": copy["agentId"]}))
+        tools = [tool for group in groups for tool in group["tools"]]
+        has_key = any(tool["connectionId"] or tool["auth"]["type"] != "none" for tool in tools)
+        require(not (has_key or copy["connections"]), NO_TRESPASS, "the copy has a credential")
+        data(person.api.delete(f"/agents/{copy['agentId']}"))
+
+
 @step(5)
 def save(agency):
     """A new tool: one agent's, or shared and then linked."""
@@ -122,7 +165,12 @@ def save(agency):
     if person.customer == OUTSIDE and not customer:
         return  # That would be a tool of their own organization.
     fields, may_use = _fields(agency, design, agency.pick(NAMES)), True
-    if agency.connections and agency.chance(0.2):
+    if design.kind == "request" and agency.chance(0.4):
+        design.has_slot, fields["connectionSlot"], token = True, "pms", None
+        fields["baseUrl"] = agency.pick(["", agency.endpoint.url])
+        if not agent.binding:
+            bind(agency, agent)
+    elif agency.connections and agency.chance(0.2):
         fields["connectionId"], owner, token = agency.pick(agency.connections)
         may_use = person.acts_for(owner) and owner in (None, customer or person.customer)
     else:
@@ -269,6 +317,7 @@ def restore(agency, tool=None):
     if shown and shown["revision"] != seen:
         require(person.acts_for(tool.customer), NO_TRESPASS, "that wasn't refused")
         tool.is_open_to_all, tool.signer = shown.get("openToAll", False), person.customer
+        tool.design.was_saved_by_admin |= not person.customer
         agency.note_rights(tool)
 
 
@@ -277,9 +326,11 @@ def try_out(agency):
     tool, person = agency.pick(agency.tools), agency.pick(agency.people)
     agency.say(person, f"tests {tool.label}")
     agency.status = agency.pick(STATUSES)
-    response = person.api.post(f"{tool.route}/test", json={"arguments": {"slot": "a test"}})
+    agent = agency.pick(agency.agents) if tool.design.has_slot else None
+    trial = {"arguments": {"slot": "a test"}, "agentId": agent and agent.id}
+    response = person.api.post(f"{tool.route}/test", json=trial)
     is_done = agency.went_through(response, person.can_write and person.sees(tool))
-    request = agency.take_request(person.customer, None if is_done else "it was refused")
+    request = agency.take_request(person.customer, None if is_done else "it was refused", agent)
     if request and tool.design.kind == "webhook":
         agency.check_signature(request, {tool.signer})
 
@@ -365,6 +416,7 @@ def _edit(agency, tool, **changes):
     is_done = agency.went_through(response, person.acts_for(tool.customer))
     if is_done and data(response)["revision"] != before["revision"]:
         tool.signer = person.customer
+        tool.design.was_saved_by_admin |= not person.customer
     return is_done
 
 
@@ -473,7 +525,7 @@ def decide(agency):
     is_done = agency.went_through(response, person.acts_for(agent.customer))
     is_approved = is_done and decision == "approve"
     objection = agency.ledger.objection_to_approval(write) if is_approved else "it wasn't approved"
-    if request := agency.take_request(agent.customer, objection):
+    if request := agency.take_request(agent.customer, objection or _rebound(write), agent):
         require(write.ask.slot.encode() in request.body, NO_FORBIDDEN_WRITE, "it wasn't as shown")
         agency.ledger.note_sent(write, request, agency.status)
     elif is_done and write.state == "held":
@@ -495,7 +547,7 @@ def settle(agency):
         agency.ledger.note_success(write)
     elif decision == "not_done":
         write.state = "failed"
-    elif request := agency.take_request(customer):
+    elif request := agency.take_request(customer, _rebound(write), write.ask.agent):
         first, again = (_essence(each) for each in (write.request, request))
         require(first == again, NO_FORBIDDEN_WRITE, f"{first} was sent again as {again}")
         agency.ledger.note_sent(write, request, agency.status)
@@ -516,6 +568,12 @@ def _invocation(ask, call_id):
     arguments = {"slot": ask.slot, "card_number": CARD}
     named = {"toolName": ask.name, "callId": call_id, "conversationId": ask.conversation}
     return {**named, "arguments": arguments}
+
+
+def _rebound(write):
+    if write.design.has_slot and write.binding != write.ask.agent.binding:
+        return "its agent has been bound to another connection since"
+    return None
 
 
 def _essence(request):
@@ -573,7 +631,8 @@ def _judge(agency, write, log, turn):
     """Holds a call against the model, and gives its write if it was sent or held."""
     ledger, ask, tool, design = agency.ledger, write.ask, write.tool, write.design
     twins, objection = ledger.twins(ask, tool), ledger.objection(ask, tool, time.monotonic(), turn)
-    request = agency.take_request(ask.agent.customer, objection)
+    request = agency.take_request(ask.agent.customer, objection, ask.agent)
+    write.binding = ask.agent.binding
     if log["error"] == "read_back_required":
         ledger.note_read_back(ask, tool, turn)
         return None

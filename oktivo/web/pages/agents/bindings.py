@@ -38,7 +38,9 @@ class BindingsForm(EditForm):
         ]
         for slot in sorted(self.tools):
             bound = agent.bound_connections.get(slot)
-            choices = {each.id: name_bound(actor, each) for each in (*offered, bound) if each}
+            choices = {
+                each.id: " · ".join(name_bound(actor, each)) for each in (*offered, bound) if each
+            }
             self.fields[f"connections_{slot}"] = forms.ChoiceField(
                 label=f"Connection for {slot}",
                 choices=[("", "None"), *choices.items()],

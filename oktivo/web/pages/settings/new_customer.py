@@ -53,7 +53,7 @@ class CopiedSlotForm(SlotForm):
 def add_customer(request: ActorRequest) -> HttpResponse:
     actor, data = request.actor, posted(request)
     agents = name_agents(list_agent_names(actor))
-    agent_id = (data or request.GET).get("agent", "")
+    agent_id = request.POST.get("agent") or request.GET.get("agent", "")
     form = NewCustomerForm(data, initial={"agent": agent_id})
     form.fields["agent"].choices = [("", "Choose…"), *agents.items()]  # type: ignore[attr-defined]
     form.fields["agent"].widget.attrs |= {
@@ -63,7 +63,7 @@ def add_customer(request: ActorRequest) -> HttpResponse:
         "hx-select": "#slots",
         "hx-sync": "this:replace",
     }
-    slots = _ask_slots(actor, data, get_agent(actor, agent_id)) if agent_id in agents else []
+    slots = _ask_slots(actor, data, get_agent(actor, agent_id)) if agent_id else []
     fillings = {each.slot: each.to_filling() for each in slots}
     if form.is_valid() and None not in fillings.values():
         with errors_onto(form, *slots, *(each.auth for each in slots)):
@@ -78,7 +78,7 @@ def add_customer(request: ActorRequest) -> HttpResponse:
                 for slot, token in made.link_tokens.items()
             }
             return render(request, "settings/new_customer.html", {"made": made, "links": links})
-    context = {"form": form, "slots": slots, "has_agent": agent_id in agents}
+    context = {"form": form, "slots": slots, "has_agent": bool(agent_id)}
     return render(request, "settings/new_customer.html", context)
 
 

@@ -33,7 +33,8 @@ _TONES = {
 class BindingRow:
     agent: Agent
     state: str
-    connection: str = ""
+    # Its name and address.
+    connection: tuple[str, str] | None = None
     detail: str = ""
     incident: Incident | None = None
 

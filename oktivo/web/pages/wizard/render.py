@@ -207,7 +207,8 @@ def _describe_verification(
         context["pinned"] = list_pinned_agents(actor, stored)
         # A version sends only to its own origin, so a credential for another never reaches it.
         urls = (stored.spec.base_url, plan.spec.base_url)
-        context["moves_origin"] = len({url and origin_of(url) for url in urls}) > 1
+        has_slot = stored.spec.connection_slot or spec.connection_slot
+        context["moves_origin"] = has_slot or len({url and origin_of(url) for url in urls}) > 1
         is_taking_over = stored.is_saved_by_member != bool(actor.customer_id)
         context["changes_secret"] = (
             stored.signed_with and is_taking_over and list_own_changes(draft)

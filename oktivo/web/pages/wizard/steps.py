@@ -122,12 +122,24 @@ def _ask_endpoint(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
         address = ask.url("URL", help_text, "https://example.com/hooks/orders")
     method = ask.choice("method", "Method", methods, "segmented")
     yield Section([address] if traits.always_posts else [method, address])
+    yield _ask_slot()
     style = Column("style", "Lists as", choices=_LIST_STYLES)
     help_text = "A key or token is moved to Auth and encrypted, as is any value set to Secret."
     yield Section([ask.pairs("headers", "Headers", help_text, "header")], "Headers")
     query = ask.pairs("query", "Query", "Added to the URL, after a “?”.", "query value", style)
     yield Section([query], "Query")
     yield _ask_mock("No endpoint yet? Use a mock")
+
+
+def _ask_slot() -> Section:
+    slot = ask.optional_id(
+        "connectionSlot",
+        "Slot",
+        "A short name for that system, such as pms. Each agent then chooses its own connection "
+        "for it. If the address differs too, write only the path as the URL, such as /visits.",
+    )
+    lowered = replace(slot, read=lambda entered, values: slot.read(entered.lower(), values))
+    return Section([lowered], "Does each customer have their own address or key?")
 
 
 def _ask_mock(summary: str) -> Section:
@@ -181,7 +193,8 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
 def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     has_endpoint = draft.traits.has_endpoint
     attached_id = draft.opened_fields.get("connectionId")
-    if has_endpoint and (connections := connection_choices(actor, attached_id)):
+    asks_credential = has_endpoint and not draft.values["connectionSlot"]
+    if asks_credential and (connections := connection_choices(actor, attached_id)):
         choices = {"": "Enter one below, or choose a saved connection", **dict(connections)}
         yield Section([ask.choice("connectionId", "Credential", choices)])
     read_back = ask.text(

@@ -71,6 +71,8 @@ class ToolTestForm(Form):
         required = self.spec.parameter_schema.get("required", ())
         if "agent" in self.fields and not test_input["agentId"]:
             self.add_error("agent", "Choose the agent to test as")
+        elif self.spec.uses_slot and not test_input["agentId"]:
+            self.add_error(None, "Give the tool to an agent first: a test uses its connection")
         for key in [key for key in self.fields if key != "agent"]:
             source, *path = key.split(".")
             value: Json = self.entered.get(key) or None
