@@ -20,6 +20,8 @@ def read_code(text: str, region: Region) -> str:
     lowered = [word.lower() for word in said]
     meanings = [_meaning(word, languages) for word in lowered]
     is_dictated = sum(map(bool, meanings)) > 1
+    # "abc 123" is a code, but in "a b 1 bye" a short word is more likely talk.
+    is_compact = len(said) == 2 and any(word.isdigit() for word in said)
     pieces = []
     for index, (word, meaning) in enumerate(zip(said, meanings, strict=True)):
         # In "SIX 123" the word may be three letters, and in "four o seven" the o may be a zero.
@@ -29,7 +31,9 @@ def read_code(text: str, region: Region) -> str:
         ):
             pieces.append("?")
         else:
-            pieces.append(meaning or _as_written(word, is_typed=" " not in text))
+            pieces.append(
+                meaning or _as_written(word, is_typed=" " not in text, is_compact=is_compact)
+            )
     code = "".join(words.expand_repeats(pieces) or ()).upper()
     if not _PLAIN.fullmatch(code) or words.may_run_together(lowered, languages):
         raise Unclear(f"can't be read for certain. {_ASK}")
@@ -46,13 +50,13 @@ def _meaning(word: str, languages: tuple[str, ...]) -> str:
     return words.NATO.get(word) or words.read_number(word, languages)
 
 
-def _as_written(word: str, *, is_typed: bool) -> str:
+def _as_written(word: str, *, is_typed: bool, is_compact: bool) -> str:
     """The word if it stands for its own characters, or else "?"."""
     if not word.isascii():
         return "?"
     if len(word) == 1 or not word.isalpha():
         return word
-    is_short = len(word) <= _LONGEST_BARE_RUN
+    is_short = is_compact and len(word) <= _LONGEST_BARE_RUN
     if word.lower() in words.DOUBTFUL:
         # "BE-12" was typed, but "be 12" may be B12.
         return word if word.isupper() and is_typed else "?"

@@ -31,6 +31,7 @@ _DOUBTFUL = (
     "queue ar are ess tee tea you vee ex why zed zee won to too for fore ate um umm uh uhm er erm "
     "ah eh hm hmm mm mhm and or no not nope yes yeah yep ok okay so is it its it's my the as in "
     "of all cap caps capital lowercase uppercase space then sorry wait that's like email dot "
+    "hi hey bye was our her his i'm got try use now new old per but yet me us "
     "ce de ge ka ele eme ene pe cu ere ese te uve es mi la con sin si et le est mon non oui euh "
     "und ist ja nein äh ähm die der das ein ha jot vau we ix zet"
 )
