@@ -20,8 +20,9 @@ from statistics import median
 
 import aiohttp
 import httpx
+from aiohttp import web
 
-from benchmarks.endpoint import run_endpoint
+from benchmarks.endpoint import REPLY
 from benchmarks.instance import ROOT, make_environment, make_key
 from benchmarks.ports import free_port
 from benchmarks.processes import cpu_seconds, run_server
@@ -51,11 +52,12 @@ class Case:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--base", metavar="COMMIT")
-    parser.add_argument("--calls", type=int, default=2000, help="in each round")
+    parser.add_argument("--calls", type=int, default=3000, help="in each round")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="oktivo-cost-") as name, ExitStack() as stack:
         folder = Path(name)
-        endpoint = stack.enter_context(run_endpoint(folder))
+        loop = stack.enter_context(asyncio.Runner())
+        endpoint = stack.enter_context(_answer_calls(loop))
         add_case = stack.enter_context(_serve(ROOT, folder / "now", endpoint))
         cases = [add_case("Plain", False), add_case("Three typed arguments, two rules", True)]
         if options.base:
@@ -65,7 +67,7 @@ def main() -> None:
         # The cases take turns, so that a busy spell falls on all. The first round only warms up.
         for case in cases * (_ROUNDS + 1):
             before = cpu_seconds(case.pid)
-            asyncio.run(_call(case, options.calls))
+            loop.run(_call(case, options.calls))
             case.microseconds.append((cpu_seconds(case.pid) - before) / options.calls * 1e6)
     costs = [median(case.microseconds[1:]) for case in cases]
     rows = [
@@ -73,6 +75,27 @@ def main() -> None:
         for case, cost in zip(cases, costs, strict=True)
     ]
     print(table(["A read in a conversation", "CPU µs", "Against plain"], rows))
+
+
+@contextmanager
+def _answer_calls(loop: asyncio.Runner) -> Iterator[str]:
+    """The endpoint's URL. It can share the load's process, whose time isn't counted."""
+
+    async def answer(_: web.BaseRequest) -> web.Response:
+        return web.json_response(text=REPLY)
+
+    async def start() -> web.ServerRunner:
+        runner = web.ServerRunner(web.Server(answer))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+        return runner
+
+    port = free_port()
+    runner = loop.run(start())
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        loop.run(runner.cleanup())
 
 
 def _check_out(commit: str, folder: Path) -> Path:
@@ -121,7 +144,7 @@ def _describe_tool(is_guarded: bool) -> JsonObject:
 
 
 def _make_call(tool: str) -> JsonObject:
-    """Every call has other values, so that no cache can flatter it."""
+    """Every call has other values, but for the email's domain."""
     number = next(_numbers)
     first = datetime(2031, 1, 1, tzinfo=UTC) + timedelta(minutes=number)
     offered = [(first + timedelta(hours=hours)).isoformat() for hours in range(5)]

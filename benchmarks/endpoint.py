@@ -18,7 +18,7 @@ _SLOTS = [
     {"id": f"S{hour}", "start": f"2030-01-07T{hour}:00:00Z", "minutes": 30, "room": "2B"}
     for hour in range(10, 16)
 ]
-_REPLY = json.dumps({"marker": MARKER, "slots": _SLOTS})
+REPLY = json.dumps({"marker": MARKER, "slots": _SLOTS})
 
 
 @contextmanager
@@ -35,8 +35,8 @@ def run_endpoint(folder: Path) -> Iterator[str]:
             access_log off; default_type application/json; keepalive_requests 100000000;
             server {{
                 listen 127.0.0.1:{port} backlog=4096;
-                location /fast {{ return 200 '{_REPLY}'; }}
-                location /slow {{ echo_read_request_body; echo_sleep 0.2; echo '{_REPLY}'; }}
+                location /fast {{ return 200 '{REPLY}'; }}
+                location /slow {{ echo_read_request_body; echo_sleep 0.2; echo '{REPLY}'; }}
                 location = /status {{ stub_status; }}
             }}
         }}

@@ -453,8 +453,9 @@ def encrypt_call(run: Run) -> str:
     used = {(p.source, p.path[0]) for p in (*run.tool.placeholders, *run.tool.judged) if p.path}
     if run.tool.needs_bindings and not run.prepared.caller.number:
         # An agent's own variable must not come back as the call's, which rules would trust.
-        from_agent = run.toolbox.agent.variables.keys() & {CALLER_NUMBER}
-        used -= {("variable", name) for name in from_agent}
+        used_number = run.prepared.values["variable"].get(CALLER_NUMBER)
+        if used_number == run.toolbox.agent.variables.get(CALLER_NUMBER):
+            used.discard(("variable", CALLER_NUMBER))
     frozen = {
         **{name: getattr(run.call, name) for name in _CALL_FIELDS},
         "call_id": run.call_id,

@@ -143,9 +143,10 @@ def _heard(run: Run) -> JsonObject:
 def _shown_heard(run: Run, scrub: Scrubber) -> Json:
     heard, sent = _heard(run), run.prepared.arguments or {}
     # A card number in words is found only by what it became.
-    for name in heard:
-        if scrub.scrub({name: sent[name]}) != {name: sent[name]}:
-            heard[name] = MASK
+    if heard and scrub.scrub(sent) != sent:
+        for name in heard:
+            if scrub.scrub({name: sent[name]}) != {name: sent[name]}:
+                heard[name] = MASK
     return heard and scrub.value(heard)
 
 

@@ -28,13 +28,16 @@ async def prepare(run: Run) -> None:
     if tool.fault:
         raise CallFailure(*tool.fault)
     agent = run.toolbox.agent
-    caller_number = await _find_caller_number(run) if tool.checker.reads_phones else ""
-    region = agent.region(run.created_at, caller_number)
-    _check_arguments(run, region)
     stored = _NOTHING_STORED
     needs_bindings = tool.needs_bindings or bool(run.toolbox.rules)
-    if (tool.reads_conversation or needs_bindings) and run.conversation_key and call.saved is None:
+    # A national number is read in the caller's country, if the agent has none.
+    needs_number = tool.checker.reads_phones and not agent.country
+    needs_state = tool.reads_conversation or needs_bindings or needs_number
+    if needs_state and run.conversation_key and call.saved is None:
         stored = await run.runtime.conversation(run.conversation_key)
+    number = needs_number and call.variables.get(CALLER_NUMBER, stored.variables.get(CALLER_NUMBER))
+    region = agent.region(run.created_at, number if isinstance(number, str) else "")
+    _check_arguments(run, region)
     run.prepared.values = _gather(run, stored)
     run.prepared.values["region"] = region
     if needs_bindings:
@@ -76,17 +79,6 @@ def masked_values(tool: CompiledTool, values: Values) -> Values:
     return masked
 
 
-async def _find_caller_number(run: Run) -> str:
-    """Its country is that of a national number, for an agent that has none."""
-    if run.toolbox.agent.country:
-        return ""
-    number = run.call.variables.get(CALLER_NUMBER)
-    if number is None and run.conversation_key:
-        stored = await run.runtime.conversation(run.conversation_key)
-        number = stored.variables.get(CALLER_NUMBER)
-    return number if isinstance(number, str) else ""
-
-
 def _check_arguments(run: Run, region: Region) -> None:
     checker, sent = run.tool.checker, run.call.arguments
     try:
@@ -124,9 +116,11 @@ def _bind(run: Run, stored: ConversationState, region: Region) -> None:
     prepared, values = run.prepared, run.prepared.values
     prepared.caller = find_caller(run.user, {**stored.variables, **run.call.variables}, region)
     number = prepared.caller.number
-    region = replace(region, caller_number=number or "")
+    if number:
+        region = replace(region, caller_number=number)
     values = {**values, "region": region, "variable": {**values["variable"], CALLER_NUMBER: number}}
-    values.setdefault("now", run.created_at.astimezone(region.zone).isoformat(timespec="seconds"))
+    if run.toolbox.rules and "now" not in values:
+        values["now"] = run.created_at.astimezone(region.zone).isoformat(timespec="seconds")
     if any(each.source == "fixed" for each in run.tool.judged):
         with suppress(CallFailure):
             values = FixedParams(run.tool.spec).add_to(values)

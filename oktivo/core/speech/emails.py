@@ -1,6 +1,7 @@
 """Email addresses, in lower case."""
 
 import re
+from functools import lru_cache
 
 from oktivo.core.speech import words
 from oktivo.core.speech.region import Region, Unclear
@@ -18,14 +19,27 @@ _SIGNS |= {"minus": "-", "guión bajo": "_", "guión": "-", "arrobase": "@", "ä
 _SIGN_WORD = re.compile(rf"(?<!\S)({'|'.join(sorted(_SIGNS, key=len, reverse=True))})(?!\S)")
 # As in "k-i-n-g", whose hyphens may or may not be part of the address.
 _HYPHEN_SPELLED = re.compile(r"(?<!\w)\w-\w-\w(?!\w)")
+# Valid before any domain that is. Anything else is left to the validator.
+_USUAL = re.compile(r"(?=.{1,254}$)(?=[^@]{1,64}@)([a-z0-9_+-]+(?:\.[a-z0-9_+-]+)*)@([a-z0-9.-]+)")
 
 
 def read_email(text: str, region: Region) -> str:
-    from email_validator import EmailNotValidError, validate_email
-
     text = text.lower().removeprefix("mailto:").removesuffix(".").strip()
     if " " in text:
         text = _join_dictation(text, region)
+    # Checking the domain is most of the cost, and callers share a few domains.
+    usual = _USUAL.fullmatch(text)
+    return text if usual and _is_plain_domain(usual[2]) else _validate(text)
+
+
+@lru_cache(maxsize=1024)
+def _is_plain_domain(domain: str) -> bool:
+    return _validate(f"a@{domain}") == f"a@{domain}"
+
+
+def _validate(text: str) -> str:
+    from email_validator import EmailNotValidError, validate_email
+
     try:
         checked = validate_email(text, check_deliverability=False, allow_smtputf8=False)
     except EmailNotValidError:
