@@ -83,6 +83,7 @@ TABLES = {
         *rows(US, None, "dot at example dot com"),
         *rows(US, None, "k-i-n-g at example dot com;a. d. a. at example dot com"),
         *rows(US, None, "um a d a at example.com"),
+        *rows(US, None, "ada underscore seven at example dot com"),
         *rows(US, None, ["ada@example.com, bo@example.com", "ada@example.com thanks", 12]),
     ],
     "code": [
@@ -102,6 +103,7 @@ TABLES = {
         *rows(US, None, "double u 2"),
         *rows(US, None, "SIX 123;a twenty one;a b won too;a b 1 no 2;AB_12;ÄB12;a one hundred"),
         *rows(US, None, "um a b"),
+        *rows(US, None, "a b 1 bye;was 123;a b cat 1"),
         *rows(US, None, ["a b double", "straße1", 1.5, False]),
     ],
     "date": [

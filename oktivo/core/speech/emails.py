@@ -62,6 +62,9 @@ def _join_dictation(text: str, region: Region) -> str:
     languages = words.languages_of(region)
     for index, part in enumerate(parts):
         pieces = part.split()
+        # "ada underscore seven" may end in 7.
+        if "@" in parts[index:] and words.read_number(part.strip(), languages):
+            raise unclear
         if len(pieces) > 1:
             spelled = [each for each in pieces if len(each) > 1 and not each.isdigit()]
             spelled = [each for each in spelled if each not in words.REPEATS]
