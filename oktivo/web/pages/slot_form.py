@@ -45,7 +45,7 @@ class SlotForm(Form):
         self.fields["base_url"].help_text = help_text
         self.auth = SlotAuthForm(data, f"{self.prefix}.auth", sorted(needs.secret_names))
         alike = self.bound.public_auth if self.bound else {"type": "bearer"}
-        self.auth.initial |= {to_snake(name): alike[name] for name in _ALIKE if name in alike}
+        self.auth.initial.update({to_snake(name): alike[name] for name in _ALIKE if name in alike})
 
     def to_connection(self) -> NewConnection | None:
         """None while either form has errors."""
