@@ -3,10 +3,17 @@
 import os
 import sys
 
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, load_command_class
+
+# These only talk to a server. Loading our settings would make a data directory wherever they run.
+_CLIENT_COMMANDS = ("export", "apply")
 
 
 def main() -> None:
+    if (name := "".join(sys.argv[1:2])) in _CLIENT_COMMANDS:
+        os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+        load_command_class("oktivo.ops", name).run_from_argv(["oktivo", *sys.argv[1:]])
+        return
     # Not setdefault: a variable left over from another project must not redirect us.
     os.environ["DJANGO_SETTINGS_MODULE"] = "oktivo.settings"
     execute_from_command_line(["oktivo", *sys.argv[1:]])

@@ -36,6 +36,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _BODY_LIMITS = {
     ("POST", f"{API_ROOT}/shared-tools/import/openapi"): MAX_DOCUMENT_BYTES,
     ("POST", "/tools/import/openapi"): MAX_DOCUMENT_BYTES,
+    ("POST", f"{API_ROOT}/config/apply"): MAX_DOCUMENT_BYTES,
+    ("POST", "/settings/configuration"): MAX_DOCUMENT_BYTES,
 }
 
 

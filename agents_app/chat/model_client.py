@@ -17,7 +17,7 @@ from oktivo.connections.models import Connection
 from oktivo.connections.selectors import check_fits
 from oktivo.connections.targets import address_policy
 from oktivo.core.agent import ModelChoice, Provider
-from oktivo.core.auth import Credential, authorize
+from oktivo.core.auth import SECRET_NEEDED, Credential, authorize
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.http import Header, PreparedRequest
 from oktivo.core.origins import origin_of
@@ -69,7 +69,9 @@ def open_credential(model: ModelChoice, organization_id: str, customer_id: str) 
     if (connection := own.filter(id=model.connection_id).first()) is None:
         raise Invalid.about(field, "The connection with the model's key is gone: choose another")
     check_fits(connection, customer_id=customer_id, origin=origin, field=field)
-    return connection.open()
+    if (credential := connection.open()).auth.lacks_secret:
+        raise Invalid.about(field, SECRET_NEEDED)
+    return credential
 
 
 def plan_access(model: ModelChoice, credential: Credential, access_token: str = "") -> Access:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
-from django.db import transaction
+from django.db import models, transaction
 from django.utils import timezone
+from pydantic import Field
 
 from oktivo.accounts.access import Actor, Feature, Scope, system_actor
 from oktivo.accounts.audit import action, record
@@ -22,13 +23,20 @@ from oktivo.accounts.selectors import (
     list_organizations,
     list_users,
 )
-from oktivo.core.api_model import ApiModel, Name
+from oktivo.core.api_model import ApiModel, Name, without
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.ids import new_id
+from oktivo.core.jsonvalue import JsonObject
 
 
 class _Named(ApiModel):
     name: Name
+
+
+class CustomerFields(_Named):
+    features: tuple[Feature, ...] | None = Field(
+        default=None, description="A new customer's default to all of the organization's plan"
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +94,46 @@ def update_customer(
 ) -> Customer:
     customer = get_customer(actor, customer_id)
     return _save_customer(actor, customer, name, features, "customer.updated")
+
+
+@action
+def save_customer(actor: Actor, *, fields: JsonObject, customer_id: str | None = None) -> Customer:
+    """Creates a customer, or updates one in part."""
+    stored = get_customer(actor, customer_id) if customer_id else None
+    kept = {"name": stored.name} if stored else {}
+    wanted = CustomerFields.parse(kept | without(fields, frozenset({"customerUID"})))
+    usual = stored.active_features if stored else get_organization(actor).features
+    name, features = wanted.name, usual if wanted.features is None else wanted.features
+    if stored:
+        return update_customer(actor, customer_id=stored.id, name=name, features=features)
+    return create_customer(actor, name=name, features=features)
+
+
+@action
+def delete_customer(actor: Actor, *, customer_id: str) -> None:
+    """Only one that has nothing left. Its keys are revoked, and its stored secrets erased."""
+    customer = get_customer(actor, customer_id)
+    _require_customer_manager(actor)
+    for key in list_keys(actor).filter(customer=customer, revoked_at=None):
+        revoke_key(actor, key_id=key.id)
+    left = []
+    # Most of these belong to apps that this one can't import.
+    for relation in Customer._meta.get_fields(include_hidden=True):
+        if not isinstance(relation, models.ManyToOneRel) or relation.related_model is ApiKey:
+            continue
+        model = relation.field.model
+        rows = model._default_manager.filter(**{relation.field.name: customer})
+        if relation.on_delete is models.CASCADE:
+            rows.delete()
+        elif relation.on_delete is models.PROTECT:
+            live = (row for row in rows if not getattr(row, "deleted_at", None))
+            if any(model is not User or getattr(row, "is_active", True) for row in live):
+                left.append(str(model._meta.verbose_name_plural).replace("mcp", "MCP"))
+    if left:
+        raise Conflict(f"{customer.name} still has {', '.join(sorted(left))}: remove them first")
+    customer.deleted_at = timezone.now()
+    customer.save()
+    record(actor, "customer.deleted", customer.id, customer.name)
 
 
 def create_user(
@@ -158,6 +206,9 @@ def create_key(
     wanted = set(scopes)
     if not wanted or not wanted <= actor.scopes:
         raise Invalid.about("scopes", f"Choose one or more of {', '.join(sorted(actor.scopes))}")
+    customer_id = customer_id or actor.customer_id
+    # A key that a key makes has the same maker, and so ends with that person's access too.
+    parent = None if actor.user_id else ApiKey.unscoped.filter(id=actor.id).first()
     token = KEY_PREFIX + secrets.token_urlsafe(32)
     key = ApiKey.unscoped.create(
         id=new_id("key"),
@@ -168,7 +219,7 @@ def create_key(
         scopes=[scope for scope in Scope if scope in wanted],
         customer=get_customer(actor, customer_id) if customer_id else None,
         agent_id=agent_id,
-        created_by_id=actor.user_id,
+        created_by_id=parent.created_by_id if parent else actor.user_id,
     )
     record(actor, "key.created", key.id, key.name, customer_id=key.customer_id, scopes=key.scopes)
     return key, token
@@ -207,16 +258,24 @@ def _generate_password(user: User) -> str:
 
 
 def _require_key_manager(actor: Actor, agent_id: str | None) -> None:
-    if agent_id and actor.user_id:
+    if not actor.user_id:
+        actor.require(Scope.ORG_MANAGE)
+        actor.require_whole_customer()
+    elif agent_id:
         actor.require(Scope.AGENTS_WRITE)
     else:
         actor.require_org_admin()
 
 
+def _require_customer_manager(actor: Actor) -> None:
+    actor.require_whole_organization()
+    actor.require(Scope.ORG_MANAGE)
+
+
 def _save_customer(
     actor: Actor, customer: Customer, name: str, features: Collection[str], event: str
 ) -> Customer:
-    actor.require_org_admin()
+    _require_customer_manager(actor)
     plan = get_organization(actor).features
     if unplanned := [f for f in _known(features) if f not in plan]:
         raise Forbidden(f"{unplanned[0]} isn't in the organization's plan: ask a superadmin")

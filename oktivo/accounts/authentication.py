@@ -107,7 +107,7 @@ def _read_token(kind: type[Token], token: str) -> tuple[User, Token]:
 
 def _features(organization_id: str, customer_id: str | None) -> frozenset[str]:
     """An organization-wide actor has every feature that any of its customers has."""
-    customers = Customer.unscoped.filter(organization_id=organization_id)
+    customers = Customer.unscoped.filter(organization_id=organization_id, deleted_at=None)
     if customer_id:
         customers = customers.filter(id=customer_id)
     kinds = customers.values_list("features", "organization__features").distinct()

@@ -37,6 +37,8 @@ class Owned(Row):
 class Customer(Owned):
     name = models.CharField(max_length=200)
     features = JsonTextField(default=list)
+    # The row stays, since deleted agents and tools, and their history, still point at it.
+    deleted_at = models.DateTimeField(null=True)
 
     @property
     def active_features(self) -> frozenset[str]:

@@ -15,7 +15,7 @@ def list_organizations(actor: Actor) -> QuerySet[Organization]:
 
 
 def list_customers(actor: Actor) -> QuerySet[Customer]:
-    customers = Customer.unscoped.filter(organization_id=actor.organization_id)
+    customers = Customer.unscoped.filter(organization_id=actor.organization_id, deleted_at=None)
     if actor.customer_id:
         customers = customers.filter(id=actor.customer_id)
     return customers.select_related("organization")
@@ -51,9 +51,9 @@ def find_active_user(**match: str) -> User | None:
 
 
 def list_keys(actor: Actor) -> QuerySet[ApiKey]:
-    """An org admin sees every key. Members see the keys that are limited to one of their agents."""
+    """Members see only the keys that are limited to one of their agents."""
     keys = actor.owned(ApiKey.unscoped.all(), agent_field="agent_id")
-    return keys if actor.is_org_admin else keys.exclude(agent_id=None)
+    return keys.exclude(agent_id=None) if actor.user_id and not actor.is_org_admin else keys
 
 
 def list_audit_entries(actor: Actor) -> QuerySet[AuditEntry]:

@@ -85,6 +85,16 @@ class Oktivo:
     def unlink_tool(self, agent_id: str, tool_id: str) -> None:
         self.request("DELETE", _path("agents", agent_id, "linked-tools", tool_id))
 
+    def export_config(self) -> JsonObject:
+        """Customers, connections, MCP servers, tools and agents, without ids or secrets."""
+        return self._object("GET", "/config")
+
+    def apply_config(
+        self, config: Mapping[str, Any], *, dry_run: bool = False, prune: bool = False
+    ) -> JsonObject:
+        """All or nothing. Returns the `changes` and `warnings`."""
+        return self._object("POST", "/config/apply", config=config, dry_run=dry_run, prune=prune)
+
     def list_tools(self, agent_id: str, format: str | None = None) -> list[JsonObject]:
         """The agent's tools as a model is told of them, in a provider's format if one is named."""
         return list(self.request("GET", _path("agents", agent_id, "tools"), format=format))

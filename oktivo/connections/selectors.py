@@ -3,6 +3,7 @@ from django.db.models import QuerySet
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.selectors import found
 from oktivo.connections.models import Connection
+from oktivo.core.auth import SECRET_NEEDED
 from oktivo.core.errors import Conflict, Forbidden, Invalid, NotFound
 
 
@@ -42,6 +43,8 @@ def get_connectable(actor: Actor, connection_id: str) -> Connection:
             raise NotFound("Connection not found")
     else:
         connection = get_changeable(actor, connection_id)
+    if connection.needs_sign_in and not connection.takes_sign_in:
+        raise Conflict(f"{SECRET_NEEDED}: edit the connection or tool that has it, and enter it")
     if not connection.takes_sign_in:
         raise Conflict("Only a connection with the authorization code grant is signed in to")
     return connection

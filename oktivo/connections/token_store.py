@@ -87,11 +87,10 @@ def settings_digest(auth: Auth) -> str:
 
 
 def status_of(auth: Auth) -> ConnectionStatus:
-    is_signed_in = not auth.needs_person or (
-        (auth.sign_in or auth.refresh_token)
-        and not TokenSet.unscoped.filter(id=token_key(auth), is_revoked=True).exists()
+    is_ready = auth.is_complete and not (
+        auth.needs_person and TokenSet.unscoped.filter(id=token_key(auth), is_revoked=True).exists()
     )
-    return ConnectionStatus.READY if is_signed_in else ConnectionStatus.NEEDS_SIGN_IN
+    return ConnectionStatus.READY if is_ready else ConnectionStatus.NEEDS_SIGN_IN
 
 
 def store_sign_in(auth: Auth, tokens: Tokens) -> Auth:

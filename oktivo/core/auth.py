@@ -75,6 +75,9 @@ SECRET_FIELDS = ("token", "clientSecret", "refreshToken", "privateKey")
 # Parameters are shown to readers, so these have no place among them.
 _SECRET_PARAMS = ("client_secret", "refresh_token", "assertion", "client_assertion", "password")
 _LONGEST_LOGIN_BODY = 20_000
+# Holds the place of a secret that a configuration file left out. No request is sent with it.
+NOT_ENTERED = "[not entered yet]"
+SECRET_NEEDED = "The credential's secret hasn't been entered yet"
 
 
 class _OwnSignIn(str):
@@ -129,6 +132,17 @@ class Auth(ApiModel):
     def needs_person(self) -> bool:
         """Whether its tokens come from someone's sign-in."""
         return self.method == "authorization_code"
+
+    @property
+    def lacks_secret(self) -> bool:
+        own = (self.token, self.username, self.password, self.client_secret, self.private_key)
+        return NOT_ENTERED in (*own, *self.secrets.values())
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has its secrets and, if it needs one, a sign-in, which may have lapsed."""
+        is_signed_in = bool(self.sign_in or self.refresh_token) or not self.needs_person
+        return is_signed_in and not self.lacks_secret
 
     @property
     def urls(self) -> dict[str, str]:
@@ -200,7 +214,7 @@ class Auth(ApiModel):
         is_copy = isinstance(sent.get("signIn"), _OwnSignIn)
         if "signIn" in sent and not is_copy:
             raise Invalid.about("auth.signIn", "There is no such field")
-        if isinstance(pasted := sent.get("privateKey"), str):
+        if isinstance(pasted := sent.get("privateKey"), str) and pasted != NOT_ENTERED:
             with as_field_error("auth.privateKey"):
                 sent |= {
                     k: v
@@ -262,7 +276,7 @@ class Auth(ApiModel):
     def _check_grant(self) -> None:
         if self.grant == "client_credentials" and not self.client_secret:
             raise Invalid.missing("auth.clientSecret")
-        if self.grant == "jwt_bearer":
+        if self.grant == "jwt_bearer" and self.private_key != NOT_ENTERED:
             with as_field_error("auth.privateKey"):
                 load_key(self.private_key)
         for field, params in (

@@ -16,6 +16,7 @@ OWN_THINGS = {
     *("/logs", "/logs/attention", "/logs/audit", "/logs/export"),
     *("/integrations", "/integrations/new", "/settings", "/settings/customers/new"),
     "/settings/customers/from-agent",
+    *("/settings/configuration", "/settings/configuration/export"),
     *("/settings/users", "/settings/users/new", "/settings/keys", "/settings/keys/new"),
     *("/settings/signing", "/settings/signing/rotate", "/settings/alerts"),
     *("/superadmin", "/superadmin/migration", "/superadmin/organizations/new"),

@@ -20,12 +20,16 @@ class World:
             "auth": {"type": "bearer", "token": "t"},
         }
         self.inline_id = inline["toolId"]
+        self.to_share = api.add_tool(endpoint.url, agentId=agent, toolName="to_share")["toolId"]
         self.ids = {
             "agent_id": agent,
             "tool_id": shared["toolId"],
             "customer_id": tenant.customer.id,
             "connection_id": data(api.post("/connections", json=secret))["connectionId"],
             "confirmation_id": held["confirmation"]["id"],
+            "key_id": data(api.post("/api-keys", json={"name": "A", "scopes": ["invoke"]}))[
+                "keyId"
+            ],
             "log_id": held["logId"],
             "server_id": add_server(api, remote.url, tools=[])["serverId"],
         }
@@ -41,7 +45,7 @@ class World:
     def ask(self, client, route, **options):
         ids = {**self.ids, **self.names}
         if route.path.startswith("/dynamic-tools"):
-            ids["tool_id"] = self.inline_id
+            ids["tool_id"] = self.to_share if route.path.endswith("/share") else self.inline_id
         body = None if route.method == "GET" else {}
         return client.request(route.method, route.path.format(**ids), json=body, **options)
 

@@ -154,7 +154,7 @@ class _Migration:
             if reason := _find_obstacle(group, originals, is_taken, most):
                 skipped.append(self._explain(group, reason))
             else:
-                shares[group.name] = (_copy_as_shared(originals), originals)
+                shares[group.name] = (copy_as_shared(originals), originals)
                 added.update(agent_ids)
         if shares and not self._dry_run:
             _save_shares(self._actor, list(shares.values()))
@@ -241,7 +241,8 @@ def _credential(connection: Connection | None) -> object:
     return connection.open() if connection and connection.is_private else connection
 
 
-def _copy_as_shared(originals: list[Tool]) -> Tool:
+def copy_as_shared(originals: list[Tool]) -> Tool:
+    """Neither it nor its private connection is saved yet."""
     first, connection = originals[0], originals[0].connection
     if connection and connection.is_private:
         # Each tool gets its own encrypted copy, so that changing one's secret leaves the other's.
@@ -252,6 +253,9 @@ def _copy_as_shared(originals: list[Tool]) -> Tool:
             origins=connection.origins,
             public_auth=connection.public_auth,
             sealed_auth=connection.sealed_auth,
+            status=connection.status,
+            revoked_at=connection.revoked_at,
+            token_key=connection.token_key,
         )
     customer_ids = {tool.customer_id for tool in originals}
     secret_names = connection.public_auth.get("secretNames", ()) if connection else ()

@@ -44,13 +44,18 @@ _OVERTAKEN = "These are no longer the latest changes. Sync again, and review the
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
     """Only a server that answers is saved. No transaction is open while it is asked."""
     fields, found = _discover(actor, fields)
+    return add_server(actor, fields=fields, found=found)
+
+
+@action
+def add_server(actor: Actor, *, fields: JsonObject, found: Discovery) -> McpServer:
     server = McpServer(
         id=new_id(MCP_SERVER),
         organization_id=actor.organization_id,
         listing=found.listing,
         protocol_version=found.protocol_version,
     )
-    return _create_server(actor, server, fields)
+    return _save(actor, server, plan_server(actor, fields), "created")
 
 
 @action
@@ -195,11 +200,6 @@ def _save_sync(
     accepted = {"listing": F("pending_listing"), "pending_listing": None}
     McpServer.unscoped.filter(id=server.id).update(**accepted, updated_at=timezone.now())
     _record(actor, server, "sync_accepted", changed=[change.name for change in sync.changes])
-
-
-@action
-def _create_server(actor: Actor, server: McpServer, fields: JsonObject) -> McpServer:
-    return _save(actor, server, plan_server(actor, fields), "created")
 
 
 @action

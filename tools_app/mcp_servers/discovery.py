@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urljoin, urlsplit
 
 from oktivo.connections.oauth import CallTokens
-from oktivo.core.auth import authorize
+from oktivo.core.auth import SECRET_NEEDED, authorize
 from oktivo.core.errors import Invalid
 from oktivo.core.http import PreparedRequest
 from oktivo.core.jsonvalue import Json
@@ -34,6 +34,10 @@ class Discovery:
     listing: Listing
 
 
+# For a server that can't be asked until its credential is complete. Its first sync fills this in.
+NOT_ASKED = Discovery("", {})
+
+
 class NeedsCredential(Invalid):
     """The server answered 401, and was sent no credential."""
 
@@ -44,6 +48,8 @@ class NeedsCredential(Invalid):
 def fetch_listing(plan: ServerPlan) -> Discovery:
     """Raises `Invalid`, saying why the server can't be used."""
     tool = CompiledTool(plan.address, credential=plan.credential)
+    if tool.auth.lacks_secret:
+        raise Invalid.about("auth", SECRET_NEEDED)
     try:
         request = RequestTemplate(plan.address).build(
             {"argument": {}, "secrets": tool.auth.secrets}

@@ -7,7 +7,7 @@ from functools import cached_property
 from oktivo.connections.encryption import digest
 from oktivo.connections.token_requests import client_credentials
 from oktivo.core.arguments import ArgumentChecker
-from oktivo.core.auth import NO_AUTH, Auth, Credential
+from oktivo.core.auth import NO_AUTH, SECRET_NEEDED, Auth, Credential
 from oktivo.core.checks import placeholders_of
 from oktivo.core.credential_detection import credentials_in_body
 from oktivo.core.fingerprints import counted_fields
@@ -40,6 +40,10 @@ class CompiledTool:
     fault: tuple[ErrorCode, str] | None = None
     # The connection that fills its slot. `spec` then has the base URL that calls go to.
     bound_id: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.spec.sends and self.auth.lacks_secret:
+            object.__setattr__(self, "fault", ("integration_unavailable", SECRET_NEEDED))
 
     @property
     def is_absent(self) -> bool:

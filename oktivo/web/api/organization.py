@@ -7,8 +7,9 @@ from rest_framework.response import Response
 
 from logs_app.alerts import AlertChanges, AlertsReply, show_alert_settings, update_alert_settings
 from oktivo.accounts.access import Feature, Scope
+from oktivo.accounts.actions import CustomerFields, delete_customer, save_customer
 from oktivo.accounts.models import Customer
-from oktivo.accounts.selectors import list_customers
+from oktivo.accounts.selectors import get_customer, list_customers
 from oktivo.connections.signing_secrets import (
     SigningSecrets,
     rotate_signing_secret,
@@ -37,6 +38,34 @@ class CustomersView(ApiView):
     @operation("List customers", Scope.AGENTS_READ, reply=CustomerReply, is_paged=True)
     def get(self, request: Request) -> Response:
         return self.page(list_customers(self.actor), each(_present_customer))
+
+    @operation(
+        "Add a customer", Scope.ORG_MANAGE, body=CustomerFields, reply=CustomerReply, status=201
+    )
+    def post(self, request: Request) -> Response:
+        return self.reply(_present_customer(save_customer(self.actor, fields=self.fields)))
+
+
+class CustomerView(ApiView):
+    @operation("Get a customer", Scope.AGENTS_READ, reply=CustomerReply)
+    def get(self, request: Request, customer_id: str) -> Response:
+        return self.reply(_present_customer(get_customer(self.actor, customer_id)))
+
+    @operation(
+        "Update a customer",
+        Scope.ORG_MANAGE,
+        body=CustomerFields,
+        is_partial=True,
+        reply=CustomerReply,
+    )
+    def patch(self, request: Request, customer_id: str) -> Response:
+        customer = save_customer(self.actor, fields=self.fields, customer_id=customer_id)
+        return self.reply(_present_customer(customer))
+
+    @operation("Delete a customer that has nothing left", Scope.ORG_MANAGE)
+    def delete(self, request: Request, customer_id: str) -> Response:
+        delete_customer(self.actor, customer_id=customer_id)
+        return self.reply(None)
 
 
 class SigningSecretView(ApiView):

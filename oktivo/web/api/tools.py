@@ -12,6 +12,7 @@ from oktivo.core.api_model import ApiModel, Line, Name, ReplyModel, without
 from oktivo.core.errors import Invalid
 from oktivo.web.api.base import ApiView, each, operation
 from oktivo.web.api.tool_models import ToolBody, TrialReply, VerifyBody
+from tools_app.actions.share import share_tool
 from tools_app.actions.tool_tests import run_tool_test, verify_tool
 from tools_app.actions.tools import create_tool, delete_tool, update_tool
 from tools_app.models import Tool
@@ -102,6 +103,18 @@ class ToolView(OneToolView):
     def delete(self, request: Request, tool_id: str) -> Response:
         delete_tool(self.actor, tool_id=self.find(tool_id).id)
         return self.reply(None)
+
+
+class ShareView(ApiView):
+    @operation(
+        "Make an inline tool a shared one",
+        Scope.TOOLS_WRITE,
+        Feature.DYNAMIC_TOOLS,
+        reply=ToolReply,
+        status=201,
+    )
+    def post(self, request: Request, tool_id: str) -> Response:
+        return self.reply(present_saved_tool(*share_tool(self.actor, tool_id=tool_id)))
 
 
 class TestView(OneToolView):

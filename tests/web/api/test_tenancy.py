@@ -17,6 +17,9 @@ PUBLIC = {"/auth/token", "/auth/refresh"}
 OWN_THINGS = {
     "/agents",
     "/alerts",
+    "/api-keys",
+    "/config",
+    "/config/apply",
     "/connections",
     "/customers",
     "/dynamic-tool-logs",
@@ -78,7 +81,9 @@ def test_every_route_refuses_every_stranger(server, world):
     # The refusals above mean something only if the owner gets through. What deletes goes last.
     named = [route for route in ROUTES if route.operation.caller == "actor" and has_ids(route)]
     for route in sorted(named, key=lambda route: (route.method == "DELETE", -len(route.path))):
-        assert world.ask(world.api, route).status_code not in (401, 403, 404, 500), route[:2]
+        # A key for one customer can't change that customer.
+        owner = tenant.api if route.path == "/customers/{customer_id}" else world.api
+        assert world.ask(owner, route).status_code not in (401, 403, 404, 500), route[:2]
 
 
 def test_ids_in_a_body_or_a_query_are_checked_too(server, endpoint):

@@ -58,7 +58,8 @@ class PageWorld(World):
         auth = {"type": "oauth2", "grant": "authorization_code", "clientId": "app"}
         auth |= {"authorizeUrl": endpoint.url, "tokenUrl": endpoint.url}
         diary = {"name": MARK, "origins": [endpoint.url], "auth": auth}
-        self.to_connect = [data(api.post("/connections", json=diary))["connectionId"] for _ in "ab"]
+        diaries = [{**diary, "name": f"{MARK} {letter}"} for letter in "ab"]
+        self.to_connect = [data(api.post("/connections", json=d))["connectionId"] for d in diaries]
         self.link = data(api.post(f"/connections/{self.to_connect[1]}/connect-link"))["url"]
         self.ids |= {
             "tool_id": marked["toolId"],
@@ -80,6 +81,8 @@ class PageWorld(World):
         ids, asked = dict(self.ids), ""
         if page.address == "/agents/{agent_id}/tools/{tool_id}/delete":
             ids["tool_id"] = self.inline_id
+        if page.address == "/tools/{tool_id}/share":
+            ids["tool_id"] = self.to_share
         if page.address == "/settings/keys/{key_id}/revoke":
             ids["key_id"] = ids["other_key_id"]
         if page.address == "/connect/{token}":

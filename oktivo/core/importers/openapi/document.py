@@ -5,10 +5,10 @@ import json
 import re
 
 from oktivo.core.errors import Invalid, TooLarge
-from oktivo.core.importers.openapi.yaml_reader import parse_yaml
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.core.schema import follow_ref
+from oktivo.core.yaml_reader import parse_yaml
 
 TOO_LARGE = f"The document is too large: the limit is {MAX_DOCUMENT_BYTES >> 20} MB"
 

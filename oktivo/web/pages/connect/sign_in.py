@@ -10,16 +10,19 @@ from oktivo.accounts.access import Scope
 from oktivo.connections.connect_links import find_live_link, terms_of
 from oktivo.connections.models import Connection
 from oktivo.connections.revocations import label_connection
-from oktivo.connections.selectors import get_connectable
+from oktivo.connections.selectors import get_connectable, list_connections
 from oktivo.connections.targets import check_target
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.oauth_presets import service_name
 from oktivo.web.pages.authorizations import leave_for_provider
-from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
+from oktivo.web.pages.base import FORM, ActorRequest, go, page, site_url
 
 
 @page(Scope.TOOLS_WRITE, methods=FORM)
 def connect(request: ActorRequest, connection_id: str) -> HttpResponse:
+    stored = list_connections(request.actor).filter(id=connection_id.replace("\0", "")).first()
+    if stored and stored.open().auth.lacks_secret:
+        return go(request, reverse("settings:connection", args=[stored.id]))
     connection = get_connectable(request.actor, connection_id)
     if request.method == "POST":
         return start_sign_in(request, connection)

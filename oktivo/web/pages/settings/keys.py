@@ -33,7 +33,10 @@ _SCOPES = {
         "Store and delete end users' credentials"
     ),
     Scope.LOGS_READ: "See call logs, with what callers said and what tools answered",
-    Scope.ORG_MANAGE: "See and replace the signing secret, and see and change where alerts go",
+    Scope.ORG_MANAGE: (
+        "Add, change and delete customers, and create and revoke keys. "
+        "See and replace the signing secret, and see and change where alerts go"
+    ),
 }
 
 

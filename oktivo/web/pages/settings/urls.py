@@ -1,6 +1,7 @@
 from django.urls import path
 
 from oktivo.web.pages.settings import (
+    configuration,
     connections,
     inline_migration,
     keys,
@@ -31,6 +32,8 @@ urlpatterns = [
     path("settings/signing", organization.show_signing, name="signing"),
     path("settings/signing/rotate", organization.rotate_signing, name="rotate-signing"),
     path("settings/alerts", organization.edit_alerts, name="alerts"),
+    path("settings/configuration", configuration.show_configuration, name="configuration"),
+    path("settings/configuration/export", configuration.download, name="export"),
     path("superadmin", superadmin.show_organizations, name="organizations"),
     path("superadmin/migration", inline_migration.show_migration, name="migration"),
     path("superadmin/organizations/new", superadmin.add_organization, name="add-organization"),

@@ -15,6 +15,7 @@ from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, tool_type_of
 from oktivo.web.pages.wizard.render import step_url
 from tools_app.actions.duplicate import duplicate_tool
+from tools_app.actions.share import share_tool
 from tools_app.actions.tools import delete_tool, stop_with_stand_in, switch_tool
 from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
@@ -84,6 +85,15 @@ def duplicate(request: ActorRequest, tool_id: str) -> HttpResponse:
         state += ", and needs a credential of your own"
     toast(request, f"Copied to {copy.name}, which {state}")
     return go(request, edit_url(copy))
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def share(request: ActorRequest, tool_id: str) -> HttpResponse:
+    tool, warnings = share_tool(request.actor, tool_id=tool_id)
+    toast(request, f"{tool.name} is now a shared tool, which other agents can be given")
+    for warning in warnings:
+        toast(request, warning, "warning")
+    return _reload(request)
 
 
 @page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)

@@ -20,5 +20,6 @@ urlpatterns = [
     path("tools/<tool_id>/approve/<int:number>", bindings.approve, name="approve"),
     path("tools/<tool_id>/stop-both", index.stop_both, name="stop-both"),
     path("tools/<tool_id>/duplicate", index.duplicate, name="duplicate"),
+    path("tools/<tool_id>/share", index.share, name="share"),
     path("tools/<tool_id>/delete", index.remove, name="delete"),
 ]

@@ -6,6 +6,7 @@ into a date. So values are built here from its parser's events, by the rules of 
 
 import re
 from dataclasses import dataclass
+from typing import NoReturn
 
 import yaml
 
@@ -23,6 +24,9 @@ _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?([eE][-+]?[0-9]{1,2
 _ALIAS_GROWTH = 10
 _ALIAS_ALLOWANCE = 1_000_000
 
+# The keys and indexes that lead to a value.
+Place = tuple[str | int, ...]
+
 
 @dataclass(slots=True)
 class _Open:
@@ -31,40 +35,48 @@ class _Open:
     value: Json
     anchor: str | None
     size_before: int
+    place: Place = ()
     key: str | None = None
 
 
-def parse_yaml(text: str) -> Json:
-    """The first document. Raises `Invalid`, naming the place."""
+def parse_yaml(text: str | bytes, lines: dict[Place, int] | None = None) -> Json:
+    """The first document. Raises `Invalid`, naming the place.
+
+    Given `lines`, it notes each value's line there, and refuses what it would otherwise pass over:
+    a repeated key, an unquoted `{{name}}`, a tag and a second document.
+    """
     try:
-        return _build(text)
+        return _build(text, lines)
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         mark = error.problem_mark
-        is_tab = mark and text[mark.index : mark.index + 1] == "\t"
+        is_tab = mark and text[mark.index : mark.index + 1] in ("\t", b"\t")
         problem = "indent with spaces, not tabs" if is_tab else error.problem
         raise Invalid(f"Not valid YAML{line}: {problem}") from None
     except yaml.YAMLError as error:
         raise Invalid(f"Not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _build(text: str) -> Json:
+def _build(text: str | bytes, lines: dict[Place, int] | None) -> Json:
     root = _Open([], None, 0)
     stack = [root]
     anchors: dict[str | None, tuple[Json, int]] = {}
     # What the document would weigh with every alias written out.
     size, most = 0, len(text) * _ALIAS_GROWTH + _ALIAS_ALLOWANCE
     for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        place = _note_line(event, stack, lines) if lines is not None else ()
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + 1
             is_key = stack[-1].key is None and isinstance(stack[-1].value, dict)
-            value = _read_plain(event.value) if event.implicit[0] and not is_key else event.value
+            # In a file that is typed by hand, +14155550100 is a phone number.
+            is_text = is_key or (lines is not None and event.value.startswith("+"))
+            value = read_plain(event.value) if event.implicit[0] and not is_text else event.value
             anchors[event.anchor] = value, len(event.value) + 1
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(stack) > MAX_JSON_DEPTH:
                 raise Invalid(f"YAML may be nested {MAX_JSON_DEPTH} levels deep at most")
             is_object = isinstance(event, yaml.MappingStartEvent)
-            stack.append(_Open({} if is_object else [], event.anchor, size))
+            stack.append(_Open({} if is_object else [], event.anchor, size, place))
             size += 1
             continue
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -80,9 +92,36 @@ def _build(text: str) -> Json:
         else:
             continue
         _add(stack[-1], value)
-        if root.value:
-            return root.value[0]
-    return None
+        if root.value and lines is None:
+            break
+    return root.value[0] if root.value else None
+
+
+def _note_line(event: yaml.Event, stack: list[_Open], lines: dict[Place, int]) -> Place:
+    """Returns the place of the value that the event starts."""
+    if not isinstance(event, yaml.NodeEvent) or event.start_mark is None:
+        return ()
+    parent, line = stack[-1], event.start_mark.line + 1
+
+    def refuse(problem: str) -> NoReturn:
+        raise Invalid(f"Not valid YAML at line {line}: {problem}")
+
+    if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+        refuse("put text that starts with ! in quotes")
+    if len(stack) == 1:
+        if parent.value and getattr(event, "value", None) != "":
+            refuse("a second document starts here, and a file may hold only one")
+        return ()
+    if isinstance(parent.value, list):
+        place = (*parent.place, len(parent.value))
+    elif parent.key is not None:
+        return (*parent.place, parent.key)
+    elif not isinstance(event, yaml.ScalarEvent):
+        refuse('put text that starts with { in quotes, as in "{{name}}"')
+    elif (place := (*parent.place, event.value)) in lines and event.value != "<<":
+        refuse(f"{event.value} is already given on line {lines[place]}")
+    lines[place] = line
+    return place
 
 
 def _add(parent: _Open, value: Json) -> None:
@@ -101,7 +140,7 @@ def _add(parent: _Open, value: Json) -> None:
         parent.key = None
 
 
-def _read_plain(text: str) -> Json:
+def read_plain(text: str) -> Json:
     if number := _NUMBER.fullmatch(text):
         return float(text) if number.lastindex else int(text)
     return _WORDS.get(text, text)

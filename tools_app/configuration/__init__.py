@@ -1,0 +1,1 @@
+"""An organization's setup as one document: exporting it, and applying one."""
