@@ -97,7 +97,9 @@ def replace_tool_name(actor: Actor, agent: Agent, old: str, new: str, *, keeps_o
     spec = agent.spec
     rules = tuple(rule.model_copy(update={"exempt": follow(rule.exempt)}) for rule in spec.requires)
     available = spec.available_tools and follow(spec.available_tools)
-    spec = spec.model_copy(update={"available_tools": available, "requires": rules})
+    spec = spec.model_copy(
+        update={"available_tools": available, "requires": rules, "on_start": follow(spec.on_start)}
+    )
     _save(actor, agent, spec, "agent.updated")
 
 

@@ -27,6 +27,7 @@ class ConversationState:
     # For each saved name, the place and log id of the call that last set or cleared it.
     saved_by: dict[str, str] = field(default_factory=dict)
     saved_user_id: str | None = None
+    has_started: bool = False
 
     def saved_for(self, user_id: str | None) -> JsonObject:
         """Values that were saved for one end user must not be used for another."""
@@ -44,6 +45,7 @@ class StateChange:
     user_id: str | None = None
     # When that call began, by the database's clock. If empty, it replaces only its own values.
     place: str = ""
+    is_start: bool = False
 
 
 def conversation_key(agent_id: str, conversation_id: str) -> str:
@@ -77,6 +79,11 @@ def apply_changes(changes: Sequence[StateChange]) -> None:
 
 
 def _apply(change: StateChange, state: ConversationState) -> None:
+    is_for_another = change.user_id and state.saved_user_id not in (None, change.user_id)
+    if is_for_another and "" < change.place < max(state.saved_by.values(), default=""):
+        # A slow look-up for the last user must not clear what has been saved for this one.
+        return
+    state.has_started |= change.is_start
     if change.user is not None:
         state.user = change.user
     if user_id := change.user_id or state.user.get("id"):

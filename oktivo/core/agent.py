@@ -131,6 +131,11 @@ class AgentSpec(ApiModel):
     )
     allow_tool_use: bool = True
     available_tools: ToolNames = None
+    on_start: Annotated[
+        tuple[Name, ...],
+        BeforeValidator(lambda names: _split_names(names) or ()),
+        Label("Look-ups at the start"),
+    ] = Field(default=(), max_length=20, description="Reads that run when a conversation starts")
     tool_callback_url: Annotated[Url, FieldRole.LIVE] = ""
     transfers: Annotated[tuple[Transfer, ...], FieldRole.NOT_ABOUT_TOOLS] = Field(
         default=(), max_length=100
@@ -148,7 +153,8 @@ class AgentSpec(ApiModel):
     @property
     def named_tools(self) -> set[str]:
         """The tools that its fields refer to by name."""
-        return {*(self.available_tools or ()), *(n for rule in self.requires for n in rule.exempt)}
+        exempt = (name for rule in self.requires for name in rule.exempt)
+        return {*(self.available_tools or ()), *self.on_start, *exempt}
 
     def offers(self, tool_name: str) -> bool:
         narrowed = self.available_tools

@@ -19,7 +19,7 @@ from oktivo.core.replies import ReplyShaper
 from oktivo.core.request import FixedParams, RequestTemplate
 from oktivo.core.rules import RuleSet
 from oktivo.core.schema import repair_schema, undescribed_parameters
-from oktivo.core.spec import ToolSpec
+from oktivo.core.spec import LONGEST_WAIT_MS, ToolSpec
 from oktivo.core.typed_arguments import check_types
 
 
@@ -32,6 +32,9 @@ def parse_tool(fields: JsonObject) -> ToolSpec:
         raise Invalid.about("connectionSlot", "Only a tool with an endpoint of its own has a slot")
     if spec.sends and not spec.has_request:
         raise Invalid.missing("baseUrl")
+    if spec.timeout_ms > LONGEST_WAIT_MS and not spec.answers_early:
+        problem = "Over 30 seconds is only for a tool that carries on in the background"
+        raise Invalid.about("timeoutMs", f"{problem} (answerAfterMs)")
     schema = repair_schema(spec.parameter_schema, strict=spec.strict)
     spec = spec.model_copy(update={"parameter_schema": schema})
     # A server's schema isn't its user's to fix, and its x-type may mean something else.

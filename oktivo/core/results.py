@@ -7,6 +7,8 @@ from typing import Literal
 from oktivo.core.jsonvalue import Json, JsonObject
 
 Outcome = Literal["succeeded", "failed", "unknown", "held"]
+# A pending call goes on after its answer. The log has only how it ends.
+CallOutcome = Literal[Outcome, "pending"]
 ErrorCode = Literal[
     "invalid_arguments",
     "http_status_error",
@@ -19,6 +21,7 @@ ErrorCode = Literal[
     "rule_not_met",
     "possible_repeat",
     "earlier_call_waiting",
+    "still_running",
     "timeout",
     "connection_failed",
     "blocked_url",
@@ -59,6 +62,12 @@ _READ_BACK_OF_REPEAT = (
     "Exactly this was done earlier in the conversation: tell the caller that first. They must want "
     "a second one, unless a later action undid the first."
 )
+_STILL_RUNNING = (
+    "This has begun, and is still running. Tell the caller that it is under way, and don't say "
+    "that it is done or that it failed."
+)
+_ASK_AGAIN = "If its result hasn't reached you when you need it, make exactly the same call again."
+_DO_NOT_ASK_AGAIN = "Do not make the call again: that would start it a second time."
 
 AWAITING_APPROVAL: JsonObject = {
     "error": "AWAITING_APPROVAL",
@@ -117,7 +126,7 @@ def invalid_arguments(problems: dict[str, str]) -> CallFailure:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    outcome: Outcome
+    outcome: CallOutcome
     result: Json
     error: ErrorCode | None = None
     # The cause in a sentence, for the log.
@@ -131,6 +140,13 @@ def failed(failure: CallFailure, failed_line: str = "") -> Ending:
 def unknown(failure: CallFailure) -> Ending:
     result = {"error": "OUTCOME_UNKNOWN", "message": _UNKNOWN, "detail": failure.detail}
     return Ending("unknown", result, failure.code, failure.detail)
+
+
+def still_running(*, can_join: bool | None = None) -> Ending:
+    """`can_join` is whether an identical call would join this one, if that is known."""
+    advice = "" if can_join is None else _ASK_AGAIN if can_join else _DO_NOT_ASK_AGAIN
+    told = {"error": "STILL_RUNNING", "message": f"{_STILL_RUNNING} {advice}".rstrip()}
+    return Ending("pending", told, "still_running", "It was still running when it was answered.")
 
 
 def mark_already_done(result: Json) -> JsonObject:

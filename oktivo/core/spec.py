@@ -36,6 +36,10 @@ WRITE_METHODS = ("PUT", "PATCH", "DELETE")
 # Stands for the base URL that an agent's connection will give. The name can never resolve.
 SLOT_ORIGIN = "https://slot.invalid"
 
+# The longest that a caller is kept waiting. A tool that answers early may run on after that.
+LONGEST_WAIT_MS = 30_000
+LONGEST_RUN_MS = 300_000
+
 _PROSE_KEYWORDS = ("description", "title", "examples")
 
 
@@ -155,7 +159,15 @@ class ToolSpec(ApiModel):
         default=False, description="Sends no body when a call leaves all its fields out"
     )
     effect: Effect = "write"
-    timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(default=10_000, ge=1000, le=30_000)
+    timeout_ms: Annotated[int, Label("Timeout (ms)")] = Field(
+        default=10_000, ge=1000, le=LONGEST_RUN_MS, description="Over 30000 needs `answerAfterMs`"
+    )
+    answer_after_ms: Annotated[int | None, Label("Carry on after (ms)")] = Field(
+        default=None,
+        ge=0,
+        le=LONGEST_WAIT_MS,
+        description="A call that hasn't ended by then answers `pending`, and goes on",
+    )
     retry_on_failure: bool = False
     max_retries: int = Field(default=0, ge=0, le=5)
     response_fields: Annotated[
@@ -191,6 +203,9 @@ class ToolSpec(ApiModel):
     messages: dict[Message, Paragraph] = {}
     mock: Annotated[bool, FieldRole.RESET_BY_PASTE] = False
     mock_response: Json = None
+    hidden: bool = Field(
+        default=False, description="Kept from the model. Only a start or a test runs it"
+    )
     parent_tool_id: Annotated[Name | None, Label("Parent tool")] = None
     is_active: Annotated[bool, Label("Active")] = True
 
@@ -240,6 +255,21 @@ class ToolSpec(ApiModel):
     @property
     def has_request(self) -> bool:
         return bool(self.base_url or self.connection_slot)
+
+    @property
+    def answers_early(self) -> bool:
+        return self.answer_after_ms is not None
+
+    @property
+    def start_obstacle(self) -> str:
+        """Why it can't run at a conversation's start, if it can't."""
+        if self.effect != "read":
+            return "it makes changes"
+        if self.parameter_schema.get("required"):
+            return "it needs an argument"
+        if self.requires_confirmation or self.read_back:
+            return "it waits for a person's answer"
+        return ""
 
     def addressed(self) -> Self:
         """With a stand-in for a base URL that its slot has yet to give, for checks and previews."""

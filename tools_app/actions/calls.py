@@ -19,6 +19,7 @@ from tools_app.runtime import (
     ERASURE_LIFETIME,
     expire_holds_among,
     live_claims,
+    only_writes,
     settled,
     update_repeats,
 )
@@ -28,7 +29,7 @@ _NOT_DONE = failed(CallFailure("declined", "A person has checked, and this was n
 
 
 def list_unsettled(actor: Actor) -> QuerySet[Claim]:
-    """Held, running and unknown calls. `Claim.state_at` tells them apart."""
+    """Held, running, unknown, or failed in the background. `Claim.state_at` tells them apart."""
     return actor.owned(live_claims().filter(sealed_call__gt=""), agent_field="agent_id")
 
 
@@ -49,14 +50,22 @@ def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
     amend_log(
         claim.id, note=f"Marked as {words} by {actor.label}", outcome=ending.outcome, **cleared
     )
-    record(
-        actor,
-        f"call.marked_{words.replace(' ', '_')}",
-        claim.id,
-        claim.tool_name,
-        customer_id=claim.customer_id,
-        is_cached=False,
-    )
+    _audit(actor, f"call.marked_{words.replace(' ', '_')}", claim)
+
+
+@action
+def dismiss_failure(actor: Actor, *, log_id: str) -> None:
+    """Takes a write that failed in the background off the list, once a person has seen to it."""
+    actor.require(Scope.INVOKE)
+    claim = found(actor.owned(live_claims(), agent_field="agent_id"), log_id, "Call")
+    if not list_unsettled(actor).filter(id=claim.id, state="failed").update(sealed_call=""):
+        raise Conflict("This call has been settled already")
+    amend_log(claim.id, note=f"Marked as handled by {actor.label}")
+    _audit(actor, "call.marked_handled", claim)
+
+
+def _audit(actor: Actor, event: str, claim: Claim) -> None:
+    record(actor, event, claim.id, claim.tool_name, customer_id=claim.customer_id, is_cached=False)
 
 
 def expire_holds() -> None:
@@ -75,6 +84,6 @@ def list_waiting(actor: Actor) -> QuerySet[Claim]:
     now = timezone.now()
     return list_unsettled(actor).filter(
         Q(state="held", ends_at__gte=now)
-        | Q(state="unknown")
-        | Q(state="running", ends_at__lt=now - SETTLING_TIME)
+        | Q(state__in=("unknown", "failed"))
+        | Q(only_writes(), state="running", ends_at__lt=now - SETTLING_TIME)
     )

@@ -6,6 +6,7 @@ from tools_app.runtime.claims import (
     describe_hold,
     expire_holds_among,
     live_claims,
+    only_writes,
     settled,
     update_repeats,
 )
@@ -16,6 +17,8 @@ from tools_app.runtime.log_entry import shown_result
 from tools_app.runtime.process import Runtime, open_runtime, run_sync
 from tools_app.runtime.run import Call
 from tools_app.runtime.send import HANDED_BACK
+from tools_app.runtime.starts import Start, start_conversation, store_context
+from tools_app.runtime.stored_results import wait_for_result
 from tools_app.runtime.tool_test import Trial, resolve_test_owner, send_tool_test
 from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
 
@@ -26,6 +29,7 @@ __all__ = [
     "Call",
     "CompiledTool",
     "Runtime",
+    "Start",
     "Toolbox",
     "Trial",
     "compile_tool",
@@ -37,6 +41,7 @@ __all__ = [
     "invoke",
     "invoke_batch",
     "live_claims",
+    "only_writes",
     "open_runtime",
     "resolve_test_owner",
     "run_sync",
@@ -45,6 +50,9 @@ __all__ = [
     "settled",
     "shown_result",
     "signs_as_customer",
+    "start_conversation",
+    "store_context",
     "transfer_tool",
     "update_repeats",
+    "wait_for_result",
 ]

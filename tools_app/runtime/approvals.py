@@ -11,7 +11,7 @@ from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import record
 from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.results import CallFailure, CallResult, Ending, failed
+from oktivo.core.results import CallFailure, CallResult, Ending, failed, still_running
 from oktivo.db.batch_writer import CommitInDoubt
 from tools_app.models import Claim
 from tools_app.runtime.claims import (
@@ -192,7 +192,8 @@ async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallR
         await runtime.query(start_window, claim)
     log = await runtime.query(load_log, claim.id)
     waited_ms = round((time.monotonic() - started) * 1000)
-    ending, _ = current_ending(claim)
+    is_running = claim.state_at(datetime.now(UTC)) == "running"
+    ending = still_running() if is_running else current_ending(claim)[0]
     return CallResult(ending, log.call_id if log else "", claim.id, waited_ms, repeated=True)
 
 

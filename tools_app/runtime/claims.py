@@ -40,12 +40,13 @@ _TIME_TO_ASK_THE_CALLER = timedelta(seconds=5)
 _WRITES_TOLD = 10
 
 HELD = Ending("held", AWAITING_APPROVAL, "confirmation_required", "Waiting for approval")
+INTERRUPTED_READ = failed(CallFailure("connection_failed", "No answer to this call was recorded"))
 DECLINED = failed(CallFailure("declined", "The action was declined, and nothing was done."))
 EXPIRED = failed(
     CallFailure("confirmation_expired", "The approval didn't come in time, and nothing was done.")
 )
 
-_CALL_FIELDS = [field.name for field in fields(Call) if field.name != "caller_said"]
+_CALL_FIELDS = [field.name for field in fields(Call) if field.name not in ("caller_said", "waits")]
 _ERASED = "The conversation has been erased, and this call's result with it."
 
 _UNANSWERED = "Expired unanswered"
@@ -153,6 +154,15 @@ class Swap(NamedTuple):
 
 def live_claims() -> QuerySet[Claim]:
     return Claim.unscoped.filter(created_at__gt=timezone.now() - CLAIM_LIFETIME)
+
+
+def is_write(claim: Claim) -> bool:
+    """A slow read, or one that needs approval, has a claim too, but no origin."""
+    return claim.origin_key != digest("")
+
+
+def only_writes() -> Q:
+    return ~Q(origin_key=digest(""))
 
 
 def load_claim(claim_id: str) -> Claim | None:
@@ -264,7 +274,7 @@ class _ClaimBatch:
         if state == "held":
             # A hold from before an edit can no longer be approved.
             return request.joins and open_call(match)[1] == request.fingerprint
-        return state == "unknown" or (state == "running" and request.joins)
+        return (state == "unknown" and is_write(match)) or (state == "running" and request.joins)
 
     def _last_success(self, matches: list[Claim], request: ClaimRequest) -> History | None:
         succeeded = [match for match in matches if match.state == "succeeded" and request.joins]
@@ -314,8 +324,7 @@ def read_history(first: Claim) -> History:
     later = Claim.unscoped.filter(
         conversation_key=first.conversation_key, ends_at__gt=first.ends_at, state="succeeded"
     )
-    # A read or a mock that needed approval has a claim too, but no origin.
-    others = later.exclude(request_id=first.request_id).exclude(origin_key=digest(""))
+    others = later.filter(only_writes()).exclude(request_id=first.request_id)
     latest = others.order_by("-ends_at").values_list("tool_name", "ends_at")[:_WRITES_TOLD]
     return History(first, list(latest)[::-1], database_now())
 
@@ -387,9 +396,17 @@ def settled(
     claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
     saved = run.to_save if run else {}
     claim.sealed_answer = encrypt([ending.result, ending.error, ending.detail, saved])
-    if ending.outcome != "unknown":
+    is_unheard = bool(run and run.is_in_background)
+    if ending.outcome == "failed":
+        # The caller was told that it is under way, so its stored call waits for a person to see it.
+        if not (is_unheard and is_write(claim)):
+            claim.sealed_call = ""
+        if not _passes_key_on(claim, run):
+            claim.intent = None
+    elif ending.outcome != "unknown":
         claim.sealed_call = ""
-        if not (_passes_key_on(claim, run) if ending.outcome == "failed" else claim.window_ms):
+        # A slow read's result is kept for the identical call that comes to ask for it.
+        if not (claim.window_ms or is_unheard):
             claim.intent = None
     return claim
 
@@ -406,7 +423,7 @@ def current_ending(claim: Claim) -> tuple[Ending, JsonObject]:
     if state in ("held", "expired"):
         return (HELD if state == "held" else EXPIRED), {}
     if claim.state == "running" or (state == "unknown" and not claim.sealed_answer):
-        return INTERRUPTED, {}
+        return (INTERRUPTED if is_write(claim) else INTERRUPTED_READ), {}
     if not claim.sealed_answer:
         gone = failed(CallFailure("declined", _ERASED))
         return (Ending("succeeded", {"message": _ERASED}) if state == "succeeded" else gone), {}
@@ -426,7 +443,7 @@ def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
     )
     candidates.alias(text=Cast("detail", TextField())).filter(
         text__contains=f'"repeatOf":"{claim.id}"'
-    ).update(outcome=outcome, error=error or "")
+    ).update(outcome=outcome, error=error or "", running_until=None)
 
 
 def expire_holds_among(claims: QuerySet[Claim]) -> int:

@@ -12,7 +12,7 @@ from tools_app.runtime.limits import limit_keys_of, refund
 from tools_app.runtime.read_backs import READ_BACK
 
 # Longer than any call runs, its late answer and its retried record included.
-ERASURE_LIFETIME = timedelta(minutes=5)
+ERASURE_LIFETIME = timedelta(minutes=10)
 
 
 def erase_conversations(conversations: Sequence[tuple[str, str]]) -> None:

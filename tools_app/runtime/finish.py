@@ -60,6 +60,11 @@ async def finish_call(
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
     log = build_log(run, ending, repeat_of=first.id if first else "")
     log.detail |= run.resumed.kept_detail or {}
+    if first and ending.outcome == "pending":
+        # Like the row of the call that it joined, it says what is true if that one never ends.
+        cut_off, _ = current_ending(first)
+        log.outcome, log.error = cut_off.outcome, cut_off.error or ""
+        log.running_until = first.ends_at
     finished = _FinishedCall(run, log, claim, first, None if leaves_saved else saving_for(run))
     await run.runtime.record(Write(_commit, finished, run.conversation_key))
     confirmation = describe_hold(first) if first and ending.outcome == "held" else None
@@ -99,8 +104,10 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
             refund(run.committed.limit_keys)
         if finished.first:
             _sync_repeat(log, finished.first)
-        # Repeats wait for a running write. Only a resumed or overdue one has rows to update.
-        elif finished.claim and (run.resumed.kept_detail or time.monotonic() > run.deadline):
+        # Repeats wait for a running write. Only a resumed or slow one has rows to update.
+        elif finished.claim and (
+            run.resumed.kept_detail or time.monotonic() > run.deadline or run.answers_early
+        ):
             update_repeats(finished.claim, log.outcome, log.error)
     save_logs(logs)
     apply_changes(savings)
@@ -117,9 +124,9 @@ def _sync_repeat(log: CallLog, first: Claim) -> None:
     """Brings a repeat's log row up to date with its write, and starts the write's window."""
     if log.outcome == "succeeded" and first.told_after_ms is None:
         start_window(first)
-    elif log.outcome in ("held", "unknown"):
+    elif log.outcome in ("held", "unknown") or log.running_until:
         # The write may have been settled since the repeat read it.
         latest = Claim.unscoped.select_for_update().filter(id=first.id).first()
         if latest and latest.state != first.state:
             ending, _ = current_ending(latest)
-            log.outcome, log.error = ending.outcome, ending.error or ""
+            log.outcome, log.error, log.running_until = ending.outcome, ending.error or "", None

@@ -5,6 +5,7 @@
   the values that it sends. It gets the first answer, or the model is asked whether it meant it.
 - A write that may have landed is *unknown*, and blocks its repeats until a person or a late
   answer settles it.
+- A slow call, a read too, may be answered as *pending* and go on. Its claim keeps its result.
 
 This module is one call's side of that. `claims` decides between calls, in the database.
 """
@@ -31,6 +32,7 @@ from oktivo.core.results import (
     ask_to_read_back,
     failed,
     mark_already_done,
+    still_running,
     unknown,
 )
 from oktivo.core.turns import begins_with_no
@@ -40,6 +42,7 @@ from oktivo.outbound.sender import SendError
 from tools_app.models import Claim
 from tools_app.runtime.claims import (
     HELD,
+    INTERRUPTED_READ,
     ClaimRequest,
     ClaimResult,
     current_ending,
@@ -79,12 +82,14 @@ async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> Clai
     if run.needs_approval:
         claim.state, claim.ends_at = "held", run.created_at + _HOLD_LIFETIME
     log = build_log(run, HELD) if run.needs_approval else build_running_log(run)
+    if run.answers_early and not (run.needs_approval or run.tool.is_write):
+        log.outcome, log.error = INTERRUPTED_READ.outcome, INTERRUPTED_READ.error or ""
     request = ClaimRequest(
         claim,
         log,
         limit,
         joins=spec.repeat_window_ms > 0,
-        is_idempotent=spec.effect == "idempotent_write",
+        is_idempotent=spec.effect == "idempotent_write" or not run.tool.runs_once,
         fingerprint=run.tool.fingerprint,
         shares_id=run.call.shares_id,
         alerts_staff=run.needs_approval and not run.call.can_confirm,
@@ -132,8 +137,39 @@ async def send_claimed(run: Run, claim: Claim) -> CallResult:
     # A call that is sent again was counted the first time.
     limit_keys = () if run.delivery.may_have_landed else limit_keys_of(claim)
     run.committed = Committed(True, limit_keys, claim.inherited_key)
-    ending = await execute(run)
-    claim = settled(claim, ending, run, is_told=run.resumed.tells_model)
+    if not run.answers_early:
+        return await _settle(run, claim, await execute(run))
+    runtime = run.runtime
+    sending = runtime.spawn(execute(run))
+    patience = run.answer_by - time.monotonic() if run.answer_by < run.deadline else None
+    await asyncio.wait([sending], timeout=patience)
+    if sending.done():
+        return await _settle(run, claim, sending.result())
+    run.is_in_background = True
+    run.notes.append(f"Answered as pending after {run.elapsed_ms} ms, and went on")
+    runtime.calls_in_flight += 1
+    runtime.background.add(sending)
+    runtime.spawn(_settle_in_background(run, claim, sending))
+    return run.answer(_pending(run))
+
+
+def _pending(run: Run) -> Ending:
+    return still_running(can_join=bool(run.conversation_key and run.tool.spec.repeat_window_ms))
+
+
+async def _settle_in_background(run: Run, claim: Claim, sending: asyncio.Task[Ending]) -> None:
+    try:
+        await asyncio.wait([sending])
+        stopped = CallFailure("connection_failed", "Oktivo was stopped before the answer came")
+        await _settle(run, claim, run.fail(stopped) if sending.cancelled() else sending.result())
+    finally:
+        run.runtime.background.discard(sending)
+        run.runtime.calls_in_flight -= 1
+
+
+async def _settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
+    is_told = run.resumed.tells_model and not run.is_in_background
+    claim = settled(claim, ending, run, is_told=is_told)
     claim.next_intent = next_intent_of(run)
     result = await finish_call(run, ending, claim=claim)
     listen_for_late_answer(run, claim.started_at)
@@ -171,19 +207,24 @@ async def _submit(run: Run, request: ClaimRequest) -> ClaimResult:
             raise Conflict.about("callId", problem)
         if result.kind not in ("resend", "repeat"):
             return result
-        if first := await wait_until_settled(runtime, result.claim, run.deadline):
+        if first := await wait_until_settled(runtime, result.claim, run.answer_by):
             return replace(result, claim=first)
 
 
 async def _answer_repeat(run: Run, result: ClaimResult) -> CallResult:
     claim = result.claim
     ending, saved = current_ending(claim)
+    if run.answers_early and claim.state_at(datetime.now(UTC)) == "running":
+        ending = _pending(run)
     # A resend gets the same answer. A repeat is the model asking again, so it hears "already done".
     if result.kind == "repeat" and ending.outcome == "succeeded":
-        ending, run.to_save = replace(ending, result=mark_already_done(ending.result)), saved
+        run.to_save = saved
+        if run.tool.runs_once or not run.answers_early:
+            ending = replace(ending, result=mark_already_done(ending.result))
     # The request was built but won't be sent, so the log must not show it.
     run.prepared.request = None
-    return await finish_call(run, ending, first=claim)
+    answer = await finish_call(run, ending, first=claim)
+    return replace(answer, log_id=claim.id) if ending.outcome == "pending" else answer
 
 
 def _draft_claim(run: Run) -> Claim:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from logs_app.entries import save_logs
 from oktivo.connections.encryption import digest
@@ -32,7 +33,7 @@ from tools_app.runtime.log_entry import build_running_log
 from tools_app.runtime.prepare import prepare, prepare_read_back
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.requirements import judge_requires, note_what_a_test_skips
-from tools_app.runtime.run import Call, Run
+from tools_app.runtime.run import START, Call, Run
 from tools_app.runtime.send import execute
 from tools_app.runtime.toolbox import Toolbox
 
@@ -53,7 +54,7 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
 async def _take_steps(run: Run, put_off: str) -> CallResult:
     """The steps of a call, in order. A step that stops the call answers it."""
     tool, call = run.tool, run.call
-    needs_claim = tool.takes_claim and not call.is_test
+    needs_claim = (tool.takes_claim or run.answers_early) and call.is_from_model
 
     try:
         if put_off:
@@ -101,7 +102,11 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
 
 def start_run(runtime: Runtime, toolbox: Toolbox, call: Call) -> Run:
     """Starts the call's deadline."""
-    tool = toolbox.tools.get(call.tool_name) or _absent_tool(call.tool_name)
+    tools = toolbox.tools if call.is_from_model else toolbox.all_tools
+    tool = tools.get(call.tool_name) or _absent_tool(call.tool_name)
+    if call.source == START and not tool.fault and (obstacle := tool.spec.start_obstacle):
+        detail = f"This can't run at a conversation's start, since {obstacle}"
+        tool = replace(tool, fault=("channel_not_supported", detail))
     run = Run(runtime, toolbox, tool, call)
     if call.is_test:
         note_what_a_test_skips(run)
@@ -124,8 +129,8 @@ async def invoke_run(run: Run, put_off: str = "") -> CallResult:
     """`put_off` tells the model why an earlier call in the batch keeps this one from running."""
     if run.runtime.calls_in_flight >= MAX_CALLS_IN_FLIGHT:
         raise Unavailable(f"This server has {MAX_CALLS_IN_FLIGHT} calls in flight, its limit")
-    if run.tool.is_write:
-        # A caller that hangs up doesn't cancel a write.
+    if run.tool.is_write or run.answers_early:
+        # A caller that hangs up doesn't cancel a write, or leave a claim unsettled.
         return await asyncio.shield(run.runtime.spawn(_in_flight(run, put_off)))
     return await _in_flight(run, put_off)
 
@@ -188,12 +193,15 @@ async def invoke_batch(
         if waiting and only_read_backs_wait and runs[0].reads_back:
             # One turn's read-backs are asked together.
             must_wait, runs[0].call.follows_read_back = False, True
-        is_late |= bool(results) and any(run.deadline > answer_by for run in runs)
+        is_late |= bool(results) and any(run.answer_by > answer_by for run in runs)
         put_off = _explain_wait(waiting) if waiting and must_wait else _NO_TIME if is_late else ""
         answers = [watch(run.call, _answer(run, put_off)) for run in runs]
         ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
         for call, result in zip(group, ended, strict=True):
-            if result.ending.outcome == "held" or result.ending.error == "possible_repeat":
+            if (
+                result.ending.outcome in ("held", "pending")
+                or result.ending.error == "possible_repeat"
+            ):
                 waiting = waiting or call.tool_name
                 only_read_backs_wait &= result.ending.error == "read_back_required"
         results += ended

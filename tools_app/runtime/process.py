@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 
 _LARGEST_BACKLOG = 10_000
 _SECONDS_FOR_LATE_ANSWERS_AT_CLOSE = 3
+_SECONDS_FOR_BACKGROUND_AT_CLOSE = 20
 
 
 class Write(NamedTuple):
@@ -63,6 +64,8 @@ class Runtime:
         self.breaker = Breaker()
         self.catalog = Catalog(self.query)
         self.calls_in_flight = 0
+        # The sends of calls that were answered as pending.
+        self.background: set[asyncio.Task[Any]] = set()
         self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
         self._states = Lookup(select_states, missing="")
         # Writes that wait for the database to come back, oldest first.
@@ -101,7 +104,13 @@ class Runtime:
         return task
 
     async def close(self) -> None:
-        while self.calls_in_flight:  # noqa: ASYNC110 (a counter is cheaper than an event per call)
+        give_up_at = time.monotonic() + _SECONDS_FOR_BACKGROUND_AT_CLOSE
+        # A counter is cheaper than an event for each call.
+        while self.calls_in_flight:
+            if time.monotonic() > give_up_at:
+                # Each records that it was cut off, which it couldn't if the process were killed.
+                for sending in self.background:
+                    sending.cancel()
             await asyncio.sleep(0.02)
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=_SECONDS_FOR_LATE_ANSWERS_AT_CLOSE)

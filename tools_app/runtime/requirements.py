@@ -2,7 +2,7 @@
 
 from oktivo.core.results import RuleNotMet
 from oktivo.core.transfers import TRANSFER_TOOL
-from tools_app.runtime.run import Run
+from tools_app.runtime.run import START, Run
 
 
 def judge_requires(run: Run) -> RuleNotMet | None:
@@ -11,8 +11,9 @@ def judge_requires(run: Run) -> RuleNotMet | None:
     if not (agent_rules or own_rules) or run.call.is_test or not run.prepared.values:
         return None
     name, bindings = run.tool.spec.tool_name, run.prepared.bindings
-    # A caller who can't be verified must still be able to reach a person.
-    unmet = None if name == TRANSFER_TOOL else agent_rules.judge(bindings, tool_name=name)
+    # A caller who can't be verified must still reach a person. A start comes before any check.
+    is_exempt = name == TRANSFER_TOOL or run.call.source == START
+    unmet = None if is_exempt else agent_rules.judge(bindings, tool_name=name)
     return unmet or own_rules.judge(bindings)
 
 

@@ -21,6 +21,9 @@ from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.toolbox import Toolbox
 
+# The source of the look-ups that run when a conversation starts.
+START = "start"
+
 
 @dataclass(slots=True)
 class Call:
@@ -54,10 +57,16 @@ class Call:
     caller_said: str = field(default="", repr=False)
     # Whether an earlier call of its batch is being read back, so that this one can't run yet.
     follows_read_back: bool = False
+    # Whether the route's caller has its own way to wait, so that the call is never pending.
+    waits: bool = False
 
     @property
     def is_test(self) -> bool:
         return self.source == "test"
+
+    @property
+    def is_from_model(self) -> bool:
+        return self.source not in ("test", START)
 
 
 @dataclass(slots=True)
@@ -140,6 +149,8 @@ class Run:
 
     # Set by whichever step produces the result: the values for the tool's `saveFields`.
     to_save: JsonObject = field(default_factory=dict)
+    # Set by `idempotency` once the call has been answered as pending.
+    is_in_background: bool = False
     # Remarks for the log. Any step may add one.
     notes: list[str] = field(default_factory=list)
     # `log_entry`'s cache: the redactor that it used, the masked arguments and the masked request.
@@ -179,6 +190,21 @@ class Run:
     @property
     def deadline(self) -> float:
         return self.started + self.tool.spec.timeout_ms / 1000
+
+    @property
+    def answers_early(self) -> bool:
+        """Whether its tool's calls may go on after their answer. A claim then keeps the result."""
+        return self.tool.spec.answers_early and self.tool.template is not None
+
+    @property
+    def may_be_pending(self) -> bool:
+        return self.answers_early and not self.call.waits
+
+    @property
+    def answer_by(self) -> float:
+        if not self.may_be_pending:
+            return self.deadline
+        return min(self.deadline, self.started + (self.tool.spec.answer_after_ms or 0) / 1000)
 
     @property
     def elapsed_ms(self) -> int:

@@ -40,7 +40,7 @@ class Toolbox:
     customer_id: str
     agent_id: str
     agent: AgentSpec
-    # Before `allowToolUse` and `availableTools` have narrowed them.
+    # Before `hidden`, `allowToolUse` and `availableTools` have narrowed them.
     all_tools: Mapping[str, CompiledTool]
     signing_secrets: SigningSecrets = field(default=(), repr=False)
     customer_secrets: SigningSecrets = field(default=(), repr=False)
@@ -50,7 +50,12 @@ class Toolbox:
 
     @cached_property
     def tools(self) -> dict[str, CompiledTool]:
-        return {name: tool for name, tool in self.all_tools.items() if self.agent.offers(name)}
+        """Those that a model is told of, and can call."""
+        return {
+            name: tool
+            for name, tool in self.all_tools.items()
+            if self.agent.offers(name) and not tool.spec.hidden
+        }
 
     @cached_property
     def rules(self) -> RuleSet:

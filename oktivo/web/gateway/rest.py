@@ -7,21 +7,32 @@ from pydantic import Field
 from starlette.responses import Response
 
 from agents_app.actions import record_erasure
-from agents_app.conversations import StateChange, apply_changes, conversation_key
+from agents_app.conversations import conversation_key
 from agents_app.selectors import get_agent
 from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
-from oktivo.core.api_model import ApiModel, ForeignId, Name
+from oktivo.core.api_model import ApiModel, ForeignId, Name, ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.results import ErrorCode, Outcome
+from oktivo.core.results import CallOutcome, ErrorCode
 from oktivo.core.turns import TurnFields
 from oktivo.web.envelope import success
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
-from tools_app.runtime import Call, decide, erase_conversations, invoke
+from tools_app.runtime import (
+    Call,
+    decide,
+    erase_conversations,
+    invoke,
+    start_conversation,
+    store_context,
+    wait_for_result,
+)
 
 Version = Annotated[int, Field(ge=1, le=1_000_000)]
+
+# A longer wait would be cut off by proxies, and would hold up a server that is stopping.
+_LONGEST_WAIT_SECONDS = 30
 
 
 class Invocation(TurnFields, Context):
@@ -46,7 +57,7 @@ class Confirmation(ApiModel):
 
 class CallReply(ApiModel):
     success: bool
-    outcome: Outcome
+    outcome: CallOutcome
     result: Json = Field(description="What to hand to the model, on failure too")
     error: ErrorCode | None
     repeated: bool
@@ -59,6 +70,17 @@ class CallReply(ApiModel):
 
 class ConversationName(ApiModel):
     conversation_id: ForeignId
+
+
+class StartReply(ReplyModel):
+    results: JsonObject = Field(description="By tool. Null if it failed or is still running")
+    today: str = Field(description="A line for the prompt, with the date, weekday and zone")
+
+
+class ResultQuery(ApiModel):
+    wait: float = Field(
+        default=0, ge=0, allow_inf_nan=False, description="In seconds. At most 30 are waited"
+    )
 
 
 async def invoke_tool(request: CallRequest) -> Response:
@@ -91,12 +113,24 @@ async def confirm(request: CallRequest) -> Response:
 
 
 async def put_conversation(request: CallRequest) -> Response:
-    agent_id, conversation_id = (await request.toolbox()).agent_id, _conversation_id(request)
-    sent = Context.parse(request.fields)
-    key = conversation_key(agent_id, conversation_id)
-    change = StateChange(key, sent.user_fields if sent.user else None, sent.variables)
-    await request.runtime.writer.submit(apply_changes, change, lock=key)
+    toolbox, conversation_id = await request.toolbox(), _conversation_id(request)
+    await store_context(request.runtime, toolbox, conversation_id, Context.parse(request.fields))
     return json_response(success(ConversationName.model_construct(conversation_id=conversation_id)))
+
+
+async def start(request: CallRequest) -> Response:
+    toolbox, conversation_id = await request.toolbox(), _conversation_id(request)
+    context = Context.parse(request.fields if request.body else {})
+    started = await start_conversation(request.runtime, toolbox, conversation_id, context)
+    reply = StartReply.model_construct(results=started.results, today=started.today)
+    return json_response(success(reply))
+
+
+async def show_result(request: CallRequest) -> Response:
+    agent_id, log_id = (await request.toolbox()).agent_id, request.params["log_id"]
+    seconds = min(ResultQuery.parse(request.query).wait, _LONGEST_WAIT_SECONDS)
+    result = await wait_for_result(request.runtime, agent_id, log_id, seconds)
+    return json_response(result.to_json())
 
 
 async def erase_conversation(request: CallRequest) -> Response:
@@ -144,6 +178,29 @@ CALL_ROUTES = [
             Scope.INVOKE,
             body=Context,
             reply=ConversationName,
+        ),
+    ),
+    CallRoute(
+        "POST",
+        "/agents/{agent_id}/conversations/{conversation_id}/start",
+        start,
+        Operation(
+            "Start a conversation, and run its look-ups",
+            Scope.INVOKE,
+            body=Context,
+            reply=StartReply,
+        ),
+    ),
+    CallRoute(
+        "GET",
+        "/agents/{agent_id}/calls/{log_id}",
+        show_result,
+        Operation(
+            "Get or wait for a pending call's result",
+            Scope.INVOKE,
+            query=ResultQuery,
+            reply=CallReply,
+            is_wrapped=False,
         ),
     ),
     CallRoute(

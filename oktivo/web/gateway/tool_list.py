@@ -26,6 +26,7 @@ _SHOWN = {
     "kind",
     "effect",
     "timeout_ms",
+    "answer_after_ms",
     "requires_confirmation",
     "messages",
 }

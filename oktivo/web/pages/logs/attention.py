@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -19,7 +20,7 @@ from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, Level, go, page, paginate, toast
 from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.tabs import present_tabs
-from tools_app.actions.calls import list_waiting, settle_unknown
+from tools_app.actions.calls import dismiss_failure, list_waiting, settle_unknown
 from tools_app.models import Claim, Tool
 from tools_app.runtime import decide, describe_hold, run_sync, send_again
 from tools_app.selectors import list_tools
@@ -28,7 +29,8 @@ from tools_app.selectors import list_tools
 @page(Scope.LOGS_READ)
 def show_waiting(request: ActorRequest) -> HttpResponse:
     # Held calls come first, since they expire.
-    claims = paginate(request, list_waiting(request.actor).order_by("state", "id"), 20)
+    waiting = list_waiting(request.actor).alias(is_held=Q(state="held"))
+    claims = paginate(request, waiting.order_by("-is_held", "state", "id"), 20)
     context = {
         "page": claims,
         "rows": _present_claims(request.actor, list(claims)),
@@ -44,6 +46,9 @@ def settle(request: ActorRequest, log_id: str) -> HttpResponse:
     if decision in ("done", "not_done"):
         settle_unknown(actor, log_id=log.id, was_done=decision == "done")
         toast(request, f"Marked {log.tool_name} as {decision.replace('_', ' ')}")
+    elif decision == "handled":
+        dismiss_failure(actor, log_id=log.id)
+        toast(request, f"Marked {log.tool_name} as handled")
     elif decision == "send_again":
         result = run_sync(lambda runtime: send_again(runtime, actor, log.id))
         toast(request, *_word_ending(log, result.ending, "Sent again"))
@@ -53,13 +58,17 @@ def settle(request: ActorRequest, log_id: str) -> HttpResponse:
         taken = "Decided already" if result.repeated else f"{decision.capitalize()}d"
         toast(request, *_word_ending(log, result.ending, taken))
     else:
-        raise Invalid.about("decision", "Use approve, decline, done, not_done or send_again")
+        raise Invalid.about(
+            "decision", "Use approve, decline, done, not_done, send_again or handled"
+        )
     return go(request, "/logs/attention")
 
 
 def _word_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
     if ending.outcome == "succeeded":
         return f"{taken}: {log.tool_name} succeeded", "success"
+    if ending.outcome == "pending":
+        return f"{taken}: {log.tool_name} is still running. If it fails, it shows here", "info"
     if ending.error == "declined":
         return f"{taken}: {log.tool_name} wasn't run", "info"
     if ending.error == "confirmation_expired":
@@ -85,6 +94,7 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
                     "log": log,
                     "title": hold["displayName"],
                     "expires_at": hold["expiresAt"] if claim.state == "held" else None,
+                    "has_failed": claim.state == "failed",
                     "cause": error_label(log.error),
                     "is_cut": was_cut,
                     "arguments": [(name, as_text(value)) for name, value in arguments.items()],

@@ -1,0 +1,121 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from tests.support.servers import wait_for
+from tests.support.tenants import data
+from tests.support.tools import route
+from tools_app.actions.calls import dismiss_failure, list_waiting
+from tools_app.models import Claim
+
+READ = {"method": "GET", "bodyType": "none"}
+
+
+@pytest.fixture
+def result_of(api, agent):
+    def result_of(pending, wait=25):
+        return api.get(f"/agents/{agent}/calls/{pending['logId']}?wait={wait}").json()
+
+    return result_of
+
+
+def test_a_slow_write_is_pending_and_its_result_comes_later(
+    add, book, release, result_of, endpoint, api
+):
+    add(answerAfterMs=0, timeoutMs=300_000)
+    pending = book(callId="a")
+    assert (pending["outcome"], pending["result"]["error"]) == ("pending", "STILL_RUNNING")
+    assert result_of(pending, 0)["outcome"] == "pending"
+    for joined in (book(callId="a"), book(callId="b")):
+        assert (joined["outcome"], joined["logId"]) == ("pending", pending["logId"])
+    release()
+    ended = result_of(pending)
+    assert (ended["success"], ended["result"], ended["callId"]) == (True, {"booking": 1}, "a")
+    assert "alreadyDone" in book()["result"]
+    assert len(endpoint.requests) == 1
+    logs = data(api.get("/dynamic-tool-logs"))
+    assert [log["outcome"] for log in logs] == ["succeeded"] * 4
+
+
+def test_a_call_that_ends_in_time_is_answered_as_usual(add, book):
+    add(answerAfterMs=30_000, timeoutMs=60_000)
+    assert book()["result"] == {"booking": 1}
+
+
+def test_the_repeat_window_starts_when_the_result_is_heard(add, book, release, endpoint):
+    add(answerAfterMs=0, repeatWindowMs=1)
+    claim = Claim.unscoped.filter(id=book()["logId"], state="succeeded")
+    release()
+    wait_for(claim.exists)
+    claim.update(ends_at=timezone.now() - timedelta(hours=1))
+    assert "alreadyDone" in book()["result"]
+    assert len(endpoint.requests) == 1
+
+
+def test_a_slow_read_is_handed_to_the_next_identical_call_and_then_runs_afresh(
+    add, book, release, result_of, endpoint
+):
+    add(answerAfterMs=0, **READ)
+    claim = Claim.unscoped.filter(id=book()["logId"], state="succeeded")
+    assert book()["repeated"]
+    release()
+    wait_for(claim.exists)
+    assert book()["result"] == {"booking": 1}
+    assert result_of(book())["success"]
+    assert len(endpoint.requests) == 2
+
+
+def test_a_read_whose_process_died_has_failed_and_blocks_nothing(
+    add, book, release, result_of, tenant
+):
+    add(answerAfterMs=0, **READ)
+    pending = book()
+    Claim.unscoped.filter(id=pending["logId"]).update(ends_at=timezone.now() - timedelta(minutes=1))
+    assert result_of(pending, 0)["outcome"] == "failed"
+    assert not list_waiting(tenant.actor)
+    assert not book()["repeated"]
+
+
+def test_a_background_write_that_fails_needs_attention(add, book, release, result_of, tenant):
+    add(answerAfterMs=0)
+    pending = book()
+    release(409)
+    assert result_of(pending)["outcome"] == "failed"
+    assert [claim.id for claim in list_waiting(tenant.actor)] == [pending["logId"]]
+    dismiss_failure(tenant.actor, log_id=pending["logId"])
+    assert not list_waiting(tenant.actor)
+
+
+def test_the_writes_after_a_pending_one_are_not_sent(add, release, api, agent, result_of, endpoint):
+    add(answerAfterMs=0)
+    name = data(api.get(f"/agents/{agent}/tools"))[0]["toolName"]
+    calls = [{"type": "tool_use", "id": s, "name": name, "input": {"slot": s}} for s in "ab"]
+    body = {"format": "anthropic", "calls": calls, "conversationId": "c"}
+    first, second = data(api.post(f"/agents/{agent}/tool-calls", json=body))
+    assert "STILL_RUNNING" in first["content"]
+    assert "This was not done" in second["content"]
+
+
+def test_an_approved_call_may_be_pending_too(add, book, release, result_of, api, agent):
+    add(answerAfterMs=0, requiresConfirmation=True)
+    route = f"/agents/{agent}/confirmations/{book()['confirmation']['id']}"
+    pending = api.post(route, json={"decision": "approve"}).json()
+    assert pending["outcome"] == "pending"
+    release()
+    assert result_of(pending)["success"]
+
+
+def test_an_erased_call_has_no_result_and_leaves_nothing(add, book, release, api, agent, tenant):
+    add(answerAfterMs=0)
+    log_id = book()["logId"]
+    api.delete(f"/agents/{agent}/conversations/c")
+    release(409)
+    wait_for(Claim.unscoped.filter(id=log_id, state="failed").exists)
+    assert api.get(f"/agents/{agent}/calls/{log_id}").status_code == 404
+    assert not list_waiting(tenant.actor)
+
+
+def test_only_a_tool_that_answers_early_may_run_long(add, api):
+    refused = api.patch(route(add()), json={"timeoutMs": 30_001})
+    assert list(refused.json()["errors"]) == ["timeoutMs"]
