@@ -33,6 +33,8 @@ def say_phone(text: str, region: Region) -> str:
 
 def _parse(text: str, region: Region) -> PhoneNumber:
     digits = _read_digits(text.lower().removeprefix("tel:"), region)
+    if number := _read_e164(digits):
+        return number
     country = None if digits.startswith("+") else _home(region)
     if not digits.startswith("+") and not country:
         raise Unclear("has no country. Ask which country it is in, and start with + and its code")
@@ -43,6 +45,19 @@ def _parse(text: str, region: Region) -> PhoneNumber:
     if number is None or not phonenumbers.is_valid_number(number):
         raise Unclear(f"isn't a valid phone number. {_ASK}")
     return number
+
+
+def _read_e164(digits: str) -> PhoneNumber | None:
+    """A number that is valid as it stands, in its code's main country. Parsing costs far more."""
+    if re.fullmatch(r"\+[1-9][0-9]{6,14}", digits):
+        for end in (2, 3, 4):
+            if countries := phonenumbers.COUNTRY_CODE_TO_REGION_CODE.get(
+                code := int(digits[1:end])
+            ):
+                number = PhoneNumber(code, int(digits[end:]))
+                is_valid = phonenumbers.is_valid_number_for_region(number, countries[0])
+                return number if is_valid and digits[end] != "0" else None
+    return None
 
 
 def _read_digits(text: str, region: Region) -> str:
