@@ -87,6 +87,10 @@ def shared_tools(agency):
     return [tool for tool in agency.tools if tool.is_shared]
 
 
+def unpinned_agents(agency):
+    return [agent for agent in agency.agents if not agent.is_pinned]
+
+
 def questioned_writes(agency):
     return [write for write in agency.ledger.writes[-6:] if write.questioned_at]
 
@@ -448,6 +452,47 @@ def call(agency):
     if names := sorted({tool["name"] for tool in listed} - {"transfer_call"}):
         slot = f"slot-{agency.pick('12')}-{agent.customer}"
         _call(agency, Ask(agent, conversation, agency.pick(names), slot))
+
+
+@step(2, unpinned_agents)
+def bar_a_caller(agency):
+    """A rule on a tool or its agent, which all other calls meet, and then a call that doesn't."""
+    agent, admin = agency.pick(unpinned_agents(agency)), agency.admin
+    rules = [{"rule": "!{{barred}}", "otherwise": "Not for them."}]
+    own = [tool for tool in agency.tools if not tool.is_shared and tool.customer == agent.customer]
+    tool = agency.pick(own) if own else None
+    shown = (tool and admin.api.get(tool.route).json().get("data")) or {}
+    if shown.get("agentId") == agent.id and shown["isActive"]:
+        name, is_guarded = shown["toolName"], _edit(agency, tool, requires=rules)
+    else:
+        name = agency.pick(NAMES)
+        person = agency.someone(agent.customer)
+        agency.say(person, f"gives {agent.label} a rule")
+        response = person.api.patch(f"/agents/{agent.id}", json={"requires": rules})
+        is_guarded = agency.went_through(response, person.acts_for(agent.customer))
+    if is_guarded:
+        agency.say(admin, f"calls {name} on {agent.label} for a barred caller")
+        ask = Ask(agent, agency.pick(CONVERSATIONS), name, "barred")
+        body = _invocation(ask, agency.new_mark())
+        result = admin.api.invoke(agent.id, **body, variables={"barred": True})
+        require(result["outcome"] == "failed", NO_FORBIDDEN_WRITE, "it got past its rule")
+        _note_log(agency, result["logId"], agent)
+
+
+@step(0.7, unpinned_agents)
+def limit_each_caller(agency):
+    """One mock for all the agents. A caller gets one call of it with each customer."""
+    admin, name, served = agency.admin, agency.new_mark(), set()
+    agents, limit = unpinned_agents(agency), {"calls": 1, "hours": 1}
+    agency.say(admin, "shares a tool with a limit, and has one caller use it on every agent")
+    ids = [agent.id for agent in agents]
+    tool = admin.api.add_tool("", *ids, toolName=name, mock=True, maxCallsPerCaller=limit)
+    for agent in agents * 2:
+        caller = {"conversationId": agency.new_mark(), "user": {"id": "one caller"}}
+        is_served = admin.api.invoke(agent.id, {}, name, **caller)["success"]
+        require(is_served != (agent.customer in served), NO_FORBIDDEN_WRITE, "it was miscounted")
+        served.add(agent.customer)
+    admin.api.delete(f"/shared-tools/{tool['toolId']}").raise_for_status()
 
 
 @step(16, lambda agency: agency.calls)
