@@ -22,6 +22,8 @@ class McpServer(Owned):
     pending_listing = JsonTextField(null=True)
     protocol_version = models.CharField(max_length=10)
     synced_at = models.DateTimeField(default=timezone.now)
+    # Why the daily check failed, until a sync succeeds.
+    check_problem = models.TextField(db_default="", default="")
     updated_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
