@@ -6,9 +6,9 @@ VENV ?= .venv
 TEST_WORKERS ?= 3
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
-# The OAuth server that tests sign in to. Without npm, those tests skip.
-PROVIDER := tests/support/authorization_server
-NODE_MODULES := $(if $(shell command -v npm),$(PROVIDER)/node_modules/.package-lock.json)
+# The OAuth server that tests sign in to, and a compiler for a snippet. Without npm, those tests skip.
+NPM_PACKAGES := tests/support/authorization_server tests/support/typescript
+NODE_MODULES := $(if $(shell command -v npm),$(NPM_PACKAGES:=/node_modules/.package-lock.json))
 PYTEST = -m pytest -p tests.support.no_skips --numprocesses $(TEST_WORKERS) --dist loadfile \
 	--no-loadscope-reorder $(ARGS)
 
@@ -57,14 +57,14 @@ $(VENV)/.runtime: pyproject.toml requirements.lock $(VENV)/.created
 
 $(VENV)/.dev: pyproject.toml requirements.lock $(VENV)/.created
 	@echo "Installing Oktivo and its development tools into $(VENV)"
-	@$(PIP) --editable '.[dev,postgres]'
+	@$(PIP) --editable '.[dev,livekit,pipecat,postgres]'
 	@# Tests check exports against its types. It pins an older pydantic, so it stays out of the lock.
 	@$(PIP) --no-deps vapi-server-sdk==3.0.0
 	@touch $@ $(VENV)/.runtime
 
-$(PROVIDER)/node_modules/.package-lock.json: $(PROVIDER)/package-lock.json
-	@echo "Installing oidc-provider into $(PROVIDER)"
-	@cd $(PROVIDER) && npm ci --loglevel error
+%/node_modules/.package-lock.json: %/package-lock.json
+	@echo "Installing npm packages into $*"
+	@cd $* && npm ci --loglevel error
 
 $(BIN)/uv: | $(VENV)/.created
 	@$(PIP) uv

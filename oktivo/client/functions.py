@@ -19,8 +19,6 @@ _ANY_VALUE = int | float | bool | str | list[int | float | str] | JsonObject
 
 class LocalFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
-        if inspect.iscoroutinefunction(function):
-            raise TypeError(f"{function.__name__} is async, and only plain functions can be run")
         self.name = function.__name__
         self._function = function
         signature = inspect.signature(function, eval_str=True).parameters.values()
@@ -52,12 +50,16 @@ class LocalFunction:
 
 
 def output_of(function: Callable[[JsonObject], Any], arguments: JsonObject) -> Any:
-    """The function's result as JSON. An exception goes to the model, which can often recover."""
     try:
         return to_json_value(function(arguments))
     except Exception as error:
-        logger.warning("A local tool failed", exc_info=True)
-        return {"error": type(error).__name__, "message": str(error)}
+        return describe_error(error)
+
+
+def describe_error(error: Exception) -> JsonObject:
+    """A function's exception goes to the model, which can often recover."""
+    logger.warning("A local tool failed", exc_info=error)
+    return {"error": type(error).__name__, "message": str(error)}
 
 
 def to_json_value(value: Any) -> Any:

@@ -24,6 +24,8 @@ class OktivoError(Exception):
         self.errors = errors or {}
         # Set when a turn failed in a conversation that can go on.
         self.conversation_id = conversation_id
+        # False when the request was refused, or never left.
+        self.may_have_run = status is None or not 300 <= status < 500
 
     @property
     def is_temporary(self) -> bool:
@@ -36,7 +38,7 @@ class _Reply(BaseModel):
 
 class CallResult(_Reply):
     success: bool
-    outcome: Literal["succeeded", "failed", "unknown", "held"]
+    outcome: Literal["succeeded", "failed", "unknown", "held", "pending"]
     # What to hand to the model, on failure too.
     result: Any
     error: str | None
@@ -46,6 +48,13 @@ class CallResult(_Reply):
     call_id: str
     log_id: str
     confirmation: JsonObject | None = None
+
+
+class ConversationStart(_Reply):
+    # By tool name. None for a look-up that failed or was too slow.
+    results: JsonObject
+    # A line for the prompt.
+    today: str
 
 
 class ToolCall(_Reply):

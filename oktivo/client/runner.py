@@ -35,6 +35,7 @@ class ToolRunner(ABC):
 
     def __init__(self, client: Oktivo | None = None, agent_id: str | None = None) -> None:
         self.client = client or Oktivo()
+        self._own_client = None if client else self.client
         self.agent_id = agent_id or os.environ.get("OKTIVO_AGENT_ID", "")
         # Saved on the server, and back in place before a run's first call. Add what you like.
         self.memory: JsonObject = {}
@@ -74,6 +75,16 @@ class ToolRunner(ABC):
 
         It waits out failures of the network, the server and the model, and raises for the rest.
         """
+        if self.client is not self._own_client:
+            return self._run()
+        try:
+            return self._run()
+        finally:
+            self.client.close()
+            # It holds no connection until it is used, by the caller or by another run.
+            self.client = self._own_client = Oktivo()
+
+    def _run(self) -> str:
         self.agent_id = self.agent_id or self._find_agent()
         self.status = "running"
         self._conversation_id: str | None = None

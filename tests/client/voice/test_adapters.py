@@ -1,0 +1,202 @@
+"""Each promise holds on both real frameworks, against a real server."""
+
+import asyncio
+import importlib
+import inspect
+import threading
+
+import pytest
+
+from oktivo.client import AsyncOktivo, OktivoError
+from tests.client.voice.phone import until
+from tests.support.endpoint import Answer, Endpoint
+from tests.support.model import Say, call
+from tests.support.tenants import data, schema
+
+BOOK = call("book", {"slot": "S7"})
+LINES = {"start": "One moment.", "delayed": "Still working.", "failed": "The diary is down."}
+
+# Pipecat imports it, and Python 3.11 and 3.12 warn of its removal.
+pytestmark = pytest.mark.filterwarnings("ignore:'audioop' is deprecated:DeprecationWarning")
+
+
+def on_a_loop(test):
+    def run(**fixtures):
+        asyncio.run(test(**fixtures))
+
+    run.__signature__ = inspect.signature(test)
+    return run
+
+
+@pytest.fixture(params=["livekit", "pipecat"])
+def stack(request):
+    """Imported late, so that only the worker that runs these tests pays for it."""
+    return importlib.import_module(f"tests.client.voice.on_{request.param}")
+
+
+@pytest.fixture
+def agent(api):
+    return api.add_agent(transfers=[{"name": "Billing", "number": "+14155550123"}])
+
+
+@pytest.fixture
+def dial(stack, client, agent):
+    return lambda *call, **options: stack.Phone(stack.OktivoTools(agent, *call, **options))
+
+
+@pytest.fixture
+def add_booking(api, agent, endpoint):
+    endpoint.reply({"reference": "R-4711"})
+    parameters = schema("slot", slot="string")
+    return lambda **fields: api.add_tool(endpoint.url, agent, parameterSchema=parameters, **fields)
+
+
+@pytest.fixture
+def diary_may_answer(add_booking, endpoint):
+    event = threading.Event()
+    endpoint.handler = lambda _: event.wait(30) and Answer({"reference": "R-4711"})
+    yield event
+    event.set()
+
+
+@on_a_loop
+async def test_a_booking_is_read_back_until_the_caller_agrees(dial, add_booking, endpoint):
+    add_booking(readBack="{{slot}}. Shall I book it?", messages=LINES)
+    async with dial() as phone:
+        assert "Shall I book it?" in await phone.talk("Book S7", BOOK, "S7, yes?")
+        await phone.talk("No, wait", BOOK, "S7, are you sure?")
+        assert not endpoint.requests
+        assert "R-4711" in await phone.talk("Yes please", BOOK, "Booked.")
+    assert len(endpoint.requests) == 1
+
+
+@on_a_loop
+async def test_an_interrupted_booking_goes_through_and_is_told(
+    dial, add_booking, endpoint, diary_may_answer
+):
+    add_booking(messages=LINES)
+    async with dial(delayed_after=0.05) as phone:
+        phone.script.append(BOOK)
+        await phone.speak("Book S7")
+        await until(lambda: endpoint.requests and "Still working." in phone.heard)
+        assert phone.heard == ["One moment.", "Still working."]
+        await phone.interrupt()
+        await phone.talk("Is there parking?", "There is.")
+        phone.script.append("You are booked.")
+        diary_may_answer.set()
+        prompt = await phone.hear("You are booked.")
+    assert "R-4711" in prompt
+    assert "CANCELLED" not in prompt
+    assert "One moment." not in prompt
+    assert len(endpoint.requests) == 1
+
+
+@on_a_loop
+async def test_a_background_result_is_told_when_it_comes(
+    dial, add_booking, endpoint, diary_may_answer
+):
+    add_booking(answerAfterMs=0)
+    async with dial() as phone:
+        assert "STILL_RUNNING" in await phone.talk("Book S7", BOOK, "I'm on it.")
+        assert "R-4711" not in await phone.talk("Is there parking?", "There is.")
+        phone.script.append("You are booked.")
+        diary_may_answer.set()
+        assert "R-4711" in await phone.hear("You are booked.")
+    assert len(endpoint.requests) == 1
+
+
+@on_a_loop
+async def test_hanging_up_cuts_off_no_booking(dial, api, add_booking, endpoint, diary_may_answer):
+    add_booking()
+    async with dial(conversation_id="call-17") as phone:
+        phone.script.append(Say(calls=(("book", {"slot": "S7"}), ("book", {"slot": "S8"}))))
+        await phone.speak("Book S7, then S8")
+        await until(lambda: endpoint.requests)
+        asyncio.get_running_loop().call_later(0.1, diary_may_answer.set)
+    assert [request.json()["slot"] for request in endpoint.requests] == ["S7", "S8"]
+
+
+@on_a_loop
+async def test_the_start_names_the_call_and_fills_the_prompt(
+    dial, stack, api, agent, add_booking, endpoint
+):
+    add_booking(path="/{{caller_number}}")
+    who = {"toolName": "who", "method": "GET", "path": "/who/{{caller_number}}", "hidden": True}
+    api.add_tool(endpoint.url, agent, **who)
+    data(api.patch(f"/agents/{agent}", json={"onStart": ["who"]}))
+    async with dial(stack.incoming_call("call-17", "+14155550100")) as phone:
+        assert phone.oktivo.instructions.startswith("Today is")
+        assert '{"who": {"reference": "R-4711"}}' in phone.oktivo.instructions
+        await phone.talk("Book S7", BOOK, "Booked.")
+    assert [each.target for each in endpoint.requests] == ["/who/%2B14155550100", "/%2B14155550100"]
+    assert "alreadyDone" in api.invoke(agent, {"slot": "S7"}, conversationId="call-17")["result"]
+
+
+@on_a_loop
+async def test_a_hold_is_decided_only_by_the_callbacks_yes_or_no(dial, add_booking, endpoint):
+    add_booking(requiresConfirmation=True)
+    holds, decisions = [], asyncio.Queue()
+
+    async def ask(hold):
+        holds.append(hold["input"]["slot"])
+        return await decisions.get()
+
+    async with dial(on_hold=ask) as phone:
+        decisions.put_nowait("a notice was sent")
+        assert "AWAITING" in await phone.talk("S5", call("book", {"slot": "S5"}), "It is held.")
+        decisions.put_nowait(False)
+        assert "TOOL_REFUSED" in await phone.talk("S6", call("book", {"slot": "S6"}), "Declined.")
+        await phone.talk("Book S7", BOOK, "I'm asking.")
+        assert not endpoint.requests
+        phone.script.append("Approved.")
+        decisions.put_nowait(True)
+        assert "R-4711" in await phone.hear("Approved.")
+    assert holds == ["S5", "S6", "S7"]
+
+
+@on_a_loop
+async def test_a_transfer_is_made_by_the_callback_or_told_as_failed(dial):
+    made, transfer = [], call("transfer_call", {"target": "Billing"})
+    async with dial(on_transfer=made.append) as phone:
+        assert "UNAVAILABLE" not in await phone.talk("Billing", transfer, "Goodbye.")
+    assert [each["number"] for each in made] == ["+14155550123"]
+    async with dial() as phone:
+        assert "could not be transferred" in await phone.talk("Billing", transfer, "Sorry.")
+
+
+@on_a_loop
+async def test_an_empty_result_still_gets_a_reply(dial, add_booking, endpoint):
+    add_booking()
+    endpoint.reply([])
+    async with dial() as phone:
+        assert "[]" in await phone.talk("Book S7", BOOK, "Nothing came back.")
+
+
+@on_a_loop
+async def test_an_outage_is_unknown_only_for_a_write_that_may_have_left(dial, add_booking):
+    add_booking(messages=LINES)
+    add_booking(toolName="find", method="GET", messages={"failed": "No search today."})
+    with Endpoint() as broken:
+        broken.reply(drop=True)
+        async with (
+            AsyncOktivo() as working,
+            dial(client=working) as phone,
+            AsyncOktivo(broken.url) as phone.oktivo.client,
+        ):
+            prompt = await phone.talk("Find", call("find", {"slot": "S7"}), "I can't look.")
+            assert "No search today." in prompt
+            assert "OUTCOME_UNKNOWN" not in prompt
+            assert "OUTCOME_UNKNOWN" in await phone.talk("Book S7", BOOK, "I'm not sure.")
+            broken.__exit__()
+            assert "The diary is down." in await phone.talk("Again", BOOK, "Not booked.")
+
+
+@on_a_loop
+async def test_the_phone_is_answered_in_an_outage_but_a_wrong_key_is_raised(dial, endpoint):
+    endpoint.reply(body="Bad gateway", status=502)
+    async with dial(url=endpoint.url) as phone:
+        assert "tools are unavailable" in phone.oktivo.instructions
+        await phone.talk("Hello?", "Hello.")
+    with pytest.raises(OktivoError) as refused:
+        await dial(api_key="wrong").oktivo.start()
+    assert refused.value.status == 401
