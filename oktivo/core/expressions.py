@@ -150,7 +150,7 @@ def _check_arity(call: Node) -> None:
 def _reads_input(node: Node) -> bool:
     if node["type"] in ("field", "current", "identity"):
         return True
-    children = {"expref": []}.get(node["type"], node["children"])
+    children = [] if node["type"] == "expref" else node["children"]
     return any(map(_reads_input, children[:1] if node["type"] in _CHAINS else children))
 
 

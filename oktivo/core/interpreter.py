@@ -13,7 +13,8 @@ from oktivo.core.placeholders import ABSENT, Placeholder, Values
 from oktivo.core.results import CallFailure
 from oktivo.core.speech import Region, Unclear, normalise, speak
 
-Node = dict[str, Any]
+# A dictionary with a `type`, `children` and perhaps a `value`. Ours add the type `placeholder`.
+Node = Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +96,9 @@ class Interpreter(TreeInterpreter):
     def visit_function_expression(self, node: Node, value: Json) -> Json:
         name, given = node["value"], self.evaluate(node, value)
         if name == "contains" and len(given) == 2 and isinstance(given[0], list):
-            return self._contains(*given, _type_among(node))
+            # A value that the call lacks must not match a null in the list.
+            is_lacking = _is_missing(given[1]) and _has_placeholder(node["children"][1])
+            return not is_lacking and self._contains(given[0], given[1], _type_among(node))
         return self.functions.call_function(name, given)
 
     def evaluate(self, node: Node, value: Json) -> list[Json]:

@@ -88,6 +88,7 @@ def test_a_rule_is_met_only_when_it_is_certainly_true(rule, is_met):
         ("rows[?phone == {{absent}}]", []),
         ("rows[?phone == {{name}}]", []),
         ("{{absent}} == `null`", True),
+        ("contains([nothing], {{absent}})", False),
         ("{said: {{name}}}", {"said": "x' || 'a' == 'a"}),
         ("local('2031-06-11T20:30:00Z')", "2031-06-11T13:30:00-07:00"),
         ("local(`1938976200`)", "2031-06-11T13:30:00-07:00"),
