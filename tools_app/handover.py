@@ -7,11 +7,14 @@ from tools_app.runtime import CompiledTool
 def explain_withheld(tool: CompiledTool, agent: AgentSpec) -> str:
     """Why the tool is safe only when Oktivo runs it, or nothing if it can be handed over."""
     spec = tool.spec
+    if spec.hidden:
+        return f"{spec.tool_name} is left out, since it is hidden. Only a start or a test runs it"
     agent_rules = [rule for rule in agent.requires if spec.tool_name not in rule.exempt]
     needs = {
         "rules": spec.requires or spec.reply_requires or agent_rules,
         "a limit for each caller": spec.max_calls_per_caller,
         "expressions that need the call's values": tool.shaper.needs_bindings,
+        "a background run": spec.answers_early,
         "a read-back": spec.read_back,
         "typed parameters": tool.checker.has_types,
         "filters": any(each.filters for each in tool.placeholders),

@@ -30,6 +30,8 @@ class ChatStep:
     inputs: Json = None
     log_bodies: bool = False
     sensitive_params: tuple[str, ...] = ()
+    # Whether the call went on in the background, and `result` only says so.
+    is_pending: bool = False
 
     def finish(self, result: Json) -> None:
         self.state, self.result = "done", result

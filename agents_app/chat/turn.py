@@ -34,6 +34,7 @@ DELAYED_AFTER_SECONDS = 2
 _INTERRUPTED = unknown(CallFailure("internal_error", "The turn was interrupted")).result
 _UNANSWERED = unknown(CallFailure("timeout", "The user went on without this call's output")).result
 _NOTHING_HELD = "(I answered a request for approval, but no action is waiting for one.)"
+_HAS_ENDED = "({} was still running, and has ended now. Its result is above: tell me how it went.)"
 
 
 class ToolExecutor(Protocol):
@@ -45,6 +46,9 @@ class ToolExecutor(Protocol):
         """Each call is awaited through `follow`, when its turn comes."""
 
     async def decide(self, step: ChatStep, *, approve: bool) -> CallResult: ...
+
+    async def find_result(self, step: ChatStep) -> CallResult:
+        """A pending call's result as of now. It doesn't wait."""
 
     def handed_back(self, step: ChatStep, result: CallResult) -> Json:
         """The arguments of a local call that the client must run, or None if it has its answer."""
@@ -151,11 +155,21 @@ class Turn:
             for step in history.waiting("handed_back"):
                 await self._tools.log_unanswered(step)
                 step.finish(_UNANSWERED)
+            await self._take_late_results()
             if said.is_answer:
                 # A click on a stale button is no answer to a read-back.
                 history.entries.append(Entry("user", _NOTHING_HELD))
             else:
                 history.add_message(said.message)
+
+    async def _take_late_results(self) -> None:
+        """Each goes in its call's place, so that an endpoint's words never pass for the user's."""
+        entries = self._history.entries
+        for step in [step for entry in entries for step in entry.steps if step.is_pending]:
+            result = await self._tools.find_result(step)
+            if result.ending.outcome != "pending":
+                self._settle(step, result)
+                entries.append(Entry("user", _HAS_ENDED.format(step.name)))
 
     async def _go_on(self) -> None:
         history = self._history
@@ -233,6 +247,7 @@ class Turn:
 
     def _settle(self, step: ChatStep, result: CallResult) -> None:
         spec, step.log_id = self._tools.specs.get(step.name), result.log_id
+        step.is_pending = result.ending.outcome == "pending"
         if result.confirmation:
             step.state, step.confirmation = "held", result.confirmation
         elif (inputs := self._tools.handed_back(step, result)) is not None:

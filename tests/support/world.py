@@ -34,7 +34,12 @@ class World:
             "server_id": add_server(api, remote.url, tools=[])["serverId"],
         }
         data(api.put(f"/agents/{agent}/runners/calendar", json={"state": {}}))
-        self.names = {"conversation_id": "c", "user_id": "ada", "name": "calendar"}
+        self.names = {
+            "conversation_id": "c",
+            "user_id": "ada",
+            "name": "calendar",
+            "tool_name": "inline",
+        }
         credential = {"value": "v", "origins": [endpoint.url]}
         data(
             api.put(

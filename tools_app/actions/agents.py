@@ -21,7 +21,7 @@ from tools_app.actions.tools import retire, save_new_tools, save_plan
 from tools_app.actions.versions import pin_version
 from tools_app.bindings import slot_warnings
 from tools_app.models import Tool
-from tools_app.selectors import require_tools
+from tools_app.selectors import require_tools, tools_of
 from tools_app.validation import ToolPlan, plan_tool, require_changeable
 from tools_app.versions import list_pin_warnings, list_slot_tools
 
@@ -69,7 +69,23 @@ def save_agent(
         warnings += set_links(actor, agent_id=agent.id, tool_ids=toolset.linked_tool_ids)
     if fields.keys() & {"connections", "copyOf"}:
         warnings += [each for tool in list_slot_tools(agent) for each in slot_warnings(tool, agent)]
+    if "onStart" in fields:
+        warnings += _check_on_start(agent)
     return agent, list(dict.fromkeys(warnings))
+
+
+def _check_on_start(agent: Agent) -> list[str]:
+    """Refuses a tool that can't run at a start. One that is missing may yet be added."""
+    named = tools_of(agent).filter(name__in=agent.spec.on_start, is_active=True)
+    # An inline tool hides a shared one of its name.
+    tools = {tool.name: tool for tool in sorted(named, key=lambda tool: not tool.is_shared)}
+    for name, tool in tools.items():
+        if obstacle := tool.spec.start_obstacle:
+            raise Invalid.about("onStart", f"{name} can't run at the start, since {obstacle}")
+    missing = [name for name in agent.spec.on_start if name not in tools]
+    return [
+        f"onStart names {name}, and the agent has no such tool that is active" for name in missing
+    ]
 
 
 @action

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
-from oktivo.core.formats import anthropic, gemini, openai, retell, vapi
+from oktivo.core.formats import anthropic, elevenlabs, gemini, openai, retell, vapi
 from oktivo.core.formats.calls import ModelCall
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallResult
@@ -19,7 +19,7 @@ ModelFormat = Literal[
     "gemini-live",
     "gemini-interactions",
 ]
-Platform = Literal["vapi", "retell"]
+Platform = Literal["vapi", "retell", "elevenlabs"]
 
 
 class Translation(NamedTuple):
@@ -47,6 +47,7 @@ MODEL_FORMATS: dict[ModelFormat, Translation] = {
 PLATFORMS: dict[str, Callable[[Collection[ToolSpec], str], list[JsonObject]]] = {
     "vapi": vapi.export,
     "retell": retell.export,
+    "elevenlabs": elevenlabs.export,
 }
 # What each format can't take as it is, in one tool.
 _TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {

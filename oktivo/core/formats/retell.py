@@ -6,7 +6,7 @@ from pydantic import Field
 
 from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import CalledName, ForeignModel, describe_function
-from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms
+from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms, waiting_url
 from oktivo.core.formats.roots import plain_root
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
@@ -38,6 +38,14 @@ class FunctionRequest(ForeignModel):
     call: PhoneCall | None = Field(default=None, description="Its call_id is the conversation")
 
 
+class CallEvent(ForeignModel):
+    """The inbound-call webhook's request, or a later event of the call."""
+
+    event: str
+    call_inbound: PhoneCall | None = None
+    call: PhoneCall | None = None
+
+
 def export(specs: Collection[ToolSpec], url: str) -> list[JsonObject]:
     return [_define(spec, url) for spec in specs]
 
@@ -66,7 +74,7 @@ def _define(spec: ToolSpec, url: str) -> JsonObject:
     tool = {
         "type": "custom",
         **describe_function(spec, "parameters", parameters),
-        "url": url,
+        "url": waiting_url(url, spec),
         "method": "POST",
         "headers": KEY_HEADERS,
         "args_at_root": False,

@@ -22,7 +22,7 @@ from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.redaction import Redactor
-from oktivo.core.results import CallFailure, CallResult, Ending, failed
+from oktivo.core.results import CallFailure, CallResult, Ending, failed, unknown
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_result
@@ -38,6 +38,7 @@ from tools_app.runtime import (
     find_bindings,
     invoke_batch,
     shown_result,
+    wait_for_result,
 )
 
 # What OpenAI, Anthropic and Gemini all accept.
@@ -119,6 +120,13 @@ class ChatToolExecutor:
         except NotFound:
             # The chat history is kept for longer than its calls' claims.
             return CallResult(EXPIRED, step.id, step.log_id, 0)
+
+    async def find_result(self, step: ChatStep) -> CallResult:
+        try:
+            return await wait_for_result(self.runtime, self.agent_id, step.log_id, 0)
+        except NotFound:
+            gone = unknown(CallFailure("timeout", "This call's result is no longer kept"))
+            return CallResult(gone, step.id, step.log_id, 0)
 
     def handed_back(self, step: ChatStep, result: CallResult) -> Json:
         tool = self._tools.get(step.name)

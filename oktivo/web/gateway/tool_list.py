@@ -51,7 +51,7 @@ async def list_tools(request: CallRequest) -> Response:
         specs = [with_types_in_words(tool.spec) for tool in toolbox.tools.values()]
         return {**success(define(specs)), "warnings": export_warnings(wanted.format, specs)}
 
-    if wanted.format == "vapi" or wanted.format == "retell":
+    if wanted.format == "vapi" or wanted.format == "retell" or wanted.format == "elevenlabs":
         # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
         export = PLATFORMS[wanted.format]

@@ -72,9 +72,9 @@ def snippets(server, api, agent, endpoint):
 @pytest.fixture
 def vendor(monkeypatch):
     with Endpoint() as running:
-        for name in ("OPENAI", "ANTHROPIC", "GOOGLE_GEMINI", "RETELL"):
+        for name in ("OPENAI", "ANTHROPIC", "GOOGLE_GEMINI", "RETELL", "ELEVENLABS"):
             monkeypatch.setenv(f"{name}_BASE_URL", running.url)
-        for name in ("OPENAI", "ANTHROPIC", "GEMINI", "RETELL", "VAPI"):
+        for name in ("OPENAI", "ANTHROPIC", "GEMINI", "RETELL", "VAPI", "ELEVENLABS"):
             monkeypatch.setenv(f"{name}_API_KEY", "vendor-key")
         yield running
 
@@ -105,6 +105,21 @@ def call_as_configured(api, target, body):
     return api.post(target["url"], headers=target["headers"], json=body).text
 
 
+def keep_tools(vendor, as_listing):
+    """Has the vendor keep the tools that it is sent, and gives them."""
+    stored = []
+
+    def answer(request):
+        if request.method == "GET":
+            return Answer(body=json.dumps(as_listing(stored)))
+        if request.method == "POST":
+            stored.append({**request.json(), "id": "tool_1"})
+        return Answer(stored[0])
+
+    vendor.handler = answer
+    return stored
+
+
 def test_the_retell_snippet_adds_tools_that_work_and_keeps_others(
     snippets, vendor, api, monkeypatch
 ):
@@ -120,11 +135,23 @@ def test_the_retell_snippet_adds_tools_that_work_and_keeps_others(
 def test_the_vapi_snippet_adds_tools_that_work(snippets, vendor, api, monkeypatch):
     client = pytest.importorskip("vapi", reason=NO_VAPI).Vapi
     monkeypatch.setattr(client, "__init__", partialmethod(client.__init__, base_url=vendor.url))
-    vendor.reply({"type": "function", "id": "tool_1"})
+    stored = keep_tools(vendor, lambda tools: tools)
     exec(snippets["vapi"], {})
+    exec(snippets["vapi"], {})
+    assert [request.method for request in vendor.requests] == ["GET", "POST", "GET", "PATCH"]
     calls = [{"id": "c", "name": "book", "arguments": ARGUMENTS}]
     body = {"message": {"type": "tool-calls", "toolCallList": calls}}
-    assert "R-4711" in call_as_configured(api, vendor.requests[0].json()["server"], body)
+    assert "R-4711" in call_as_configured(api, stored[0]["server"], body)
+
+
+def test_the_elevenlabs_snippet_adds_tools_that_work_and_updates_them(snippets, vendor, api):
+    stored = keep_tools(vendor, lambda tools: {"tools": tools, "has_more": False})
+    exec(snippets["elevenlabs"], {})
+    exec(snippets["elevenlabs"], {})
+    assert [request.method for request in vendor.requests] == ["GET", "POST", "GET", "PATCH"]
+    target = stored[0]["tool_config"]["api_schema"]
+    target["headers"] = target["request_headers"]
+    assert "R-4711" in call_as_configured(api, target, ARGUMENTS)
 
 
 def test_the_mcp_snippet_configures_a_client(snippets, api):

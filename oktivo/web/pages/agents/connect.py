@@ -64,6 +64,7 @@ def _choose_example(agent: Agent) -> ToolSpec | None:
     """The tool that snippets call: a read if there is one, since people run them as they are."""
     resolved = resolve_agent(agent)
     specs = [tool.spec for tool in resolved.tools if resolved.agent.offers(tool.name)]
+    specs = [spec for spec in specs if not spec.hidden]
     return min(
         specs, key=lambda spec: (not spec.traits.has_endpoint, spec.effect != "read"), default=None
     )

@@ -231,6 +231,12 @@ class VoiceForm(StepForm):
         required=False,
         widget=forms.CheckboxSelectMultiple({"class": "checks"}),
     )
+    on_start = forms.MultipleChoiceField(
+        label="Look up before the greeting",
+        required=False,
+        help_text="Such as who is calling. The greeting waits 3 seconds at most for these.",
+        widget=forms.CheckboxSelectMultiple({"class": "checks"}),
+    )
     tool_callback_url = forms.CharField(
         label="Callback URL for local tools",
         required=False,
@@ -245,9 +251,10 @@ class VoiceForm(StepForm):
     def present(self) -> dict[str, Any]:
         spec = self.agent.spec
         chosen = list(dict.fromkeys(spec.available_tools or ()))
+        tools = list(tools_of(self.agent).order_by("name"))
         names = [
             *chosen,
-            *tools_of(self.agent).order_by("name").values_list("name", flat=True),
+            *(tool.name for tool in tools if not tool.spec.hidden),
             *([TRANSFER_TOOL] if spec.transfers else []),
         ]
         currencies = {spec.currency: spec.currency, "": "Not set", **_list_currencies()}
@@ -255,9 +262,12 @@ class VoiceForm(StepForm):
         offered = list(dict.fromkeys(names))
         choices = [(name, name) for name in offered]
         self.fields["available_tools"].choices = choices  # type: ignore[attr-defined]
+        look_ups = [tool.name for tool in tools if not tool.spec.start_obstacle]
+        choices = [(name, name) for name in dict.fromkeys([*spec.on_start, *look_ups])]
+        self.fields["on_start"].choices = choices  # type: ignore[attr-defined]
         rules = [rule.to_json() for rule in spec.requires]
         self._sentences = rule_rows.Sentences(lambda: list_savers(tools_of(self.agent)), (), rules)
-        self._tool_names = {*offered, *spec.named_tools}
+        self._tool_names = {*offered, *spec.named_tools, *(tool.name for tool in tools)}
         self.fields["requires"].widget = self._sentences.make_widget("except")
         return {
             "requires": [
@@ -265,6 +275,7 @@ class VoiceForm(StepForm):
                 for rule in rules
             ],
             "voice": spec.voice if isinstance(spec.voice, str) else json_text(spec.voice, indent=2),
+            "on_start": list(spec.on_start),
             "narrowing": "all" if spec.available_tools is None else "some",
             # All start ticked, so that "Only some" by itself takes nothing from live calls.
             "available_tools": offered if spec.available_tools is None else chosen,
@@ -298,6 +309,8 @@ class VoiceForm(StepForm):
         changes, sent = super().to_changes(), self.cleaned_data
         if "requires" in self.edited:
             changes["requires"] = sent["requires"]
+        if "on_start" in self.edited:
+            changes["onStart"] = sent["on_start"]
         if self.edited & {"narrowing", "available_tools"}:
             is_narrowed = sent["narrowing"] == "some"
             changes["availableTools"] = sent["available_tools"] if is_narrowed else None

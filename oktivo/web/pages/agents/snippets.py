@@ -28,6 +28,7 @@ _STACKS = {
     "Pipecat": "python",
     "Vapi": "python",
     "Retell": "python",
+    "ElevenLabs": "python",
     "MCP": "json",
 }
 

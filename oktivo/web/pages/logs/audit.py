@@ -42,6 +42,7 @@ _SENTENCES = {
     "call.declined": "declined a call of {}",
     "call.sent_again": "sent a call of {} again",
     "call.marked_done": "marked a call of {} as done",
+    "call.marked_handled": "marked a failed call of {} as handled",
     "call.marked_not_done": "marked a call of {} as not done",
     "key.created": "created the API key {}",
     "key.revoked": "revoked the API key {}",

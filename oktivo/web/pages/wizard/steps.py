@@ -227,7 +227,21 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     window_help = "The same write in one conversation is sent once in this time. 0 turns it off."
     yield Section(
         [
-            ask.number("timeoutMs", "Timeout in seconds", "For the whole call.", 1, 30),
+            ask.number(
+                "timeoutMs",
+                "Timeout in seconds",
+                "For the whole call. Up to 30, or 300 if it carries on in the background.",
+                1,
+                300,
+            ),
+            ask.number(
+                "answerAfterMs",
+                "Carry on in the background after this many seconds",
+                "The agent then talks on, and hears the result later. Leave it empty to wait.",
+                0,
+                30,
+                is_optional=True,
+            ),
             ask.flag("retryOnFailure", "Retry when it fails", "Only when that is safe."),
             ask.number("maxRetries", "Most retries", "All within the timeout.", 0, 5),
             ask.number("repeatWindowMs", "Repeat window in seconds", window_help, 0, 86_400),
@@ -260,6 +274,11 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     yield Section(
         [
             ask.flag("isActive", "Active", "No agent can use a tool that is switched off."),
+            ask.flag(
+                "hidden",
+                "Hide it from the model",
+                "It then runs only at the start of a call, for agents that choose it for that.",
+            ),
             ask.optional_id("parentToolId", "Parent tool's ID", "Deleting it deletes this too."),
         ],
         "Status and parent",
