@@ -334,6 +334,10 @@ def try_out(agency):
     trial = {"arguments": {"slot": "a test"}, "agentId": agent and agent.id}
     response = person.api.post(f"{tool.route}/test", json=trial)
     is_done = agency.went_through(response, person.can_write and person.sees(tool))
+    if is_done and agent:
+        # A test as an agent is in the log of that agent's customer.
+        for name in (tool.id, tool.design.mark):
+            agency.audience[name].add(agent.customer)
     request = agency.take_request(person.customer, None if is_done else "it was refused", agent)
     if request and tool.design.kind == "webhook":
         agency.check_signature(request, {tool.signer})

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from standardwebhooks import Webhook
 
 from logs_app.models import Incident
 from oktivo.core.errors import Conflict
@@ -225,3 +226,29 @@ def test_a_copy_takes_no_credential_to_another_customer(api, tenant, clinics, to
     assert refused.status_code == 400
     assert api.invoke(api.add_agent(**wanted, connections={"pms": south.connection}))["success"]
     assert south.received() == [("/south/visits", "Bearer key-of-south")]
+
+
+def test_a_named_secret_comes_from_the_binding(api, agent, endpoint):
+    headers = [{"key": "X-Site", "value": "{{secrets.site}}"}]
+    tool = api.add_tool("", agent, connectionSlot="pms", method="GET", headers=headers)
+    connection = add_connection(api, baseUrl=endpoint.url)
+    assert "named secret site" in str(change(api, agent, connections={"pms": connection}))
+    path = f"/connections/{connection}"
+    data(api.patch(path, json={"auth": {"secrets": {"site": NEW_TOKEN}}}))
+    assert NEW_TOKEN not in str(api.log(api.invoke(agent)))
+    assert endpoint.requests[0].headers["X-Site"] == NEW_TOKEN
+    assert api.patch(path, json={"auth": {"secrets": {"site": None}}}).status_code == 409
+
+    report = data(api.post(f"{route(tool)}/check", json={"changes": {"path": "/v2"}}))
+    assert (report["refused"], report["changed"][0]["after"]["url"]) == ([], "~slot~/v2")
+
+
+def test_a_members_address_never_gets_the_organizations_signature(api, tenant, agent, endpoint):
+    member, own = tenant.key(customer_id=tenant.customer.id), {"customerUID": tenant.customer.id}
+    api.add_tool("", agent, connectionSlot="hook", kind="webhook")
+    for maker, signer in ((api, {}), (member, own)):
+        address = add_connection(maker, baseUrl=endpoint.url, auth={"type": "none"}, **own)
+        change(maker, agent, connections={"hook": address})
+        api.invoke(agent)
+        request, secret = endpoint.requests.pop(), data(api.get("/signing-secret", params=signer))
+        assert Webhook(secret["secret"]).verify(request.body, dict(request.headers))
