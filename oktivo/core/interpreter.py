@@ -91,7 +91,8 @@ class Interpreter(TreeInterpreter):
                 # As text, times with two offsets are out of order.
                 sides = [datetime.fromisoformat(side).timestamp() for side in sides]
         literals = [{"type": "literal", "value": side} for side in sides]
-        return super().visit_comparator({**node, "children": literals}, value)
+        evaluated: Node = {**node, "children": literals}
+        return super().visit_comparator(evaluated, value)
 
     def visit_function_expression(self, node: Node, value: Json) -> Json:
         name, given = node["value"], self.evaluate(node, value)

@@ -158,3 +158,20 @@ def test_a_key_typed_into_a_servers_header_is_encrypted(site, api, remote):
     assert site.post("/tools/new/mcp", data=typed).status_code == 302
     assert remote.requests[0].headers["X-Clinic-Key"] == key
     assert key not in api.get("/mcp-servers").text
+
+
+def test_a_picked_tools_rules_are_shown_and_survive_a_save(page, api, agent, remote):
+    path = tool_path(add_server(api, remote.url, agent))
+    rules = {
+        "requires": [{"rule": "contains({{saved.offered}}, {{slot}})", "otherwise": "No."}],
+        "replyRequires": [{"rule": "phone == {{caller_number}}", "otherwise": "No."}],
+    }
+    tool = data(api.patch(path, json={"effect": "read", **rules}))
+    page.goto(f"/tools/edit/mcp?id={tool['mcp']['serverId']}")
+    page.get_by_role("link", name="Edit book").click()
+    expect(page.locator("[name=replyRequires_text]")).to_have_value("phone")
+    page.get_by_label("Description").fill("Finds a slot")
+    press(page, "Save tool")
+    expect_toast(page, "Tool saved")
+    saved = data(api.get(path))
+    assert {name: saved[name] for name in rules} == rules

@@ -38,7 +38,7 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
         raise NotFound("Tool not found")
     require_changeable(actor, tool)
     server, draft = get_server(actor, tool.mcp_server_id), draft_from(actor, tool)
-    sections = _list_sections(actor, tool, offered_spec(server, tool.spec.remote.name))
+    sections = _list_sections(actor, tool, draft, offered_spec(server, tool.spec.remote.name))
     inputs = [each for section in sections for each in section.inputs]
     form = Form(posted(request), initial={each.name: each.show(draft.values) for each in inputs})
     form.fields = {each.name: each.field for each in inputs}
@@ -79,8 +79,11 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     return render(request, "mcp/tool.html", context)
 
 
-def _list_sections(actor: Actor, tool: Tool, offered: ToolSpec | None) -> list[Section]:
-    stand_in = ToolDraft({"kind": "request"}, tool_id=tool.id)
+def _list_sections(
+    actor: Actor, tool: Tool, draft: ToolDraft, offered: ToolSpec | None
+) -> list[Section]:
+    # The steps offer rules by the tool's own effect, parameters, agents and present rules.
+    stand_in = replace(draft, fields={**draft.fields, "kind": "request"})
     sections = [
         replace(section, inputs=inputs)
         for step in list_steps(stand_in)
