@@ -97,6 +97,7 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
+        style: str | None
         # A block that ends in blank lines would swallow the gap that follows its entry.
         if _ODD_LINE_ENDS.search(text) or text.endswith("\n\n") or text.isspace():
             style = '"'
