@@ -1,5 +1,6 @@
 """The `oktivo` command: Django's management commands, with our settings."""
 
+import io
 import os
 import sys
 
@@ -12,6 +13,9 @@ _CLIENT_COMMANDS = ("export", "apply")
 def main() -> None:
     if (name := "".join(sys.argv[1:2])) in _CLIENT_COMMANDS:
         os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A file that it is sent to must be UTF-8, whatever the locale.
+            sys.stdout.reconfigure(encoding="utf-8")
         load_command_class("oktivo.ops", name).run_from_argv(["oktivo", *sys.argv[1:]])
         return
     # Not setdefault: a variable left over from another project must not redirect us.

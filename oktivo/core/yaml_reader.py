@@ -48,13 +48,25 @@ def parse_yaml(text: str | bytes, lines: dict[Place, int] | None = None) -> Json
     try:
         return _build(text, lines)
     except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        mark = error.problem_mark
-        is_tab = mark and text[mark.index : mark.index + 1] in ("\t", b"\t")
-        problem = "indent with spaces, not tabs" if is_tab else error.problem
-        raise Invalid(f"Not valid YAML{line}: {problem}") from None
+        if (mark := error.problem_mark) is None:
+            raise Invalid(f"Not valid YAML: {error.problem}") from None
+        problem = _name_cause(text, mark.line, mark.column) or error.problem
+        raise Invalid(f"Not valid YAML at line {mark.line + 1}: {problem}") from None
     except yaml.YAMLError as error:
         raise Invalid(f"Not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _name_cause(source: str | bytes, line: int, column: int) -> str:
+    """The usual slips, which the parser describes only in its own terms."""
+    text = source if isinstance(source, str) else source.decode("utf-8-sig", "replace")
+    before, own = ["", *text.split("\n"), *[""] * (line + 1)][line : line + 2]
+    if own[column : column + 1] == "\t":
+        return "indent with spaces, not tabs"
+    if own.startswith("```"):
+        return "remove the ``` lines around it"
+    if "\xa0" in before + own:
+        return "replace the no-break spaces, here or in the line above, with plain ones"
+    return ""
 
 
 def _build(text: str | bytes, lines: dict[Place, int] | None) -> Json:

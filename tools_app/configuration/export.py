@@ -1,16 +1,19 @@
 """Things as a document's entries. Their fields come from the specs, with no list to keep."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from agents_app.models import Agent
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.models import Customer
 from oktivo.connections.models import Connection
 from oktivo.core.api_model import ApiModel, without
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.origins import origin_of
 from oktivo.core.redaction import MASK
-from oktivo.core.spec import HeaderRow, implied_defaults
+from oktivo.core.schema import repair_schema
+from oktivo.core.spec import HeaderRow, ToolSpec, implied_defaults
 from oktivo.core.stored import require_readable
 from tools_app.configuration.inventory import Inventory
 from tools_app.configuration.secrets import mask_request, show_auth, stands_for_secret
@@ -74,6 +77,10 @@ def describe_tool(things: Inventory, tool: Tool) -> JsonObject:
         for name, value in whole.items()
         if (value != implied[name] if name in implied else name in fields)
     }
+    if schema := _shorten_schema(spec):
+        fields["parameterSchema"] = schema
+    else:
+        fields.pop("parameterSchema", None)
     fields = without(mask_request(spec, fields), frozenset({"parentToolId"}))
     parent = things.tools.by_id.get(tool.parent_id or "")
     place = {
@@ -128,6 +135,18 @@ def refer_to(things: Inventory, connection_id: str, customer_id: str | None) -> 
         customer_id, connection.name
     )
     return {"organization": connection.name} if is_hidden else connection.name
+
+
+def _shorten_schema(spec: ToolSpec) -> JsonObject:
+    """Without what a save would add back, and empty if that is all there is."""
+    schema = spec.parameter_schema
+    added = {"properties": {}, "required": [], "additionalProperties": False}
+    short = {key: value for key, value in schema.items() if added.get(key, ...) != value}
+    # A stored schema that today's checks refuse is given whole.
+    with suppress(Invalid):
+        if json_text(repair_schema(short, strict=spec.strict)) == json_text(schema):
+            return {} if short == {"type": "object"} else short
+    return schema
 
 
 def _credential(things: Inventory, owner: Tool | McpServer) -> JsonObject:

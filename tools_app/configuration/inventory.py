@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
+from unicodedata import normalize
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
@@ -11,7 +12,7 @@ from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import list_customers
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import list_own_connections
-from oktivo.core.errors import Conflict
+from oktivo.core.errors import Conflict, Invalid
 from tools_app.mcp_servers.selectors import list_servers
 from tools_app.models import McpServer, Tool
 from tools_app.selectors import list_links, list_tools
@@ -27,6 +28,10 @@ def scope_of(thing: Thing) -> str | None:
     return thing.agent_id if isinstance(thing, Tool) else thing.customer_id
 
 
+def _fold(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().split())
+
+
 class Index(Generic[T]):
     def __init__(self, plural: str, rows: Iterable[T]) -> None:
         self._plural = plural
@@ -34,6 +39,7 @@ class Index(Generic[T]):
         self._ids: dict[tuple[str | None, str], set[str]] = defaultdict(set)
         for row in rows:
             self.add(row)
+        self._spellings = {(scope, _fold(name)): name for scope, name in self._ids}
 
     def add(self, row: T) -> T:
         self.by_id[row.id] = row
@@ -48,6 +54,14 @@ class Index(Generic[T]):
         if len(ids) > 1:
             raise Conflict(self._explain(name, ids))
         return next((self.by_id[each] for each in ids), None)
+
+    def find_to_save(self, scope: str | None, name: str) -> T | None:
+        """Refuses a new name that only looks like one that was there, as after a paste."""
+        found, alike = self.find(scope, name), self._spellings.get((scope, _fold(name)))
+        if alike and not found:
+            problem = f"This differs from {alike} only in case or unseen characters: retype it"
+            raise Invalid.about("name", problem)
+        return found
 
     def list_clashes(self) -> list[str]:
         return [self._explain(name, ids) for (_, name), ids in self._ids.items() if len(ids) > 1]

@@ -171,7 +171,7 @@ class Writer:
         actor, wanted = self._actor, CustomerFields.parse(entry)
         self._see("customer", None, wanted.name)
         features = get_organization(actor).features if wanted.features is None else wanted.features
-        customer = self._things.customers.find(None, wanted.name)
+        customer = self._things.customers.find_to_save(None, wanted.name)
         if customer is None:
             customer = create_customer(actor, name=wanted.name, features=features)
         elif customer.active_features != set(features) and not self._options.add_only:
@@ -186,7 +186,7 @@ class Writer:
         wanted, things = _ConnectionEntry.parse(entry), self._things
         customer_id = self._find_owner(wanted.customer)
         self._see("connection", customer_id, wanted.name)
-        stored = things.connections.find(customer_id, wanted.name)
+        stored = things.connections.find_to_save(customer_id, wanted.name)
         origins = wanted.origins or ([wanted.base_url] if wanted.base_url else [])
         fields = {"baseUrl": wanted.base_url, "origins": origins}
         if wanted.auth is not None or stored is None:
@@ -206,7 +206,7 @@ class Writer:
         wanted, things = _ServerEntry.parse(entry), self._things
         customer_id = self._find_owner(wanted.customer)
         self._see("MCP server", customer_id, wanted.name)
-        stored = things.servers.find(customer_id, wanted.name)
+        stored = things.servers.find_to_save(customer_id, wanted.name)
         if stored and self._is_settled(stored.id, entry):
             return
         fields = {"name": wanted.name, "url": wanted.url, "headers": wanted.headers or []}
@@ -294,7 +294,7 @@ class Writer:
             raise Invalid.missing("customer")
         customer_id = customer_id or next(iter(customers))
         self._see("agent", customer_id, wanted.name)
-        agent = things.agents.find(customer_id, wanted.name)
+        agent = things.agents.find_to_save(customer_id, wanted.name)
         is_rebound = False
         if agent is None:
             fields = self._read_agent(wanted.name, own, customer_id, None)

@@ -43,6 +43,7 @@ def test_a_file_sets_up_a_customer_whose_calls_work(tenant, api, endpoint):
     written = audit(tenant)
     assert changes(api, config) == changes(api, export(api), prune=True) == []
     assert audit(tenant) == written
+    assert export(api)["sharedTools"][1] == config["sharedTools"][0]
     assert SECRET not in json.dumps([preview, export(api)])
 
 
@@ -140,10 +141,11 @@ def test_secrets_in_requests_and_variables_are_masked_and_kept(api, agent, endpo
         ({"linkedTools": ["book", "boook"]}, "agents.0.linkedTools.1"),
         ({"connections": {"pms": "Other"}}, "agents.0.connections.pms"),
         ({"customer": "Nobody"}, "agents.0.customer"),
+        ({"customer": "Harbour Clinic", "name": "front\xa0desk"}, "agents.0.name"),
         ({"instruction": "x"}, "agents.0.instruction"),
     ],
 )
-def test_a_mistake_is_named_and_nothing_changes(tenant, api, endpoint, mistake, path):
+def test_a_mistake_is_named_and_nothing_changes(tenant, api, agent, endpoint, mistake, path):
     config, before = clinic(endpoint.url), (export(api), audit(tenant))
     config["agents"][0] |= mistake
     assert list(refusal(api, config)) == [path]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from oktivo.core.config_document import read_config, write_config
 from oktivo.core.errors import Invalid
 from tests.support.install import Install
+from tests.support.servers import ROOT
 from tests.tools_app.configuration.documents import SECRET, apply, clinic, export
 
 TRICKY = [
@@ -60,6 +61,8 @@ def test_a_written_file_reads_back_the_same(value):
         ("agents: []\n---\nagents: []", "line 3: a second document"),
         ("agents:\n  - name: !a b", "line 2: put text that starts with !"),
         ("agents:\n\t- name: a", "line 2: indent with spaces"),
+        ("```yaml\nagents: []\n```", "line 1: remove the ```"),
+        ("agents:\n  - name:\xa0A\n    language: fr", "no-break spaces"),
         ("", "isn't a configuration"),
     ],
 )
@@ -115,3 +118,11 @@ def test_the_page_applies_only_what_it_has_previewed(api, site, endpoint):
     assert "1 change applied" in post(text, previewed=stamp(preview))
     assert "No changes" in post(text)
     assert "Line 2: agents.0.customer" in post("agents:\n  - name: A")
+
+
+def test_the_manuals_file_applies_without_a_warning(api):
+    manual = (ROOT / "docs" / "configuration.md").read_text()
+    file = read_config(manual.partition("```yaml\n")[2].partition("```")[0])
+    file.fill_secrets({"HILL_KEY": SECRET})
+    result = apply(api, file.config)
+    assert (len(result["changes"]), result["warnings"]) == (5, [])
