@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from agents_app.models import Conversation, Transcript
+from agents_app.models import Conversation, ConversationCaller, Transcript
+from logs_app.callers import digest_caller
 from oktivo.connections.encryption import decrypt, digest, encrypt
+from oktivo.core.caller import Caller
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import read_record
 from oktivo.db.bulk import new_row, upsert
@@ -46,6 +49,7 @@ class StateChange:
     # When that call began, by the database's clock. If empty, it replaces only its own values.
     place: str = ""
     is_start: bool = False
+    callers: Sequence[ConversationCaller] = ()
 
 
 def conversation_key(agent_id: str, conversation_id: str) -> str:
@@ -55,6 +59,33 @@ def conversation_key(agent_id: str, conversation_id: str) -> str:
 def select_states(keys: Collection[str]) -> Select:
     fresh_since = timezone.now() - STATE_LIFETIME
     return select_by_id(Conversation, "sealed_state", keys, updated_after=fresh_since)
+
+
+def select_callers_states(keys: Collection[str], prefix: str) -> Select:
+    """Like `select_states`, for the conversations that name a caller. Each id gets the prefix."""
+    states, callers = select_states(keys), ConversationCaller._meta.db_table
+    sql = (
+        f"SELECT '{prefix}' || id, sealed_state FROM ({states.sql}) AS states"
+        f" WHERE EXISTS (SELECT 1 FROM {callers} WHERE conversation_key = states.id)"
+    )
+    return Select(sql, states.parameters)
+
+
+def list_callers(
+    organization_id: str, agent_id: str, conversation_id: str, caller: Caller
+) -> list[ConversationCaller]:
+    """Unsaved rows, for the `StateChange` that names this caller."""
+    key = conversation_key(agent_id, conversation_id)
+    return [
+        ConversationCaller(
+            id=digest(key, caller_key),
+            conversation_key=key,
+            agent_id=agent_id,
+            conversation_id=conversation_id,
+            caller_key=caller_key,
+        )
+        for caller_key in digest_caller(organization_id, caller).known
+    ]
 
 
 def open_state(ciphertext: str) -> ConversationState:
@@ -76,6 +107,7 @@ def apply_changes(changes: Sequence[StateChange]) -> None:
         for key, state in states.items()
     ]
     upsert(rows)
+    upsert([caller for change in changes for caller in change.callers])
 
 
 def _apply(change: StateChange, state: ConversationState) -> None:
@@ -102,11 +134,16 @@ def _apply(change: StateChange, state: ConversationState) -> None:
 def forget(key: str) -> None:
     Conversation.unscoped.filter(id=key).delete()
     Transcript.unscoped.filter(id=key).delete()
+    ConversationCaller.unscoped.filter(conversation_key=key).delete()
 
 
 def purge_conversations() -> None:
     now = timezone.now()
     purge(Conversation.unscoped.filter(updated_at__lt=now - settings.LOG_RETENTION))
     purge(Transcript.unscoped.filter(updated_at__lt=now - settings.LOG_RETENTION))
+    old = ConversationCaller.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION)
+    for kept in (Conversation.unscoped, Transcript.unscoped):
+        old = old.filter(~Exists(kept.filter(id=OuterRef("conversation_key"))))
+    purge(old)
     idle = Conversation.unscoped.filter(updated_at__lt=now - STATE_LIFETIME)
     idle.exclude(sealed_state="").update(sealed_state="")

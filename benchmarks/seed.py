@@ -25,12 +25,14 @@ from django.db import connection, transaction
 
 from agents_app.actions import create_agent
 from agents_app.models import Agent
+from logs_app.callers import digest_caller
 from logs_app.models import CallLog
 from logs_app.rollups import roll_up
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.actions import create_customer, create_key, create_organization
 from oktivo.accounts.authentication import actor_for
 from oktivo.accounts.models import Customer, User
+from oktivo.core.caller import Caller
 from oktivo.core.ids import first_id_at, new_id
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.ops.startup import prepare_database
@@ -157,11 +159,14 @@ def _make_logs(toolboxes: list[tuple[Agent, list[Tool]]], count: int) -> Iterato
         agent, tools = callers[conversation]
         tool, at = random.choice(tools), start + _SPAN * (number / count)
         outcome, error, status = ending
+        phone = f"+1415{2_000_000 + conversation // 3}"
+        keys = digest_caller(agent.organization_id, Caller(number=phone))
         yield [
             *(f"{first_id_at('log', at)}{number:012x}", str(at.replace(tzinfo=None))),
             *(agent.organization_id, agent.customer_id, agent.id, agent.name),
-            *(tool.id, tool.name, tool.kind, tool.is_shared),
-            *("api", f"call_{number}", f"conversation_{conversation}", outcome, error, ""),
+            *(tool.id, tool.name, None, tool.kind, tool.is_shared),
+            *("api", f"call_{number}", f"conversation_{conversation}"),
+            *(phone, None, None, keys.number, keys.ending, outcome, error, ""),
             *(False, True, status, int(random.lognormvariate(5, 0.6)), None),
             details[ending].replace("CALLER", f"Caller {conversation}"),
         ]

@@ -1,4 +1,4 @@
-"""Alerts: their recipients and their text. An alert holds nothing that a caller said."""
+"""Alerts: their recipients and their text. An alert holds nothing of the caller."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ from logs_app.models import AlertSettings, CallLog
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.actions import clean_email
 from oktivo.accounts.audit import action, record
-from oktivo.accounts.models import Organization, Role, User
+from oktivo.accounts.models import Customer, Organization, Role, User
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.connections.models import Connection
 from oktivo.connections.revocations import label_connection
@@ -28,6 +28,7 @@ MAIL_ALERT, POST_ALERT = "alert.mail", "alert.post"
 
 _NEWS = {"failing": "is failing", "recovered": "has recovered", "held": "is waiting for approval"}
 _NEEDS_SIGN_IN = "needs_sign_in"
+_TEST = "test"
 _UNDELIVERED_SHOWN = 20
 _READ_ONLY = ("urlOrigin", "undelivered")
 
@@ -46,6 +47,7 @@ class UndeliveredAlert(ReplyModel):
     to: str
     reason: str
     is_retrying: bool
+    is_test: bool
 
 
 class AlertsReply(ReplyModel):
@@ -77,6 +79,7 @@ def list_undelivered(actor: Actor) -> list[UndeliveredAlert]:
             to=_name_recipient(job.payload.get("to")),
             reason=job.error,
             is_retrying=not job.finished,
+            is_test=job.payload["event"] == _TEST,
         )
         for job in failed[:_UNDELIVERED_SHOWN]
     ]
@@ -101,11 +104,27 @@ def update_alert_settings(actor: Actor, *, changes: JsonObject) -> AlertsReply:
     return show_alert_settings(actor)
 
 
+@action
+def send_test_alert(actor: Actor) -> list[str]:
+    """Goes the way of a real alert. Returns where it is being sent."""
+    actor.require(Scope.ORG_MANAGE)
+    actor.require_whole_organization()
+    _queue(actor.organization_id, {"event": _TEST})
+    record(actor, "alerts.tested", actor.organization_id, "Alerts", is_cached=False)
+    webhook = [None] if alert_url(actor.organization_id) else []
+    return [_name_recipient(to) for to in (*alert_addresses(actor.organization_id), *webhook)]
+
+
 def raise_alert(event: Event, log: CallLog) -> None:
+    customer_names = Customer.unscoped.filter(id=log.customer_id).values_list("name", flat=True)
     alert = {
         "event": event,
         "toolId": log.tool_id,
         "toolName": log.tool_name,
+        "customerUID": log.customer_id or None,
+        "customerName": customer_names.first(),
+        "agentId": log.agent_id or None,
+        "agentName": log.agent_name or None,
         "error": log.error or None,
         "status": log.status,
         "logId": log.id,
@@ -156,6 +175,8 @@ def alert_addresses(organization_id: str) -> list[str]:
 def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
     """Returns an alert's headline, and the sentence that follows it."""
     name = " ".join(Organization.unscoped.get(id=organization_id).name.split())
+    if alert["event"] == _TEST:
+        return f"{_headline(alert)} ({name})", "Nothing is wrong. Real alerts will arrive here too."
     if alert["event"] == _NEEDS_SIGN_IN:
         where = f"{settings.PUBLIC_URL}/" if settings.PUBLIC_URL else "Oktivo's overview"
         text = f"Its sign-in no longer works, so its tools will fail. Press Reconnect at {where}"
@@ -166,8 +187,10 @@ def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
         "recovered": "A call has succeeded again.",
         "held": "Approve or decline the call within 15 minutes.",
     }[alert["event"]]
+    named = {"Customer": alert.get("customerName"), "Agent": alert.get("agentName")}
+    whose = "".join(f"{noun}: {' '.join(text.split())}. " for noun, text in named.items() if text)
     link = f"{settings.PUBLIC_URL}/logs?q={alert['logId']}" if settings.PUBLIC_URL else ""
-    return f"{_headline(alert)} ({name})", f"{advice} Log: {link or alert['logId']}"
+    return f"{_headline(alert)} ({name})", f"{advice} {whose}Log: {link or alert['logId']}"
 
 
 def _name_recipient(address: str | None) -> str:
@@ -177,6 +200,8 @@ def _name_recipient(address: str | None) -> str:
 
 
 def _headline(alert: JsonObject) -> str:
+    if alert["event"] == _TEST:
+        return "This is a test alert"
     if alert["event"] == _NEEDS_SIGN_IN:
         whose = f" for {alert['customerName']}" if alert["customerName"] else ""
         return " ".join(f"{alert['connectionName']}{whose} needs a new sign-in".split())

@@ -119,9 +119,9 @@ def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
             return
 
 
-def erase_logs(agent_id: str, conversation_id: str) -> None:
+def erase_logs(agent_id: str, conversation_id: str) -> int:
     logs = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=conversation_id)
-    logs.filter(agent_id=agent_id).delete()
+    return logs.filter(agent_id=agent_id).delete()[0]
 
 
 def oldest_kept_id() -> str:

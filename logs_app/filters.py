@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 from django.db.models import Q
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from logs_app.callers import is_like_a_number, match_number, match_user
 from logs_app.entries import oldest_kept_id
 from logs_app.models import OF_MCP, OF_WEBHOOK
+from logs_app.tallies import is_counted
 from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.http import Method
 from oktivo.core.ids import first_id_at
@@ -53,6 +55,8 @@ class LogFilter(ApiModel):
     agent_id: Line = ""
     tool_id: Line = ""
     conversation_id: Line = ""
+    caller: Line = Field(default="", description="A phone number in any spelling, or a user id")
+    counted: bool = Field(default=False, description="Only the calls that figures count")
     outcome: Outcome | None = None
     error: Line = ""
     source: Line = ""
@@ -63,8 +67,9 @@ class LogFilter(ApiModel):
     until: Moment | None = Field(default=None, alias="to")
     q: Line = Field(
         default="",
-        description="A log's id, or text in its names, ids or bodies. One request looks through a "
-        "limited number of calls, so a page may be short or empty: go on while there is a `next`.",
+        description="A log's id, its caller, or text in its names, ids or bodies. One request "
+        "looks through a limited number of calls, so a page may be short or empty: "
+        "go on while there is a `next`.",
     )
 
     @property
@@ -78,9 +83,13 @@ class LogFilter(ApiModel):
         step = timedelta(microseconds=1) if isinstance(until, datetime) else timedelta(1)
         return max(first, oldest_kept_id()), first_id_at("log", _start(until + step, zone))
 
-    def matches(self) -> Q:
+    def matches(self, organization_id: str) -> Q:
         """Every filter but the dates. Conditions that read a row's bodies come last."""
         wanted = Q(**{name: value for name in _EXACT if (value := getattr(self, name))})
+        if self.caller:
+            wanted &= Q(*list_caller_matches(organization_id, self.caller), _connector=Q.OR)
+        if self.counted:
+            wanted &= is_counted()
         if self.type:
             wanted &= TYPES[self.type]
         if self.status:
@@ -90,8 +99,17 @@ class LogFilter(ApiModel):
             wanted &= Q(detail__contains=f'"request":{{"method":"{self.method}"')
         if self.q and not self.log_id:
             in_names = Q(*((f"{name}__icontains", self.q) for name in _SEARCHED), _connector=Q.OR)
+            in_names |= match_user(organization_id, self.q)
+            if is_like_a_number(self.q):
+                in_names |= match_number(organization_id, self.q) or Q()
             wanted &= in_names | Q(detail__icontains=json_text(self.q)[1:-1])
         return wanted
+
+
+def list_caller_matches(organization_id: str, text: str) -> list[Q]:
+    """The text as a user id and, if it may be one, as a number. Each has an index."""
+    as_number = match_number(organization_id, text)
+    return [match_user(organization_id, text), *([as_number] if as_number else [])]
 
 
 def _start(moment: date, zone: tzinfo) -> datetime:

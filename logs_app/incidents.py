@@ -11,12 +11,15 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from logs_app.alerts import label_bound_connection, raise_alert
-from logs_app.models import ENDPOINT_FAILURE, CallLog, Incident
+from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, CallLog, Incident
 from oktivo.core.ids import first_id_at, new_id
 
 # A tool that fails on and off would otherwise alert on every turn.
 _FLAPPING_SPAN = timedelta(minutes=10)
 _INCIDENTS_BEFORE_FLAPPING = 2
+# One 403 may refuse one caller. This many in a row mean that the credential has lost its access.
+_FORBIDDEN_IN_A_ROW = 3
+_CALLS_LOOKED_AT = 2000
 
 # Raw SQL: this runs with every batch of logs, and a queryset costs more than the rows do.
 _FAILING = f"SELECT tool_id, connection_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
@@ -28,7 +31,10 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
         for log in logs
         if log.tool_id
         and log.source != "test"
-        and (log.tag == ENDPOINT_FAILURE or (log.was_sent and log.outcome == "succeeded"))
+        and (
+            log.tag == ENDPOINT_FAILURE
+            or (log.was_sent and (log.outcome == "succeeded" or log.status == FORBIDDEN))
+        )
     ]
     if not telling:
         return
@@ -36,7 +42,15 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
         cursor.execute(_FAILING)
         failing = set(cursor.fetchall())
     failures = {_endpoint(log): log for log in telling if log.tag}
-    successes = {_endpoint(log): log for log in telling if _endpoint(log) in failing}
+    forbidden = {_endpoint(log): log for log in telling if log.status == FORBIDDEN}
+    for endpoint, log in forbidden.items():
+        if endpoint not in failures and _is_always_forbidden(log):
+            failures[endpoint] = log
+    successes = {
+        _endpoint(log): log
+        for log in telling
+        if _endpoint(log) in failing and log.outcome == "succeeded"
+    }
     # Sorted, so that two processes lock the same rows in the same order.
     for endpoint in sorted(failures | successes):
         if endpoint not in failures:
@@ -71,6 +85,14 @@ def close_idle_incidents() -> None:
 def _endpoint(log: CallLog) -> tuple[str, str]:
     """A tool with a slot has an endpoint for each connection, and each fails by itself."""
     return log.tool_id, log.connection_id or ""
+
+
+def _is_always_forbidden(log: CallLog) -> bool:
+    calls = CallLog.unscoped.filter(tool_id=log.tool_id).order_by("-id")
+    oldest = calls.values_list("id", flat=True)[_CALLS_LOOKED_AT:].first() or ""
+    sent = calls.filter(id__gt=oldest, connection_id=log.connection_id, was_sent=True)
+    statuses = sent.exclude(source="test").values_list("status", flat=True)
+    return list(statuses[:_FORBIDDEN_IN_A_ROW]) == [FORBIDDEN] * _FORBIDDEN_IN_A_ROW
 
 
 def _incidents_of(log: CallLog) -> QuerySet[Incident]:

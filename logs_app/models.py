@@ -9,6 +9,7 @@ from oktivo.core.results import PUT_OFF
 from oktivo.db.fields import JsonTextField
 
 ENDPOINT_FAILURE = "webhook_failure"
+FORBIDDEN = 403
 
 # The conditions of partial indexes. A query must repeat one word for word to use its index.
 IN_CONVERSATION = models.Q(conversation_id__gt="")
@@ -35,6 +36,13 @@ class CallLog(Row):
     source = models.CharField(max_length=20)
     call_id = models.CharField(max_length=200)
     conversation_id = models.CharField(max_length=200)
+    # Who called. Both are left out where the tool hides them, but their digests never are.
+    caller_number = models.CharField(max_length=200, null=True)
+    user_id = models.CharField(max_length=200, null=True)
+    # Digests of the user id, the number and the number's last digits: see `callers`.
+    user_key = models.CharField(max_length=32, null=True)
+    number_key = models.CharField(max_length=32, null=True)
+    ending_key = models.CharField(max_length=16, null=True)
     outcome = models.CharField(max_length=10)
     error = models.CharField(max_length=40)
     tag = models.CharField(max_length=20)
@@ -70,6 +78,16 @@ class CallLog(Row):
                 fields=["organization_id", "id"], condition=OF_WEBHOOK, name="logs_of_webhooks"
             ),
             models.Index(fields=["organization_id", "id"], condition=OF_MCP, name="logs_of_mcp"),
+            models.Index(
+                fields=["user_key", "id"],
+                condition=models.Q(user_key__isnull=False),
+                name="logs_by_user",
+            ),
+            models.Index(
+                fields=["ending_key", "id"],
+                condition=models.Q(ending_key__isnull=False),
+                name="logs_by_number",
+            ),
         ]
 
     @property

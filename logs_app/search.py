@@ -10,7 +10,7 @@ from datetime import UTC, datetime, tzinfo
 
 from django.db.models import Q
 
-from logs_app.filters import TYPES, LogFilter
+from logs_app.filters import TYPES, LogFilter, list_caller_matches
 from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
 from logs_app.selectors import unindexed, visible_to
 from oktivo.accounts.access import Actor
@@ -44,7 +44,7 @@ def search_logs(
     if (index := choose_index(actor, wanted)) is None:
         return SearchResult([])
     walk = CallLog.unscoped.filter(index).order_by("-id")
-    rows = walk.filter(unindexed(visible_to(actor) & wanted.matches()))
+    rows = walk.filter(unindexed(visible_to(actor) & wanted.matches(actor.organization_id)))
     rows = rows if whole else rows.defer("detail")
     first, end = wanted.id_range(zone)
     end = min(end, after or end)
@@ -71,6 +71,8 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
         return Q(id=wanted.log_id)
     if wanted.conversation_id:
         return IN_CONVERSATION & Q(conversation_id=wanted.conversation_id)
+    if wanted.caller:
+        return _index_of_caller(actor, wanted.caller)
     # A shared tool's index holds every customer's calls, and a built-in's every organization's.
     indexed = (INLINE_TOOL,) if actor.customer_id else SAVED_TOOLS
     if is_id_of(wanted.tool_id, *indexed):
@@ -85,6 +87,16 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
     if wanted.outcome not in (None, "succeeded"):
         return own & NOT_SUCCEEDED & Q(outcome=wanted.outcome)
     return own & TYPES[wanted.type] if wanted.type in ("webhook", "mcp") else own
+
+
+def _index_of_caller(actor: Actor, text: str) -> Q | None:
+    # A caller may ring several customers, and another's row must not become a cursor.
+    visible = Q(unindexed(visible_to(actor)))
+    matches = list_caller_matches(actor.organization_id, text)
+    used = [match for match in matches if CallLog.unscoped.filter(match, visible).exists()]
+    if len(used) > 1:
+        return Q(id__in=CallLog.unscoped.filter(used[0] | used[1], visible).values("id"))
+    return used[0] & visible if used else None
 
 
 def _if_visible(actor: Actor, index: Q) -> Q | None:

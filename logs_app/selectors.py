@@ -1,13 +1,15 @@
 """Reading logs. A row past retention never shows, whether or not it has been purged yet."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, When
 
 from logs_app.entries import oldest_kept_id
-from logs_app.models import ENDPOINT_FAILURE, IN_CONVERSATION, CallLog, Incident
+from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, IN_CONVERSATION, CallLog, Incident
 from oktivo.accounts.access import Actor
+from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import found
 from oktivo.core.ids import first_id_at
 
@@ -33,10 +35,20 @@ def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:
 
 
 def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:
-    """The calls in the same conversation as this log."""
+    """The calls in the same conversation as this log. One that has none is alone."""
+    if not log.conversation_id:
+        return list_logs(actor).filter(id=log.id)
     calls = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=log.conversation_id)
     is_same = visible_to(actor) & Q(agent_id=log.agent_id, customer_id=log.customer_id)
     return calls.filter(unindexed(is_same), id__gte=oldest_kept_id())
+
+
+def name_customers(actor: Actor, logs: Iterable[CallLog]) -> dict[str, str]:
+    """The names of these logs' customers, by id."""
+    customers = Customer.unscoped.filter(organization_id=actor.organization_id)
+    return dict(
+        customers.filter(id__in={log.customer_id for log in logs}).values_list("id", "name")
+    )
 
 
 def list_open_incidents(actor: Actor, tools: QuerySet[Any]) -> list[Incident]:
@@ -56,7 +68,8 @@ def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
     calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer("detail")
     if success := calls.filter(unindexed(Q(was_sent=True, outcome="succeeded"))).last():
         calls = calls.filter(id__gt=success.id)
-    if (failure := calls.filter(unindexed(Q(tag=ENDPOINT_FAILURE))).first()) is None:
+    has_failed = Q(tag=ENDPOINT_FAILURE) | Q(status=FORBIDDEN)
+    if (failure := calls.filter(unindexed(has_failed)).first()) is None:
         return None
     incident.created_at, incident.error = failure.created_at, failure.error
     # An organization-wide connection's name may tell of another customer.

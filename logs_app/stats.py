@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
@@ -20,6 +20,7 @@ from oktivo.core.ids import SAVED_TOOLS, first_id_at, is_id_of
 
 # Up to this many calls are counted from the log itself, so every change shows at once.
 FEW_CALLS = 2000
+_MOST_IN_OPENING = 5000
 _BUSIEST_SHOWN = 8
 _ERRORS_SHOWN = 6
 
@@ -46,10 +47,11 @@ class Stats:
 
 
 def split_period(days: int, zone: tzinfo) -> list[datetime]:
-    """The starts of the last 24 hours or, for a longer period, of the viewer's days."""
+    """24 hours ago and each full hour since or, for a longer period, the viewer's days."""
     now = timezone.now()
     if days == 1:
-        return [start_of(hour_of(now) - ago).astimezone(zone) for ago in range(23, -1, -1)]
+        hours = [start_of(hour_of(now) - ago) for ago in range(23, -1, -1)]
+        return [start.astimezone(zone) for start in (now - timedelta(1), *hours)]
     today = datetime.combine(now.astimezone(zone).date(), time.min, zone)
     return [today - timedelta(ago) for ago in range(days - 1, -1, -1)]
 
@@ -63,12 +65,13 @@ def read_stats(
     """
     agent_id = agent_id or actor.agent_id or ""
     owner_id = agent_id or actor.customer_id or actor.organization_id
-    first_hour = max(hour_of(starts[0]), oldest_whole_hour())
+    wanted = LogFilter.parse({"agentId": agent_id, "toolId": tool_id})
+    start = max(starts[0].astimezone(UTC), start_of(oldest_whole_hour()))
+    first_hour, opening = _read_opening(actor, wanted, start)
     rollups = Rollup.unscoped.filter(hour__gte=first_hour).order_by("hour")
     own = rollups.filter(owner_id=owner_id)
     if tool_id or not agent_id:
         own = own.filter(tool_key=tool_id)
-    wanted = LogFilter.parse({"agentId": agent_id, "toolId": tool_id})
     while True:
         rolled = rolled_until()
         groups, needs_rollups = _read_log(actor, wanted, start_of(first_hour), rolled)
@@ -76,6 +79,7 @@ def read_stats(
         # If the rollup job ran in between, some calls would be counted twice.
         if not needs_rollups or rolled == rolled_until():
             break
+    groups += opening
 
     over_time = {start: Tally() for start in starts}
     spans = _spans_by_hour(over_time)
@@ -107,6 +111,19 @@ def read_stats(
     return Stats(total, over_time, sorted(tools, key=lambda tool: -tool[1].calls))
 
 
+def _read_opening(actor: Actor, wanted: LogFilter, start: datetime) -> tuple[int, list[Group]]:
+    """A period's first whole hour, and its calls before that. A very busy hour counts whole."""
+    hour = hour_of(start)
+    if start == start_of(hour) or (index := choose_index(actor, wanted)) is None:
+        return hour, []
+    first, end = (first_id_at("log", at) for at in (start, start_of(hour + 1)))
+    logs = CallLog.unscoped.filter(index, id__gte=first, id__lt=end)
+    if logs.values_list("id")[_MOST_IN_OPENING : _MOST_IN_OPENING + 1]:
+        return hour, []
+    is_wanted = unindexed(visible_to(actor) & wanted.matches(actor.organization_id))
+    return hour + 1, list(group_calls(logs.filter(is_wanted), exactly=True))
+
+
 def _read_log(
     actor: Actor, wanted: LogFilter, start: datetime, rolled: datetime | None
 ) -> tuple[list[Group], bool]:
@@ -118,7 +135,7 @@ def _read_log(
     needs_rollups = False
     if rolled and ids[FEW_CALLS : FEW_CALLS + 1]:
         needs_rollups, first = True, first_id_at("log", max(start, rolled))
-    is_wanted = unindexed(visible_to(actor) & wanted.matches())
+    is_wanted = unindexed(visible_to(actor) & wanted.matches(actor.organization_id))
     groups = group_calls(logs.filter(is_wanted, id__gte=first), exactly=not needs_rollups)
     return list(groups), needs_rollups
 

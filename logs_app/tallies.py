@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import CharField, Count, F, FloatField, QuerySet
+from django.db.models import CharField, Count, F, FloatField, Q, QuerySet
 from django.db.models.functions import Cast, Exp, Left, Ln, Round
 from django.utils import timezone
 
@@ -102,10 +102,13 @@ class Tally:
         return None
 
 
-def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
+def is_counted() -> Q:
     """Statistics leave out tests, running writes, and calls that the model must make again."""
-    ended = logs.exclude(source="test").exclude(running_until__gt=timezone.now())
-    return ended.exclude(error__in=PUT_OFF)
+    return ~Q(source="test") & ~Q(running_until__gt=timezone.now()) & ~Q(error__in=PUT_OFF)
+
+
+def counted(logs: QuerySet[CallLog]) -> QuerySet[CallLog]:
+    return logs.filter(is_counted())
 
 
 def group_calls(logs: QuerySet[CallLog], *, exactly: bool = False) -> Iterator[Group]:

@@ -17,6 +17,7 @@ class Scope(StrEnum):
     AGENTS_READ = "agents:read"
     AGENTS_WRITE = "agents:write"
     LOGS_READ = "logs:read"
+    LOGS_WRITE = "logs:write"
     INVOKE = "invoke"
     ORG_MANAGE = "org:manage"
 

@@ -11,8 +11,15 @@ from tools_app.runtime.claims import (
     update_repeats,
 )
 from tools_app.runtime.compiled import CompiledTool
-from tools_app.runtime.erase import ERASURE_LIFETIME, erase_conversations
+from tools_app.runtime.erase import (
+    ERASURE_LIFETIME,
+    caller_mark,
+    erase_calls,
+    erase_conversations,
+    mark_erased,
+)
 from tools_app.runtime.invocation import find_bindings, invoke, invoke_batch
+from tools_app.runtime.limits import caller_limit_key
 from tools_app.runtime.log_entry import shown_result
 from tools_app.runtime.process import Runtime, open_runtime, run_sync
 from tools_app.runtime.run import Call
@@ -32,15 +39,19 @@ __all__ = [
     "Start",
     "Toolbox",
     "Trial",
+    "caller_limit_key",
+    "caller_mark",
     "compile_tool",
     "decide",
     "describe_hold",
+    "erase_calls",
     "erase_conversations",
     "expire_holds_among",
     "find_bindings",
     "invoke",
     "invoke_batch",
     "live_claims",
+    "mark_erased",
     "only_writes",
     "open_runtime",
     "resolve_test_owner",

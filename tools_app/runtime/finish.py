@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from agents_app.conversations import StateChange, apply_changes
+from agents_app.conversations import StateChange, apply_changes, open_state, select_callers_states
+from logs_app.callers import CallerKeys
 from logs_app.entries import save_logs
 from logs_app.models import CallLog
 from oktivo.core.ids import first_id_at
 from oktivo.core.results import PUT_OFF, CallResult, Ending
 from oktivo.db.bulk import upsert
 from oktivo.db.clock import database_now
-from oktivo.db.fast_reads import fetch, select_by_id
+from oktivo.db.fast_reads import Select, fetch, select_by_id
 from tools_app.models import Claim, Erasure
 from tools_app.runtime.claims import current_ending, describe_hold, start_window, update_repeats
+from tools_app.runtime.erase import caller_mark
 from tools_app.runtime.limits import refund
-from tools_app.runtime.log_entry import build_log
+from tools_app.runtime.log_entry import build_log, describe_caller
 from tools_app.runtime.process import Write
 from tools_app.runtime.run import Run
 
@@ -25,6 +27,7 @@ _SETTLED_COLUMNS = (
     *("state", "intent", "next_intent", "ends_at"),
     *("told_after_ms", "sealed_call", "sealed_answer"),
 )
+_STATE = "state "
 
 
 class Timeline:
@@ -51,6 +54,8 @@ class _FinishedCall:
     claim: Claim | None
     first: Claim | None
     saving: StateChange | None
+    # The erasures that would concern it: see `mark_erased`.
+    marks: tuple[str, ...]
 
 
 async def finish_call(
@@ -65,8 +70,17 @@ async def finish_call(
         cut_off, _ = current_ending(first)
         log.outcome, log.error = cut_off.outcome, cut_off.error or ""
         log.running_until = first.ends_at
-    finished = _FinishedCall(run, log, claim, first, None if leaves_saved else saving_for(run))
-    await run.runtime.record(Write(_commit, finished, run.conversation_key))
+    # A stored call may no longer know its caller, so one with no conversation goes by its own id.
+    own = run.conversation_key or (run.log_id if run.resumed.kept_detail else "")
+    locks: tuple[str, ...] = (own,) if own else ()
+    marks = locks
+    if log.user_key or log.number_key:
+        caller_keys = CallerKeys(log.user_key, log.number_key).known
+        marks = (*marks, *(caller_mark(log.agent_id, key) for key in caller_keys))
+        locks = (*locks, *caller_keys)
+    saving = None if leaves_saved else saving_for(run)
+    finished = _FinishedCall(run, log, claim, first, saving, marks)
+    await run.runtime.record(Write(_commit, finished, locks))
     confirmation = describe_hold(first) if first and ending.outcome == "held" else None
     return run.answer(ending, repeated=first is not None, confirmation=confirmation)
 
@@ -83,14 +97,13 @@ def saving_for(run: Run) -> StateChange | None:
 
 
 def _commit(calls: Sequence[_FinishedCall]) -> None:
-    keys = {finished.run.conversation_key for finished in calls} - {""}
-    first_kept = fetch(select_by_id(Erasure, "first_kept_id", keys)) if keys else {}
+    first_kept = _read_marks_and_callers(calls)
     timeline, logs, savings = Timeline(), [], []
     for finished in calls:
         run, claim = finished.run, finished.claim
         if claim:
             claim.ends_at = timeline.now
-        mark = first_kept.get(run.conversation_key)
+        mark = max((first_kept.get(each, "") for each in finished.marks), default="")
         if not (mark and _was_erased(run, mark, timeline)):
             logs.append(finished.log)
             if finished.saving:
@@ -113,8 +126,30 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
     apply_changes(savings)
 
 
+def _read_marks_and_callers(calls: Sequence[_FinishedCall]) -> dict[str, str]:
+    """Returns the erasures' first kept ids, by mark, and fills in callers from conversations.
+
+    It is one query, so that a call that doesn't read its conversation pays nothing for it.
+    """
+    if not (marks := {mark for finished in calls for mark in finished.marks}):
+        return {}
+    select = select_by_id(Erasure, "first_kept_id", marks)
+    unread = [each for each in calls if each.run.conversation_key and each.run.stored is None]
+    if unread:
+        states = select_callers_states({each.run.conversation_key for each in unread}, _STATE)
+        select = Select(
+            f"{select.sql} UNION ALL {states.sql}", [*select.parameters, *states.parameters]
+        )
+    found = fetch(select)
+    for finished in unread if found else ():
+        if ciphertext := found.get(_STATE + finished.run.conversation_key):
+            finished.run.stored = open_state(ciphertext)
+            vars(finished.log).update(describe_caller(finished.run))
+    return found
+
+
 def _was_erased(run: Run, first_kept_id: str, timeline: Timeline) -> bool:
-    """A call that was under way when its conversation was erased must not bring it back."""
+    """A call under way when its conversation or caller was erased must not bring them back."""
     if run.committed.has_log_row:
         return not CallLog.unscoped.filter(id=run.log_id).exists()
     return timeline.place(run) < first_kept_id

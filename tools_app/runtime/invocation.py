@@ -79,6 +79,9 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
         # A rule says what to do about the value that the request lacks.
         return await finish_call(run, run.fail(judge_requires(run) or failure))
 
+    if (needs_claim or tool.is_write) and run.conversation_key and run.stored is None:
+        # Its log row is written before it is sent, and must name the caller already.
+        run.stored = await run.runtime.conversation(run.conversation_key)
     if needs_claim:
         # 3. Commit a claim first: if we crash mid-call, a retry must not book the table twice.
         # A repeat stops here, and so does a call that the caller has yet to hear read back.

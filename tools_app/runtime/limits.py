@@ -65,8 +65,12 @@ def limit_for(run: Run) -> Limit | None:
     if per_caller:
         if not (caller := run.prepared.caller.identity):
             raise CallFailure("call_limit_reached", _NO_CALLER)
-        caller_key = digest(run.toolbox.customer_id, run.tool.id, caller)
+        caller_key = caller_limit_key(run.toolbox.customer_id, run.tool.id, caller)
     return Limit(run.log_id, keys, most, caller_key, per_caller)
+
+
+def caller_limit_key(customer_id: str, tool_id: str, identity: tuple[str, str]) -> str:
+    return digest(customer_id, tool_id, identity)
 
 
 async def spend_limit(run: Run, limit: Limit) -> None:

@@ -3,10 +3,12 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from logs_app.callers import digest_caller, name_caller
 from logs_app.entries import Scrubber
 from logs_app.models import ENDPOINT_FAILURE, CallLog
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
+from oktivo.core.caller import CALLER_NUMBER, NOBODY
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
@@ -17,6 +19,7 @@ from tools_app.runtime.prepare import masked_values
 from tools_app.runtime.run import Run
 
 INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
+_NO_CALLER = dict.fromkeys(("caller_number", "user_id", "user_key", "number_key", "ending_key"))
 
 
 def build_running_log(run: Run) -> CallLog:
@@ -64,7 +67,34 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
         duration_ms=run.elapsed_ms,
         running_until=None,
         detail=detail,
+        **describe_caller(run),
     )
+
+
+def describe_caller(run: Run) -> dict[str, str | None]:
+    """The log's columns for who is calling. A value that the tool hides leaves only its digest."""
+    user, variables, tool = run.call.user, run.call.variables, run.tool
+    if run.stored:
+        user, variables = run.stored.user | user, run.stored.variables | variables
+    if not user and CALLER_NUMBER not in variables:
+        return _NO_CALLER
+    caller = name_caller(user, variables, run.toolbox.agent.country)
+    keys = digest_caller(run.toolbox.organization_id, caller)
+    shown = caller if tool.spec.log_bodies else NOBODY
+    number, user_id = shown.number, shown.user_id
+    if tool.spec.sensitive_params:
+        scrub, covers = scrubber_for(run).scrub, tool.sensitive.covers
+        hidden = {number} if covers(CALLER_NUMBER) else set()
+        hidden |= {user_id} if any(map(covers, ("user_id", "id", "user"))) else set()
+        hidden |= {value for value in (number, user_id) if scrub(value) != value}
+        number, user_id = (None if value in hidden else value for value in (number, user_id))
+    return {
+        "caller_number": number,
+        "user_id": user_id,
+        "user_key": keys.user,
+        "number_key": keys.number,
+        "ending_key": keys.ending,
+    }
 
 
 def describe(run: Run, ending: Ending) -> JsonObject:

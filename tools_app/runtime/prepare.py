@@ -34,7 +34,7 @@ async def prepare(run: Run) -> None:
     needs_number = tool.checker.reads_phones and not agent.country
     needs_state = tool.reads_conversation or needs_bindings or needs_number
     if needs_state and run.conversation_key and call.saved is None:
-        stored = await run.runtime.conversation(run.conversation_key)
+        stored = run.stored = await run.runtime.conversation(run.conversation_key)
     number = needs_number and call.variables.get(CALLER_NUMBER, stored.variables.get(CALLER_NUMBER))
     region = agent.region(run.created_at, number if isinstance(number, str) else "")
     _check_arguments(run, region)

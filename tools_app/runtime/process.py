@@ -47,7 +47,7 @@ class Write(NamedTuple):
 
     handler: Callable[[list[Any]], Any]
     item: Any
-    lock: str = ""
+    lock: str | tuple[str, ...] = ""
 
     @property
     def log(self) -> CallLog | None:

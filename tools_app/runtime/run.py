@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from agents_app.conversations import conversation_key
+from agents_app.conversations import ConversationState, conversation_key
 from oktivo.core.caller import NOBODY, Caller
 from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
@@ -147,6 +147,8 @@ class Run:
     delivery: Delivery = field(default_factory=Delivery)
     resumed: Resumed = _NOT_RESUMED
 
+    # The conversation's state, once a step has read it. The log takes the caller from it.
+    stored: ConversationState | None = field(default=None, repr=False)
     # Set by whichever step produces the result: the values for the tool's `saveFields`.
     to_save: JsonObject = field(default_factory=dict)
     # Set by `idempotency` once the call has been answered as pending.

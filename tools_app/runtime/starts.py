@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from agents_app.conversations import StateChange, apply_changes, conversation_key
+from agents_app.conversations import StateChange, apply_changes, conversation_key, list_callers
+from logs_app.callers import name_caller
 from oktivo.core.agent import Context
 from oktivo.core.jsonvalue import JsonObject
 from tools_app.runtime.invocation import invoke
@@ -60,5 +61,7 @@ async def store_context(
 ) -> None:
     key = conversation_key(toolbox.agent_id, conversation_id)
     user = context.user_fields if context.user else None
-    change = StateChange(key, user, context.variables, is_start=is_start)
+    caller = name_caller(user or {}, context.variables or {}, toolbox.agent.country)
+    callers = list_callers(toolbox.organization_id, toolbox.agent_id, conversation_id, caller)
+    change = StateChange(key, user, context.variables, is_start=is_start, callers=callers)
     await runtime.writer.submit(apply_changes, change, lock=key)

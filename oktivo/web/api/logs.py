@@ -14,6 +14,7 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import Outcome
 from oktivo.web.api.base import ApiView, Paging, operation
 from oktivo.web.envelope import success
+from tools_app.actions.erasures import ErasureReply, ErasureRequest, erase
 
 
 class LogReply(ReplyModel):
@@ -29,6 +30,8 @@ class LogReply(ReplyModel):
     source: str
     call_id: str
     conversation_id: str | None
+    caller_number: str | None
+    user_id: str | None
     success: bool
     outcome: Outcome
     is_running: bool
@@ -65,6 +68,8 @@ def present_log(log: CallLog) -> LogReply:
         source=log.source,
         call_id=log.call_id,
         conversation_id=log.conversation_id or None,
+        caller_number=log.caller_number,
+        user_id=log.user_id,
         success=log.outcome == "succeeded",
         outcome=cast(Outcome, log.outcome),
         is_running=log.is_running,
@@ -90,3 +95,14 @@ class LogView(ApiView):
     @operation("Get one call", Scope.LOGS_READ, reply=LogReply)
     def get(self, request: Request, log_id: str) -> Response:
         return self.reply(present_log(get_log(self.actor, log_id)))
+
+
+class ErasuresView(ApiView):
+    @operation(
+        "Erase a caller or a conversation",
+        Scope.LOGS_WRITE,
+        body=ErasureRequest,
+        reply=ErasureReply,
+    )
+    def post(self, request: Request) -> Response:
+        return self.reply(erase(self.actor, fields=self.fields))

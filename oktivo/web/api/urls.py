@@ -79,6 +79,7 @@ urlpatterns = [
     path("agents/<agent_id>/versions", versions.VersionsView.as_view()),
     path("dynamic-tool-logs", logs.LogsView.as_view()),
     path("dynamic-tool-logs/<log_id>", logs.LogView.as_view()),
+    path("erasures", logs.ErasuresView.as_view()),
     path("schema", reference.show_schema, name="api-schema"),
     path("docs", reference.show_docs, name="api-docs"),
     re_path("", reference.refuse_unknown_route),

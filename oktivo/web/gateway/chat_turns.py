@@ -12,7 +12,7 @@ from agents_app.chat.events import CONFIRM, Event
 from agents_app.chat.lease import Lease, take_lease
 from agents_app.chat.model_client import Access, ModelFailed, Prompt, open_credential, plan_access
 from agents_app.chat.turn import Turn, TurnInput
-from agents_app.conversations import StateChange, apply_changes, conversation_key
+from agents_app.conversations import conversation_key
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice, Temperature
 from oktivo.core.api_model import ApiModel, ForeignId, Name, without
@@ -24,7 +24,7 @@ from oktivo.core.origins import origin_of
 from oktivo.core.results import CallFailure
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_tools import ChatToolExecutor, ToolChoice, compile_details
-from tools_app.runtime import Call, Runtime, Toolbox
+from tools_app.runtime import Call, Runtime, Toolbox, store_context
 
 Message = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
 
@@ -123,8 +123,7 @@ async def open_turn(
         )
         turn = Turn(lease, tools, prompt, said, conversation_id)
         if sent.user or sent.variables is not None:
-            change = StateChange(lease.key, sent.user_fields if sent.user else None, sent.variables)
-            await runtime.writer.submit(apply_changes, change, lock=lease.key)
+            await store_context(runtime, toolbox, conversation_id, sent)
     except BaseException:
         await lease.release()
         raise

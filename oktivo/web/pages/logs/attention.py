@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from logs_app.entries import Scrubber
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_logs
+from logs_app.selectors import get_log, list_logs, name_customers
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
@@ -18,7 +18,7 @@ from oktivo.core.results import Ending
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, Level, go, page, paginate, toast
-from oktivo.web.pages.logs.labels import error_label
+from oktivo.web.pages.logs.labels import error_label, name_caller_of
 from oktivo.web.pages.logs.tabs import present_tabs
 from tools_app.actions.calls import dismiss_failure, list_waiting, settle_unknown
 from tools_app.models import Claim, Tool
@@ -82,7 +82,7 @@ def _word_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
 def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any]]:
     logs = list_logs(actor).in_bulk([claim.id for claim in claims])
     tools = list_tools(actor, deleted_too=True).in_bulk({log.tool_id for log in logs.values()})
-    rows = []
+    customers, rows = name_customers(actor, logs.values()), []
     for claim in claims:
         if log := logs.get(claim.id):
             hold = describe_hold(claim)
@@ -92,6 +92,8 @@ def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any
             rows.append(
                 {
                     "log": log,
+                    "customer": customers.get(log.customer_id),
+                    "caller": name_caller_of(log),
                     "title": hold["displayName"],
                     "expires_at": hold["expiresAt"] if claim.state == "held" else None,
                     "has_failed": claim.state == "failed",

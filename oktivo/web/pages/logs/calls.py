@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.vary import vary_on_headers
 
 from logs_app.filters import LogFilter
-from logs_app.search import search_logs
+from logs_app.search import choose_index, search_logs
 from logs_app.selectors import list_logs
 from logs_app.stats import ErrorCount
 from oktivo.accounts.access import Actor, Scope
@@ -49,8 +49,6 @@ def show_calls(request: ActorRequest) -> HttpResponse:
 
 def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:
     actor, after = request.actor, request.GET.get("after", "")
-    if wanted.log_id:
-        wanted = LogFilter.parse({"q": wanted.log_id})
     found = search_logs(actor, wanted, timezone.get_current_timezone(), limit=_ROWS, after=after)
     context: dict[str, Any] = {"found": found, "logs": found.logs}
     open_id = wanted.log_id or request.GET.get("log")
@@ -64,17 +62,20 @@ def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:
         # A conversation id is looked up by index, which finds calls too old for a text search.
         named = LogFilter.parse({"conversationId": wanted.q})
         context["names_conversation"] = bool(search_logs(actor, named, limit=1).logs)
+    if wanted.q and not wanted.caller:
+        context["names_caller"] = bool(choose_index(actor, LogFilter.parse({"caller": wanted.q})))
+    context["is_by_number"] = bool(request.GET.get("q", "").strip()) and not wanted.q
     return context
 
 
 def _group_recent_errors(actor: Actor, wanted: LogFilter) -> dict[str, Any]:
     if wanted.outcome not in (None, "failed"):
         return {}
-    is_dated = wanted.since or wanted.until
+    is_dated = bool(wanted.since or wanted.until)
     recent = {} if is_dated else {"since": timezone.now() - timedelta(1)}
     failed = wanted.model_copy(update={"outcome": "failed", **recent})
     found = search_logs(actor, failed, timezone.get_current_timezone(), limit=_FAILURES_GROUPED)
     failures = [log for log in found.logs if log.error not in PUT_OFF]
     counts = Counter((log.error, log.tool_id, log.tool_name) for log in failures)
     groups = [ErrorCount(*key, calls) for key, calls in counts.most_common(_GROUPS_SHOWN)]
-    return {"errors": present_errors(groups), "failures": len(failures)}
+    return {"errors": present_errors(groups), "failures": len(failures), "is_dated": is_dated}

@@ -9,14 +9,14 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_conversation
+from logs_app.selectors import get_log, list_conversation, name_customers
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
-from oktivo.web.pages.logs.labels import SOURCES, error_label
+from oktivo.web.pages.logs.labels import SOURCES, error_label, name_caller_of
 from tools_app.actions.calls import list_waiting
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.models import Tool
@@ -60,6 +60,8 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "log": log,
         "source": SOURCES.get(log.source, log.source),
         "error": error_label(log.error),
+        "caller": name_caller_of(log),
+        "customer": name_customers(actor, [log]).get(log.customer_id),
         "attempts": [{**a, "words": error_label(a["error"] or "")} for a in detail["attempts"]],
         "arguments": _present_body(detail["arguments"]),
         "heard": _pair_heard(detail),

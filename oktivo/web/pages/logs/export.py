@@ -28,7 +28,7 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _HEADINGS = (
     *("time", "logId", "toolName", "agentName", "isShared", "source", "conversationId", "callId"),
     *("outcome", "error", "repeated", "durationMs", "method", "url", "status"),
-    *("arguments", "result", "reason"),
+    *("arguments", "result", "reason", "customerUID", "callerNumber", "userId"),
 )
 
 
@@ -69,6 +69,7 @@ def _cells(log: CallLog, zone: tzinfo) -> Iterable[Json]:
         *(log.conversation_id, log.call_id, log.outcome, log.error, log.repeated, log.duration_ms),
         *(request.get("method"), request.get("url"), log.status),
         *(detail["arguments"], detail["result"], detail["reason"]),
+        *(log.customer_id, log.caller_number, log.user_id),
     )
 
 

@@ -1,7 +1,7 @@
 """The filters of the list of calls: read from the URL in the viewer's zone, and offered again."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import time, timedelta
 from typing import Any, NamedTuple, get_args
 
 from django.db.models import QuerySet
@@ -9,10 +9,13 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from agents_app.selectors import list_agents
+from logs_app.callers import is_like_a_number
 from logs_app.filters import TYPES, LogFilter
+from logs_app.search import choose_index
 from logs_app.stats import split_period
 from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import list_customers
+from oktivo.core.errors import Invalid
 from oktivo.core.http import Method
 from oktivo.core.results import Outcome
 from oktivo.web.pages.agents.layout import name_agents
@@ -48,7 +51,7 @@ class Choice(NamedTuple):
 
 
 def read_filter(request: ActorRequest) -> LogFilter:
-    refuse_unknown_filters(request.GET, [*_NAMES, "period", *_PLACE])
+    refuse_unknown_filters(request.GET, [*_NAMES, "period", "fromTime", "toTime", "in", *_PLACE])
     asked: dict[str, Any] = {name: request.GET.get(name, "").strip() for name in _NAMES}
     asked["type"] = tab if (tab := read_tab(request)) in TYPES else ""
     period, now = _read_period(request), timezone.localtime()
@@ -58,14 +61,41 @@ def read_filter(request: ActorRequest) -> LogFilter:
         asked |= {"from": timezone.now() - timedelta(hours=1) if period == "1h" else now.date()}
     if period != "custom":
         asked["to"] = ""
-    return LogFilter.parse({name: value for name, value in asked.items() if value})
+    else:
+        asked |= _read_times_of_day(request, asked["from"], asked["to"])
+    if _names_a_number(request, asked["q"]) and not asked["caller"]:
+        asked |= {"caller": asked["q"], "q": ""}
+    wanted = LogFilter.parse({name: value for name, value in asked.items() if value})
+    return LogFilter.parse({"q": wanted.log_id}) if wanted.log_id else wanted
+
+
+def _names_a_number(request: ActorRequest, text: str) -> bool:
+    """A caller's number is looked up by index, which finds calls too old for a text search."""
+    if request.GET.get("in") == "text" or not is_like_a_number(text):
+        return False
+    return choose_index(request.actor, LogFilter.parse({"caller": text})) is not None
+
+
+def _read_times_of_day(request: ActorRequest, first: str, last: str) -> dict[str, str]:
+    """A time with no date is on the other date, or else today. The last minute counts whole."""
+    bounds, today = {}, timezone.localdate().isoformat()
+    for name, day, rest in (("from", first or last, ""), ("to", last or first, ":59.999999")):
+        if text := request.GET.get(f"{name}Time", "").strip():
+            try:
+                clock = time.fromisoformat(text.zfill(5))
+            except ValueError:
+                raise Invalid("Enter a time of day, such as 14:30") from None
+            bounds[name] = f"{(day or today)[:10]}T{clock:%H:%M}{rest}"
+    if "to" in bounds and not first:
+        bounds.setdefault("from", bounds["to"][:10])
+    return bounds
 
 
 def read_tab(request: ActorRequest) -> str:
     """The tab to show. A link that names some calls and no tab shows them whatever their type."""
     if (tab := request.GET.get("type")) in (*TYPES, "all"):
         return str(tab)
-    naming = ("q", "customerUID", "toolId", "agentId", "conversationId", "outcome")
+    naming = ("q", "caller", "customerUID", "toolId", "agentId", "conversationId", "outcome")
     return "all" if any(request.GET.get(name) for name in naming) else "client"
 
 
@@ -102,6 +132,8 @@ def offer_choices(request: ActorRequest) -> list[Choice]:
         offer("status", "status", {name: name for name in _STATUSES}),
         offer("error", "error", {}, error_label(request.GET.get("error", ""))),
         offer("conversationId", "conversation", {}),
+        offer("caller", "caller", {}),
+        offer("counted", "call", {}, "Counted in figures"),
     ]
     return [choice for choice in choices if choice.options]
 
@@ -118,4 +150,5 @@ def _name_tools(tools: QuerySet[Tool]) -> dict[str, str]:
 def _read_period(request: ActorRequest) -> str:
     if (period := request.GET.get("period", "")) in _PERIODS:
         return period
-    return "custom" if request.GET.get("from") or request.GET.get("to") else ""
+    is_bounded = any(request.GET.get(name) for name in ("from", "to", "fromTime", "toTime"))
+    return "custom" if is_bounded else ""

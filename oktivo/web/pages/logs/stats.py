@@ -34,7 +34,7 @@ def present_stats(request: ActorRequest, agent_id: str = "", tool_id: str = "") 
     written = "H:i" if days == 1 else "M j"
     spans = [(dateformat.format(start, written), t) for start, t in stats.over_time.items()]
     subject = {"toolId": tool_id} if tool_id else {"agentId": agent_id} if agent_id else {}
-    logs_url = "/logs?" + urlencode({"type": "all", **subject, "period": period})
+    logs_url = "/logs?" + urlencode({"type": "all", **subject, "period": period, "counted": 1})
     return {
         "periods": PERIODS,
         "period": period,

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from oktivo.web.pages.logs import attention, audit, calls, detail, export, stats
+from oktivo.web.pages.logs import attention, audit, calls, conversation, detail, export, stats
 
 app_name = "logs"
 urlpatterns = [
@@ -10,6 +10,8 @@ urlpatterns = [
     path("logs/export", export.export_calls, name="export"),
     path("logs/figures", stats.show_agent_stats, name="figures"),
     path("logs/<log_id>", detail.show_call, name="call"),
+    path("logs/<log_id>/conversation", conversation.show_conversation, name="conversation"),
+    path("logs/<log_id>/erase", conversation.erase_from_page, name="erase"),
     path("logs/<log_id>/resend", detail.resend, name="resend"),
     path("logs/<log_id>/settle", attention.settle, name="settle"),
 ]

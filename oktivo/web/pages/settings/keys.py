@@ -33,6 +33,7 @@ _SCOPES = {
         "Store and delete end users' credentials"
     ),
     Scope.LOGS_READ: "See call logs, with what callers said and what tools answered",
+    Scope.LOGS_WRITE: "Erase a caller or a conversation, with its logs, chats and credentials",
     Scope.ORG_MANAGE: (
         "Add, change and delete customers, and create and revoke keys. "
         "See and replace the signing secret, and see and change where alerts go"

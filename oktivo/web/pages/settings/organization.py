@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from logs_app.alerts import show_alert_settings, update_alert_settings
+from logs_app.alerts import send_test_alert, show_alert_settings, update_alert_settings
 from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
@@ -95,6 +95,9 @@ def edit_alerts(request: ActorRequest) -> HttpResponse:
         url = "" if sent.get("remove") else sent["url"] or None
         with errors_onto(form):
             update_alert_settings(request.actor, changes={"email": sent["email"], "url": url})
+            if "test" in request.POST:
+                places = ", ".join(send_test_alert(request.actor))
+                return finish(request, "alerts", f"Alerts saved. A test is on its way to {places}")
             return finish(request, "alerts", "Alerts saved")
     return render(
         request, "settings/alerts.html", {"form": form, "undelivered": stored.undelivered}
