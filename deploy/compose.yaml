@@ -20,7 +20,7 @@ x-oktivo: &oktivo
       condition: service_started
   restart: unless-stopped
   # A call in flight may take 30 s.
-  stop_grace_period: 60s
+  stop_grace_period: 75s
 
 services:
   server:

@@ -22,7 +22,13 @@ register = template.Library()
 
 # Colouring costs about 5 ms for each 1,000 characters, so larger texts stay plain.
 _MOST_COLOURED = 20_000
-_OUTCOME_TONES = {"succeeded": "success", "failed": "danger", "unknown": "warning", "held": "info"}
+_OUTCOME_TONES = {
+    "succeeded": "success",
+    "failed": "danger",
+    "unknown": "warning",
+    "held": "info",
+    "pending": "info",
+}
 _NONE = "–"
 
 

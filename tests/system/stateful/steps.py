@@ -5,6 +5,7 @@ or `site`, and updates the model. Those clients check every answer. A step that 
 endpoint calls `agency.take_request`: after any other, a request fails the run.
 """
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 from oktivo.web.api import urls
 from tests.support.callers import HANDSHAKE, call_through
+from tests.support.endpoint import Answer, Endpoint
 from tests.support.pages import FILTERS, PAGES, list_views
 from tests.support.tenants import data, schema
 from tests.support.tools import bearer
@@ -705,6 +707,49 @@ def _judge(agency, write, log, turn):
     ledger.note_sent(write, request, agency.status)
     agency.tally["sent"] += 1
     return write
+
+
+@step(1, has_tools)
+def let_a_tool_answer_early(agency):
+    """Its calls still end in time, and so every rule of the model holds for them."""
+    _edit(agency, agency.pick(agency.tools), answerAfterMs=agency.pick([30_000, None]))
+
+
+@step(1, has_tools)
+def start_a_conversation(agency):
+    """Every tool here is a write, so a start that sends anything fails the run."""
+    agent, conversation = agency.pick(agency.agents), agency.pick(filter(None, CONVERSATIONS))
+    person, names = agency.someone(agent.customer), agency.random.sample(NAMES, 2)
+    agency.say(person, f"starts {conversation} of {agent.label}, with {names} at the start")
+    person.api.patch(f"/agents/{agent.id}", json={"onStart": names})
+    response = person.api.post(f"/agents/{agent.id}/conversations/{conversation}/start", json={})
+    agency.went_through(response, person.acts_for(agent.customer))
+
+
+@step(1)
+def write_in_the_background(agency):
+    """It is repeated, and its tool is edited or deleted. Then anyone asks for its result."""
+    customer, api, released = agency.pick(agency.customers), agency.admin.api, threading.Event()
+    agent, token = api.add_agent(customerUID=customer), agency.new_secret()
+    status, outcome = agency.pick([(200, "succeeded"), (409, "failed"), (500, "unknown")])
+    with Endpoint() as slow:
+        slow.handler = lambda _: Answer({"echo": token}, status=status, drop=not released.wait(30))
+        tool = api.add_tool(slow.url, agentId=agent, answerAfterMs=0, auth=bearer(token))
+        first, repeat = (api.invoke(agent, conversationId="call-1") for _ in range(2))
+        require(repeat["logId"] == first["logId"], NO_FORBIDDEN_WRITE, "a repeat didn't join it")
+        route = f"/dynamic-tools/{tool['toolId']}"
+        changes = agency.pick(
+            [None, {"hidden": True}, {"toolName": "other"}, {"answerAfterMs": None}]
+        )
+        data(api.patch(route, json=changes) if changes else api.delete(route))
+        released.set()
+        result = f"/agents/{agent}/calls/{first['logId']}"
+        assert api.get(f"{result}?wait=25").json()["outcome"] == outcome
+        require(len(slow.requests) == 1, NO_FORBIDDEN_WRITE, "it was sent again")
+    person = agency.pick(agency.people)
+    agency.say(person, f"asks for a background write of {customer}, after {changes or 'a delete'}")
+    agency.went_through(person.api.get(result), person.acts_for(customer))
+    data(api.delete(f"/agents/{agent}"))
 
 
 # Looking

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from tests.support.servers import wait_for
-from tests.support.tenants import data
+from tests.support.servers import Server, wait_for
+from tests.support.tenants import Api, data
 from tests.support.tools import route
 from tools_app.actions.calls import dismiss_failure, list_waiting
 from tools_app.models import Claim
@@ -114,6 +114,16 @@ def test_an_erased_call_has_no_result_and_leaves_nothing(add, book, release, api
     wait_for(Claim.unscoped.filter(id=log_id, state="failed").exists)
     assert api.get(f"/agents/{agent}/calls/{log_id}").status_code == 404
     assert not list_waiting(tenant.actor)
+
+
+def test_a_background_write_outlives_a_graceful_stop_and_is_read_elsewhere(
+    add, book, result_of, endpoint, api
+):
+    add(answerAfterMs=0)
+    endpoint.reply({"booking": 1}, delay=0.7)
+    with Server() as stopping:
+        pending = book(via=Api(stopping, api.token))
+    assert (pending["outcome"], result_of(pending, 0)["result"]) == ("pending", {"booking": 1})
 
 
 def test_only_a_tool_that_answers_early_may_run_long(add, api):
