@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from itertools import takewhile
 
 import pytest
 import yaml
@@ -227,7 +228,8 @@ def test_every_command_in_a_snippet_exists_and_takes_its_options():
     assert targets
     for name, *arguments in (shlex.split(line, comments=True) for line in lines):
         command = load_command_class(get_commands()[name], name)
-        command.create_parser("oktivo", name).parse_args(arguments)
+        own = takewhile(lambda word: word != ">", arguments)
+        command.create_parser("oktivo", name).parse_args(list(own))
     subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)
 
 

@@ -75,6 +75,7 @@ SECRET_FIELDS = ("token", "clientSecret", "refreshToken", "privateKey")
 # Parameters are shown to readers, so these have no place among them.
 _SECRET_PARAMS = ("client_secret", "refresh_token", "assertion", "client_assertion", "password")
 _LONGEST_LOGIN_BODY = 20_000
+_ONLY_SHOWN = ("secretNames", "missingSecrets")
 # Holds the place of a secret that a configuration file left out. No request is sent with it.
 NOT_ENTERED = "[not entered yet]"
 SECRET_NEEDED = "The credential's secret hasn't been entered yet"
@@ -192,6 +193,9 @@ class Auth(ApiModel):
         """The fields without their secrets. Sending them back unchanged keeps every secret."""
         hidden = (*self.secret_fields, "secrets", "signIn")
         shown = {name: value for name, value in self.whole().items() if name not in hidden}
+        if self.lacks_secret:
+            held = {**self.whole(), **{f"secrets.{k}": v for k, v in self.secrets.items()}}
+            shown["missingSecrets"] = [name for name, value in held.items() if value == NOT_ENTERED]
         return {**shown, "secretNames": list(self.secrets)} if self.secrets else shown
 
     def as_update(self) -> JsonObject:
@@ -210,7 +214,7 @@ class Auth(ApiModel):
         named = sent.get("secrets") or {}
         if not isinstance(named, dict):
             raise Invalid.about("auth.secrets", "Send an object of names and values")
-        sent = {k: v for k, v in sent.items() if v is not None and k != "secretNames"}
+        sent = {k: v for k, v in sent.items() if v is not None and k not in _ONLY_SHOWN}
         is_copy = isinstance(sent.get("signIn"), _OwnSignIn)
         if "signIn" in sent and not is_copy:
             raise Invalid.about("auth.signIn", "There is no such field")

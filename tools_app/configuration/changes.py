@@ -10,8 +10,12 @@ from oktivo.connections.models import Connection
 from oktivo.core.api_model import ApiModel
 from oktivo.core.config_document import write_yaml
 from oktivo.core.jsonvalue import JsonObject, json_text
+from oktivo.core.redaction import MASK
+from oktivo.core.spec import TEMPLATE_FIELDS
 from tools_app.configuration import export
 from tools_app.configuration.inventory import Inventory, Thing
+from tools_app.history import named_secrets_of
+from tools_app.models import Tool
 
 Kind = Literal["customer", "connection", "mcpServer", "tool", "agent", "link"]
 
@@ -34,6 +38,7 @@ class State:
     entry: JsonObject
     # What the entry doesn't show, to compare by.
     hidden: object = None
+    row: Thing | None = None
 
     def equals(self, other: "State") -> bool:
         # As text, since Python treats 1 as True and ignores the order of parameters.
@@ -49,7 +54,7 @@ def read_states(things: Inventory) -> dict[str, State]:
 
     def add(kind: Kind, row: Thing, entry: JsonObject, hidden: object, agent: str = "") -> None:
         customer = export.name_customer(things, getattr(row, "customer_id", None))
-        states[row.id] = State(kind, row.name, customer, agent or None, entry, hidden)
+        states[row.id] = State(kind, row.name, customer, agent or None, entry, hidden, row)
 
     for each in things.connections.by_id.values():
         add("connection", each, export.describe_connection(things, each), read_secrets(each))
@@ -87,10 +92,22 @@ def compare_states(before: dict[str, State], after: dict[str, State]) -> list[Co
                 name=state.name,
                 customer=state.customer,
                 agent=state.agent,
-                diff=_diff(old.entry if old else {}, new.entry) if new and new.entry else [],
+                diff=_diff(_mask_as(new, old.entry) if old else {}, new.entry)
+                if new and new.entry
+                else [],
             )
         )
     return changes
+
+
+def _mask_as(new: State, old: JsonObject) -> JsonObject:
+    """A value that this apply makes a secret isn't shown as the one that it replaces."""
+    if isinstance(new.row, Tool):
+        secrets = named_secrets_of(new.row)
+        return old | {name: secrets.json(old[name]) for name in TEMPLATE_FIELDS if name in old}
+    had, now = old.get("variables", {}), new.entry.get("variables", {})
+    masked = {name: MASK if now.get(name) == MASK else value for name, value in had.items()}
+    return old | {"variables": masked} if had else old
 
 
 def _diff(before: JsonObject, after: JsonObject) -> list[str]:

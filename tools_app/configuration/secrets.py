@@ -28,7 +28,7 @@ def show_auth(public: JsonObject) -> JsonObject:
     usual = NO_AUTH.to_json()
     return {
         name: value
-        for name, value in public.items()
+        for name, value in without(public, frozenset({"missingSecrets"})).items()
         if name == "type" or not (value == usual.get(name) or stands_for_secret(value))
     }
 

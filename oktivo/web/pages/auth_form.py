@@ -132,7 +132,8 @@ class AuthForm(EditForm):
         if data is None or data.get(self.add_prefix("type")) == kind:
             for name in fields_of(self.stored):
                 if isinstance(field := self.fields[name], SecretField):
-                    field.is_set = name != "refresh_token"
+                    is_missing = to_camel(name) in self.stored.get("missingSecrets", ())
+                    field.is_set = name != "refresh_token" and not is_missing
 
     def describe_stored(self) -> JsonObject:
         return {**super().describe_stored(), "secretNames": self.stored.get("secretNames", [])}

@@ -6,6 +6,7 @@ from django.db import connection
 from oktivo.accounts.access import ALL_SCOPES, Scope
 from oktivo.core.redaction import MASK
 from tests.support.mcp_server import Scripted, add_server
+from tests.support.servers import wait_for
 from tests.support.tenants import Tenant, data
 from tests.support.tools import add_connection, bearer
 from tests.tools_app.configuration.documents import (
@@ -252,3 +253,29 @@ def test_others_can_write_during_the_plan_and_are_not_overwritten(
     result = applier.apply_config(tenant.actor, {"agents": [{"name": "Desk", "language": "fr"}]})
     assert [each.action for each in result.changes] == ["update"]
     assert [each["language"] for each in data(api.get("/agents"))] == ["fr"]
+
+
+def test_a_missing_secret_is_asked_for_in_the_pages(api, site, endpoint):
+    config = {"connections": [{"name": "A", "baseUrl": endpoint.url, "auth": {"type": "bearer"}}]}
+    apply(api, config)
+    [shown] = data(api.get("/connections"))
+    assert shown["auth"] == {"type": "bearer", "missingSecrets": ["token"]}
+    form = f"/integrations/{shown['connectionId']}"
+    assert site.get(f"{form}/connect").headers["location"] == form
+    assert ">Replace<" not in site.get(form).text
+    path = f"/connections/{shown['connectionId']}"
+    assert data(api.patch(path, json=shown))["status"] == "needs_sign_in"
+    assert data(api.patch(path, json={"auth": {"token": SECRET}}))["status"] == "ready"
+    assert ">Replace<" in site.get(form).text
+
+
+def test_a_value_made_a_secret_by_a_file_leaves_old_logs(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, fixedParams={"door": "open sesame"})
+    result, config = api.invoke(agent), export(api)
+    assert "open sesame" in json.dumps(api.log(result))
+    config["sharedTools"][0] |= {
+        "fixedParams": {"door": "{{secrets.door}}"},
+        "auth": {"secrets": {"door": "open sesame"}},
+    }
+    assert "open sesame" not in json.dumps(apply(api, config))
+    wait_for(lambda: "open sesame" not in json.dumps(api.log(result)))
