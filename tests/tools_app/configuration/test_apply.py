@@ -237,11 +237,13 @@ def test_add_only_overwrites_nothing(tenant, api, agent, endpoint):
     assert result.warnings == ["book already exists, and was left as it is"]
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="SQLite has one write lock")
 def test_others_can_write_during_the_plan_and_are_not_overwritten(
     tenant, api, endpoint, monkeypatch
 ):
     write, others = applier._write, ["Desk"]
+    if connection.vendor != "sqlite":
+        # There the organization's saves take turns, so the other one can only come first.
+        api.add_agent(name=others.pop())
 
     def write_and_be_overtaken(*args):
         result = write(*args)
