@@ -1,6 +1,7 @@
 from django.db.models import QuerySet
 
 from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import found
 from oktivo.connections.models import Connection
 from oktivo.core.auth import SECRET_NEEDED
@@ -16,6 +17,13 @@ def list_own_connections(actor: Actor) -> QuerySet[Connection]:
     """For browsing. An organization-wide connection's name may tell of another customer."""
     connections = list_connections(actor)
     return connections.filter(customer_id=actor.customer_id) if actor.customer_id else connections
+
+
+def find_free_name(customer: Customer, wanted: str) -> str:
+    """A name that none of the customer's connections has."""
+    taken = set(Connection.unscoped.filter(customer=customer).values_list("name", flat=True))
+    names = (wanted, *(f"{wanted} {number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
 
 
 def get_connection(actor: Actor, connection_id: str) -> Connection:

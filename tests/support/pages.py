@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.urls import URLResolver, get_resolver
 
 from oktivo.web.pages.base import PageRules
+from tools_app.packs.catalog import PACKS
 
 # With no id in the address, these show the asker's own things.
 OWN_THINGS = {
@@ -13,6 +14,7 @@ OWN_THINGS = {
     *("/", "/logout", "/password", "/playground", "/agents", "/agents/new"),
     *("/tools", "/tool-library", "/tools/deleted", "/tools/import/openapi"),
     *("/tools/new/client", "/tools/new/webhook", "/tools/new/mcp"),
+    *(f"/tools/packs/{slug}" for slug in PACKS),
     *("/logs", "/logs/attention", "/logs/audit", "/logs/export"),
     *("/integrations", "/integrations/new", "/settings", "/settings/customers/new"),
     "/settings/customers/from-agent",

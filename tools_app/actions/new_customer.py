@@ -13,6 +13,7 @@ from oktivo.accounts.models import Customer
 from oktivo.connections.actions import create_connection
 from oktivo.connections.connect_links import create_link
 from oktivo.connections.models import Connection
+from oktivo.connections.selectors import find_free_name
 from oktivo.core.api_model import without
 from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Invalid
@@ -103,7 +104,7 @@ def _create_for_slot(
         if not base_url and not needs.common_origins:
             raise Invalid.about("baseUrl", "Enter the address of the customer's system")
         fields = {
-            "name": _free_name(customer, slot),
+            "name": find_free_name(customer, slot),
             "customerUID": customer.id,
             "baseUrl": base_url,
             "origins": [] if base_url else needs.common_origins,
@@ -123,9 +124,3 @@ def _copy_app(model: Agent, slot: str) -> JsonObject:
     if bound is None or not (auth := bound.open().auth).needs_person:
         raise Invalid(f"Nobody signs in to {model.name}'s connection, so enter a key for this one")
     return without(auth.whole(), _OF_THE_SIGN_IN)
-
-
-def _free_name(customer: Customer, slot: str) -> str:
-    taken = set(Connection.unscoped.filter(customer=customer).values_list("name", flat=True))
-    names = (slot, *(f"{slot} {number}" for number in range(2, len(taken) + 2)))
-    return next(name for name in names if name not in taken)

@@ -20,6 +20,7 @@ from tools_app.actions.tools import delete_tool, stop_with_stand_in, switch_tool
 from tools_app.drafts import list_unfinished_drafts
 from tools_app.models import Tool
 from tools_app.overrides import find_stand_ins, warn_of_stand_in
+from tools_app.packs.catalog import PACKS
 from tools_app.selectors import get_tool, list_links, list_tools, may_change
 
 
@@ -49,6 +50,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
     }
     part = "#rows" if request.htmx.target == "tool-rows" else ""
     if not part and context["can_write"]:
+        context["packs"] = PACKS.values()
         drafts = list_unfinished_drafts(actor)[:3]
         context["drafts"] = [(draft, step_url(draft, "basics")) for draft in drafts]
     return render(request, f"tools/list.html{part}", context)

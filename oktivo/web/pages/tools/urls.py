@@ -1,7 +1,8 @@
 from django.urls import path, register_converter
 
-from oktivo.web.pages.tools import bindings, detail, index, test_page
+from oktivo.web.pages.tools import bindings, detail, index, packs, test_page
 from oktivo.web.pages.wizard import views as wizard
+from tools_app.packs.catalog import PACKS
 
 register_converter(detail.ToolId, "tool")
 
@@ -13,6 +14,10 @@ urlpatterns = [
         path(f"tools/{verb}/{family}", view, {"family": family}, name=f"{verb}-{family}")
         for verb, view in (("new", wizard.add_tool), ("edit", wizard.edit_tool))
         for family in ("client", "webhook")
+    ),
+    *(
+        path(f"tools/packs/{slug}", packs.install, {"pack": pack}, name=f"pack-{slug}")
+        for slug, pack in PACKS.items()
     ),
     path("tools/<tool:tool_id>", detail.show_tool, name="detail"),
     path("tools/<tool_id>/test", test_page.show_test_page, name="test"),
