@@ -14,7 +14,7 @@ from oktivo.accounts.selectors import found
 from oktivo.core.ids import first_id_at
 
 # The call that opens an incident began this long before it, at most.
-_LONGEST_CALL = timedelta(minutes=1)
+_LONGEST_CALL = timedelta(minutes=6)
 
 
 def list_logs(actor: Actor) -> QuerySet[CallLog]:

@@ -27,6 +27,7 @@ class Claim(Row):
     # failed write keeps it only to pass its idempotency key on.
     intent = models.CharField(max_length=32, null=True, db_index=True)
     # The same, with the values that this write saved in place of those that it used.
+    # A call that failed in the background keeps its intent here, so that a repeat hears of it.
     next_intent = models.CharField(max_length=32, null=True)
     # `intent` with the tool's id in place of its name, so that a rename hides no repeat.
     intent_by_id = models.CharField(max_length=32, null=True)

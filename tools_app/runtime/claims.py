@@ -274,6 +274,9 @@ class _ClaimBatch:
         if state == "held":
             # A hold from before an edit can no longer be approved.
             return request.joins and open_call(match)[1] == request.fingerprint
+        if state == "failed":
+            # A model that asks after a background call must hear of its failure, not start it anew.
+            return request.joins and bool(match.next_intent) and match.told_after_ms is None
         return (state == "unknown" and is_write(match)) or (state == "running" and request.joins)
 
     def _last_success(self, matches: list[Claim], request: ClaimRequest) -> History | None:
@@ -330,9 +333,11 @@ def read_history(first: Claim) -> History:
 
 
 def start_window(claim: Claim) -> None:
-    """Starts the repeat window of a success that the model is only now told of."""
+    """Notes that the model is only now told how it ended. That starts a success's repeat window."""
     waited = max(database_now() - claim.ends_at, timedelta()) // timedelta(milliseconds=1)
-    untold = Claim.unscoped.filter(id=claim.id, state="succeeded", told_after_ms=None)
+    untold = Claim.unscoped.filter(
+        id=claim.id, state__in=("succeeded", "failed"), told_after_ms=None
+    )
     untold.update(told_after_ms=waited)
 
 

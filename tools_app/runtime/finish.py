@@ -157,7 +157,7 @@ def _was_erased(run: Run, first_kept_id: str, timeline: Timeline) -> bool:
 
 def _sync_repeat(log: CallLog, first: Claim) -> None:
     """Brings a repeat's log row up to date with its write, and starts the write's window."""
-    if log.outcome == "succeeded" and first.told_after_ms is None:
+    if first.state in ("succeeded", "failed") and first.told_after_ms is None:
         start_window(first)
     elif log.outcome in ("held", "unknown") or log.running_until:
         # The write may have been settled since the repeat read it.

@@ -169,8 +169,10 @@ async def _settle_in_background(run: Run, claim: Claim, sending: asyncio.Task[En
 
 async def _settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
     is_told = run.resumed.tells_model and not run.is_in_background
+    is_unheard_failure = run.is_in_background and ending.outcome == "failed"
+    next_intent = claim.intent if is_unheard_failure else next_intent_of(run)
     claim = settled(claim, ending, run, is_told=is_told)
-    claim.next_intent = next_intent_of(run)
+    claim.next_intent = next_intent
     result = await finish_call(run, ending, claim=claim)
     listen_for_late_answer(run, claim.started_at)
     return result
@@ -283,6 +285,13 @@ def intent_of(run: Run, arguments_key: str, values: Values, *, by_id: bool = Fal
         if placeholder.source in ("variable", "user", "saved") and not placeholder.is_secret
     ]
     served += [tool.spec.fixed_params, public_user(run.user) if tool.spec.traits.sends_user else {}]
+    if run.answers_early and not tool.is_write:
+        # A read's result also depends on the values that pick it out, and that allow it.
+        served += [
+            values[each.source].get(each.path[0])
+            for each in tool.judged
+            if each.source in ("variable", "user", "saved") and not each.is_secret
+        ]
     name, occurrence = tool.id if by_id else tool.spec.tool_name, run.call.occurrence
     return digest(run.conversation_key, name, arguments_key, served, occurrence)
 

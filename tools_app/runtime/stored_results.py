@@ -23,7 +23,7 @@ async def wait_for_result(
     if claim is None or (log := await runtime.query(load_log, claim.id)) is None:
         raise NotFound("Call not found")
     state = claim.state_at(datetime.now(UTC))
-    if tells_model and state == "succeeded" and claim.told_after_ms is None:
+    if tells_model and state in ("succeeded", "failed") and claim.told_after_ms is None:
         await runtime.query(start_window, claim)
     return CallResult(
         still_running() if state == "running" else current_ending(claim)[0],

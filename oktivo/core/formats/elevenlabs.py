@@ -84,7 +84,7 @@ def _define(spec: ToolSpec, url: str) -> JsonObject:
 
 def _fit(schema: JsonObject, name: str) -> JsonObject:
     """ElevenLabs takes few keywords, and has the model fill in only a value that is described."""
-    fitted = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
+    fitted: JsonObject = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
     fitted["description"] = schema.get("description") or schema.get("title") or name
     if "items" in schema:
         fitted["items"] = _fit(schema["items"], f"One of {name}")

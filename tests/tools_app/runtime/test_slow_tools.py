@@ -87,6 +87,25 @@ def test_a_background_write_that_fails_needs_attention(add, book, release, resul
     assert not list_waiting(tenant.actor)
 
 
+def test_a_model_that_asks_again_hears_of_a_failure_before_it_can_retry(
+    add, book, release, result_of, endpoint
+):
+    add(answerAfterMs=0)
+    claim = Claim.unscoped.filter(id=book()["logId"], state="failed")
+    release(409)
+    wait_for(claim.exists)
+    assert (book()["result"]["status"], len(endpoint.requests)) == (409, 1)
+    result_of(book())
+    result_of(book())
+    assert len({request.headers["Idempotency-Key"] for request in endpoint.requests}) == 3
+
+
+def test_a_slow_read_is_not_joined_by_a_call_that_its_rules_judge_differently(add, book, release):
+    rule = {"rule": "owner == {{owner}}", "otherwise": "Not theirs."}
+    add(answerAfterMs=0, replyRequires=[rule], **READ)
+    assert not any(book(variables={"owner": owner})["repeated"] for owner in "ab")
+
+
 def test_the_writes_after_a_pending_one_are_not_sent(add, release, api, agent, result_of, endpoint):
     add(answerAfterMs=0)
     name = data(api.get(f"/agents/{agent}/tools"))[0]["toolName"]

@@ -76,7 +76,7 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "tool": tool,
         "can_resend": tool and Scope.TOOLS_WRITE in actor.scopes and not is_open,
         "obstacle": _obstacle_to_resending(log, tool) if tool else "",
-        "is_waiting": is_open and list_waiting(actor).filter(id=log.id).exists(),
+        "is_waiting": log.outcome != "succeeded" and list_waiting(actor).filter(id=log.id).exists(),
         "conversation_url": f"/logs?{urlencode(conversation)}",
         "timeline": _list_neighbours(actor, log) if log.conversation_id else [],
     }

@@ -10,6 +10,8 @@ SOURCES = {
     "mcp": "MCP",
     "vapi": "Vapi",
     "retell": "Retell",
+    "elevenlabs": "ElevenLabs",
+    "start": "Start of a call",
     "openai": "OpenAI",
     "openai-responses": "OpenAI Responses",
     "openai-realtime": "OpenAI Realtime",
