@@ -37,7 +37,7 @@ _STREAM_CUT = "The stream ended before the turn did"
 
 class _Routes:
     @client_method
-    def request(self, method: str, path: str, body: Any = None, **query: Any) -> Steps[Any]:
+    def request(self, /, method: str, path: str, body: Any = None, **query: Any) -> Steps[Any]:
         """Calls any route below /api/v1, and returns its `data`."""
         return _data(method, path, body, **query)
 
@@ -50,11 +50,11 @@ class _Routes:
         return _object("GET", _path("agents", agent_id))
 
     @client_method
-    def create_agent(self, name: str, **fields: Any) -> Steps[JsonObject]:
+    def create_agent(self, /, name: str, **fields: Any) -> Steps[JsonObject]:
         return _object("POST", "/agents", name=name, **fields)
 
     @client_method
-    def update_agent(self, agent_id: str, **changes: Any) -> Steps[JsonObject]:
+    def update_agent(self, /, agent_id: str, **changes: Any) -> Steps[JsonObject]:
         return _object("PATCH", _path("agents", agent_id), **changes)
 
     @client_method
@@ -62,7 +62,7 @@ class _Routes:
         yield Request("DELETE", _path("agents", agent_id))
 
     @client_method
-    def create_connection(self, name: str, **fields: Any) -> Steps[JsonObject]:
+    def create_connection(self, /, name: str, **fields: Any) -> Steps[JsonObject]:
         return _object("POST", "/connections", name=name, **fields)
 
     @client_method
@@ -74,13 +74,13 @@ class _Routes:
         return _object("GET", _tool_path(tool_id))
 
     @client_method
-    def create_tool(self, **fields: Any) -> Steps[JsonObject]:
+    def create_tool(self, /, **fields: Any) -> Steps[JsonObject]:
         """A shared tool or, given `agent_id`, that agent's own."""
         route = "/dynamic-tools" if "agentId" in _camel(fields) else "/shared-tools"
         return _object("POST", route, **fields)
 
     @client_method
-    def update_tool(self, tool_id: str, **changes: Any) -> Steps[JsonObject]:
+    def update_tool(self, /, tool_id: str, **changes: Any) -> Steps[JsonObject]:
         return _object("PATCH", _tool_path(tool_id), **changes)
 
     @client_method
@@ -108,15 +108,13 @@ class _Routes:
         return _object("POST", "/config/apply", config=config, dry_run=dry_run, prune=prune)
 
     @client_method
-    def list_tools(
-        self, agent_id: str, format: str | None = None, *, version: int | None = None
-    ) -> Steps[list[JsonObject]]:
+    def list_tools(self, agent_id: str, format: str | None = None) -> Steps[list[JsonObject]]:
         """The agent's tools as a model is told of them, in a provider's format if one is named."""
-        return _data("GET", _path("agents", agent_id, "tools"), format=format, version=version)
+        return _data("GET", _path("agents", agent_id, "tools"), format=format)
 
     @client_method
     def start_conversation(
-        self, agent_id: str, conversation_id: str, **fields: Any
+        self, /, agent_id: str, conversation_id: str, **fields: Any
     ) -> Steps[ConversationStart]:
         """Stores `user` and `variables`, and runs the agent's `onStart` tools."""
         path = _path("agents", agent_id, "conversations", conversation_id, "start")
@@ -125,7 +123,7 @@ class _Routes:
 
     @client_method
     def invoke(
-        self, agent_id: str, tool_name: str, arguments: Any = None, **fields: Any
+        self, /, agent_id: str, tool_name: str, arguments: Any = None, **fields: Any
     ) -> Steps[CallResult]:
         """Runs a tool. A failed call returns a result too, and raises nothing."""
         body = _camel({**fields, "toolName": tool_name, "arguments": arguments})
@@ -147,12 +145,13 @@ class _Routes:
         return CallResult.model_validate(reply)
 
     @client_method
-    def chat(self, agent_id: str, message: str | None = None, **fields: Any) -> Steps[ChatReply]:
+    def chat(self, /, agent_id: str, message: str | None = None, **fields: Any) -> Steps[ChatReply]:
         return _chat(agent_id, message, **fields)
 
     @client_method
     def run(
         self,
+        /,
         agent_id: str,
         message: str,
         functions: Iterable[Callable[..., Any]] = (),
@@ -191,7 +190,7 @@ class _Routes:
         return _data("GET", _path("agents", agent_id, "runners"))
 
     @client_method
-    def report_runner(self, agent_id: str, name: str, **fields: Any) -> Steps[JsonObject]:
+    def report_runner(self, /, agent_id: str, name: str, **fields: Any) -> Steps[JsonObject]:
         return _object("PUT", _path("agents", agent_id, "runners", name), **fields)
 
     @client_method

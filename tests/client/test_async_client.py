@@ -64,6 +64,14 @@ def test_a_call_whose_connection_broke_is_resent_and_runs_once(api, agent, endpo
     assert [request.connection for request in flaky_proxy.requests] == [1, 2, 2]
 
 
+def test_a_resend_of_an_agreed_booking_is_not_read_back_again(api, agent, endpoint, flaky_proxy):
+    api.add_tool(endpoint.url, agent, readBack="Shall I book it?")
+    assert api.invoke(agent, conversationId="c", turn=1)["outcome"] == "held"
+    with Oktivo(flaky_proxy.url, "key") as client:
+        resent = client.invoke(agent, "book", {}, conversation_id="c", turn=2, caller_said="Yes")
+    assert (resent.success, resent.repeated, len(endpoint.requests)) == (True, True, 1)
+
+
 def test_only_what_is_safe_to_repeat_is_resent(endpoint):
     endpoint.reply(drop=True)
     with Oktivo(endpoint.url, "key") as client:

@@ -32,7 +32,7 @@ def fetch(shelf):
 
 
 def test_the_client_imports_nothing_else_of_ours_nor_django():
-    code = "import sys, oktivo.client; print(*sys.modules)"
+    code = "import sys, oktivo.client.voice; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert "oktivo.client.runner" in loaded
     assert not [name for name in loaded if re.match(r"django|\w+_app|oktivo\.(?!client)", name)]
@@ -164,6 +164,19 @@ def test_a_runner_that_is_interrupted_while_paused_starts_paused(client, agent, 
         Interrupted(client, agent).run()
     restarted = Watched(client, agent)
     assert (restarted.run(), restarted.status_at_start) == ("stopped", "paused")
+
+
+def test_a_runner_closes_only_a_client_that_it_made(client, agent):
+    class Finished(Warehouse):
+        def is_game_over(self, state):
+            return True
+
+    runner = Finished(None, agent)
+    made = runner.client
+    assert [runner.run(), runner.run(), Finished(client, agent).run()] == ["finished"] * 3
+    with pytest.raises(RuntimeError, match="closed"):
+        made.list_agents()
+    assert client.list_agents()
 
 
 def test_the_manuals_snippets_run(client, model, capsys):

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
 from livekit import rtc
-from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, Agent, AgentSession, llm
+from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, NOT_GIVEN, Agent, AgentSession, llm
 from livekit.agents.voice.io import TextOutput
 
 from oktivo.client.livekit import OktivoTools
 from tests.client.voice import phone
 
-__all__ = ["OktivoTools", "Phone", "incoming_call"]
+__all__ = ["OktivoTools", "Phone", "end_job", "incoming_call"]
 
 
 def incoming_call(call_id, number):
@@ -20,9 +20,15 @@ def incoming_call(call_id, number):
     caller = SimpleNamespace(kind=sip, attributes={"sip.phoneNumber": number})
     return Mock(
         job=SimpleNamespace(id=call_id),
+        room=NOT_GIVEN,
         connect=AsyncMock(),
+        transfer_sip_participant=AsyncMock(),
         wait_for_participant=AsyncMock(return_value=caller),
     )
+
+
+async def end_job(job):
+    await job.add_shutdown_callback.call_args.args[0]()
 
 
 class Model(llm.LLM):
@@ -61,11 +67,14 @@ class Ear(TextOutput):
 
 
 class Phone(phone.Phone):
-    async def answer(self):
+    def make_session(self):
         turns = {"turn_detection": "manual"}
         self.session = AgentSession(llm=Model(self.think), vad=None, turn_handling=turns)
         self.session.output.transcription = Ear(self.heard)
-        await self.session.start(Agent(instructions="Help.", tools=self.oktivo.tools))
+        return self.session
+
+    async def answer(self):
+        await self.make_session().start(Agent(instructions="Help.", tools=self.oktivo.tools))
         self.push_async_callback(self.session.aclose)
 
     async def speak(self, words):

@@ -3,14 +3,19 @@
 import asyncio
 import importlib
 import inspect
+import runpy
 import threading
+from dataclasses import replace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
 from oktivo.client import AsyncOktivo, OktivoError
+from oktivo.web.pages.agents.snippets import list_snippets
 from tests.client.voice.phone import until
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.model import Say, call
+from tests.support.servers import ROOT, wait_for
 from tests.support.tenants import data, schema
 
 BOOK = call("book", {"slot": "S7"})
@@ -200,3 +205,78 @@ async def test_the_phone_is_answered_in_an_outage_but_a_wrong_key_is_raised(dial
     with pytest.raises(OktivoError) as refused:
         await dial(api_key="wrong").oktivo.start()
     assert refused.value.status == 401
+
+
+@pytest.fixture
+def run_snippet(server, api, agent, add_booking):
+    def run(slug, **names):
+        add_booking()
+        listed = list_snippets(agent, server.url, api.token)
+        exec(next(each.code for each in listed if each.slug == slug), names)
+        return names
+
+    return run
+
+
+@pytest.mark.parametrize("stack", ["livekit"], indirect=True)
+@on_a_loop
+async def test_the_livekit_snippet_makes_an_agent_with_the_tools(stack, run_snippet):
+    job = stack.incoming_call("call-17", "+14155550100")
+    made = await run_snippet("livekit")["make_agent"](job)
+    await stack.end_job(job)
+    assert "Today is" in made.instructions
+    assert {tool.info.name for tool in made.tools} == {"book", "transfer_call"}
+
+
+@pytest.mark.parametrize("stack", ["pipecat"], indirect=True)
+@on_a_loop
+async def test_the_pipecat_snippet_gives_a_pipeline_schemas_that_gemini_takes(
+    stack, run_snippet, api, agent, endpoint
+):
+    from pipecat.adapters.llm.services.gemini_adapter import GeminiLLMAdapter
+
+    dose = {"type": "number", "exclusiveMinimum": 0, "multipleOf": 0.5}
+    rich = schema(dose=dose, unit={"type": "string", "const": "ml"})
+    api.add_tool(endpoint.url, agent, toolName="dose", parameterSchema=rich)
+    run_pipeline = AsyncMock()
+    await run_snippet("pipecat", run_pipeline=run_pipeline)["bot"](stack.incoming_call("c", None))
+    prompt, context = run_pipeline.call_args.args
+    assert "Today is" in prompt
+    (declared,) = GeminiLLMAdapter().to_provider_tools_format(context.tools)
+    accepted = importlib.import_module("google.genai.types").Tool(**declared).function_declarations
+    assert {each.name for each in accepted} == {"book", "dose", "transfer_call"}
+
+
+@pytest.mark.parametrize("stack", ["livekit"], indirect=True)
+@on_a_loop
+async def test_the_livekit_example_greets_and_transfers(stack, client, agent, monkeypatch):
+    monkeypatch.setenv("OKTIVO_AGENT_ID", agent)
+    phone, job = stack.Phone(None), stack.incoming_call("call-17", "+14155550100")
+    session = phone.make_session()
+    monkeypatch.setattr("livekit.agents.AgentSession", lambda **models: session)
+    phone.script.append("Hello.")
+    await runpy.run_path(str(ROOT / "examples/livekit_agent.py"))["answer"](job)
+    assert "Today is" in await phone.hear("Hello.")
+    await phone.talk("Billing", call("transfer_call", {"target": "Billing"}), "Goodbye.")
+    await session.aclose()
+    await stack.end_job(job)
+    assert job.transfer_sip_participant.call_args.args[1] == "tel:+14155550123"
+
+
+def test_the_pipecat_example_books(client, agent, add_booking, model, monkeypatch, capsys):
+    def type_lines():
+        yield "Book S7\n"
+        wait_for(lambda: len(model.requests) == 2)
+        yield ""
+
+    add_booking(messages=LINES)
+    model.will(BOOK, "Booked.")
+    # Pipecat never closes its OpenAI client, so the model ends each connection.
+    answer, headers = model.handler, {"Content-Type": "text/event-stream", "Connection": "close"}
+    model.handler = lambda request: replace(answer(request), headers=headers)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{model.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "model-key")
+    monkeypatch.setattr("sys.stdin", Mock(readline=type_lines().__next__))
+    asyncio.run(runpy.run_path(str(ROOT / "examples/pipecat_bot.py"))["main"](agent))
+    assert capsys.readouterr().out.endswith("One moment.\nBooked.")
+    assert "R-4711" in model.last["messages"][-1]["content"]

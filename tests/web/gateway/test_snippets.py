@@ -10,8 +10,10 @@ import pytest
 from oktivo.web.pages.agents.snippets import list_snippets
 from tests.support.callers import NO_VAPI
 from tests.support.endpoint import Answer, Endpoint
-from tests.support.tenants import schema
+from tests.support.servers import ROOT
+from tests.support.tenants import data, schema
 
+TSC = ROOT / "tests/support/typescript/node_modules/.bin/tsc"
 ARGUMENTS = {"slot": 'it\'s "7" $HOME `id` \\ é'}
 
 # A snippet is a script, which leaves its clients for the process's end to close.
@@ -160,7 +162,16 @@ def test_the_mcp_snippet_configures_a_client(snippets, api):
     assert '"name":"book"' in call_as_configured(api, target, request)
 
 
-@pytest.mark.parametrize("framework", ["livekit", "pipecat"])
-def test_a_frameworks_snippet_is_python_that_names_the_agents_server(framework, snippets, agent):
-    compile(snippets[framework], framework, "exec")
-    assert f"/api/v1/agents/{agent}/mcp" in snippets[framework]
+@pytest.mark.skipif(not TSC.exists(), reason="`make test` installs TypeScript, given npm")
+def test_the_typescript_snippet_compiles_and_waits_for_a_slow_tool(
+    snippets, api, endpoint, tmp_path
+):
+    (tool,) = data(api.get("/shared-tools"))
+    data(api.patch(f"/shared-tools/{tool['toolId']}", json={"answerAfterMs": 0}))
+    endpoint.reply({"reference": "R-4711"}, delay=0.1)
+    (tmp_path / "agent.mts").write_text(snippets["typescript"])
+    options = ["--strict", "--target", "es2022", "--module", "nodenext"]
+    subprocess.run([TSC, *options, "agent.mts"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output(["node", "agent.mjs"], cwd=tmp_path, text=True)
+    assert printed == 'book: Books\nsucceeded {"reference":"R-4711"}\n'
+    assert [request.json() for request in endpoint.requests] == [ARGUMENTS]

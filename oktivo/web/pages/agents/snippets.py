@@ -19,17 +19,18 @@ class Snippet(NamedTuple):
 
 
 _STACKS = {
-    "curl": "bash",
-    "Python": "python",
-    "OpenAI": "python",
-    "Anthropic": "python",
-    "Gemini": "python",
     "LiveKit": "python",
     "Pipecat": "python",
     "Vapi": "python",
     "Retell": "python",
     "ElevenLabs": "python",
+    "OpenAI": "python",
+    "Anthropic": "python",
+    "Gemini": "python",
     "MCP": "json",
+    "curl": "bash",
+    "Python": "python",
+    "TypeScript": "typescript",
 }
 
 
@@ -55,10 +56,11 @@ def list_snippets(
         "authorization": f"Authorization: Bearer {key}",
         "invocation": json_text({"toolName": tool_name, "arguments": arguments or {}}),
     }
-    # Each value arrives quoted for its language. A JSON string is a Python one too.
+    # Each value arrives quoted for its language. A JSON string is valid in Python and TypeScript.
     context = {
         "sh": {name: shlex.quote(text) for name, text in texts.items()},
         "py": {name: json_text(text) for name, text in texts.items()},
+        "json_arguments": json_text(arguments or {}),
         "py_arguments": repr(arguments or {}),
     }
     return [
