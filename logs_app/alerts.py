@@ -100,8 +100,10 @@ def update_alert_settings(actor: Actor, *, changes: JsonObject) -> AlertsReply:
     if wanted.url is not None:
         row.sealed_url = wanted.url and encrypt(wanted.url)
     row.save()
-    record(actor, "alerts.changed", row.id, "Alerts", is_cached=False)
-    return show_alert_settings(actor)
+    saved = show_alert_settings(actor)
+    email, webhook = saved.email or "every org admin", saved.url_origin
+    record(actor, "alerts.changed", row.id, "Alerts", is_cached=False, email=email, webhook=webhook)
+    return saved
 
 
 @action

@@ -1,6 +1,5 @@
 """Reading logs. A row past retention never shows, whether or not it has been purged yet."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +8,6 @@ from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery
 from logs_app.entries import oldest_kept_id
 from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, IN_CONVERSATION, CallLog, Incident
 from oktivo.accounts.access import Actor
-from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import found
 from oktivo.core.ids import first_id_at
 
@@ -41,14 +39,6 @@ def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:
     calls = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=log.conversation_id)
     is_same = visible_to(actor) & Q(agent_id=log.agent_id, customer_id=log.customer_id)
     return calls.filter(unindexed(is_same), id__gte=oldest_kept_id())
-
-
-def name_customers(actor: Actor, logs: Iterable[CallLog]) -> dict[str, str]:
-    """The names of these logs' customers, by id."""
-    customers = Customer.unscoped.filter(organization_id=actor.organization_id)
-    return dict(
-        customers.filter(id__in={log.customer_id for log in logs}).values_list("id", "name")
-    )
 
 
 def list_open_incidents(actor: Actor, tools: QuerySet[Any]) -> list[Incident]:

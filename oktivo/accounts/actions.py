@@ -302,7 +302,15 @@ def _save_user(actor: Actor, user: User, role: str, customer_id: str | None, eve
     user.role = role
     user.customer = None if role == Role.ADMIN else get_customer(actor, customer_id or "")
     user.save()
-    record(actor, event, user.id, user.email, role=role, active=user.is_active)
+    record(
+        actor,
+        event,
+        user.id,
+        user.email,
+        role=role,
+        active=user.is_active,
+        customerUID=user.customer_id,
+    )
     return user
 
 

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 from django.db.models import QuerySet
 
 from oktivo.accounts.access import Actor, M
@@ -19,6 +21,12 @@ def list_customers(actor: Actor) -> QuerySet[Customer]:
     if actor.customer_id:
         customers = customers.filter(id=actor.customer_id)
     return customers.select_related("organization")
+
+
+def name_customers(actor: Actor, customer_ids: Iterable[str]) -> dict[str, str]:
+    """Names by id, for rows that the actor may see. Those outlive their customers."""
+    customers = Customer.unscoped.filter(organization_id=actor.organization_id)
+    return dict(customers.filter(id__in=set(customer_ids)).values_list("id", "name"))
 
 
 def get_customer(actor: Actor, customer_id: str) -> Customer:

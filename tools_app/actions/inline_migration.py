@@ -67,10 +67,10 @@ class MigrationStatus(ApiModel):
     finished_at: datetime | None = None
 
 
-def start_migration(*, dry_run: bool = False) -> MigrationStatus:
+def start_migration(*, dry_run: bool = False, by: str = "the internal API") -> MigrationStatus:
     """Covers all organizations, so the view must check who is asking. 409 while one runs."""
     try:
-        return _describe(enqueue(MIGRATION_JOB, {"dryRun": dry_run}, exclusive=True))
+        return _describe(enqueue(MIGRATION_JOB, {"dryRun": dry_run, "by": by}, exclusive=True))
     except Conflict:
         raise Conflict("A migration is already running") from None
 
@@ -81,12 +81,15 @@ def migration_status() -> MigrationStatus:
 
 
 def run_migration(job: Job) -> JsonObject:
+    # A job that an earlier release queued doesn't say who started it.
+    label = f"Migration run by {job.payload.get('by', 'an operator')}"[:254]
     organizations = _list_groups()
     total = sum(len(group.tool_ids) for groups in organizations.values() for group in groups)
     tally = _Tally(Counter(total=total))
     report_progress(job, dict(tally.counts))
     for organization_id, groups in organizations.items():
-        migration = _Migration(organization_id, job.payload["dryRun"], tally)
+        actor = system_actor(organization_id, label)
+        migration = _Migration(actor, job.payload["dryRun"], tally)
         for batch in _batch(groups):
             with pause_after():
                 migration.migrate(batch)
@@ -115,10 +118,10 @@ _Share = tuple[Tool, list[Tool]]
 class _Migration:
     """One organization's part of a run."""
 
-    def __init__(self, organization_id: str, dry_run: bool, tally: _Tally) -> None:
-        self._actor = system_actor(organization_id, "Migration")
+    def __init__(self, actor: Actor, dry_run: bool, tally: _Tally) -> None:
+        self._actor = actor
         self._dry_run, self._tally = dry_run, tally
-        self._taken = set(list_shared_names(organization_id))
+        self._taken = set(list_shared_names(actor.organization_id))
         self._tool_counts: Counter[str] = Counter()
 
     def migrate(self, groups: list[_Group]) -> None:
@@ -172,7 +175,9 @@ def _describe(job: Job) -> MigrationStatus:
     times = {"startedAt": job.created_at, "finishedAt": job.finished_at}
     state = {"state": _STATES.get(job.state, "running"), "failure": job.error}
     found = job.result or job.progress or {}
-    return MigrationStatus.model_validate({**job.payload, **found, **times, **state})
+    return MigrationStatus.model_validate(
+        {"dryRun": job.payload["dryRun"], **found, **times, **state}
+    )
 
 
 def _active_inline_tools() -> QuerySet[Tool]:

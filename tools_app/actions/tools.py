@@ -344,6 +344,8 @@ def _check_names(tool: Tool, names: Sequence[str]) -> None:
 def _describe(actor: Actor, revision: Revision) -> AuditEntry:
     tool, event = revision.tool, f"tool.{revision.event}"
     details: JsonObject = {"revision": revision.number, "changed": revision.changed}
+    if revision.origin and (revision.event == "created" or "baseUrl" in revision.changed):
+        details["address"] = revision.origin
     if revision.event == "deleted":
         details["agentIds"] = revision.unlinked_agent_ids
     return describe_event(actor, event, tool.id, tool.name, tool.customer_id, details)

@@ -9,10 +9,11 @@ from oktivo.accounts.actions import create_key
 from oktivo.accounts.models import ApiKey, User
 
 grant = import_module("oktivo.accounts.migrations.0002_grant_org_manage")
+erasing = import_module("oktivo.accounts.migrations.0006_grant_logs_write")
 filling = import_module("oktivo.accounts.migrations.0004_fill_in_makers_and_epochs")
 
 
-def test_only_keys_that_could_do_everything_gain_org_manage_and_makers_are_found(tenant):
+def test_only_keys_that_could_do_everything_gain_scopes_and_makers_are_found(tenant):
     gone = tenant.add_user("editor", is_active=False)
     # Rolled back, since these steps change every organization in the shared database.
     with transaction.atomic():
@@ -26,6 +27,8 @@ def test_only_keys_that_could_do_everything_gain_org_manage_and_makers_are_found
         keys = ApiKey.unscoped.filter(id__in=[key.id for key, _ in made])
         keys.update(created_by=None)
         grant.grant_org_manage(apps, None)
+        erasing.grant_logs_write(apps, None)
+        assert [key.name for key in keys.all() if "logs:write" in key.scopes] == ["All"]
         filling.fill_in(apps, None)
         assert {key.name: ("org:manage" in key.scopes, key.created_by_id) for key in keys} == {
             "All": (True, tenant.admin.id),

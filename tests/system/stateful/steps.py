@@ -615,6 +615,42 @@ def erase(agency):
         require(not _newest_log(agency, ask), NO_TRESPASS, "an erased call is still in the log")
 
 
+@step(1)
+def erase_a_conversation_everywhere(agency):
+    person = agency.pick(agency.people)
+    conversation = agency.pick(filter(None, CONVERSATIONS))
+    agency.say(person, f"erases {conversation} of every agent")
+    if person.api.post("/erasures", json={"conversationId": conversation}).is_success:
+        for agent in agency.agents:
+            if person.acts_for(agent.customer):
+                agency.ledger.note_erasure(agent, conversation)
+                left = _newest_log(agency, Ask(agent, conversation, "", ""))
+                require(not left, NO_TRESPASS, "an erased call is still in the log")
+
+
+@step(1)
+def erase_a_caller(agency):
+    """One caller rings every agent. Whoever erases them reaches only their own customers' calls."""
+    admin, person, name = agency.admin, agency.pick(agency.people), agency.new_mark()
+    number = f"+1415555{agency.random.randrange(10_000):04}"
+    caller = {"user": {"id": name}, "variables": {"caller_number": number}}
+    calls = {}
+    for agent in agency.agents:
+        conversation = agency.pick([None, agency.new_mark()])
+        is_stored = conversation and agency.chance(0.5)
+        if is_stored:
+            data(admin.api.put(f"/agents/{agent.id}/conversations/{conversation}", json=caller))
+        given = {} if is_stored else caller
+        called = admin.api.invoke(agent.id, {}, "absent", conversationId=conversation, **given)
+        calls[called["logId"]] = agent.customer
+    subject = agency.pick([{"userId": name}, {"callerNumber": number}])
+    agency.say(person, f"erases a caller of every agent, by {subject}")
+    is_done = person.api.post("/erasures", json=subject).is_success
+    kept = {log_id for log_id, owner in calls.items() if not (is_done and person.acts_for(owner))}
+    left = data(admin.api.get("/dynamic-tool-logs", params={"caller": name, "limit": 100}))
+    require({log["logId"] for log in left} == kept, NO_TRESPASS, "the wrong calls were erased")
+
+
 def _invocation(ask, call_id):
     arguments = {"slot": ask.slot, "card_number": CARD}
     named = {"toolName": ask.name, "callId": call_id, "conversationId": ask.conversation}

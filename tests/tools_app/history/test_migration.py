@@ -47,7 +47,9 @@ def test_equal_inline_tools_become_one_shared_tool_once(tenant, api, agent, endp
     assert tool["customerUID"] == tenant.customer.id
     assert linked(api, agent) == linked(api, second) == [tool["toolId"]]
     assert list(shared_tools(outsider)) == ["book"]
-    assert data(api.get(f"{route(tool)}/revisions"))[0]["actor"] == "Migration"
+    assert (
+        data(api.get(f"{route(tool)}/revisions"))[0]["actor"] == "Migration run by the internal API"
+    )
 
     assert list(reasons(tenant, migrate(api)["skippedGroups"])) == ["book"]
     assert shared_tools(api) == {"book": tool}

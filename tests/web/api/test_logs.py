@@ -12,7 +12,7 @@ def test_logs_are_filtered_and_come_newest_first(api, agent, endpoint):
     other = api.add_agent(name="Night desk")
     tool = api.add_tool(endpoint.url, agent, other, parameterSchema=schema(name="string"))
     first = api.invoke(agent, {"name": "Lovelace"}, conversationId="c1")["logId"]
-    second = api.invoke(other, {"name": 5})["logId"]
+    second = api.invoke(other, {"name": ["Ada", "Bob"]})["logId"]
     today = datetime.now(UTC).date()
 
     def ids(**filters):
@@ -70,6 +70,7 @@ def test_calls_are_filtered_by_customer(server, tenant, site, api, agent, endpoi
 @pytest.mark.parametrize("query", ["customerUid=x", "outcome=failed&outcome=held"])
 def test_every_list_refuses_a_filter_that_it_would_not_apply(query, site, api, agent):
     ids = {"agent_id": agent, "tool_id": "stl_0", "customer_id": "c", "user_id": "u"}
+    ids |= {"log_id": "log_0"}
     lists = [
         r.path
         for r in list_routes()

@@ -26,6 +26,7 @@ OWN_THINGS = {
     "/dynamic-tools",
     "/dynamic-tools/import/curl",
     "/dynamic-tools/verify",
+    "/erasures",
     "/mcp",
     "/mcp-servers",
     "/shared-tools",

@@ -9,8 +9,9 @@ from django.shortcuts import render
 
 from logs_app.entries import Scrubber
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_logs, name_customers
+from logs_app.selectors import get_log, list_logs
 from oktivo.accounts.access import Actor, Scope
+from oktivo.accounts.selectors import name_customers
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.redaction import Redactor
@@ -82,7 +83,8 @@ def _word_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
 def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any]]:
     logs = list_logs(actor).in_bulk([claim.id for claim in claims])
     tools = list_tools(actor, deleted_too=True).in_bulk({log.tool_id for log in logs.values()})
-    customers, rows = name_customers(actor, logs.values()), []
+    customers = name_customers(actor, (log.customer_id for log in logs.values()))
+    rows = []
     for claim in claims:
         if log := logs.get(claim.id):
             hold = describe_hold(claim)

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Scope
 from oktivo.accounts.models import AuditEntry
-from oktivo.accounts.selectors import list_audit_entries
+from oktivo.accounts.selectors import list_audit_entries, list_customers, name_customers
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.tabs import present_tabs
@@ -49,6 +49,8 @@ _SENTENCES = {
     "user.password_changed": "changed the password of {}",
     "user.reset_link_made": "made a password reset link for {}",
     "conversation.erased": "erased a conversation of {}",
+    "conversation.forgotten": "erased {}",
+    "alerts.tested": "sent a test of {}",
     "plan.changed": "changed the plan of {}",
     "alerts.changed": "changed the settings of {}",
     "signing_secret.rotated": "rotated the {}",
@@ -60,7 +62,17 @@ _SENTENCES = {
     "runner.commanded": "told the runner {} to {command}",
 }
 _LINKS = {"tool": "/tools/{}/history", "agent": "/agents/{}", "call": "/logs?q={}"}
-_NOTED = {"features": "Features", "scopes": "Scopes", "role": "Role", "origins": "Origins"}
+_NOTED = {
+    "features": "Features",
+    "scopes": "Scopes",
+    "role": "Role",
+    "origins": "Origins",
+    "address": "Address",
+    "email": "Email",
+    "webhook": "Webhook",
+    "calls": "Calls",
+    "conversations": "Conversations",
+}
 _FIELDS = {"auth": "credential", "customerUID": "customer", "isActive": "on or off"}
 
 
@@ -70,6 +82,8 @@ def show_audit(request: ActorRequest) -> HttpResponse:
     entries = list_audit_entries(request.actor).order_by("-id")
     if q := request.GET.get("q", "").strip()[:200]:
         named = Q(subject_name__icontains=q) | Q(actor_label__icontains=q)
+        customers = list_customers(request.actor).filter(name__icontains=q).values("id")
+        named |= Q(customer_id__in=customers)
         entries = entries.filter(named | Q(subject_id=q))
     if (about := request.GET.get("about")) in _SUBJECTS:
         entries = entries.filter(action__startswith=f"{about}.")
@@ -80,8 +94,9 @@ def show_audit(request: ActorRequest) -> HttpResponse:
     agent_ids = set(
         list_agents(request.actor).filter(id__in=named_ids).values_list("id", flat=True)
     )
+    customer_names = name_customers(request.actor, map(_find_customer_id, found))
     context = {
-        "rows": [_present_entry(entry, agent_ids) for entry in found[:_ROWS]],
+        "rows": [_present_entry(entry, agent_ids, customer_names) for entry in found[:_ROWS]],
         "next": found[_ROWS - 1].id if len(found) > _ROWS else None,
         "subjects": _SUBJECTS,
     }
@@ -89,7 +104,14 @@ def show_audit(request: ActorRequest) -> HttpResponse:
     return render(request, f"logs/audit.html{part}", context | present_tabs(request, "audit"))
 
 
-def _present_entry(entry: AuditEntry, agent_ids: set[str]) -> dict[str, Any]:
+def _find_customer_id(entry: AuditEntry) -> str:
+    """A change that only admins may see names its customer in its details."""
+    return entry.customer_id or entry.details.get("customerUID") or ""
+
+
+def _present_entry(
+    entry: AuditEntry, agent_ids: set[str], customer_names: dict[str, str]
+) -> dict[str, Any]:
     noun, _, verb = entry.action.partition(".")
     plain = f"{verb} the {noun} {{}}".replace("_", " ").replace("mcp", "MCP")
     halves = _SENTENCES.get(entry.action, plain).split("{}")
@@ -101,6 +123,7 @@ def _present_entry(entry: AuditEntry, agent_ids: set[str]) -> dict[str, Any]:
         "before": before,
         "after": after,
         "link": link.format(entry.subject_id),
+        "customer": customer_names.get(_find_customer_id(entry)),
         "notes": _word_details(entry.details, is_update=verb in ("updated", "restored")),
     }
 

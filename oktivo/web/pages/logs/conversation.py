@@ -10,8 +10,9 @@ from django.utils.text import Truncator
 from pydantic.alias_generators import to_snake
 
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_conversation, name_customers
+from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Scope
+from oktivo.accounts.selectors import name_customers
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.truncation import is_cut
@@ -52,7 +53,7 @@ def show_conversation(request: ActorRequest, log_id: str) -> HttpResponse:
         "known": known,
         "caller": name_caller_of(known) if known else "",
         "calls_url": f"/logs?{urlencode({'caller': sought})}" if sought else "",
-        "customer": name_customers(actor, [log]).get(log.customer_id),
+        "customer": name_customers(actor, [log.customer_id]).get(log.customer_id),
         "source": SOURCES.get(log.source, log.source),
         "rows": [_tell(each, titles.get(each.tool_id), (each.id,) in waiting) for each in logs],
         "next": logs[-1].id if len(found) > _ROWS else None,

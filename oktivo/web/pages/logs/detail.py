@@ -9,8 +9,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_conversation, name_customers
+from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.selectors import name_customers
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
@@ -61,7 +62,7 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "source": SOURCES.get(log.source, log.source),
         "error": error_label(log.error),
         "caller": name_caller_of(log),
-        "customer": name_customers(actor, [log]).get(log.customer_id),
+        "customer": name_customers(actor, [log.customer_id]).get(log.customer_id),
         "attempts": [{**a, "words": error_label(a["error"] or "")} for a in detail["attempts"]],
         "arguments": _present_body(detail["arguments"]),
         "heard": _pair_heard(detail),

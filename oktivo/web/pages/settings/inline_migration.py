@@ -19,7 +19,7 @@ def show_migration(request: ActorRequest) -> HttpResponse:
     """The panel alone. A POST starts a run, which is a dry one unless it says otherwise."""
     if request.method == "POST":
         try:
-            start_migration(dry_run=request.POST.get("run") != "real")
+            start_migration(dry_run=request.POST.get("run") != "real", by=request.actor.label)
         except Conflict as refusal:
             toast(request, refusal.message, "warning")
     return render(request, "settings/migration.html", describe_migration(request.actor))
