@@ -222,7 +222,7 @@ def test_the_sample_check_and_revision_are_real(api, agent, endpoint):
 
 def test_every_command_in_a_snippet_exists_and_takes_its_options():
     text = "".join(page.read_text() for page in PAGES)
-    lines = re.findall(r"^(?:\$ |\w+=\S+ |docker compose exec \w+ )?oktivo (.*)", text, re.M)
+    lines = re.findall(r"^(?:\$ |\w+=\S+ |docker compose exec \w+ )?oktivo ([^=].*)", text, re.M)
     targets = re.findall(r"^make (\w+)", text, re.M)
     assert lines
     assert targets

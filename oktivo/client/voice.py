@@ -47,6 +47,7 @@ class Tool:
     description: str
     parameters: JsonObject
     is_write: bool
+    has_read_back: bool
     timeout_seconds: float
     lines: Mapping[str, str]
 
@@ -101,6 +102,7 @@ class VoiceTools(ABC, Generic[CallT]):
         self._is_started = False
         self._unsent_context: JsonObject = {}
         self._requests: set[asyncio.Task[CallResult]] = set()
+        self._read_back: list[tuple[str, JsonObject]] = []
         self._writing = asyncio.Lock()
 
     @abstractmethod
@@ -165,6 +167,7 @@ class VoiceTools(ABC, Generic[CallT]):
                 each["description"],
                 each.get("parameters", {"type": "object", "properties": {}}),
                 is_write=found["effect"] != "read",
+                has_read_back=bool(found["readBack"]),
                 timeout_seconds=found["timeoutMs"] / 1000 + _GRACE_SECONDS,
                 lines=found["messages"],
             )
@@ -209,13 +212,19 @@ class VoiceTools(ABC, Generic[CallT]):
         request = asyncio.create_task(self._send(tool, arguments, _read_turn(channel.transcript())))
         self._requests.add(request)
         request.add_done_callback(self._requests.discard)
-        if line := lines.get("start"):
+        # "Booking that now" mustn't come before "Shall I book it?".
+        intent = tool.name, dict(arguments)
+        is_question = tool.has_read_back and intent not in self._read_back
+        if not is_question and (line := lines.get("start")):
             await channel.say(line)
         await asyncio.wait([request], timeout=self._delayed_after)
         if not request.done() and (line := lines.get("delayed")):
             await channel.say(line)
         # A framework may cancel its handler, which must not cut off a write.
-        return await asyncio.shield(request)
+        call = await asyncio.shield(request)
+        if call.error == "read_back_required":
+            self._read_back.append(intent)
+        return call
 
     async def _send(self, tool: Tool, arguments: Mapping[str, Any], turn: JsonObject) -> CallResult:
         # The model's own id for the call isn't used, since some servers give every call the same.

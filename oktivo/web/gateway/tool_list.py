@@ -28,6 +28,7 @@ _SHOWN = {
     "timeout_ms",
     "answer_after_ms",
     "requires_confirmation",
+    "read_back",
     "messages",
 }
 

@@ -69,9 +69,11 @@ async def test_a_booking_is_read_back_until_the_caller_agrees(dial, add_booking,
     add_booking(readBack="{{slot}}. Shall I book it?", messages=LINES)
     async with dial() as phone:
         assert "Shall I book it?" in await phone.talk("Book S7", BOOK, "S7, yes?")
+        assert phone.heard == ["S7, yes?"]
         await phone.talk("No, wait", BOOK, "S7, are you sure?")
         assert not endpoint.requests
         assert "R-4711" in await phone.talk("Yes please", BOOK, "Booked.")
+    assert phone.heard[-2:] == ["One moment.", "Booked."]
     assert len(endpoint.requests) == 1
 
 
