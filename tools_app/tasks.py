@@ -11,6 +11,7 @@ from tools_app.actions.inline_migration import MIGRATION_JOB, run_migration
 from tools_app.actions.past_logs import MASK_JOB, run_masking
 from tools_app.actions.tool_tests import VERIFY_JOB, run_verification
 from tools_app.drafts import purge_drafts
+from tools_app.mcp_servers.daily_check import check_servers
 from tools_app.renewals import renew_idle_tokens
 
 # The test's request may have been sent, so a crashed job is never run again.
@@ -28,6 +29,11 @@ def purge_expired(_: Job) -> None:
     purge_unused_secrets()
     purge_tokens()
     purge_authorizations()
+
+
+@job("mcp_servers.check", every=timedelta(days=1))
+def check_mcp_servers(_: Job) -> None:
+    check_servers()
 
 
 @job("tokens.renew", every=RENEWAL_PERIOD)

@@ -21,6 +21,8 @@
     return;
   }
   const taken = new Set(JSON.parse(byId("taken").textContent));
+  // The tools that were imported earlier, by their operation's place.
+  const imported = JSON.parse(byId("imported").textContent) || {};
   const written = new Set(listing.operations.map(({ name }) => name));
   const rows = listing.operations.map(drawRow);
 
@@ -37,7 +39,8 @@
     part(element, "path").textContent = path;
     part(element, "tokens").textContent = `~${operation.tokens.toLocaleString("en")}`;
     element.dataset.place = place;
-    if (taken.has(operation.name)) flag(row, "Name taken");
+    if (imported[place]) flag(row, "Imported", "success");
+    else if (taken.has(operation.name)) flag(row, "Name taken");
     else if (operation.warnings.length) flag(row, count(operation.warnings.length, "note"));
     return row;
   }
@@ -57,10 +60,18 @@
     part(row.about, "parameters").textContent = `Parameters: ${row.parameters.join(", ") || "none"}`;
     part(row.about, "warnings").append(...row.warnings.map((text) => make("li", text)));
     part(row.about, "warnings").hidden = !row.warnings.length;
-    if (!taken.has(row.name)) return;
-    rename(row, freeName(row.name));
-    explain(row, `You already have a tool named ${row.name}. This one is added beside it.`);
+    if (imported[row.place]) explain(row, `You have this as ${imported[row.place]}. Tick it only to add a second copy.`);
+    else offerName(row);
   }
+
+  function offerName(row) {
+    if (!taken.has(row.input.value)) return;
+    rename(row, freeName(row.name));
+    explain(row, `You already have a tool named ${imported[row.place] ?? row.name}. This one is added beside it.`);
+  }
+
+  // "Select all" never copies a tool that was imported earlier.
+  const listSelectable = () => rows.filter(({ element, place }) => !element.hidden && !imported[place]);
 
   function freeName(name) {
     for (let n = 2; ; n++) {
@@ -99,15 +110,15 @@
   }
 
   function tally() {
-    const shown = rows.filter(({ element }) => !element.hidden);
+    const shown = listSelectable();
     const picked = rows.filter(({ box }) => box.checked);
     const ticked = shown.filter(({ box }) => box.checked).length;
     const tokens = picked.reduce((sum, row) => sum + row.tokens, 0);
     const isOver = picked.length > Number(list.dataset.most);
     byId("all").checked = ticked > 0 && ticked === shown.length;
     byId("all").indeterminate = ticked > 0 && ticked < shown.length;
-    byId("shown").textContent = `Select all ${shown.length.toLocaleString("en")}`;
-    byId("unmatched").hidden = shown.length > 0;
+    byId("shown").textContent = `Select all ${shown.length.toLocaleString("en")}${Object.keys(imported).length ? " not yet imported" : ""}`;
+    byId("unmatched").hidden = rows.some(({ element }) => !element.hidden);
     byId("save").disabled = !picked.length || isOver;
     byId("save").textContent = `Import ${picked.length ? count(picked.length, "tool") : "tools"}`;
     byId("total").textContent = isOver
@@ -119,11 +130,15 @@
   on("click", ".operation summary", (summary) => drawAbout(rowOf(summary)));
   on("input", ".about input", (input) => rename(rowOf(input), input.value));
   on("change", "[name=pick]", (box) => {
-    if (box.checked && taken.has(rowOf(box).name)) unfold(rowOf(box));
+    const row = rowOf(box);
+    if (box.checked && (taken.has(row.name) || imported[row.place])) {
+      unfold(row);
+      offerName(row);
+    }
     tally();
   });
   on("change", "#all", ({ checked }) => {
-    for (const row of rows.filter(({ element }) => !element.hidden)) {
+    for (const row of listSelectable()) {
       row.box.checked = checked;
       if (checked && taken.has(row.name)) drawAbout(row);
     }

@@ -1,6 +1,7 @@
 """Small OpenAPI documents, to import through the API or the page."""
 
 import json
+import re
 
 
 def operation(name, **more):
@@ -29,6 +30,18 @@ def document(server, title="Shop", **paths):
             "schemas": {"Category": {"type": "object", "properties": children}},
         },
     }
+
+
+def start_import(site, content):
+    """Pastes the document, and gives the address of its page."""
+    sent = {"source": "text", "text": json.dumps(content)}
+    answer = site.post("/tools/import/openapi", data=sent)
+    assert answer.status_code == 302, answer.text
+    return answer.headers["location"]
+
+
+def list_sync_ids(site, address):
+    return re.findall(r'name="accept" value="([^"]+)"', site.get(address).text)
 
 
 def as_file(content):

@@ -6,6 +6,8 @@ built first, and the transaction only inserts rows.
 
 from collections.abc import Collection, Mapping, Sequence
 
+from django.db.models import Max
+
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
@@ -28,8 +30,11 @@ from tools_app.actions.tools import (
     start_tool,
     write_revisions,
 )
-from tools_app.models import Revision, Tool
+from tools_app.imports.changes import list_earlier_imports, list_syncable_tools
+from tools_app.models import Baseline, Revision, Tool
 from tools_app.selectors import require_tools
+from tools_app.sync.actions import accept_review
+from tools_app.sync.changes import Review, Sync, stamp_tools
 from tools_app.validation import plan_tool
 
 
@@ -40,10 +45,12 @@ def import_tools(
     tools: Mapping[str, JsonObject],
     connection: JsonObject | str | None = None,
     agent_ids: Collection[str] = (),
+    names: Mapping[str, str] | None = None,
 ) -> list[Tool]:
     """Makes untested shared tools. A refusal about one names it as `tools.<its key>`.
 
-    `connection` is a stored one's id, or the `name` and `auth` of one to make.
+    `connection` is a stored one's id, or the `name` and `auth` of one to make. `names` are
+    those chosen in place of the document's, by key.
     """
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     if not 0 < len(tools) <= MAX_TOOLS_PER_AGENT:
@@ -57,18 +64,36 @@ def import_tools(
     built, revisions, problems = {}, [], {}
     for key, fields in paced(tools.items()):
         try:
-            plan = plan_tool(actor, {**fields, "customerUID": customer_id})
+            name = (names or {}).get(key, fields["toolName"])
+            plan = plan_tool(actor, {**fields, "toolName": name, "customerUID": customer_id})
         except Invalid as error:
             problems[f"tools.{key}"] = error.errors.get("toolName") or [error.message]
         else:
             built[key] = start_tool(actor, plan)
             apply_plan(built[key], plan, secret_names)
             revisions.append(next_revision(actor, built[key], "created"))
+            offered = {**built[key].fields, "toolName": fields["toolName"]}
+            built[key].baseline = Baseline(fields=offered, title=title)
     if problems:
         raise Invalid("Some of the tools can't be saved", problems)
     origins = sorted(set(map(origin_of, {tool.spec.base_url for tool in built.values()})))
     _insert(actor, title, built, revisions, list(dict.fromkeys(agent_ids)), connection, origins)
     return list(built.values())
+
+
+def accept_document(actor: Actor, *, held: JsonObject, sync_id: str) -> Sync:
+    """Brings the tools of an earlier import up to date with the document, as its review showed."""
+    actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
+
+    def read_review() -> Review | None:
+        reviews = (each.review for each in list_earlier_imports(actor, held))
+        return next((review for review in reviews if review.sync.sync_id == sync_id), None)
+
+    def read_stamps() -> object:
+        tools = list_syncable_tools(actor)
+        return stamp_tools(tools), tools.aggregate(Max("connection__updated_at"))
+
+    return accept_review(actor, sync_id=sync_id, read_review=read_review, read_stamps=read_stamps)
 
 
 @action
@@ -98,6 +123,7 @@ def _insert(
             revision.tool.connection = attached
             note_connection(actor, revision)
     write_revisions(revisions)
+    Baseline.unscoped.bulk_create(tool.baseline for tool in tools)
     insert_links(actor, [(tool, agent) for agent in agents for tool in tools])
     more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
     record(

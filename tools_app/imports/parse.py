@@ -2,10 +2,11 @@
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
+from pydantic_core import from_json
 
 from oktivo.core.api_model import ApiModel, Url
 from oktivo.core.errors import Invalid
@@ -90,6 +91,16 @@ def prepare_choice(
         # One to a line, so that only those that are picked need be parsed.
         "tools": _pack(b"\n".join(dump_json(each.tool) for each in found.operations)),
     }
+
+
+def read_operations(held: JsonObject) -> Iterator[JsonObject]:
+    return map(from_json, unpack(held["tools"]).split(b"\n"))
+
+
+def read_skipped(held: JsonObject) -> dict[str, str]:
+    """The operations that can't be imported, and why."""
+    skipped = from_json(unpack(held["listing"]))["skipped"]
+    return {each["operation"]: each["reason"] for each in skipped}
 
 
 def unpack(packed: str) -> bytes:

@@ -17,28 +17,26 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import MCP_SERVER, new_id
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.db.pacing import paced, pause_after
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     check_owner,
     check_secrets_unneeded,
     retire,
     revise,
-    revise_switch,
     save_new_tools,
     save_revisions,
     update_tool,
 )
 from tools_app.credentials import attach_connection
-from tools_app.mcp_servers.changes import Sync, ToolUpdate, describe_sync, offered_spec
+from tools_app.mcp_servers.changes import offered_spec, review_server
 from tools_app.mcp_servers.discovery import Discovery, WrongSlash, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.mcp_servers.validation import ServerPlan, plan_server, settings_of
-from tools_app.models import McpServer, Revision, Tool
+from tools_app.models import McpServer, Tool
 from tools_app.selectors import list_links, list_shared_names
+from tools_app.sync.actions import accept_review
+from tools_app.sync.changes import Sync, stamp_tools
 from tools_app.validation import ToolPlan, address_of, plan_tool
-
-_OVERTAKEN = "These are no longer the latest changes. Sync again, and review them"
 
 
 def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
@@ -132,26 +130,18 @@ def sync_server(actor: Actor, *, server_id: str) -> Sync:
     """Finds what has changed on the server. No tool changes until `accept_sync`."""
     server = get_changeable_server(actor, server_id)
     found = fetch_listing(plan_server(actor, {}, server))
-    return describe_sync(_keep_findings(actor, server, found))
+    return review_server(_keep_findings(actor, server, found)).sync
 
 
 def accept_sync(actor: Actor, *, server_id: str, sync_id: str) -> Sync:
-    """Applies what a sync showed, without asking the server again.
-
-    The tools are checked and revised before the transaction, which live calls wait for on SQLite.
-    """
-    stamps = _read_stamps(actor, server_id)
-    server = get_changeable_server(actor, server_id)
-    sync, tools = describe_sync(server), picked_tools(server).in_bulk()
-    if sync.sync_id != sync_id:
-        raise Conflict(_OVERTAKEN)
-    updates = [update for change in sync.changes for update in change.tools if update.changes]
-    if any(update.tool_id not in tools for update in updates):
-        raise Conflict(_OVERTAKEN)
-    revisions = [_follow(actor, tools[update.tool_id], update) for update in paced(updates)]
-    with pause_after():
-        _save_sync(actor, server, sync, revisions, stamps)
-    return sync
+    """Applies what a sync showed, without asking the server again."""
+    return accept_review(
+        actor,
+        sync_id=sync_id,
+        read_review=lambda: review_server(get_changeable_server(actor, server_id)),
+        read_stamps=lambda: _read_stamps(actor, server_id),
+        finish=lambda sync: _accept_listing(actor, server_id, sync),
+    )
 
 
 def _discover(
@@ -172,31 +162,15 @@ def _discover(
         return fields, fetch_listing(plan_server(actor, fields, stored))
 
 
-def _follow(actor: Actor, tool: Tool, update: ToolUpdate) -> Revision | None:
-    changes = {change.field: change.after for change in update.changes}
-    if changes.keys() == {"isActive"}:
-        return revise_switch(actor, tool, changes["isActive"])
-    try:
-        return revise(actor, tool, plan_tool(actor, changes, tool), "updated")
-    except Invalid as refusal:
-        raise Invalid(f"{update.tool_name} can't follow: {refusal.message}") from None
-
-
 def _read_stamps(actor: Actor, server_id: str) -> object:
     """A value that changes with any save of the server, its credential or its tools."""
     server = get_changeable_server(actor, server_id, with_listing=False)
-    tools = list(picked_tools(server).values_list("id", "revision", "verified_at"))
     credential = server.connection.updated_at if server.connection else None
-    return server.updated_at, server.synced_at, credential, tools
+    return server.updated_at, server.synced_at, credential, stamp_tools(picked_tools(server))
 
 
-@action
-def _save_sync(
-    actor: Actor, server: McpServer, sync: Sync, revisions: list[Revision | None], stamps: object
-) -> None:
-    if _read_stamps(actor, server.id) != stamps:
-        raise Conflict(_OVERTAKEN)
-    save_revisions(actor, revisions)
+def _accept_listing(actor: Actor, server_id: str, sync: Sync) -> None:
+    server = get_changeable_server(actor, server_id, with_listing=False)
     accepted = {"listing": F("pending_listing"), "pending_listing": None}
     McpServer.unscoped.filter(id=server.id).update(**accepted, updated_at=timezone.now())
     _record(actor, server, "sync_accepted", changed=[change.name for change in sync.changes])
@@ -207,10 +181,14 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Discovery) -> McpServe
     server = get_changeable_server(actor, asked.id)
     if settings_of(server) != settings_of(asked):
         raise Conflict("Someone changed this server during the sync. Sync again")
-    server.pending_listing = None if found.listing == server.listing else found.listing
+    pending = None if found.listing == server.listing else found.listing
+    is_news = pending != server.pending_listing
+    server.pending_listing, server.check_problem = pending, ""
     server.protocol_version, server.synced_at = found.protocol_version, timezone.now()
     server.save()
-    _record(actor, server, "synced", is_cached=False)
+    # A daily check that finds nothing would bury what people did.
+    if is_news or actor.id != "system":
+        _record(actor, server, "synced", is_cached=False)
     return server
 
 
@@ -226,7 +204,7 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
         # The server's new owner must not be able to restore the old owner's secret.
         server.connection.replaced_secrets.all().delete()
     if server.url != wanted.url:
-        server.pending_listing = None
+        server.pending_listing, server.check_problem = None, ""
     server.name, server.url, server.headers = plan.name, wanted.url, wanted.to_json()["headers"]
     server.customer_id, server.updated_at = plan.customer_id, timezone.now()
     server.save()

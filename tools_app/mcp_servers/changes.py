@@ -1,24 +1,29 @@
 """What a server offers, and what accepting a sync would do to the tools picked from it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import Literal
+from collections.abc import Iterable
 
 from pydantic import Field
 
 from oktivo.accounts.access import Actor
-from oktivo.connections.encryption import digest
 from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.mcp.offers import Listing, draft_tool
 from oktivo.core.spec import Effect, ToolSpec
 from oktivo.db.pacing import paced
-from tools_app.history import Change, changed_names, list_changes
+from tools_app.history import get_revision
 from tools_app.mcp_servers.selectors import picked_tools
-from tools_app.models import McpServer, Tool
+from tools_app.models import Baseline, McpServer, Tool
+from tools_app.sync.changes import (
+    FOLLOWED,
+    Review,
+    build_review,
+    describe_change,
+    find_last_switch,
+    follow_offer,
+)
 
-# These fields follow the server until someone edits them here.
-_EDITABLE = ("toolDescription", "displayName", "effect")
+_FOLLOWED = (*FOLLOWED, "mcp")
 
 
 class Offer(ApiModel):
@@ -28,25 +33,6 @@ class Offer(ApiModel):
     effect: Effect
     problem: str | None = Field(description="Why it can't be picked")
     tool_ids: list[str]
-
-
-class ToolUpdate(ApiModel):
-    tool_id: str
-    tool_name: str
-    changes: list[Change]
-
-
-class OfferChange(ApiModel):
-    name: str
-    change: Literal["added", "changed", "removed"]
-    fields: list[Change] = Field(description="What differs on the server")
-    problem: str | None = Field(description="Why it can't be used now")
-    tools: list[ToolUpdate] = Field(description="What accepting does to the picked tools")
-
-
-class Sync(ApiModel):
-    sync_id: str | None = Field(description="Send it as `accept`. Null when nothing has changed")
-    changes: list[OfferChange]
 
 
 def list_offers(actor: Actor, server: McpServer, tools: Iterable[Tool]) -> list[Offer]:
@@ -66,20 +52,19 @@ def list_offers(actor: Actor, server: McpServer, tools: Iterable[Tool]) -> list[
     ]
 
 
-def describe_sync(server: McpServer) -> Sync:
-    """The sync's id is a hash of all that is shown, so accepting it can apply nothing else."""
-    if server.pending_listing is None:
-        return Sync.model_construct(sync_id=None, changes=[])
-    before, after = server.listing, server.pending_listing
-    picked = _by_remote_name(picked_tools(server))
-    changes = [
-        _describe_change(server, name, picked[name])
-        for name in paced({**after, **before})
-        if before.get(name) != after.get(name)
-    ]
-    changes.sort(key=lambda change: not change.tools)
-    sync_id = digest(server.id, after, [change.to_json() for change in changes])
-    return Sync.model_construct(sync_id=f"syn_{sync_id}", changes=changes)
+def review_server(server: McpServer) -> Review:
+    before = server.listing
+    after = before if server.pending_listing is None else server.pending_listing
+    names = [name for name in {**after, **before} if before.get(name) != after.get(name)]
+    picked = _by_remote_name(picked_tools(server) if names else ())
+    changes, tools = [], []
+    for name in paced(names):
+        offered = offered_spec(server, name, after) if picked[name] else None
+        own = [follow_offer(t, _find_baseline(server, t), offered, _FOLLOWED) for t in picked[name]]
+        old, new = before.get(name, {}), after.get(name, {})
+        changes.append(describe_change(name, old, new, new.get("problem"), own))
+        tools += own
+    return build_review([server.id, after], changes, tools)
 
 
 def offered_spec(server: McpServer, name: str, listing: Listing | None = None) -> ToolSpec | None:
@@ -104,34 +89,10 @@ def _by_remote_name(tools: Iterable[Tool]) -> dict[str, list[Tool]]:
     return picked
 
 
-def _describe_change(server: McpServer, name: str, tools: Collection[Tool]) -> OfferChange:
-    before, after = server.listing.get(name, {}), server.pending_listing.get(name, {})
-    names = [each for each in changed_names(before, after) if each != "problem"]
-    return OfferChange.model_construct(
-        name=name,
-        change="changed" if before and after else "added" if after else "removed",
-        fields=list_changes(before, after, names),
-        problem=after.get("problem"),
-        tools=[_describe_update(server, tool) for tool in tools],
+def _find_baseline(server: McpServer, tool: Tool) -> Baseline:
+    if offered := offered_spec(server, tool.spec.remote.name):
+        return Baseline(fields=offered.to_json())
+    # A tool that was dropped before baselines were kept has its first revision as one.
+    return Baseline.unscoped.filter(tool=tool).first() or Baseline(
+        fields=get_revision(tool, 1).fields, switched_off_in=find_last_switch(tool)
     )
-
-
-def _describe_update(server: McpServer, tool: Tool) -> ToolUpdate:
-    name = tool.spec.remote.name
-    old, new = offered_spec(server, name), offered_spec(server, name, server.pending_listing)
-    # Switched off and not deleted, so that it keeps its agents should the server bring it back.
-    wanted = _follow(tool.spec, old, new) if new else {"isActive": False}
-    changes = list_changes(tool.fields, wanted, changed_names(tool.fields, wanted))
-    return ToolUpdate.model_construct(tool_id=tool.id, tool_name=tool.name, changes=changes)
-
-
-def _follow(spec: ToolSpec, old: ToolSpec | None, new: ToolSpec) -> JsonObject:
-    ours, before, after = spec.to_json(), (old or spec).to_json(), new.to_json()
-    wanted = {name: after[name] for name in _EDITABLE if ours[name] == before[name]}
-    if old and all(before[name] == after[name] for name in ("parameterSchema", "mcp")):
-        return wanted
-    gone = old.parameters.keys() - new.parameters.keys() if old else set()
-    fixed = {name: value for name, value in spec.fixed_params.items() if name not in gone}
-    nulls = [name for name in spec.send_null if name in new.parameters or name in fixed]
-    send_null = list(dict.fromkeys([*nulls, *new.send_null]))
-    return {**wanted, **with_fixed(new, fixed), "sendNull": send_null, "mcp": after["mcp"]}

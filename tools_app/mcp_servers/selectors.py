@@ -1,4 +1,4 @@
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.selectors import found
@@ -14,6 +14,21 @@ def list_servers(actor: Actor) -> QuerySet[McpServer]:
         through_tools = Q(id__in=list_tools(actor).values("mcp_server_id"))
         servers = servers.filter(Q(customer_id=actor.customer_id) | through_tools)
     return servers.none() if actor.agent_id else servers
+
+
+def list_server_states(actor: Actor) -> QuerySet[McpServer]:
+    """Without their lists, which are large. `has_changes` says whether a review waits."""
+    servers = list_servers(actor).select_related(None).select_related("customer")
+    has_changes = ExpressionWrapper(Q(pending_listing__isnull=False), BooleanField())
+    return servers.defer("listing", "pending_listing").annotate(has_changes=has_changes)
+
+
+def list_servers_to_review(actor: Actor) -> QuerySet[McpServer]:
+    """The actor's own servers that have changed, or that the daily check couldn't ask."""
+    if Feature.DYNAMIC_TOOLS not in actor.features:
+        return list_servers(actor).none()
+    servers = actor.owned(list_server_states(actor))
+    return servers.exclude(pending_listing__isnull=True, check_problem="").order_by("name", "id")
 
 
 def get_server(actor: Actor, server_id: str) -> McpServer:

@@ -22,6 +22,9 @@ class ToolKind:
     summary: str
     # Shown in an agent's tools in place of the method.
     badge: str = ""
+    # What its endpoint must answer, for the wizard to say beforehand: in words, and an example.
+    reply_rule: str = ""
+    reply_example: str = ""
 
     # Without one, the caller runs it, or the agent's callback does.
     has_endpoint: bool = True

@@ -22,11 +22,12 @@ from tools_app.mcp_servers.actions import (
     sync_server,
     update_server,
 )
-from tools_app.mcp_servers.changes import Offer, Sync, list_offers
+from tools_app.mcp_servers.changes import Offer, list_offers
 from tools_app.mcp_servers.selectors import get_server, list_servers
 from tools_app.mcp_servers.validation import ServerFields, settings_of
 from tools_app.models import McpServer, Tool
 from tools_app.selectors import list_tools
+from tools_app.sync.changes import Sync
 
 
 class ServerBody(ServerFields):

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
-from oktivo.accounts.access import Scope
+from oktivo.accounts.access import Feature, Scope
 from oktivo.accounts.selectors import found
 from oktivo.core.checks import missing_variables
 from oktivo.core.errors import Invalid
@@ -17,6 +17,7 @@ from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.tool_types import edit_url
 from tools_app.access import allowed_for
 from tools_app.actions.links import set_links, unlink_tool
+from tools_app.actions.share import share_tool
 from tools_app.actions.tools import delete_tool
 from tools_app.bindings import explain_unfilled
 from tools_app.models import Tool
@@ -121,6 +122,16 @@ def delete_inline(request: ActorRequest, agent_id: str, tool_id: str) -> HttpRes
     tool = found(agent.inline_tools.all(), tool_id, "Tool")
     delete_tool(request.actor, tool_id=tool.id)
     return _finish(request, agent, f"The inline {tool.name} was deleted")
+
+
+@page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS, methods=POST)
+def share_inline(request: ActorRequest, agent_id: str, tool_id: str) -> HttpResponse:
+    agent = get_agent(request.actor, agent_id)
+    inline = found(agent.inline_tools.all(), tool_id, "Tool")
+    tool, warnings = share_tool(request.actor, tool_id=inline.id)
+    for warning in warnings:
+        toast(request, warning, "warning")
+    return _finish(request, agent, f"{tool.name} is now a shared tool, and stays linked")
 
 
 def _finish(request: ActorRequest, agent: Agent, news: str) -> HttpResponse:

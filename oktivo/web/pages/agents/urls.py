@@ -13,6 +13,7 @@ urlpatterns = [
     path("agents/<agent_id>/tools/library", toolset.link_from_library, name="library"),
     path("agents/<agent_id>/tools/<tool_id>/unlink", toolset.unlink, name="unlink"),
     path("agents/<agent_id>/tools/<tool_id>/delete", toolset.delete_inline, name="delete-tool"),
+    path("agents/<agent_id>/tools/<tool_id>/share", toolset.share_inline, name="share-tool"),
     path("agents/<agent_id>/slots", bindings.edit_bindings, name="bindings"),
     path("agents/<agent_id>/slots/new", bindings.add_binding, name="add-binding"),
     path("agents/<agent_id>/analysis", editor.show_analysis, name="analysis"),

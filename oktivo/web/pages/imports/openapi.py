@@ -7,15 +7,18 @@ from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from pydantic_core import from_json
 
-from oktivo.accounts.access import Feature, Scope
-from oktivo.core.errors import Conflict, Invalid, NotFound, TooLarge
+from oktivo.accounts.access import Actor, Feature, Scope
+from oktivo.accounts.selectors import list_customers
+from oktivo.core.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import errors_onto, posted
 from oktivo.web.pages.imports.forms import SaveForm, SourceForm, propose_auth
-from tools_app.actions.imports import import_tools
+from oktivo.web.pages.sync_review import present_sync
+from tools_app.actions.imports import accept_document, import_tools
+from tools_app.imports.changes import list_earlier_imports
 from tools_app.imports.download import fetch_document
 from tools_app.imports.drafts import get_import, hold_import, release_import
 from tools_app.imports.parse import prepare_choice, unpack
@@ -37,6 +40,8 @@ def read_source(request: ActorRequest) -> HttpResponse:
 def pick_operations(request: ActorRequest, draft_id: str) -> HttpResponse:
     actor, agent_id = request.actor, request.GET.get("agent", "")
     held = get_import(actor, draft_id)
+    if sync_id := request.POST.get("accept"):
+        return _accept(request, held, sync_id)
     form = SaveForm(posted(request), actor, held, agent_id)
     auth = propose_auth(posted(request), held["auth"])
     problems: dict[str, str] = {}
@@ -60,6 +65,9 @@ def pick_operations(request: ActorRequest, draft_id: str) -> HttpResponse:
         "taken": list(list_shared_tools(actor).values_list("name", flat=True)),
         "most": MAX_TOOLS_PER_AGENT,
     }
+    # After a refusal, htmx takes only the form from the page.
+    if not (request.htmx and request.method == "POST"):
+        context |= _describe_earlier(actor, held)
     return render(request, "imports/pick.html", context)
 
 
@@ -68,6 +76,35 @@ def send_listing(request: ActorRequest, draft_id: str) -> HttpResponse:
     """The browser draws the rows: thousands of them, rendered here, would slow live calls."""
     listing = unpack(get_import(request.actor, draft_id)["listing"])
     return HttpResponse(listing, content_type="application/json")
+
+
+def _accept(request: ActorRequest, held: JsonObject, sync_id: str) -> HttpResponse:
+    try:
+        accept_document(request.actor, held=held, sync_id=sync_id)
+        toast(request, "Changes accepted")
+    except Conflict:
+        toast(request, "The tools have changed since you saw this. Review it again", "error")
+    except (Invalid, Forbidden) as refusal:
+        toast(request, refusal.message, "error")
+    return go(request, request.get_full_path())
+
+
+def _describe_earlier(actor: Actor, held: JsonObject) -> JsonObject:
+    earlier = list_earlier_imports(actor, held)
+    customers = dict(list_customers(actor).values_list("id", "name"))
+    reviews = [
+        {
+            "review": review,
+            "owner": customers.get(each.customer_id or "") if len(customers) > 1 else "",
+            "note": "" if each.is_same_host else f"These tools go on calling {each.origin}.",
+        }
+        for each in earlier
+        if (review := present_sync(each.review.sync))
+    ]
+    imported = {
+        place: name for each in earlier if each.is_same_host for place, name in each.names.items()
+    }
+    return {"reviews": reviews, "imported": imported}
 
 
 def _read(sent: JsonObject) -> JsonObject:
@@ -86,14 +123,13 @@ def _read(sent: JsonObject) -> JsonObject:
 
 
 def _read_picked(request: ActorRequest, held: JsonObject) -> dict[str, JsonObject]:
-    """The picked operations by their position in the document, each with its chosen name."""
+    """The picked operations by their position in the document."""
     lines = {str(place): line for place, line in enumerate(unpack(held["tools"]).split(b"\n"))}
     picked = {}
     for place in request.POST.getlist("pick"):
         if place not in lines:
             raise NotFound("Operation not found")
-        tool = from_json(lines[place])
-        picked[place] = {**tool, "toolName": request.POST.get(f"name-{place}", tool["toolName"])}
+        picked[place] = from_json(lines[place])
     return picked
 
 
@@ -108,6 +144,9 @@ def _save(
             request.actor,
             title=title,
             tools=tools,
+            names={
+                key: request.POST[name] for key in tools if (name := f"name-{key}") in request.POST
+            },
             connection=made.get(sent["connection"], sent["connection"]),
             agent_ids=sent["agent_ids"],
         )

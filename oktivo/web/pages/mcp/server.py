@@ -1,7 +1,6 @@
 """One server: the tools picked from it, those that could be, and a sync's changes to review."""
 
 from collections import defaultdict
-from difflib import unified_diff
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -9,18 +8,16 @@ from django.urls import reverse
 
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
-from oktivo.core.field_roles import label_of
 from oktivo.core.ids import MCP_SERVER, is_id_of
-from oktivo.core.jsonvalue import Json, JsonObject, json_text
-from oktivo.core.spec import ToolSpec
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.auth_form import AUTH_TYPES
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.mcp.tool import edit_tool
+from oktivo.web.pages.sync_review import present_sync
 from tools_app.credentials import own_auth
-from tools_app.history import Change
 from tools_app.mcp_servers.actions import (
     accept_sync,
     delete_server,
@@ -29,18 +26,10 @@ from tools_app.mcp_servers.actions import (
     restore_server_secret,
     sync_server,
 )
-from tools_app.mcp_servers.changes import OfferChange, describe_sync, list_offers
+from tools_app.mcp_servers.changes import list_offers, review_server
 from tools_app.mcp_servers.selectors import get_server
 from tools_app.models import McpServer
 from tools_app.selectors import list_links, list_tools
-
-# Where this page's word differs from the field's own label.
-_FIELD_LABELS = {
-    "inputSchema": "Parameters",
-    "fixedParams": "Fixed values",
-    "sendNull": "Send null for",
-    "mcp": "Names on the server",
-}
 
 
 @page(Scope.TOOLS_READ, Feature.DYNAMIC_TOOLS, methods=FORM)
@@ -100,7 +89,7 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
     for tool_id, name in links.values_list("tool", "agent__name"):
         agents[tool_id].append(name)
     unpicked = [offer for offer in list_offers(actor, server, tools) if not offer.tool_ids]
-    pending, is_theirs = describe_sync(server), actor.can_change(server.customer_id)
+    pending, is_theirs = review_server(server).sync, actor.can_change(server.customer_id)
     return {
         "server": server,
         "auth_type": AUTH_TYPES.get(own_auth(server)["type"], "Unknown"),
@@ -112,36 +101,5 @@ def _describe(actor: Actor, server: McpServer) -> JsonObject:
         ],
         "agent_names": sorted({name for names in agents.values() for name in names}),
         "offers": sorted(unpicked, key=lambda offer: bool(offer.problem)),
-        "sync_id": pending.sync_id,
-        "changes": [_show_change(change) for change in pending.changes if is_theirs],
+        "review": present_sync(pending) if is_theirs else None,
     }
-
-
-def _show_change(change: OfferChange) -> JsonObject:
-    tools = [
-        {
-            "name": update.tool_name,
-            "goes_off": any(each.field == "isActive" for each in update.changes),
-            "diffs": _show_diffs([each for each in update.changes if each.field != "isActive"]),
-        }
-        for update in change.tools
-    ]
-    return {"offer": change, "tools": tools, "diffs": _show_diffs(change.fields)}
-
-
-def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
-    shown = []
-    for change in changes:
-        lines = list(unified_diff(_lines(change.before), _lines(change.after), lineterm=""))
-        # Skip the two file names and the first hunk's line numbers.
-        text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
-        if text:
-            label = _FIELD_LABELS.get(change.field) or label_of(change.field, ToolSpec)
-            shown.append((label, text))
-    return shown
-
-
-def _lines(value: Json) -> list[str]:
-    if value is None:
-        return []
-    return (value if isinstance(value, str) else json_text(value, indent=2)).splitlines()

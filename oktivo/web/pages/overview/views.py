@@ -17,6 +17,7 @@ from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.overview.sign_ins import list_lost_sign_ins
 from tools_app.actions.calls import list_waiting
+from tools_app.mcp_servers.selectors import list_servers_to_review
 from tools_app.selectors import list_links, list_tools
 
 _SHOWN = 6
@@ -35,6 +36,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "logs": logs,
         "waiting": list_waiting(actor).count(),
         "lost_sign_ins": list_lost_sign_ins(actor),
+        "servers": list(list_servers_to_review(actor)) if Scope.TOOLS_WRITE in actor.scopes else [],
         "incidents": [(each, error_label(each.error)) for each in incidents[:_SHOWN]],
         "more_incidents": len(incidents[_SHOWN:]),
         **present_stats(request),

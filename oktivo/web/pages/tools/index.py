@@ -1,6 +1,6 @@
 """The one list of tools, of every type, and what its rows can do."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from django.db.models import F, Q
@@ -13,12 +13,14 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, tool_type_of
+from oktivo.web.pages.tools.filters import FILTERS, filter_tools, list_filters
 from oktivo.web.pages.wizard.render import step_url
 from tools_app.actions.duplicate import duplicate_tool
 from tools_app.actions.share import share_tool
 from tools_app.actions.tools import delete_tool, stop_with_stand_in, switch_tool
 from tools_app.drafts import list_unfinished_drafts
-from tools_app.models import Tool
+from tools_app.mcp_servers.selectors import list_server_states
+from tools_app.models import McpServer, Tool
 from tools_app.overrides import find_stand_ins, warn_of_stand_in
 from tools_app.packs.catalog import PACKS
 from tools_app.selectors import get_tool, list_links, list_tools, may_change
@@ -32,6 +34,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         return render(request, "tools/list.html", {"is_off": True})
     search, family = request.GET.get("q", "").replace("\0", "").strip(), request.GET.get("type", "")
     tools = list_tools(actor).select_related(None).order_by("name", "id")
+    tools = filter_tools(actor, tools, request.GET)
     if family in FAMILIES:
         tools = tools.filter(kind__in=FAMILIES[family])
     if search:
@@ -46,9 +49,12 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         "search": search,
         "family": family,
         "families": LABELS,
+        "is_filtered": search or family or any(map(request.GET.get, FILTERS)),
         "can_write": Scope.TOOLS_WRITE in actor.scopes,
     }
     part = "#rows" if request.htmx.target == "tool-rows" else ""
+    if not part:
+        context |= {"filters": list_filters(actor, request.GET), "servers": _list_servers(actor)}
     if not part and context["can_write"]:
         context["packs"] = PACKS.values()
         drafts = list_unfinished_drafts(actor)[:3]
@@ -109,6 +115,13 @@ def _reload(request: ActorRequest) -> HttpResponse:
     """The list, with its search and its page, or the agent's page that asked."""
     here = request.htmx.current_url_abs_path or ""
     return go(request, here if here.startswith(("/tools?", "/agents/")) else "/tools")
+
+
+def _list_servers(actor: Actor) -> list[tuple[McpServer, int]]:
+    servers = list(list_server_states(actor).order_by("name", "id"))
+    picked = list_tools(actor).filter(mcp_server__in=servers).values_list("mcp_server", flat=True)
+    counts = Counter(picked)
+    return [(server, counts[server.id]) for server in servers]
 
 
 def _match(search: str) -> Q:

@@ -1,20 +1,12 @@
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import MARKUP, Site, expect_toast
-from tests.support.openapi_files import as_file, document, operation
+from tests.support.openapi_files import as_file, document, operation, start_import
 from tests.support.tenants import Tenant, data
 
 PAGE = "/tools/import/openapi"
 NEW = {"connection": "new", "name": "Shop", "auth-type": "bearer", "auth-token": "sk-shop-secret"}
-
-
-def start(site, content):
-    answer = site.post(PAGE, data={"source": "text", "text": json.dumps(content)})
-    assert answer.status_code == 302, answer.text
-    return answer.headers["location"]
 
 
 def names(api):
@@ -82,7 +74,7 @@ def test_an_imported_tool_is_stored_as_a_posted_one_is(site, api, endpoint):
     fields = {"name": "Shop", "origins": [endpoint.url], "auth": {"type": "bearer", "token": "t"}}
     connection_id = data(api.post("/connections", json=fields))["connectionId"]
     chosen = {"pick": "2", "name-2": "copy", "connection": connection_id, "auth-type": "none"}
-    assert site.post(start(site, shop), data=chosen).status_code == 302
+    assert site.post(start_import(site, shop), data=chosen).status_code == 302
     tool = data(api.post("/shared-tools/import/openapi", json={"document": shop}))["tools"][2]
     data(api.post("/shared-tools", json={**tool, "connectionId": connection_id}))
 
@@ -95,7 +87,7 @@ def test_an_imported_tool_is_stored_as_a_posted_one_is(site, api, endpoint):
 
 
 def test_a_refused_import_saves_nothing_and_a_saved_one_is_not_saved_twice(site, api, endpoint):
-    address = start(site, document(endpoint.url))
+    address = start_import(site, document(endpoint.url))
     for wrong, cause in [
         ({"name-1": "list_orders"}, "already exists"),
         ({"name-1": "Get order"}, "snake_case"),
@@ -110,7 +102,7 @@ def test_a_refused_import_saves_nothing_and_a_saved_one_is_not_saved_twice(site,
 
 def test_an_import_is_its_readers_alone_and_a_members_tools_stay_theirs(server, tenant, endpoint):
     editor = Site(server, tenant.add_user("editor"))
-    address = start(editor, document(endpoint.url))
+    address = start_import(editor, document(endpoint.url))
     for other in (tenant.admin, Tenant(server).admin):
         for path in (address, f"{address}/operations"):
             assert Site(server, other).get(path).status_code == 404
@@ -134,7 +126,7 @@ def test_only_a_connection_of_the_documents_kind_is_preselected(
     fields = {"name": "CRM", "origins": [endpoint.url], "customerUID": tenant.customer.id}
     stored = data(tenant.api.post("/connections", json={**fields, "auth": {**auth, "token": "t"}}))
     editor = Site(server, tenant.add_user("editor"))
-    shown = editor.get(start(editor, document(endpoint.url))).text
+    shown = editor.get(start_import(editor, document(endpoint.url))).text
     assert f'<option value="{stored["connectionId"]}"' in shown
     assert f'<option value="{stored["connectionId"] if fits else "new"}" selected' in shown
 
@@ -144,7 +136,7 @@ def test_an_import_picks_no_customers_connection_by_itself(tenant, site, api, en
     hill = tenant.add_customer("Hill Clinic")
     fields = {"name": "CRM", "origins": [endpoint.url], "auth": auth, "customerUID": hill.id}
     data(api.post("/connections", json=fields))
-    address = start(site, document(endpoint.url))
+    address = start_import(site, document(endpoint.url))
     shown = site.get(address).text
     assert '<option value="" selected>Choose a connection' in shown
     assert "CRM · Hill Clinic" in shown

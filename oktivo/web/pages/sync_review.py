@@ -1,0 +1,58 @@
+"""A sync's changes, as `sync/review.html` shows them."""
+
+from difflib import unified_diff
+
+from oktivo.core.field_roles import label_of
+from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.spec import ToolSpec
+from tools_app.history import Change
+from tools_app.sync.changes import OfferChange, Sync
+
+# Where this page's word differs from the field's own label.
+_FIELD_LABELS = {
+    "inputSchema": "Parameters",
+    "fixedParams": "Fixed values",
+    "bodyTemplate": "Body",
+    "sendNull": "Send null for",
+    "mcp": "Names on the server",
+}
+
+
+def present_sync(sync: Sync) -> JsonObject | None:
+    changes = [_show_change(change) for change in sync.changes]
+    return {"sync_id": sync.sync_id, "changes": changes} if changes else None
+
+
+def _show_change(change: OfferChange) -> JsonObject:
+    tools = [
+        {
+            "name": update.tool_name,
+            "goes_off": any(c.field == "isActive" and not c.after for c in update.changes),
+            "comes_back": any(c.field == "isActive" and c.after for c in update.changes),
+            "kept": [_label(field) for field in update.kept],
+            "diffs": _show_diffs([each for each in update.changes if each.field != "isActive"]),
+        }
+        for update in change.tools
+    ]
+    return {"offer": change, "tools": tools, "diffs": _show_diffs(change.fields)}
+
+
+def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
+    shown = []
+    for change in changes:
+        lines = list(unified_diff(_lines(change.before), _lines(change.after), lineterm=""))
+        # Skip the two file names and the first hunk's line numbers.
+        text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
+        if text:
+            shown.append((_label(change.field), text))
+    return shown
+
+
+def _lines(value: Json) -> list[str]:
+    if value is None:
+        return []
+    return (value if isinstance(value, str) else json_text(value, indent=2)).splitlines()
+
+
+def _label(field: str) -> str:
+    return _FIELD_LABELS.get(field) or label_of(field, ToolSpec)
