@@ -81,7 +81,12 @@ def exports(spec):
     found = [definition(format, spec) for format in MODEL_FORMATS]
     found += [mcp.define(spec), *(export([spec], "")[0] for export in PLATFORMS.values())]
     for each in found:
-        each = each.get("function", each)
+        each = each.get("function") or each.get("tool_config") or each
+        if body := each.get("api_schema", {}).get("request_body_schema"):
+            # ElevenLabs' body has a description, and the values that it fills in itself.
+            asked = {k: v for k, v in body["properties"].items() if "dynamic_variable" not in v}
+            each["parameters"] = {**body, "properties": asked}
+            del each["parameters"]["description"]
         [parameters] = (v for v in each.values() if isinstance(v, dict) and "properties" in v)
         yield each["description"], parameters
 
