@@ -72,7 +72,10 @@ def list_readings(text: str) -> set[str]:
     if (number := read_number(text)) is None:
         return set()
     if not number.isdigit():
-        return {number, number.removeprefix("+")}
+        # A platform may have sent it without its plus, or without its country code.
+        codes = [f"+{code}" for code in COUNTRY_CODE_TO_REGION_CODE]
+        rests = [number.removeprefix(code) for code in codes if number.startswith(code)]
+        return {number, number.removeprefix("+"), *rests, *(f"0{rest}" for rest in rests)}
     national = {number, number.lstrip("0")}
     abroad = {f"+{digits}" for digits in (*national, number.removeprefix("011"))}
     at_home = {f"+{code}{digits}" for code in COUNTRY_CODE_TO_REGION_CODE for digits in national}
@@ -91,9 +94,6 @@ def match_number(organization_id: str, text: str) -> Q | None:
     if number.isdigit() and len(number) <= LONGEST_LOCAL_NUMBER:
         return ending & (Q(caller_number=None) | Q(caller_number__endswith=number.lstrip("0")))
     keys = [digest_number(organization_id, reading) for reading in list_readings(text)]
-    # A platform may have sent the number without its country code.
-    endings = [number[start:] for start in range(2, 5)] if number.startswith("+") else []
-    keys += [digest_number(organization_id, zero + end) for end in endings for zero in ("", "0")]
     return ending & Q(number_key__in=keys)
 
 

@@ -138,6 +138,15 @@ def test_an_erasure_keeps_to_what_its_actor_sees(tenant, api, agent, endpoint):
     assert find(api) == {ours["logId"]}
 
 
+@pytest.mark.parametrize("spelling", [ADA, "415.555.0100"])
+def test_a_number_is_erased_however_it_was_sent(api, agent, endpoint, spelling):
+    api.add_tool(endpoint.url, agent, method="GET")
+    for number in (ADA, "(415) 555-0100", "14155550100", BOB):
+        last = api.invoke(agent, **calling(number))
+    assert erase(api, callerNumber=spelling)["calls"] == 3
+    assert find(api) == {last["logId"]}
+
+
 def test_an_erasure_never_guesses_whom_it_means(api, agent, endpoint):
     api.add_tool(endpoint.url, agent, method="GET")
     for number in (ADA, "+494155550100"):

@@ -111,7 +111,7 @@ def _resolve(actor: Actor, text: str) -> set[str]:
     found = {reading for key, reading in readings.items() if key in seen}
     if len(found - {number}) > 1 or (not found and len(number) <= LONGEST_LOCAL_NUMBER):
         raise Invalid.about("callerNumber", _WHOLE_NUMBER)
-    return found or {number}
+    return {number}.union(*map(list_readings, found - {number}))
 
 
 def _erase_caller(
