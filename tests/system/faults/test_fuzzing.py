@@ -36,17 +36,21 @@ class World:
     def __init__(self, api, endpoint, remote, model):
         self.api, self.endpoint, self.remote, self.model = api, endpoint, remote, model
         self._count = 0
+        self._customer_id = data(api.get("/customers"))[0]["customerUID"]
 
     def renew(self):
         api, url, name = self.api, self.endpoint.url, self._new_name()
-        agent = api.add_agent(model=self.model.fields(api))
+        agent = api.add_agent(model=self.model.fields(api), customerUID=self._customer_id)
         secret = {"name": name, "origins": [url], "auth": {"type": "bearer", "token": "t"}}
         shared = api.add_tool(url, agent, toolName=name, requiresConfirmation=True)
         inline = api.add_tool(url, agentId=agent, parameterSchema=schema(slot="string"))
         held = api.invoke(agent, toolName=name)
         data(api.put(f"/agents/{agent}/runners/calendar", json={"state": {}}))
         self.inline_id = inline["toolId"]
+        self.spare_customer_id = data(api.post("/customers", json={"name": name}))["customerUID"]
+        key = data(api.post("/api-keys", json={"name": name, "scopes": ["invoke"]}))
         self.ids = {
+            "keyId": key["keyId"],
             "agentId": agent,
             "toolId": shared["toolId"],
             "customerUID": inline["customerUID"],
@@ -61,6 +65,8 @@ class World:
         ids = self.ids | {"name": "calendar"}
         if "/dynamic-tools/" in case.path:
             ids["toolId"] = self.inline_id
+        if case.path.endswith("/customers/{customerUID}"):
+            ids["customerUID"] = self.spare_customer_id
         if random.random() < 0.9:
             for sent in (case.path_parameters, case.query):
                 sent.update({name: ids[name] for name in sent.keys() & ids.keys()})
@@ -115,7 +121,10 @@ class World:
             "/check": {"changes": {}},
             "/linked-tools": {"toolId": ids["toolId"]},
             "-logs": {"toolId": ids["toolId"], "agentId": ids["agentId"], "success": True},
-            "/agents": {"name": name},
+            "/agents": {"name": name, "customerUID": ids["customerUID"]},
+            "/customers": {"name": name},
+            "/api-keys": {"name": name, "scopes": ["invoke"]},
+            "/apply": {"config": {"sharedTools": [tool]}},
         }
         return next((body for end, body in bodies.items() if re.search(f"{end}$", case.path)), {})
 

@@ -112,6 +112,7 @@ def read_the_api(api, agent):
         "tool_id": ("/shared-tools", "toolId"),
         "connection_id": ("/connections", "connectionId"),
         "server_id": ("/mcp-servers", "serverId"),
+        "customer_id": ("/customers", "customerUID"),
         "log_id": ("/dynamic-tool-logs", "logId"),
     }
     for method, path, operation in list_routes():
