@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel, to_snake
 from oktivo.core.auth import AUTH_FIELDS, SECRET_FIELDS
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.login_body import lift_secrets, parse_login_body
-from oktivo.web.pages.forms import EditForm, SecretField
+from oktivo.web.pages.forms import AddressField, EditForm, SecretField
 
 AUTH_TYPES = {
     "none": "None",
@@ -59,7 +59,7 @@ class AuthForm(EditForm):
     query_name = forms.CharField(label="Or query parameter", required=False)
     username = forms.CharField(label="User name", required=False)
     password = SecretField(strip=False)
-    token_url = forms.CharField(label="Token URL", required=False)
+    token_url = AddressField(label="Token URL", required=False)
     client_id = forms.CharField(label="Client ID", required=False)
     client_secret = SecretField()
     scope = forms.CharField(required=False, help_text="Optional. Separate several with spaces.")
@@ -76,7 +76,7 @@ class AuthForm(EditForm):
         "audience=https://api.example.com",
         "Optional. One name=value on each line.",
     )
-    authorize_url = forms.CharField(
+    authorize_url = AddressField(
         label="Sign-in URL",
         required=False,
         help_text="The provider may call it the authorization URL.",
@@ -97,7 +97,7 @@ class AuthForm(EditForm):
     subject = forms.CharField(
         label="Act as", required=False, help_text="Optional. The user whose data it works on."
     )
-    login_url = forms.CharField(label="Login URL", required=False)
+    login_url = AddressField(label="Login URL", required=False)
     login_body = _lines_field(
         "What the login is sent",
         '{"username": "frontdesk", "password": "…"}',

@@ -18,6 +18,7 @@ from django_htmx.middleware import HtmxDetails
 from oktivo.accounts.access import Actor, Feature, M, Scope
 from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.web.envelope import failure_headers
+from oktivo.web.pages.wording import reword
 
 View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 Audience = Literal["anyone", "user", "admin", "superadmin"]
@@ -78,6 +79,7 @@ def page(
 
 def toast(request: HttpRequest, text: str, level: Level = "success") -> None:
     """Queues a toast for this response or, if it redirects, for the page that follows."""
+    text = reword(text)
     # A toast travels in a cookie or a header, and proxies refuse long ones.
     shown = text if len(text) <= 400 else f"{text[:400]}…"
     messages.add_message(request, messages.DEFAULT_LEVELS[level.upper()], shown)
@@ -104,7 +106,7 @@ def _refuse(request: ActorRequest, refusal: Refusal) -> HttpResponse:
         toast(request, refusal.message, "error")
         return HttpResponse(status=refusal.status, headers=headers)
     heading = _HEADINGS.get(refusal.status, "That can't be done")
-    context = {"heading": heading, "message": refusal.message}
+    context = {"heading": heading, "message": reword(refusal.message)}
     response = render(request, "refusal.html", context, status=refusal.status)
     for name, value in headers.items():
         response[name] = value

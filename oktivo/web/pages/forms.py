@@ -15,6 +15,7 @@ from oktivo.connections.encryption import digest
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
 from oktivo.web.pages.rows import Rows
+from oktivo.web.pages.wording import name_field, reword
 
 _OVERTAKEN = "Someone else changed this while you were editing. Save again to replace their change"
 
@@ -105,6 +106,19 @@ class SecretField(forms.CharField):
         super().__init__(required=False, widget=widget, **kwargs)
 
 
+class AddressField(forms.CharField):
+    """A URL, which people often type without its scheme."""
+
+    def to_python(self, value: Any) -> str:
+        return with_https(super().to_python(value) or "")
+
+
+def with_https(address: str) -> str:
+    """A bare host is taken as https."""
+    is_bare = address and not re.match(r"/|(?i:https?):|[\w+.-]+://", address)
+    return f"https://{address}" if is_bare else address
+
+
 def described(label: str, text: str) -> str:
     """A choice's label with a line of explanation, for radio cards and checkbox lists."""
     return format_html("<span>{}<small>{}</small></span>", label, text)
@@ -122,12 +136,20 @@ def errors_onto(*targets: forms.BaseForm) -> Iterator[None]:
         yield
     except (Invalid, Conflict) as refusal:
         if not refusal.errors:
-            targets[0].add_error(None, refusal.message)
+            targets[0].add_error(None, reword(refusal.message))
         for path, problems in refusal.errors.items():
             form, name = _find_field(targets, path)
             for problem in problems:
-                is_clear = name or path in problem
-                form.add_error(name, problem if is_clear else f"{path}: {problem}")
+                form.add_error(name, _explain(path, problem, form[name].label if name else ""))
+
+
+def _explain(path: str, problem: str, label: object) -> str:
+    """`label` is that of the field that it will stand beside, if there is one."""
+    text = reword(problem)
+    if problem != f"{path} is required":
+        return text if label or not path else f"{name_field(path)}: {text}"
+    is_general = text == problem or text.startswith("Fill in")
+    return f"Fill in “{label or name_field(path)}”" if is_general else text
 
 
 def _find_field(

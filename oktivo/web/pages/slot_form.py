@@ -6,7 +6,7 @@ from pydantic.alias_generators import to_snake
 
 from agents_app.models import Agent
 from oktivo.web.pages.auth_form import AuthForm
-from oktivo.web.pages.forms import Form
+from oktivo.web.pages.forms import AddressField, Form
 from tools_app.actions.new_customer import NewConnection, describe_slot
 
 # How the service takes a credential. None of these is secret, or says where a secret is sent.
@@ -26,7 +26,7 @@ class SlotAuthForm(AuthForm):
 class SlotForm(Form):
     """It starts from how `model` fills that slot. Its prefixes are the paths of its errors."""
 
-    base_url = forms.CharField(
+    base_url = AddressField(
         label="Address",
         required=False,
         widget=forms.TextInput({"class": "mono", "placeholder": "https://clinic.example.com/api"}),

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import template
 from django.core.paginator import Page
+from django.template.defaultfilters import stringfilter
 from django.utils import dateformat, timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
@@ -17,8 +18,10 @@ from pygments.lexers import get_lexer_by_name
 from oktivo.core.jsonvalue import Json, json_text
 from oktivo.core.results import PUT_OFF
 from oktivo.web.pages.rows import Row
+from oktivo.web.pages.wording import reword
 
 register = template.Library()
+register.filter("reword", stringfilter(reword))
 
 # Colouring costs about 5 ms for each 1,000 characters, so larger texts stay plain.
 _MOST_COLOURED = 20_000

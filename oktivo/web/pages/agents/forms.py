@@ -25,7 +25,7 @@ from oktivo.web.pages.agents.rows import (
     transfer_rows,
     variable_rows,
 )
-from oktivo.web.pages.forms import EditForm, SecretField, described
+from oktivo.web.pages.forms import AddressField, EditForm, SecretField, described
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard.inputs import split_list
 from tools_app.saved_values import list_savers
@@ -119,7 +119,7 @@ class SetupForm(StepForm):
     model_key = SecretField(
         label="API key", help_text="Saved encrypted, as a connection under Integrations."
     )
-    model_base_url = forms.CharField(
+    model_base_url = AddressField(
         label="Base URL",
         required=False,
         help_text="Only for a proxy, or a compatible server.",
@@ -237,7 +237,7 @@ class VoiceForm(StepForm):
         help_text="Such as who is calling. The greeting waits 3 seconds at most for these.",
         widget=forms.CheckboxSelectMultiple({"class": "checks"}),
     )
-    tool_callback_url = forms.CharField(
+    tool_callback_url = AddressField(
         label="Callback URL for local tools",
         required=False,
         help_text="Calls to local tools are sent here. Without it, chat hands them to its caller.",

@@ -40,11 +40,11 @@ class TransfersField(forms.Field):
             try:
                 transfers.append(Transfer.parse({**cells, "digit": cells["digit"] or None}))
             except Invalid as error:
-                problem = "Use one of 0 to 9, * and #" if "digit" in error.errors else error.message
+                column, [problem, *_] = next(iter(error.errors.items()), ("", [error.message]))
+                if column == "digit":
+                    problem = "Use one of 0 to 9, * and #"
                 target = cells["name"] or f"Target {number}"
-                raise forms.ValidationError(
-                    f"{target}: {problem.removeprefix('number: ')}"
-                ) from None
+                raise forms.ValidationError(f"{target}: {problem}") from None
         return [transfer.to_json() for transfer in transfers]
 
 

@@ -54,7 +54,7 @@ def publish(request: ActorRequest, agent_id: str) -> HttpResponse:
 @page(methods=POST)
 def pin(request: ActorRequest, agent_id: str, number: int | None = None) -> HttpResponse:
     agent = pin_version(request.actor, agent_id=agent_id, version=number)
-    toast(request, f"Calls now run {f'version {number}' if number else 'the live agent'}")
+    toast(request, f"Calls now run {f'version {number}' if number else 'your latest edits'}")
     for warning in list_pin_warnings(agent):
         toast(request, warning, "warning")
     return go(request, reverse("agents:versions", args=[agent_id]))

@@ -10,6 +10,7 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.forms import Form
 from oktivo.web.pages.history.diffs import diff_change
+from oktivo.web.pages.wording import reword
 from tools_app.actions.restore import restore_tool
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.history import describe_revisions, list_revisions
@@ -60,7 +61,7 @@ def restore_as_seen(request: ActorRequest, tool_id: str) -> None:
         )
     except Conflict as refusal:
         advice = ": rename or delete that one first" if refusal.message == NAME_TAKEN else ""
-        toast(request, f"Nothing was restored. {refusal.message}{advice}", "error")
+        toast(request, f"Nothing was restored. {reword(refusal.message)}{advice}", "error")
         return
     how = f" {'at' if warnings else 'as it was at'} revision {number}" if number else ""
     toast(request, f"{tool.name} is back{how}{', but not all of it' if warnings else ''}")

@@ -15,7 +15,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
-from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.forms import AddressField, EditForm, errors_onto, posted
 from oktivo.web.pages.mcp.sign_in import SignInForm, add_connection, sign_in_to_server
 from oktivo.web.pages.settings.layout import customer_choices
 from oktivo.web.pages.wizard.credentials import connection_choices
@@ -34,7 +34,7 @@ class ServerForm(EditForm):
     # Set once the server is found to ask for OAuth.
     sign_in: SignInForm | None = None
 
-    url = forms.CharField(
+    url = AddressField(
         label="Server URL",
         help_text="Its Streamable HTTP address, which often ends in /mcp.",
         widget=forms.TextInput(

@@ -15,7 +15,7 @@ from oktivo.connections.selectors import get_changeable, list_own_connections
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, site_url
-from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.forms import AddressField, EditForm, errors_onto, posted, with_https
 from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
 from tools_app.actions.connections import change_connection, remove_connection, restore_secret
@@ -35,7 +35,7 @@ class ConnectionForm(EditForm):
     error_fields = {"customerUID": "customer"}
 
     name = forms.CharField(max_length=200, help_text="Such as “Booking system”.")
-    base_url = forms.CharField(
+    base_url = AddressField(
         label="Base URL",
         required=False,
         help_text="Optional. Where a tool's requests go when this connection fills its slot.",
@@ -60,12 +60,11 @@ class ConnectionForm(EditForm):
             )
 
     def to_fields(self, actor: Actor) -> JsonObject:
+        origins = self.cleaned_data["origins"] or self.cleaned_data["base_url"]
         return {
             "name": self.cleaned_data["name"],
             "baseUrl": self.cleaned_data["base_url"],
-            "origins": (self.cleaned_data["origins"] or self.cleaned_data["base_url"])
-            .replace(",", " ")
-            .split(),
+            "origins": [with_https(each) for each in origins.replace(",", " ").split()],
             "customerUID": self.cleaned_data.get("customer") or actor.customer_id,
         }
 

@@ -11,7 +11,7 @@ from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
 from oktivo.connections.signing_secrets import rotate_signing_secret, show_signing_secrets
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, toast
-from oktivo.web.pages.forms import EditForm, SecretField, errors_onto, posted
+from oktivo.web.pages.forms import EditForm, SecretField, errors_onto, posted, with_https
 from oktivo.web.pages.settings.layout import FEATURES, customer_choices, finish, show_form
 
 
@@ -92,7 +92,7 @@ def edit_alerts(request: ActorRequest) -> HttpResponse:
         form.fields["remove"] = forms.BooleanField(label="Remove the webhook", required=False)
     if form.is_valid():
         sent = form.cleaned_data
-        url = "" if sent.get("remove") else sent["url"] or None
+        url = "" if sent.get("remove") else with_https(sent["url"]) or None
         with errors_onto(form):
             update_alert_settings(request.actor, changes={"email": sent["email"], "url": url})
             if "test" in request.POST:

@@ -25,6 +25,7 @@ urlpatterns = [
     path("settings/users", users.show_users, name="users"),
     path("settings/users/new", users.add_user, name="add-user"),
     path("settings/users/<user_id>", users.edit_user, name="user"),
+    path("settings/users/<user_id>/remove", users.remove_user, name="remove-user"),
     path("settings/users/<user_id>/reset-link", users.make_reset_link, name="reset-link"),
     path("settings/keys", keys.show_keys, name="keys"),
     path("settings/keys/new", keys.add_key, name="add-key"),

@@ -101,13 +101,28 @@ def edit_user(request: ActorRequest, user_id: str) -> HttpResponse:
                 is_active=sent["is_active"] if "is_active" in form.edited else None,
                 revoked_key_ids=sent.get("revoke", ()),
             )
-            if has_lost and (left := _list_keys_of(actor, user)):
-                names = ", ".join(key.name for key in left)
-                toast(request, f"Keys that {user.email} made still work: {names}", "warning")
+            if has_lost:
+                _warn_of_keys(request, user)
             return finish(request, "users", "User saved")
     back = {"back": reverse("settings:users"), "parent": "Users"}
     context = {"heading": user.email, "member": user, "forms": [form], "submit": "Save user"}
     return render(request, "settings/user.html", context | back)
+
+
+@page(methods=POST, role="admin")
+def remove_user(request: ActorRequest, user_id: str) -> HttpResponse:
+    """The row stays, since the audit trail names them and they may come back."""
+    user = found(list_users(request.actor), user_id, "User")
+    change_access(
+        request.actor,
+        user_id=user.id,
+        role=user.role,
+        customer_id=user.customer_id,
+        is_active=False,
+        revoked_key_ids=request.POST.getlist("revoke"),
+    )
+    _warn_of_keys(request, user)
+    return finish(request, "users", f"{user.email} was removed, and is signed out")
 
 
 @page(methods=POST, role="admin")
@@ -116,6 +131,12 @@ def make_reset_link(request: ActorRequest, user_id: str) -> HttpResponse:
     link = reset_link(site_url(request), user.id, issue_reset_token(request.actor, user_id=user.id))
     name = f"Reset link for {user.email}"
     return show_form(request, "users", "Reset link made", secret=link, secret_name=name)
+
+
+def _warn_of_keys(request: ActorRequest, user: User) -> None:
+    if left := _list_keys_of(request.actor, user):
+        names = ", ".join(key.name for key in left)
+        toast(request, f"Keys that {user.email} made still work: {names}", "warning")
 
 
 def _list_keys_of(actor: Actor, user: User) -> QuerySet[ApiKey]:

@@ -11,6 +11,7 @@ from django.http import QueryDict
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.spec import ToolSpec
+from oktivo.web.pages.forms import with_https
 from oktivo.web.pages.rows import Row, Rows
 from tools_app.drafts import ToolDraft
 
@@ -178,8 +179,7 @@ def url(label: str, help_text: str, example: str) -> Input:
         entered, base = entered.strip(), values["baseUrl"].rstrip("/")
         if entered.startswith("/"):
             return {"baseUrl": "", "path": entered}
-        if entered and "://" not in entered:
-            entered = f"https://{entered}"
+        entered = with_https(entered)
         if values["path"] and base and entered.startswith(f"{base}/"):
             return {"path": entered.removeprefix(base)}
         parts = _ORIGIN.fullmatch(entered)

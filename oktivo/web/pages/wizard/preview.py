@@ -20,9 +20,9 @@ from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
-from oktivo.web.pages.wizard.problems import reword
 from oktivo.web.pages.wizard.read_back import preview_line
 from oktivo.web.pages.wizard.test_form import read_argument
+from oktivo.web.pages.wording import reword
 from tools_app.drafts import ToolDraft
 
 _NOT_OF_THE_SPEC = frozenset({"auth", "connectionId", "agentId", "customerUID", "openToAll"})

@@ -1,6 +1,5 @@
 """The problems that keep a draft from being saved, and the step on which to fix each."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,29 +8,11 @@ from oktivo.accounts.access import Actor
 from oktivo.core.errors import Forbidden, Invalid, NotFound
 from oktivo.web.pages.wizard.inputs import Input, explain_unread
 from oktivo.web.pages.wizard.steps import Step, list_steps
+from oktivo.web.pages.wording import reword
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.drafts import ToolDraft, plan_draft
 from tools_app.selectors import list_tools
 from tools_app.validation import ToolPlan
-
-# Plainer words for errors, since the API names fields and a page has labels.
-_PLAINER = {
-    "toolName is required": "Give the tool a name",
-    "toolDescription is required": "Say what the tool does",
-    "baseUrl is required": "Enter the address that the request goes to",
-    r"auth\.token is required": "Enter the token or key",
-    r"auth\.\S+ is required": "Complete the credential",
-    r"(headers|query)\.\S+ is required": r"Give each row of the \1 a name",
-    r"At properties\.(\S+): A strict tool needs a description for every parameter": (
-        r"Describe \1, so that the model knows what to put there"
-    ),
-    r"At properties\.(.*)": r"\1",
-    "bodyTemplate is never sent: .*": "The body is never sent, since “No body” is chosen",
-    "maxRetries has no effect .*": "Nothing is retried until “Retry when it fails” is ticked",
-    r"(\S+) is never sent: no placeholder uses it": (
-        r"\1 is never sent. Write {{\1}} where it belongs, in the URL, a header or the body"
-    ),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,10 +71,3 @@ def _place(path: str, steps: list[Step], asked: Sequence[tuple[Step, Input]]) ->
         if any(f"{path}.".startswith(f"{name}.") for name in (each.name, *each.covers)):
             return step, each.name
     return next(step for step in steps if step.name == "settings"), path
-
-
-def reword(text: str) -> str:
-    for pattern, plainer in _PLAINER.items():
-        if found := re.fullmatch(pattern, text):
-            return found.expand(plainer)
-    return text

@@ -33,7 +33,7 @@ def test_an_agent_is_published_rolled_back_and_unpinned(page, api, agent, endpoi
     assert called() == "/one"
     edit("/three")
     page.get_by_role("button", name="Unpin").click()
-    expect_toast(page, "Calls now run the live agent")
+    expect_toast(page, "Calls now run your latest edits")
     assert called() == "/three"
 
 

@@ -32,7 +32,7 @@ def test_picked_operations_become_untested_tools_that_an_agent_runs(page, api, a
     expect(page.locator("#total")).to_contain_text("tokens")
     expect(page.get_by_label("Front desk")).to_be_checked()
     page.get_by_role("button", name="Import 2 tools").click()
-    expect(page.get_by_text("is required")).to_be_visible()
+    expect(page.get_by_text("Enter the token or key")).to_be_visible()
 
     api.add_tool(endpoint.url, toolName="get_order")
     page.get_by_label("Token or key").fill("sk-shop-secret")
