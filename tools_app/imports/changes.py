@@ -14,6 +14,7 @@ from oktivo.accounts.models import AuditEntry
 from oktivo.core.checks import parse_tool
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
+from oktivo.core.spec import implied_defaults
 from oktivo.db.pacing import paced
 from tools_app.imports.parse import read_operations, read_skipped
 from tools_app.models import Baseline, Revision, Tool
@@ -136,7 +137,11 @@ def _list_implied(actor: Actor, tools: QuerySet[Tool], held: JsonObject) -> Iter
     for tool_id, made_at, fields in paced(rows):
         near = imports[fields["toolName"]]
         titles = (title for at, title in near if made_at <= at < made_at + _LONGEST_IMPORT)
-        yield Baseline(tool_id=tool_id, fields=fields, title=next(titles, ""))
+        title = next(titles, "")
+        # No import gives reply rules or another effect, so a person or a pack wrote those.
+        if title or not (fields["responseFields"] or fields["saveFields"]):
+            offered = {**fields, "effect": implied_defaults(fields)["effect"]}
+            yield Baseline(tool_id=tool_id, fields=offered, title=title)
 
 
 def _is_from(document: _Document, batch: _Batch, baselines: Sequence[Baseline]) -> bool:

@@ -29,6 +29,7 @@ def _show_change(change: OfferChange) -> JsonObject:
             "name": update.tool_name,
             "goes_off": any(c.field == "isActive" and not c.after for c in update.changes),
             "comes_back": any(c.field == "isActive" and c.after for c in update.changes),
+            "parameters": _summarize_parameters(update.changes),
             "kept": [_label(field) for field in update.kept],
             "diffs": _show_diffs([each for each in update.changes if each.field != "isActive"]),
         }
@@ -40,7 +41,8 @@ def _show_change(change: OfferChange) -> JsonObject:
 def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
     shown = []
     for change in changes:
-        lines = list(unified_diff(_lines(change.before), _lines(change.after), lineterm=""))
+        before, after = (_lines(change.field, side) for side in (change.before, change.after))
+        lines = list(unified_diff(before, after, lineterm=""))
         # Skip the two file names and the first hunk's line numbers.
         text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
         if text:
@@ -48,10 +50,33 @@ def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
     return shown
 
 
-def _lines(value: Json) -> list[str]:
+def _summarize_parameters(changes: list[Change]) -> list[tuple[str, list[str]]]:
+    """What the schema's diff says, for someone who doesn't read JSON."""
+    change = next((each for each in changes if each.field == "parameterSchema"), None)
+    if change is None:
+        return []
+    old, new = change.before["properties"], change.after["properties"]
+    was_needed, is_needed = change.before["required"], change.after["required"]
+    groups = {
+        "New parameters": [name for name in new if name not in old],
+        "Changed parameters": [name for name in new if old.get(name, new[name]) != new[name]],
+        "Dropped parameters": [name for name in old if name not in new],
+        "Now required": [name for name in is_needed if name not in was_needed],
+        "Now optional": [name for name in was_needed if name in new and name not in is_needed],
+    }
+    return [(label, names) for label, names in groups.items() if names]
+
+
+def _lines(field: str, value: Json) -> list[str]:
     if value is None:
         return []
+    if field in ("query", "headers"):
+        return [f"{row['key']}: {row['value']}{_describe_style(row)}" for row in value]
     return (value if isinstance(value, str) else json_text(value, indent=2)).splitlines()
+
+
+def _describe_style(row: JsonObject) -> str:
+    return "" if row.get("style", "repeat") == "repeat" else f" (lists as: {row['style']})"
 
 
 def _label(field: str) -> str:

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.system.stateful import configuration_steps  # noqa: F401 (it adds its steps)
+from tests.system.stateful import configuration_steps, sync_steps  # noqa: F401 (they add steps)
 from tests.system.stateful.agency import CARD, Agency
 from tests.system.stateful.steps import STEPS, look_everywhere
 

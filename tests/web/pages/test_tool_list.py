@@ -50,3 +50,11 @@ def test_an_inline_tool_is_shared_from_the_agents_tools_step(site, api, agent, e
     assert site.post(address).status_code == 302
     assert [tool["toolName"] for tool in data(api.get(f"/agents/{agent}/linked-tools"))] == ["own"]
     assert api.invoke(agent, {}, "own")["success"]
+
+
+def test_a_webhooks_step_says_what_to_answer_and_where_the_secret_is(site):
+    for family, says_so in (("webhook", True), ("client", False)):
+        basics = site.get(f"/tools/new/{family}").headers["location"]
+        step = site.get(basics.replace("basics", "endpoint")).text
+        assert ("What your server must answer" in step) == says_so
+        assert ('href="/settings/signing"' in step) == says_so

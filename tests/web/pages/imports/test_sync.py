@@ -53,6 +53,7 @@ def test_a_changed_document_updates_its_tools_and_keeps_what_was_set_here(
     shown = site.get(start_import(site, changed(endpoint.url))).text
     assert "3 changes in the document" in shown
     assert "Edited both here and in the document: Description" in shown
+    assert "New parameters:</span> <code>limit</code>" in shown
     assert tools(api) == before
 
     sync(site, changed(endpoint.url))
@@ -84,12 +85,19 @@ def test_a_posted_import_is_recognised_and_a_tool_made_by_hand_is_not(site, api,
     found = api.post("/shared-tools/import/openapi", json={"document": document(endpoint.url)})
     listing = data(found)["tools"][0]
     for name in ("list_orders", "big_orders"):
-        data(api.post("/shared-tools", json={**listing, "toolName": name}))
+        data(api.post("/shared-tools", json={**listing, "toolName": name, "effect": "write"}))
+    by_hand = {**data(found)["tools"][1], "responseFields": {"status": "status"}}
+    data(api.post("/shared-tools", json={**by_hand, "toolDescription": "Ours"}))
     sync(site, changed(endpoint.url))
     assert {name: each["revision"] for name, each in tools(api).items()} == {
         "list_orders": 2,
         "big_orders": 1,
+        "get_order": 1,
     }
+    assert tools(api)["list_orders"]["effect"] == "write"
+    assert list_sync_ids(site, start_import(site, changed(endpoint.url))) == []
+    sync(site, document(endpoint.url))
+    assert tools(api)["get_order"]["toolDescription"] == "Ours"
 
 
 def test_a_new_title_is_the_same_api_and_another_api_at_its_host_is_not(site, api, endpoint):
