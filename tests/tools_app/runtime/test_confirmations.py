@@ -53,7 +53,8 @@ def test_approval_runs_exactly_what_was_shown(hold, decide, api, agent, endpoint
     assert decide(held)["success"]
     assert endpoint.requests[0].json() == {"amount": 42, "site": "north"}
     log = api.log(held)
-    assert (log["outcome"], log["notes"]) == ("succeeded", ["Approved by Key: Test"])
+    notes = ["Repaired amount: text read as a number", "Approved by Key: Test"]
+    assert (log["outcome"], log["notes"]) == ("succeeded", notes)
 
 
 def test_approvals_at_once_run_the_call_once(hold, decide, api, second_api, endpoint):
