@@ -21,7 +21,8 @@ def merge_tool(ours: ToolSpec, old: ToolSpec, new: ToolSpec, names: Collection[s
     """`ours` with what changed from `old` to `new` in the fields of these `names`."""
     sides = [spec.to_json() for spec in (ours, old, new)]
     gone = old.parameters.keys() - new.parameters.keys()
-    fields, kept = {}, []
+    fields: JsonObject = {}
+    kept = []
     for name in names:
         clashes: list[Json] = []
         values = [side[name] for side in sides]

@@ -107,7 +107,7 @@ def list_earlier_imports(actor: Actor, held: JsonObject) -> list[EarlierImport]:
             batch = _Batch(baseline.title or document.title, origin, owners.get(baseline.tool_id))
             batches[batch].append(baseline)
     own = {key: each for key, each in batches.items() if _is_from(document, key, each)}
-    base_urls = defaultdict(set)
+    base_urls = defaultdict[str, set[str]](set)
     for batch, members in own.items():
         base_urls[batch.origin] |= {each.fields["baseUrl"] for each in members}
     # Tools at several paths of one host are for different accounts, and mustn't become one.
@@ -166,7 +166,7 @@ def _review(
     may_move: bool,
 ) -> EarlierImport:
     rows = tools.in_bulk([each.tool_id for each in baselines])
-    names, changes, syncs = {}, [], []
+    names, changes, syncs = dict[int, str](), [], []
     for baseline in paced(baselines):
         if (tool := rows.get(baseline.tool_id)) is None:
             continue
