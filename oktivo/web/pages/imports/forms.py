@@ -96,5 +96,5 @@ def _kind_of(auth: JsonObject) -> list[str]:
 def propose_auth(data: QueryDict | None, proposed: JsonObject | None) -> AuthForm:
     """Filled in from the document's security scheme, with its secret still to be entered."""
     form = AuthForm(data)
-    form.initial |= {to_snake(k): v for k, v in (proposed or {"type": "bearer"}).items()}
+    form.initial.update({to_snake(k): v for k, v in (proposed or {"type": "bearer"}).items()})
     return form
