@@ -38,6 +38,7 @@ ENCRYPTION_KEYS = env.read_items("ENCRYPTION_KEYS")
 PUBLIC_URL = env.read_public_url()
 REDIS_URL = env.read_redis_url()
 INTERNAL_SECRET = env.read_text("INTERNAL_SECRET")
+OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = env.read_oidc()
 ALLOWED_TARGETS = env.read_items("ALLOWED_TARGETS")
 ALERT_EMAIL = env.read_address("ALERT_EMAIL")
 LOG_RETENTION = timedelta(days=env.read_number("LOG_RETENTION_DAYS", 30, most=3650))
@@ -119,6 +120,7 @@ INSTALLED_APPS = [
     "oktivo.jobs",
     "oktivo.accounts",
     "oktivo.connections",
+    "oktivo.signin",
     "oktivo.web",
     "logs_app",
     "agents_app",
@@ -180,7 +182,7 @@ LOGGING = {
         "safe": {
             "()": "oktivo.config.logformat.Formatter",
             "as_json": _log_format == "json" if _log_format else not sys.stderr.isatty(),
-            "secrets": [SECRET_KEY, INTERNAL_SECRET, *ENCRYPTION_KEYS],
+            "secrets": [SECRET_KEY, INTERNAL_SECRET, OIDC_CLIENT_SECRET, *ENCRYPTION_KEYS],
         }
     },
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "safe"}},

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import models, transaction
@@ -15,6 +14,7 @@ from oktivo.accounts.access import Actor, Feature, Scope, system_actor
 from oktivo.accounts.audit import action, record
 from oktivo.accounts.authentication import KEY_PREFIX, digest_key
 from oktivo.accounts.models import ApiKey, Customer, Organization, Role, User
+from oktivo.accounts.password_tokens import make_password_token
 from oktivo.accounts.selectors import (
     found,
     get_customer,
@@ -44,6 +44,7 @@ class NewOrganization:
     organization: Organization
     customer: Customer
     admin: User
+    # Empty when the admin is to be invited.
     password: str
 
 
@@ -65,10 +66,10 @@ def create_organization(
     actor = system_actor(organization.id, by.label if by else "Command line")
     record(actor, "organization.created", organization.id, organization.name)
     customer = create_customer(actor, name=name, features=features)
-    admin, password = create_user(actor, email=email, role=Role.ADMIN)
-    if superadmin:
-        admin.is_superadmin = True
-        admin.save()
+    admin = create_user(actor, email=email, role=Role.ADMIN)
+    password = "" if by else _generate_password(admin)
+    admin.is_superadmin = superadmin
+    admin.save()
     return NewOrganization(organization, customer, admin, password)
 
 
@@ -136,15 +137,15 @@ def delete_customer(actor: Actor, *, customer_id: str) -> None:
     record(actor, "customer.deleted", customer.id, customer.name)
 
 
-def create_user(
-    actor: Actor, *, email: str, role: str, customer_id: str | None = None
-) -> tuple[User, str]:
-    """Returns the user, and a generated password that is never shown again."""
+@action
+def create_user(actor: Actor, *, email: str, role: str, customer_id: str | None = None) -> User:
+    """The user has no password until they follow an invitation."""
     actor.require_org_admin()
     user = User(id=new_id("usr"), organization_id=actor.organization_id, email=clean_email(email))
-    # Hashing is slow by design, so it stays outside the transaction.
-    password = _generate_password(user)
-    return _add_user(actor, user, role, customer_id), password
+    if User.unscoped.filter(email=user.email).exists():
+        raise Conflict.about("email", "A user with this email address already exists")
+    user.set_unusable_password()
+    return _save_user(actor, user, role, customer_id, "user.created")
 
 
 @action
@@ -152,26 +153,36 @@ def update_user(
     actor: Actor, *, user_id: str, role: str, customer_id: str | None, is_active: bool | None = None
 ) -> User:
     """Pages call `change_access` instead, which also discards the drafts that the user loses."""
-    user = _get_managed_user(actor, user_id)
+    user = get_managed_user(actor, user_id)
     if user.id == actor.user_id and (role != Role.ADMIN or is_active is False):
         raise Conflict("You can't remove your own access: ask another org admin")
     if is_active is not None:
         user.is_active = is_active
     if is_active is False:
         user.session_epoch += 1
+        _cancel_invitations(user)
     return _save_user(actor, user, role, customer_id, "user.updated")
 
 
 @action
 def issue_reset_token(actor: Actor, *, user_id: str) -> str:
-    """A token for an admin to hand to a user who has forgotten their password."""
-    user = _get_managed_user(actor, user_id)
+    """A token for an admin to hand to a user who has lost their password or invitation."""
+    user = get_managed_user(actor, user_id)
     if user.id == actor.user_id:
         raise Conflict("To change your own password, use the password page")
     if not user.is_active:
         raise Conflict("This user can't sign in. Switch that on first")
-    record(actor, "user.reset_link_made", user.id, user.email, is_cached=False)
-    return default_token_generator.make_token(user)
+    _cancel_invitations(user)
+    event = "user.invited_again" if user.is_invited else "user.reset_link_made"
+    record(actor, event, user.id, user.email, is_cached=False)
+    return make_password_token(user)
+
+
+def end_sessions(user: User) -> None:
+    """Ends their sessions and tokens. One that is then made from this `user` object works."""
+    User.unscoped.filter(id=user.id).update(session_epoch=models.F("session_epoch") + 1)
+    # Not read back, or a session made from it would survive an ending that came just before.
+    user.session_epoch += 1
 
 
 @transaction.atomic
@@ -243,12 +254,19 @@ def clean_email(email: str) -> str:
     return email
 
 
-def _get_managed_user(actor: Actor, user_id: str) -> User:
+def get_managed_user(actor: Actor, user_id: str) -> User:
     # Locked, so that saving the row can't undo a change of password.
     user = found(list_users(actor).select_for_update(no_key=True), user_id, "User")
     if user.is_superadmin:
         actor.require_superadmin()
     return user
+
+
+def _cancel_invitations(user: User) -> None:
+    if user.is_invited:
+        # A link's token is a hash of this column, and each unusable password is random.
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
 
 
 def _generate_password(user: User) -> str:
@@ -285,13 +303,6 @@ def _save_customer(
     customer.save()
     record(actor, event, customer.id, customer.name, features=customer.features)
     return customer
-
-
-@action
-def _add_user(actor: Actor, user: User, role: str, customer_id: str | None) -> User:
-    if User.unscoped.filter(email=user.email).exists():
-        raise Conflict.about("email", "A user with this email address already exists")
-    return _save_user(actor, user, role, customer_id, "user.created")
 
 
 def _save_user(actor: Actor, user: User, role: str, customer_id: str | None, event: str) -> User:

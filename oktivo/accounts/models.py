@@ -25,6 +25,8 @@ class Organization(Row):
     features = JsonTextField(default=list)
     # Raised by every change, so that each process knows when its caches are stale.
     revision = models.BigIntegerField(default=0)
+    requires_second_factor = models.BooleanField(default=False, db_default=False)
+    requires_sso = models.BooleanField(default=False, db_default=False)
 
 
 class Owned(Row):
@@ -78,6 +80,11 @@ class User(AbstractBaseUser, Owned):
                 | (~models.Q(role="admin") & models.Q(customer__isnull=False)),
             )
         ]
+
+    @property
+    def is_invited(self) -> bool:
+        """They have neither chosen a password nor used single sign-on yet."""
+        return not self.has_usable_password() and self.last_login is None
 
     def _get_session_auth_hash(self, secret: str | None = None) -> str:
         by_password: str = super()._get_session_auth_hash(secret)  # type: ignore[misc]

@@ -59,6 +59,18 @@ def read_url(name: str, example: str, *schemes: str) -> str:
     return text
 
 
+def read_oidc() -> tuple[str, str, str]:
+    """The issuer, the client's id and its secret: all three, or none."""
+    issuer = read_url("OIDC_ISSUER", "https://accounts.google.com", "https", "http")
+    names = ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET")
+    missing = [name for name in names if not read_text(name)]
+    if 0 < len(missing) < len(names):
+        refuse(missing[0], "must be set too, for single sign-on")
+    # Providers often show the discovery document's URL.
+    issuer = issuer.removesuffix("/.well-known/openid-configuration")
+    return issuer, read_text("OIDC_CLIENT_ID"), read_text("OIDC_CLIENT_SECRET")
+
+
 def read_public_url() -> str:
     example = "https://tools.example.com"
     parts = urlsplit(url := read_url("PUBLIC_URL", example, "http", "https").rstrip("/").lower())

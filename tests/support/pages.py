@@ -20,6 +20,7 @@ OWN_THINGS = {
     "/settings/customers/from-agent",
     *("/settings/configuration", "/settings/configuration/export"),
     *("/settings/users", "/settings/users/new", "/settings/keys", "/settings/keys/new"),
+    *("/second-factor", "/settings/sign-in"),
     *("/settings/signing", "/settings/signing/rotate", "/settings/alerts"),
     *("/superadmin", "/superadmin/migration", "/superadmin/organizations/new"),
 }

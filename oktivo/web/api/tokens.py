@@ -8,12 +8,19 @@ from oktivo.accounts.authentication import issue_tokens, refresh_tokens
 from oktivo.accounts.models import User
 from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.core.errors import Throttled, Unauthenticated
+from oktivo.signin.requirements import check_token_request
 from oktivo.web.api.base import ApiView, operation
 
 
 class SignIn(ApiModel):
     email: Name
     password: str = Field(min_length=1, max_length=1000, repr=False)
+    code: str | None = Field(
+        default=None,
+        max_length=100,
+        repr=False,
+        description="For a user with a second factor: a code from the app, or a recovery code",
+    )
 
 
 class Refresh(ApiModel):
@@ -37,6 +44,7 @@ class TokenView(ApiView):
             raise Throttled("Too many failed sign-ins. Try again in ten minutes")
         if not isinstance(user, User):
             raise Unauthenticated("The email address or the password is wrong")
+        check_token_request(user, sent.code or "")
         return self.reply(Tokens.parse(issue_tokens(user)))
 
 

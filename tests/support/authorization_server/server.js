@@ -1,4 +1,5 @@
 // oidc-provider on loopback. Its own sign-in pages load a font from the internet, so these don't.
+import { generateKeyPairSync, sign } from "node:crypto";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
@@ -7,12 +8,26 @@ const server = createServer();
 await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
 const issuer = `http://127.0.0.1:${server.address().port}`;
 
+const newKey = () => generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey;
+const key = newKey();
+
+// The account "nonce:ada@example.com" is Ada's, with that one thing wrong in its ID token.
+const FAULTS = {
+  signature: {},
+  issuer: { iss: `${issuer}/other` },
+  audience: { aud: "another-app" },
+  expiry: { exp: Math.floor(Date.now() / 1000) - 120 },
+  nonce: { nonce: "another-nonce" },
+  nothing: {},
+};
+
 const provider = new Provider(issuer, {
+  jwks: { keys: [key.export({ format: "jwk" })] },
   scopes: ["openid", "offline_access", "diary"],
   claims: { email: ["email", "email_verified"] },
   findAccount: (_, sub) => ({
     accountId: sub,
-    claims: () => ({ sub, email: sub, email_verified: true }),
+    claims: () => ({ sub, email: sub.split(":").at(-1), email_verified: !sub.startsWith("unverified:") }),
   }),
   pkce: { required: () => true },
   rotateRefreshToken: true,
@@ -29,6 +44,19 @@ const provider = new Provider(issuer, {
     },
   },
   renderError: (context, error) => (context.body = error),
+});
+
+provider.use(async (context, next) => {
+  await next();
+  if (context.path !== "/token" || !context.body?.id_token) return;
+  const [header, payload] = context.body.id_token.split(".");
+  const claims = JSON.parse(Buffer.from(payload, "base64url"));
+  const fault = claims.sub.split(":")[0];
+  if (!Object.hasOwn(FAULTS, fault)) return;
+  const changed = Buffer.from(JSON.stringify({ ...claims, ...FAULTS[fault] }));
+  const signed = `${header}.${changed.toString("base64url")}`;
+  const signature = sign("sha256", Buffer.from(signed), fault === "signature" ? newKey() : key);
+  context.body.id_token = `${signed}.${signature.toString("base64url")}`;
 });
 
 const CONSENT = `<!DOCTYPE html><title>Sign in</title><link rel="icon" href="data:,">

@@ -22,6 +22,9 @@ PUBLIC = {
     "/oauth/callback/{provider}",
     "/oauth/client/{provider}",
     "/login",
+    "/login/code",
+    "/login/sso",
+    "/login/sso/callback",
     "/password/reset",
     "/password/reset/{user_id}/{token}",
 }
@@ -31,7 +34,7 @@ SENT = {
     **{"feature": "dynamic_tools", "dynamic_tools": "on", "ivr_call_transfer": "on"},
 }
 # The owner goes to these last, and in this order, since each takes something away.
-LAST = ("/unlink", "/tools/{tool_id}/delete", "/delete", "/plan", "/logout")
+LAST = ("/unlink", "/tools/{tool_id}/delete", "/delete", "/remove", "/plan", "/logout")
 DOCUMENT = """{"openapi": "3.1.0", "info": {"title": "zebra"},
 "servers": [{"url": "https://example.com"}], "paths": {"/zebra": {"get": {}}}}"""
 
@@ -50,7 +53,7 @@ class PageWorld(World):
         key, other_key = (
             create_agent_key(tenant.actor, agent_id=agent, name=MARK)[0] for _ in range(2)
         )
-        editor = tenant.add_user("editor")
+        editor, colleague = tenant.add_user("editor"), tenant.add_user("editor")
         self.editor = Site(server, editor)
         wizard = self.editor.get(f"/tools/edit/client?id={marked['toolId']}")
         source = {"source": "text", "text": DOCUMENT}
@@ -69,8 +72,8 @@ class PageWorld(World):
             "key_id": key.id,
             "other_key_id": other_key.id,
             "organization_id": tenant.organization.id,
-            "user_id": editor.id,
-            "token": default_token_generator.make_token(editor),
+            "user_id": colleague.id,
+            "token": default_token_generator.make_token(colleague),
             "wizard_id": re.search(r"draft=(\w+)", wizard.headers["location"])[1],
             "draft_id": re.search(r"imp_\w+", importing.headers["location"])[0],
             "number": 1,
@@ -129,7 +132,7 @@ def test_every_page_refuses_every_stranger_and_admits_its_owner(server, world, e
         if role == "anyone":
             continue
         only_looks = page.method == "GET" and role == "user" and scope in (None, *READ_SCOPES)
-        is_for_viewers = only_looks or page.address in ("/logout", "/password")
+        is_for_viewers = only_looks or page.address in ("/logout", "/password", "/second-factor")
         seen = world.visit(viewer, page).status_code
         assert seen < 400 if is_for_viewers else seen == 403, where
         for stranger, roles in ((neighbour, ["user"]), (outsider, ["user", "admin"])):

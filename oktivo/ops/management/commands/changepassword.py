@@ -6,8 +6,7 @@ from django.contrib.auth.forms import SetPasswordForm
 from django.core.management import BaseCommand, CommandError
 
 from oktivo.accounts.actions import save_password
-from oktivo.accounts.selectors import find_user
-from oktivo.ops.startup import prepare_database
+from oktivo.ops.users import open_user
 
 
 class Command(BaseCommand):
@@ -18,9 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("email")
 
     def handle(self, *args: Any, email: str, **options: Any) -> None:
-        prepare_database()
-        if (user := find_user(email)) is None:
-            raise CommandError(f"No user has the address {email}")
+        user = open_user(email)
         try:
             typed = {
                 "new_password1": getpass("New password: "),

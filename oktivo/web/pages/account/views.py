@@ -3,19 +3,20 @@
 from axes.utils import reset as unlock
 from django import forms
 from django.conf import settings
-from django.contrib.auth import authenticate, login, logout, update_session_auth_hash
+from django.contrib.auth import authenticate, logout, update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.tokens import default_token_generator
 from django.core.cache import cache
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from oktivo.accounts.actions import save_password
 from oktivo.accounts.models import User
 from oktivo.accounts.selectors import find_active_user
-from oktivo.core.errors import NotFound
+from oktivo.core.errors import Forbidden, NotFound
 from oktivo.jobs.actions import enqueue
+from oktivo.signin.requirements import check_password_allowed
+from oktivo.web.pages.account.sessions import admit, wanted_page
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, site_url, toast
 from oktivo.web.pages.forms import Form, posted
 from oktivo.web.reset_links import can_mail_links
@@ -43,15 +44,18 @@ def sign_in(request: ActorRequest) -> HttpResponse:
     form = SignInForm(posted(request))
     if form.is_valid():
         sent = form.cleaned_data
-        if user := authenticate(request, username=sent["email"], password=sent["password"]):
-            login(request, user)
+        user = authenticate(request, username=sent["email"], password=sent["password"])
+        if isinstance(user, User):
+            try:
+                check_password_allowed(user)
+                return admit(request, user, wanted_page(request), by_sso=False)
+            except Forbidden as refusal:
+                form.add_error(None, refusal.message)
         else:
             form.add_error(None, "The email address or the password is wrong")
     if request.user.is_authenticated and not form.errors:
-        wanted = request.GET.get("next", "")
-        is_ours = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-        return go(request, wanted if is_ours else "/")
-    return render(request, "account/sign_in.html", {"form": form})
+        return go(request, wanted_page(request))
+    return render(request, "account/sign_in.html", {"form": form, "has_sso": settings.OIDC_ISSUER})
 
 
 @page(methods=POST)
@@ -90,11 +94,12 @@ def reset_password(request: ActorRequest, user_id: str, token: str) -> HttpRespo
     if not (user and default_token_generator.check_token(user, token)):
         raise NotFound("This link has expired or has been used. Ask for a new one")
     form = SetPasswordForm(user, posted(request))
-    if _took_password(form):
+    if not user.organization.requires_sso and _took_password(form):
         unlock(username=user.email)
-        toast(request, "Password changed. Sign in with the new one")
+        toast(request, "Password saved. Sign in with it")
         return go(request, settings.LOGIN_URL)
-    return render(request, "account/reset.html", {"form": form})
+    context = {"form": form, "member": user, "has_sso": settings.OIDC_ISSUER}
+    return render(request, "account/reset.html", context)
 
 
 def _took_password(form: "SetPasswordForm[User]") -> bool:

@@ -11,6 +11,7 @@ from oktivo.core.errors import Invalid
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.settings.inline_migration import describe_migration
+from oktivo.web.pages.settings.invitations import invite
 from oktivo.web.pages.settings.layout import FEATURES, show_form
 
 
@@ -42,8 +43,7 @@ def add_organization(request: ActorRequest) -> HttpResponse:
     if form.is_valid():
         with errors_onto(form):
             made = create_organization(**form.cleaned_data, by=request.actor)
-            shown = {"secret": made.password, "secret_name": f"Password for {made.admin.email}"}
-            return show_form(request, "organizations", "Organization added", **shown)
+            return invite(request, "organizations", "Organization added", made.admin)
     return show_form(
         request, "organizations", "Add an organization", form, submit="Add organization"
     )

@@ -7,6 +7,7 @@ from oktivo.web.pages.settings import (
     keys,
     new_customer,
     organization,
+    sign_in,
     superadmin,
     users,
 )
@@ -27,6 +28,8 @@ urlpatterns = [
     path("settings/users/<user_id>", users.edit_user, name="user"),
     path("settings/users/<user_id>/remove", users.remove_user, name="remove-user"),
     path("settings/users/<user_id>/reset-link", users.make_reset_link, name="reset-link"),
+    path("settings/users/<user_id>/reset-second-factor", users.reset_factor, name="reset-factor"),
+    path("settings/sign-in", sign_in.edit_requirements, name="sign-in"),
     path("settings/keys", keys.show_keys, name="keys"),
     path("settings/keys/new", keys.add_key, name="add-key"),
     path("settings/keys/<key_id>/revoke", keys.revoke, name="revoke-key"),

@@ -12,8 +12,10 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.actions import create_user, issue_reset_token
 from oktivo.accounts.models import ApiKey, Role, User
 from oktivo.accounts.selectors import found, list_keys, list_users
+from oktivo.signin.second_factors import reset_second_factor
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate, site_url, toast
 from oktivo.web.pages.forms import EditForm, described, errors_onto, posted
+from oktivo.web.pages.settings.invitations import invite
 from oktivo.web.pages.settings.layout import customer_choices, finish, show_form
 from oktivo.web.reset_links import reset_link
 from tools_app.actions.members import change_access
@@ -55,7 +57,7 @@ class UserForm(EditForm):
 
 @page(role="admin")
 def show_users(request: ActorRequest) -> HttpResponse:
-    users = list_users(request.actor).select_related("customer").order_by("email")
+    users = list_users(request.actor).select_related("customer", "second_factor").order_by("email")
     return render(request, "settings/users.html", {"page": paginate(request, users)})
 
 
@@ -66,12 +68,11 @@ def add_user(request: ActorRequest) -> HttpResponse:
     if form.is_valid():
         sent = form.cleaned_data
         with errors_onto(form):
-            user, password = create_user(
+            user = create_user(
                 request.actor, email=sent["email"], role=sent["role"], customer_id=sent["customer"]
             )
-            name = f"Password for {user.email}"
-            return show_form(request, "users", "User added", secret=password, secret_name=name)
-    return show_form(request, "users", "Add a user", form, submit="Add user")
+            return invite(request, "users", "User invited", user)
+    return show_form(request, "users", "Invite a user", form, submit="Invite user")
 
 
 @page(methods=FORM, role="admin")
@@ -129,8 +130,17 @@ def remove_user(request: ActorRequest, user_id: str) -> HttpResponse:
 def make_reset_link(request: ActorRequest, user_id: str) -> HttpResponse:
     user = found(list_users(request.actor), user_id, "User")
     link = reset_link(site_url(request), user.id, issue_reset_token(request.actor, user_id=user.id))
+    if user.is_invited:
+        user.refresh_from_db()
+        return invite(request, "users", "User invited again", user)
     name = f"Reset link for {user.email}"
     return show_form(request, "users", "Reset link made", secret=link, secret_name=name)
+
+
+@page(methods=POST, role="admin")
+def reset_factor(request: ActorRequest, user_id: str) -> HttpResponse:
+    reset_second_factor(request.actor, user_id=user_id)
+    return finish(request, "users", "Second factor reset. They have been signed out")
 
 
 def _warn_of_keys(request: ActorRequest, user: User) -> None:

@@ -127,15 +127,15 @@ def test_an_admin_cant_hand_out_what_the_plan_lacks(tenant, site):
     assert list_customers(root).get(name="New").features == ["ivr_call_transfer"]
 
 
-def test_users_and_organizations_get_a_password_once(server, tenant):
+def test_users_and_organizations_get_an_invitation(server, tenant):
     admin = tenant.add_user("admin", is_superadmin=True)
     site = Site(server, admin)
     user = {"email": f"a{admin.email}", "role": "viewer", "customer": tenant.customer.id}
-    assert f"Password for a{admin.email}" in site.post("/settings/users/new", data=user).text
+    assert f"Invitation for a{admin.email}" in site.post("/settings/users/new", data=user).text
     assert "already exists" in site.post("/settings/users/new", data=user).text
     assert "your own access" in site.post(f"/settings/users/{admin.id}", data=user).text
     founding = {"name": "Hill", "email": f"b{admin.email}"}
-    assert "Password for b" in site.post("/superadmin/organizations/new", data=founding).text
+    assert "Invitation for b" in site.post("/superadmin/organizations/new", data=founding).text
 
 
 def test_an_alert_url_is_kept_until_it_is_removed(site, api):

@@ -1,0 +1,1 @@
+"""Second factors, single sign-on, and what an organization requires of a sign-in."""
