@@ -49,6 +49,7 @@ class PageWorld(World):
         data(api.patch(f"/connections/{self.ids['connection_id']}", json={"name": MARK}))
         data(api.post(f"/agents/{agent}/versions"))
         marked = api.add_tool(endpoint.url, agent, toolName=MARK, requiresConfirmation=True)
+        self.to_share_here = api.add_tool(endpoint.url, agentId=agent, toolName="here")["toolId"]
         held = api.invoke(agent, toolName=MARK, conversationId="c")
         key, other_key = (
             create_agent_key(tenant.actor, agent_id=agent, name=MARK)[0] for _ in range(2)
@@ -84,6 +85,8 @@ class PageWorld(World):
         ids, asked = dict(self.ids), ""
         if page.address == "/agents/{agent_id}/tools/{tool_id}/delete":
             ids["tool_id"] = self.inline_id
+        if page.address == "/agents/{agent_id}/tools/{tool_id}/share":
+            ids["tool_id"] = self.to_share_here
         if page.address == "/tools/{tool_id}/share":
             ids["tool_id"] = self.to_share
         if page.address == "/settings/keys/{key_id}/revoke":
