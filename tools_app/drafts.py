@@ -103,9 +103,12 @@ class ToolDraft:
     @property
     def has_work(self) -> bool:
         """Whether discarding the draft would lose anything."""
+        if self.unread:
+            return True
         if self.tool_id:
             return bool(list_own_changes(self)) or {*self.agent_ids} != {*self.opened_agent_ids}
-        return any(self.fields.get(name) for name in ("toolName", "toolDescription", "baseUrl"))
+        typed = ("toolName", "toolDescription", "baseUrl", "path", "parameterSchema")
+        return any(self.fields.get(name) for name in typed)
 
     def to_fields(self) -> JsonObject:
         """What `plan_tool` takes."""
@@ -188,8 +191,8 @@ def get_draft(actor: Actor, draft_id: str) -> ToolDraft:
 
 
 def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
-    """Among the latest few drafts, those that hold some work."""
-    latest = _list_drafts(actor).order_by("-expires_at")[:20]
+    """The drafts that hold some work, latest first."""
+    latest = _list_drafts(actor).order_by("-expires_at")
     drafts = [read_record(ToolDraft, decrypt(each.sealed_state)) for each in latest]
     edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
     usable = {"", *edited.values_list("id", flat=True)}

@@ -63,7 +63,9 @@ def error(refusal: Refusal) -> Event:
 
 def done(said: str, history: ChatHistory, conversation_id: str) -> Event:
     holds = [step.confirmation for step in history.waiting("held") if step.confirmation]
+    is_cut = said and history.entries and history.entries[-1].is_cut
     return {
+        **({"cutOff": True} if is_cut else {}),
         "type": "done",
         "text": said,
         "toolCalls": [

@@ -48,6 +48,8 @@ class Entry:
     at: float = field(default_factory=time.time)
     # For the user's own words: which of their turns it is. Earlier ones may have been trimmed.
     turn: int = 0
+    # The model reached its length limit before it had finished.
+    is_cut: bool = False
 
 
 @dataclass(slots=True)

@@ -166,7 +166,8 @@ def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
         raise AgentRunError(f"It gave no answer ({response.finish_reason or 'an empty reply'})")
     is_plain = all(isinstance(p, TextPart) and not p.provider_details for p in response.parts)
     native = None if is_plain else ModelMessagesTypeAdapter.dump_python([response], mode="json")
-    return Entry("model", _storable(text), list(steps.values()), native)
+    is_cut = response.finish_reason == "length"
+    return Entry("model", _storable(text), list(steps.values()), native, is_cut=is_cut)
 
 
 def _storable(text: str) -> str:

@@ -189,14 +189,17 @@ def list_names(text: str) -> list[str]:
 
 
 def rename_placeholders(text: str, renames: Mapping[str, str]) -> str:
-    """`renames` has parameters' new names by their old ones."""
+    """`renames` has parameters' new names by their old ones, and fields' as `to.city`."""
 
     def rename(found: re.Match[str]) -> str:
         name, bar, filters = found[1].partition("|")
-        root, dot, rest = name.strip().partition(".")
-        if root not in renames or (dot and root in _SERVER_SOURCES):
+        path = name.strip().split(".")
+        if path[1:] and path[0] in _SERVER_SOURCES:
             return found[0]
-        return "{{" + renames[root] + dot + rest + bar + filters + "}}"
+        for length in range(len(path), 0, -1):
+            if new := renames.get(".".join(path[:length])):
+                return "{{" + ".".join([new, *path[length:]]) + bar + filters + "}}"
+        return found[0]
 
     return PLACEHOLDER.sub(rename, text)
 

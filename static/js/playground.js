@@ -1,6 +1,6 @@
 // The playground's chat. The server draws each event, and the model's words are added as text.
 (() => {
-  const { on, toast } = window.oktivo;
+  const { on, sealed, toast } = window.oktivo;
   const transcript = document.getElementById("transcript");
   const composer = document.getElementById("composer");
   const welcome = transcript?.querySelector(".empty");
@@ -14,6 +14,33 @@
       option.selected = option.defaultSelected;
     }
   });
+
+  // The pretend user lasts through a reload, and a change of agent. Variables are each agent's own.
+  const caller = document.getElementById("caller");
+  const VARIABLES = `variables:${caller?.dataset.agent}`;
+  const details = () => [...caller.querySelectorAll(".field > :is([type=text], textarea)")];
+  const cellsOf = (row) => [...row.querySelectorAll("[name]")];
+  on("input", "#caller", () => {
+    const rows = [...caller.querySelectorAll("[data-row]")];
+    sealed.keep("caller", Object.fromEntries(details().map(({ name, value }) => [name, value])));
+    sealed.keep(VARIABLES, rows.map((row) => cellsOf(row).map(({ value }) => value)));
+  });
+  async function recallCaller() {
+    const kept = await sealed.recall("caller");
+    for (const input of details()) {
+      input.value ||= kept[input.name] ?? "";
+      // It is sent with real calls, so it must be in sight.
+      if (input.value) input.closest("details")?.setAttribute("open", "");
+    }
+    const template = caller.querySelector("[data-rows] > template");
+    for (const values of (await sealed.recall(VARIABLES)) || []) {
+      const row = template.content.cloneNode(true);
+      cellsOf(row).forEach((cell, index) => (cell.value = values[index]));
+      template.before(row);
+    }
+  }
+  if (caller) recallCaller();
+
   on("submit", "#caller, #mode", (_, event) => event.preventDefault());
   on("change", "[name=mode]", (radio) => {
     for (const part of document.querySelectorAll("[data-mode]")) {

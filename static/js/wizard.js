@@ -1,6 +1,6 @@
 // The wizard's small conveniences. The draft and every rule are on the server.
 (() => {
-  const { on } = window.oktivo;
+  const { on, sealed, toast } = window.oktivo;
   const byId = (id) => document.getElementById(id);
   const all = (selector) => [...document.querySelectorAll(selector)];
 
@@ -36,7 +36,8 @@
   });
   document.addEventListener("htmx:beforeSend", ({ detail: { xhr, elt } }) => {
     if (elt.id !== "wizard") return;
-    xhr.addEventListener("loadend", () => (isSubmitting = !!xhr.getResponseHeader("HX-Redirect")));
+    const leaves = () => !!xhr.getResponseHeader("HX-Redirect") && !isSignedOut(xhr);
+    xhr.addEventListener("loadend", () => (isSubmitting = leaves()));
   });
   addEventListener("pageshow", () => (isSubmitting = false));
   // Send what was typed just before leaving, which the autosave hasn't sent yet.
@@ -54,6 +55,133 @@
     setTimeout(() => isPending() || redraw(), 400);
   }
   sessionStorage.removeItem("overtaken");
+
+  // What can't reach the draft, offline or signed out, waits in this tab until it can.
+
+  const { draft } = byId("wizard").dataset;
+  const [UNSENT, CURL] = [`unsent:${draft}`, `curl:${draft}`];
+  const isSignedOut = (xhr) => xhr.getResponseHeader("HX-Redirect")?.startsWith("/login");
+  let isStuck = false;
+  let isKept = false;
+  let retry;
+
+  async function keepUnsent() {
+    const form = byId("wizard");
+    const secrets = all("#wizard [type=password]");
+    const hidden = ["csrfmiddlewaretoken", "curl", ...secrets.map(({ name }) => name)];
+    const typed = [...new FormData(form)].map(([k, v]) => [k, hidden.includes(k) ? "" : v]);
+    typed.push(["autosave", "1"], ["edited", listEdited()]);
+    isKept = false;
+    const isSealed = await sealed.keep(UNSENT, { url: form.action, typed });
+    isKept = isSealed && !secrets.some(({ value }) => value);
+  }
+  async function getStuck(xhr) {
+    isStuck = true;
+    await keepUnsent();
+    const cause = isSignedOut(xhr) ? "You have been signed out." : "This isn't saved yet.";
+    const fate = isKept
+      ? "What you typed is kept in this tab, and is saved as soon as it can be."
+      : "Keep this tab open, or some of what you typed will be lost.";
+    const [text, link] = byId("unsent").children;
+    text.textContent = `${cause} ${fate}`;
+    Object.assign(link, { hidden: !isSignedOut(xhr), target: isKept ? "" : "_blank" });
+    byId("unsent").hidden = false;
+    clearTimeout(retry);
+    retry = setTimeout(resend, 15000);
+  }
+  const resend = () => isStuck && htmx.trigger(byId("step"), "resend");
+  addEventListener("online", resend);
+  on("input", "#step", () => (isStuck || !navigator.onLine) && keepUnsent());
+  addEventListener("beforeunload", (event) => {
+    if (isStuck && !isKept && !isSubmitting) event.preventDefault();
+  });
+  // htmx would leave for the sign-in page at once, before the text is kept.
+  document.addEventListener("htmx:beforeOnLoad", (event) => {
+    const { xhr, requestConfig } = event.detail;
+    if (requestConfig.verb !== "post") return;
+    if (isSignedOut(xhr)) event.preventDefault();
+    if (isSignedOut(xhr) || xhr.status === 403 || xhr.status >= 500) return void getStuck(xhr);
+    if (xhr.status >= 400) return;
+    isStuck = false;
+    byId("unsent").hidden = true;
+    sealed.forget(UNSENT);
+    const isUsedUp = byId("curl") && /^(import|next|discard)/.test(requestConfig.parameters.do);
+    if (isUsedUp && xhr.getResponseHeader("HX-Redirect")) sealed.forget(CURL);
+  });
+  document.addEventListener("htmx:sendError", ({ detail }) => getStuck(detail.xhr));
+  // A sign-in in another tab changes the token that this page must send.
+  addEventListener("focus", async () => {
+    if (!isStuck) return;
+    const answer = await fetch(location.href).catch(() => null);
+    const token = answer && !answer.redirected && /data-csrf="(\w+)"/.exec(await answer.text());
+    if (!token) return;
+    document.body.dataset.csrf = byId("wizard").elements.csrfmiddlewaretoken.value = token[1];
+    resend();
+  });
+
+  sealed.recall(UNSENT).then(async (unsent) => {
+    if (!unsent) return;
+    const body = new URLSearchParams(unsent.typed);
+    body.set("csrfmiddlewaretoken", document.body.dataset.csrf);
+    const answer = await fetch(unsent.url, { method: "POST", body }).catch(() => null);
+    if (!answer?.ok || answer.redirected) return;
+    sealed.forget(UNSENT);
+    if (!isPending()) htmx.ajax("GET", location.href, { target: "#wizard", swap: "outerHTML" });
+    toast("What you had typed is back in the draft");
+  });
+
+  // The server never sends a command back, since it may hold a key.
+  on("input", "#curl", ({ value }) => sealed.keep(CURL, value));
+  sealed.recall(CURL).then((command) => {
+    if (!command || !byId("curl")) return;
+    byId("curl").value ||= command;
+    byId("curl").closest("details").open = true;
+  });
+
+  // A group's fields are the deeper rows that follow it.
+
+  const depthOf = (row) => Number(row.dataset.depth ?? 0);
+  function fieldsOf(row) {
+    const fields = [];
+    for (let next = row.nextElementSibling; depthOf(next) > depthOf(row); ) {
+      fields.push(next);
+      next = next.nextElementSibling;
+    }
+    return fields;
+  }
+  const isGroup = (row) => row.querySelector("[name$=_type]").value.startsWith("group");
+  function addField(group) {
+    const row = group.parentElement.querySelector("template").content.firstElementChild;
+    const field = row.cloneNode(true);
+    field.dataset.depth = field.querySelector("[name$=_depth]").value = depthOf(group) + 1;
+    (fieldsOf(group).at(-1) ?? group).after(field);
+    showGroups();
+    return field;
+  }
+  // Fields are hidden and not removed, so that a slip in the Type menu can be taken back.
+  function showGroups() {
+    const rows = all(".entries-parameterSchema > .entry");
+    rows.forEach((row) => (row.hidden = false));
+    for (const row of rows) {
+      if (!isGroup(row)) fieldsOf(row).forEach((field) => (field.hidden = true));
+      if (depthOf(row) === 3) row.querySelectorAll("[value^=group]").forEach((o) => o.remove());
+    }
+  }
+  on("click", "[data-add-field]", (button) =>
+    addField(button.closest("[data-row]")).querySelector("input").focus(),
+  );
+  on("change", "[name=parameterSchema_type]", (menu) => {
+    const row = menu.closest("[data-row]");
+    if (isGroup(row) && !fieldsOf(row).length) addField(row);
+    showGroups();
+  });
+  // In the capture phase, so that this comes before the row itself is removed.
+  function removeFields({ target }) {
+    const row = target.closest(".entries-parameterSchema [data-remove-row]")?.parentElement;
+    if (row) fieldsOf(row).forEach((field) => field.remove());
+  }
+  document.addEventListener("click", removeFields, true);
+  showGroups();
 
   // Move the focus, so that Tab starts in the step, and not in the sidebar.
   if (document.activeElement === document.body) byId("step").focus({ preventScroll: true });
@@ -76,6 +204,7 @@
   document.addEventListener("htmx:afterSwap", ({ target }) => {
     if (target.id !== "wizard") return;
     edited.clear();
+    showGroups();
     kept.folds.forEach((id) => byId(id)?.setAttribute("open", ""));
     document.querySelector(".reply-fields")?.scrollTo(0, kept.scrolled);
     if (kept.wasWaiting) byId("result")?.firstElementChild.scrollIntoView({ block: "center" });

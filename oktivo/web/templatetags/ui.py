@@ -15,6 +15,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from oktivo.connections.encryption import digest
 from oktivo.core.jsonvalue import Json, json_text
 from oktivo.core.results import PUT_OFF
 from oktivo.web.pages.rows import Row
@@ -39,6 +40,12 @@ _NONE = "–"
 @cache
 def icon(name: str, size: int = 16) -> str:
     return str(lucide(name, size=size, aria_hidden="true", **{"class": "icon"}))
+
+
+@register.simple_tag(takes_context=True)
+def seal_key(context: template.Context) -> str:
+    """The key with which `sealed.js` encrypts what this user's tab keeps through a reload."""
+    return digest("seal", context["request"].actor.id)
 
 
 @register.simple_tag

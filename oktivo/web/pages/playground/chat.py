@@ -19,6 +19,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_json
 from oktivo.web.gateway.chat_turns import open_turn
 from oktivo.web.pages.base import POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, read_caller, read_version
+from oktivo.web.pages.playground.explanations import explain_call, explain_ending
 from tools_app.runtime import run_sync
 
 
@@ -50,14 +51,21 @@ def _read_output(text: str) -> Json:
 
 
 async def _draw(events: AsyncGenerator[Event, None]) -> AsyncIterator[bytes]:
+    is_silent = True
     async with aclosing(events):
         async for event in events:
             line = {"type": event["type"]}
             if event["type"] == "text":
                 line["text"] = event["text"]
             else:
-                context = {"event": event}
+                context: JsonObject = {"event": event}
+                if event["type"] == "tool_result":
+                    context["explanation"] = explain_call(event)
+                elif event["type"] == "done":
+                    context["remark"] = explain_ending(event, is_silent=is_silent)
                 line["html"] = await asyncio.to_thread(
                     render_to_string, "playground/event.html", context
                 )
+            if event["type"] != "text" or event["text"].strip():
+                is_silent = event["type"] not in ("text", "error")
             yield dump_json(line) + b"\n"

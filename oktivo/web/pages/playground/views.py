@@ -16,6 +16,7 @@ from oktivo.web.gateway.rest import Decision, Invocation
 from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
+from oktivo.web.pages.playground.explanations import explain_call
 from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values
 from tools_app.runtime import Call, Toolbox, decide, invoke, run_sync
 from tools_app.versions import list_versions
@@ -115,7 +116,8 @@ def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: s
     about: JsonObject = {"name": name, "arguments": arguments}
     if tool := toolbox.tools.get(name):
         about |= {"displayName": tool.spec.title, "mock": tool.spec.mock}
-    card: JsonObject = {"call": result.to_json() | about, "is_open": True}
+    call = result.to_json() | about
+    card: JsonObject = {"call": call, "explanation": explain_call(call), "is_open": True}
     if hold := result.confirmation:
         card["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
     return card

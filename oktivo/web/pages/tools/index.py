@@ -57,7 +57,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
         context |= {"filters": list_filters(actor, request.GET), "servers": _list_servers(actor)}
     if not part and context["can_write"]:
         context["packs"] = PACKS.values()
-        drafts = list_unfinished_drafts(actor)[:3]
+        drafts = list_unfinished_drafts(actor)
         context["drafts"] = [(draft, step_url(draft, "basics")) for draft in drafts]
     return render(request, f"tools/list.html{part}", context)
 

@@ -74,7 +74,7 @@ def _declare(wizard: WizardRequest, name: str) -> None:
 
 def _parameterize(wizard: WizardRequest, place: str) -> None:
     draft = wizard.draft
-    if draft.unread.keys() & {"parameterSchema", "fixedParams"}:
+    if draft.unread.keys() & {"parameterSchema", "fixedValues", "url", "query"}:
         wizard.shows_problems = True
         return
     before = draft.values

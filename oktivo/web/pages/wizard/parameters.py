@@ -4,13 +4,17 @@ A row carries the schema that it was drawn from, and changes only what was chang
 whatever the builder can't show passes through.
 """
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from oktivo.core.api_model import without
 from oktivo.core.errors import Invalid
+from oktivo.core.importers.names import snake_case
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json, parse_object
 from oktivo.core.placeholders import list_names
+from oktivo.core.schema import PARAMETER_NAME
 from oktivo.core.spec import TEMPLATE_FIELDS
 from oktivo.core.speech import TYPES
 from oktivo.web.pages.rows import Row
@@ -51,23 +55,29 @@ _TYPES: dict[str, tuple[str, JsonObject]] = {
     **_FORMATS,
     "strings": ("List of text", {"type": "array", "items": {"type": "string"}}),
     "numbers": ("List of numbers", {"type": "array", "items": {"type": "number"}}),
+    "group": ("Group of fields", {"type": "object"}),
+    "groups": ("List of groups", {"type": "array", "items": {"type": "object"}}),
     "custom": ("Other (see JSON)", {}),
 }
 _ENUM = frozenset({"enum"})
+_GROUPS = ("group", "groups")
+# A group below this depth has no room for its rows, so it passes through as "Other".
+_DEEPEST = 3
 
 
 def builder(draft: ToolDraft) -> Input:
-    in_use = {_show_rules(rules)["type"] for rules in parameters_of(draft.values).values()}
+    in_use = {row["type"] for row in _show({}, draft.values)}
     labels = {name: label for name, (label, _) in _TYPES.items()}
     widget = make_rows(
         "parameter",
-        Column("name", "Name", "order_id"),
+        Column("name", "Name", "Order number"),
         Column("type", "Type", choices=without(labels, frozenset(_FORMATS) - in_use)),
         Column("required", "Needed", choices={"yes": "Required", "no": "Optional"}),
         Column("description", "Description", "The order's number, as on the receipt"),
         Column("choices", "Allowed values", "Any. Or: small, large"),
         Column("was", "", is_hidden=True),
         Column("schema", "", is_hidden=True),
+        Column("depth", "", is_hidden=True),
     )
     show = partial(_show, {new: old for old, new in draft.renames.items()})
     return Input("parameterSchema", inputs.make_field("Parameters", "", widget), show, _read)
@@ -108,37 +118,95 @@ def declare(draft: ToolDraft, name: str) -> None:
     }
 
 
+def list_paths(values: JsonObject) -> list[str]:
+    """Each parameter's name, and each field of a group as `address.city`."""
+    return [row["was"] for row in _show({}, values)]
+
+
+def trace_rows(rows: Sequence[Row]) -> Iterator[tuple[str, str]]:
+    """For each posted row, the path that it was drawn with and the one that it has now."""
+    path: list[str] = []
+    for row in rows:
+        path[_depth_of(row) :] = [_read_name(row)]
+        yield row["was"], ".".join(path)
+
+
 def _show(old_names: dict[str, str], values: JsonObject) -> list[Row]:
-    required = values["parameterSchema"].get("required", ())
-    return [
-        {
+    return list(_show_fields(old_names, values["parameterSchema"], ()))
+
+
+def _show_fields(
+    old_names: dict[str, str], group: JsonObject, within: tuple[str, ...]
+) -> Iterator[Row]:
+    for name, rules in group.get("properties", {}).items():
+        path, shown = ".".join((*within, name)), _show_rules(rules, len(within))
+        yield {
             "name": name,
-            "required": "yes" if name in required else "no",
-            **_show_rules(rules),
-            "was": old_names.get(name, name),
+            "required": "yes" if name in group.get("required", ()) else "no",
+            **shown,
+            "was": old_names.get(path, path),
             "schema": json_text(rules),
+            "depth": str(len(within)),
         }
-        for name, rules in parameters_of(values).items()
-    ]
+        if shown["type"] in _GROUPS:
+            yield from _show_fields(old_names, _group_in(rules), (*within, name))
 
 
-def _show_rules(rules: Json) -> Row:
+def _group_in(rules: JsonObject) -> JsonObject:
+    return rules.get("items", {}) if rules.get("type") == "array" else rules
+
+
+def _show_rules(rules: Json, depth: int) -> Row:
     rules = rules if isinstance(rules, dict) else {}
     keys = ("type", "x-type", "x-when") if "x-type" in rules else ("type", "format", "items")
     type_rules = {key: rules[key] for key in keys if key in rules}
     allowed = rules.get("enum")
     if isinstance(items := rules.get("items"), dict):
         type_rules["items"], allowed = without(items, _ENUM), items.get("enum")
+        if items.get("type") == "object":
+            type_rules["items"] = {"type": "object"}
+    kind = next((name for name, (_, each) in _TYPES.items() if each == type_rules), "custom")
+    if kind in _GROUPS:
+        group = _group_in(rules)
+        fields, required = group.get("properties", {}), group.get("required", [])
+        is_drawable = isinstance(fields, dict) and isinstance(required, list)
+        if depth >= _DEEPEST or not is_drawable or not all(map(str.isprintable, fields)):
+            kind = "custom"
     return {
-        "type": next((name for name, (_, each) in _TYPES.items() if each == type_rules), "custom"),
+        "type": kind,
         "description": as_text(rules.get("description", "")),
         "choices": ", ".join(map(as_text, allowed)) if isinstance(allowed, list) else "",
     }
 
 
 def _read(entered: list[Row], values: JsonObject) -> JsonObject:
-    rows = by_name([row for row in entered if (row["name"] + row["description"]).strip()], "name")
-    schema, before = values["parameterSchema"], parameters_of(values)
+    return {"parameterSchema": _read_fields(entered, values["parameterSchema"], 0)}
+
+
+def _depth_of(row: Row) -> int:
+    return int(row["depth"]) if row["depth"] in ("1", "2", "3") else 0
+
+
+def _read_name(row: Row) -> str:
+    """Makes `order_number` of "Order number". A name that already works stays as it is."""
+    name = row["name"].strip()
+    # An API may want a group's field spelt as `first-name` or `@type`.
+    is_of_the_api = _depth_of(row) and (" " not in name or row["was"].endswith(f".{name}"))
+    if is_of_the_api or PARAMETER_NAME.fullmatch(name) or not re.search("[A-Za-z]", name):
+        return name
+    return snake_case(name, "value")
+
+
+def _read_fields(entered: Sequence[Row], schema: JsonObject, depth: int) -> JsonObject:
+    """`schema` with these rows as its properties. A group's own rows follow it, one deeper."""
+    families: list[tuple[Row, list[Row]]] = []
+    for row in entered:
+        if families and _depth_of(row) > depth:
+            families[-1][1].append(row)
+        else:
+            families.append(({**row, "name": _read_name(row)}, []))
+    families = [(row, fields) for row, fields in families if any(map(_is_used, [row, *fields]))]
+    rows, before = by_name([row for row, _ in families], "name"), schema.get("properties", {})
     wanted = [name for name, row in rows.items() if row["required"] == "yes"]
     # In its old order, and with the names that other parts of the schema declare.
     kept = [
@@ -146,14 +214,20 @@ def _read(entered: list[Row], values: JsonObject) -> JsonObject:
         for name in schema.get("required", ())
         if name in wanted or (isinstance(name, str) and name not in before and name not in rows)
     ]
-    properties = {name: _read_rules(row) for name, row in rows.items()}
+    properties = {row["name"]: _read_rules(row, fields, depth) for row, fields in families}
     required = list(dict.fromkeys(kept + wanted))
-    return {"parameterSchema": {**schema, "properties": properties, "required": required}}
+    if depth and not required and "required" not in schema:
+        return {**schema, "properties": properties}
+    return {**schema, "properties": properties, "required": required}
 
 
-def _read_rules(row: Row) -> JsonObject:
+def _is_used(row: Row) -> bool:
+    return bool((row["name"] + row["description"]).strip())
+
+
+def _read_rules(row: Row, fields: Sequence[Row], depth: int) -> JsonObject:
     rules = parse_object(row["schema"] if row["schema"].startswith("{") else "")
-    [shown] = as_posted([_show_rules(rules)])
+    [shown] = as_posted([_show_rules(rules, depth)])
     is_retyped = row["type"] != shown["type"] and row["type"] in _TYPES and row["type"] != "custom"
     if is_retyped:
         # The old type's limits mean nothing for the new one.
@@ -161,6 +235,13 @@ def _read_rules(row: Row) -> JsonObject:
         rules = {**_TYPES[row["type"]][1], **prose}
     if row["description"] != shown["description"]:
         rules["description"] = row["description"]
+    if row["type"] in _GROUPS:
+        group = _group_in(rules)
+        if any(map(_is_used, fields)):
+            group = _read_fields(fields, group, depth + 1)
+        elif is_retyped or group.get("properties"):
+            raise Invalid(f"Add a field to the group {row['name']}, or choose another type")
+        return {**rules, "items": group} if row["type"] == "groups" else group
     if is_retyped or row["choices"] != shown["choices"]:
         allowed = split_list(row["choices"])
         if isinstance(rules.get("items"), dict):

@@ -63,14 +63,20 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
     return preview
 
 
-def offer_variables(actor: Actor, draft: ToolDraft) -> JsonObject:
+def offer_variables(actor: Actor, draft: ToolDraft, step: str) -> JsonObject:
     values, known = draft.values, list_agent_variables(actor, draft)
     secrets = [f"secrets.{name}" for name in public_auth(draft)["secretNames"]]
     offered = [*parameters_of(values), *known, *secrets][:_MOST_OFFERED]
+    undeclared = [name for name in list_undeclared(values) if name not in known]
+    samples = _list_samples(draft)
+    if step == "endpoint":
+        # Next declares the URL's new names, and the body's values have a step of their own.
+        undeclared = []
+        samples = [each for each in samples if each[0].label.startswith(("Path", "Query"))]
     return {
         "placeholders": ["{{" + name + "}}" for name in dict.fromkeys([*offered, *_SERVER_VALUES])],
-        "undeclared": [name for name in list_undeclared(values) if name not in known],
-        "samples": _list_samples(draft),
+        "undeclared": undeclared,
+        "samples": samples,
     }
 
 
@@ -130,4 +136,6 @@ def _make_example(name: str, rules: Json) -> Json:
     kind = as_text(rules.get("type", "")) if isinstance(rules, dict) else ""
     if kind == "array":
         return [_make_example(name, rules["items"])]
+    if kind == "object" and rules.get("properties"):
+        return {key: _make_example(key, each) for key, each in rules["properties"].items()}
     return _EXAMPLES.get(kind, StandIn(f"~{name}~"))

@@ -10,7 +10,7 @@ from oktivo.core.jsonvalue import JsonObject, json_text, parse_json
 from oktivo.core.placeholders import rename_placeholders
 from oktivo.core.schema import PARAMETER_NAME
 from oktivo.core.spec import EXPRESSION_FIELDS, TEMPLATE_FIELDS
-from oktivo.web.pages.wizard.parameters import parameters_of
+from oktivo.web.pages.wizard.parameters import builder, list_paths, parameters_of, trace_rows
 from tools_app.drafts import ToolDraft
 
 
@@ -19,24 +19,27 @@ def note_renames(draft: ToolDraft, before: JsonObject, data: QueryDict) -> None:
     if "parameterSchema" in draft.unread:
         return
     page, now = data.get("page", ""), parameters_of(draft.values)
+    paths = set(list_paths(draft.values))
     # A page's last autosave can arrive after the reload that followed its earlier ones.
     if not page or page != draft.renaming_page:
         draft.renaming_page, draft.followed_renames = page, {}
     if draft.edits_raw_schema:
         renames = _chain(draft.renames, _find_rename(parameters_of(before), now))
     else:
-        cells = (data.getlist(f"parameterSchema_{cell}") for cell in ("was", "name"))
-        rows = zip(*cells, strict=False)
-        renames = {draft.followed_renames.get(was, was): name.strip() for was, name in rows if was}
-    draft.renames = {old: new for old, new in renames.items() if old != new and new in now}
+        rows = builder(draft).field.widget.value_from_datadict(data, {}, "parameterSchema")
+        renames = {
+            draft.followed_renames.get(was, was): new for was, new in trace_rows(rows) if was
+        }
+    draft.renames = {old: new for old, new in renames.items() if old != new and new in paths}
 
 
 def follow_renames(draft: ToolDraft) -> None:
     new_names = draft.renames.values()
-    if "parameterSchema" in draft.unread or not all(map(PARAMETER_NAME.fullmatch, new_names)):
+    roots = (path.partition(".")[0] for path in new_names)
+    if "parameterSchema" in draft.unread or not all(map(PARAMETER_NAME.fullmatch, roots)):
         return
     # A parameter that was added under the old name keeps that name's placeholders.
-    added = parameters_of(draft.values).keys() - new_names
+    added = set(list_paths(draft.values)).difference(new_names)
     renames = {old: new for old, new in draft.renames.items() if old not in added}
     draft.renames, draft.followed_renames = {}, _chain(draft.followed_renames, renames)
     if not renames:
@@ -47,14 +50,24 @@ def follow_renames(draft: ToolDraft) -> None:
         for name in draft.fields.keys() & names:
             written = json_text(draft.fields[name])
             draft.fields[name] = parse_json(rename_placeholders(written, followed))
-    for name in draft.fields.keys() & {"sendNull", "sensitiveParams"}:
-        draft.fields[name] = [renames.get(each, each) for each in draft.fields[name]]
+    if "sendNull" in draft.fields:
+        draft.fields["sendNull"] = [renames.get(each, each) for each in draft.fields["sendNull"]]
+    if masked := draft.fields.get("sensitiveParams"):
+        draft.fields["sensitiveParams"] = _rename_masked(masked, renames, added)
     _rename_dependencies(draft, renames)
     draft.test_values |= {
         f"argument.{new}": draft.test_values.pop(f"argument.{old}")
         for old, new in renames.items()
         if f"argument.{old}" in draft.test_values
     }
+
+
+def _rename_masked(masked: list[str], renames: dict[str, str], others: set[str]) -> list[str]:
+    """A name is masked at any depth, so it stays in the list while another field has it."""
+    new_names: dict[str, list[str]] = {}
+    for old, new in (*zip(others, others, strict=True), *renames.items()):
+        new_names.setdefault(old.rpartition(".")[2], []).append(new.rpartition(".")[2])
+    return list(dict.fromkeys(new for name in masked for new in new_names.get(name, [name])))
 
 
 def _rename_dependencies(draft: ToolDraft, renames: dict[str, str]) -> None:

@@ -30,7 +30,7 @@ from oktivo.web.pages.wizard.steps import EFFECTS, Step, list_steps
 from oktivo.web.pages.wizard.test_form import ToolTestForm
 from tools_app.actions.drafts import find_test, has_passed, is_test_stale, needs_test
 from tools_app.actions.tool_tests import verification_result
-from tools_app.drafts import ToolDraft, get_edited_tool, list_own_changes
+from tools_app.drafts import ToolDraft, get_edited_tool, list_own_changes, list_unfinished_drafts
 from tools_app.edit_check import check_edit
 from tools_app.models import Tool
 from tools_app.validation import ToolPlan
@@ -104,6 +104,9 @@ def show_step(wizard: WizardRequest) -> HttpResponse:
         "overtaken": stored and _describe_overtaking(draft, stored),
         "curl_problem": wizard.pasted.message if isinstance(wizard.pasted, Invalid) else "",
     }
+    if stored and step.name == "basics" and not draft.has_work:
+        others = (each for each in list_unfinished_drafts(actor) if each.tool_id == stored.id)
+        context["unsaved_url"] = next((step_url(each, "basics") for each in others), "")
     if step.name == "agents":
         field = agents_field(actor, "Agents", also=draft.agent_ids)
         boxes = field.widget.render(
@@ -125,7 +128,7 @@ def _describe_draft(wizard: WizardRequest) -> JsonObject:
         "values": draft.values,
         "step": step,
         "preview": preview_draft(actor, draft),
-        **(offer_variables(actor, draft) if step.name in ("endpoint", "body") else {}),
+        **(offer_variables(actor, draft, step.name) if step.name in ("endpoint", "body") else {}),
     }
 
 

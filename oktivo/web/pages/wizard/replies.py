@@ -44,19 +44,20 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     if not result["success"] or not result["response"]:
         return {"for_model": result["result"]}
     reply = result["response"]["body"]
-    if isinstance(reply, dict) and is_cut(reply):
+    if is_partial := is_cut(reply):
         # Paths lead into the reply as it arrives, and not as the log wraps a long one.
         reply = reply["result"]
     reply = spec.traits.result_in(reply)
     picked, saved = set(spec.response_fields.values()), set(spec.save_fields.values())
+    found = list(islice(_walk([reply], "", is_partial), _MOST_FIELDS + 1))
     fields = [
         {
             "path": path,
-            "value": as_text(value)[:120],
+            "value": value[:120],
             "is_picked": path in picked,
             "is_saved": path in saved,
         }
-        for path, value in islice(_walk(reply, ""), _MOST_FIELDS)
+        for path, value in found[:_MOST_FIELDS]
     ]
     for_model = {
         name: _preview(spec, path, reply, result, name)
@@ -64,7 +65,12 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     }
     # XML has fields to pick, but with none picked the model gets its text.
     whole = reply if fields and not isinstance(result["result"], str) else result["result"]
-    return {"fields": fields, "for_model": cut_result(for_model or whole)}
+    return {
+        "fields": fields,
+        "for_model": cut_result(for_model or whole),
+        "is_partial": is_partial,
+        "has_more_fields": len(found) > _MOST_FIELDS,
+    }
 
 
 def _preview(spec: ToolSpec, path: str, reply: Json, result: JsonObject, name: str) -> Json:
@@ -90,17 +96,25 @@ def toggle_field(draft: ToolDraft, field: str, path: str) -> None:
     draft.fields["requiredFields"] = [name for name in required if name in shown]
 
 
-def _walk(value: Json, path: str) -> Iterator[tuple[str, Json]]:
-    """Each value with its JMESPath. A list of objects is shown by its first."""
-    if isinstance(value, dict) and value:
-        for key, item in value.items():
+def _walk(values: list[Json], path: str, is_partial: bool) -> Iterator[tuple[str, str]]:
+    """Each JMESPath, with a glimpse of its values. In a list, any item's field is offered."""
+    by_key: dict[str, list[Json]] = {}
+    for value in values:
+        for key, item in value.items() if isinstance(value, dict) else ():
+            by_key.setdefault(key, []).append(item)
+    lists = [value for value in values if isinstance(value, list)]
+    items = [item for each in lists for item in each if isinstance(item, dict)]
+    if by_key:
+        for key, found in by_key.items():
             step = key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else json_text(key)
-            yield from _walk(item, f"{path}.{step}" if path else step)
-    elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from _walk(found, f"{path}.{step}" if path else step, is_partial)
+    elif items:
         if path:
-            yield path, f"List of {len(value):,}"
-        yield from _walk(value[0], f"{path}[*]")
+            size = f"List of {'at least ' if is_partial else ''}{len(lists[0]):,}"
+            yield path, "A list in each" if values[1:] else size
+        yield from _walk(items, f"{path}[*]", is_partial)
     elif path:
         with suppress(ValueError):
             Picker(path)
-            yield path, value
+            shown = ", ".join(as_text(value) for value in values[:3])
+            yield path, f"{shown}, …" if values[3:] else shown

@@ -9,7 +9,7 @@ from oktivo.core.importers.names import snake_case
 from oktivo.core.kinds import KINDS
 from oktivo.web.pages.forms import described
 from oktivo.web.pages.wizard import inputs as ask
-from oktivo.web.pages.wizard import parameters, rules
+from oktivo.web.pages.wizard import parameters, plain_values, rules
 from oktivo.web.pages.wizard.credentials import connection_choices
 from oktivo.web.pages.wizard.inputs import Column, Input
 from tools_app.drafts import ToolDraft
@@ -146,7 +146,7 @@ def _ask_mock(summary: str) -> Section:
     return Section(
         [
             ask.flag("mock", "Answer with a mock", "Nothing is sent, so no URL or test is needed."),
-            ask.json_value("mockResponse", "Mock answer", "As JSON. Optional.", None),
+            plain_values.mock_answer(),
         ],
         summary,
     )
@@ -171,10 +171,9 @@ def _ask_body(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
             data_variables=True,
         )
         yield Section([template], shown_when="bodyType=json,form,multipart,raw")
-    fixed_help = "A JSON object that is sent with every call. The model can't see or change it."
     yield Section(
         [
-            ask.json_value("fixedParams", "Fixed values", fixed_help, {}, data_variables=True),
+            plain_values.fixed_values(),
             ask.names(
                 "sendNull",
                 "Send null for",
@@ -211,7 +210,9 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
             ask.flag(
                 "requiresConfirmation",
                 "Ask a person before it runs",
-                "The call is held until someone approves it. The model never can.",
+                "The call waits under Logs, Needs attention, until an admin or editor approves it "
+                "there. In a chat, the user approves it in your app. The model never can. To ask "
+                "a caller on the phone, use the read-back above.",
             )
         ]
     )

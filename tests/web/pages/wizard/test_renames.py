@@ -52,7 +52,7 @@ def test_after_a_reload_or_back(wizard, api, agent, endpoint, next_step):
     assert_followed(wizard, api, agent, endpoint, "store", "ref", "address")
 
 
-@pytest.mark.parametrize("refused", ["order ref", "shop"])
+@pytest.mark.parametrize("refused", ["12", "shop"])
 def test_after_a_refused_name_is_corrected(wizard, api, agent, endpoint, refused):
     assert name(wizard, read_form(wizard.get("body")), "shop", refused, "to").status_code == 200
     name(wizard, read_form(wizard.get("body")), "shop", "ref", "to")

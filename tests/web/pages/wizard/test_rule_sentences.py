@@ -89,6 +89,7 @@ def test_expressions_follow_a_renamed_parameter_but_never_take_it_for_the_caller
         "description": ["Text"] * 2,
         "choices": [""] * 2,
         "schema": [""] * 2,
+        "depth": ["0"] * 2,
     }
     wizard.post("body", {f"parameterSchema_{k}": v for k, v in (cells | blank).items()})
     wizard.post("verify", do="save:untested")
