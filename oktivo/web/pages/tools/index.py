@@ -43,7 +43,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
     shown = paginate(request, tools.only("id"), size=25)
     whole = list_tools(actor).select_related(None).select_related("agent")
     rows = whole.filter(id__in=[tool.id for tool in shown]).order_by("name", "id")
-    context = {
+    context: JsonObject = {
         "page": shown,
         "rows": _describe(actor, list(rows)),
         "search": search,
