@@ -1,14 +1,21 @@
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from tests.support.browser import Site
 from tests.support.mcp_server import TEXT, add_server, offer
 from tests.support.tenants import data
-from tools_app.mcp_servers.daily_check import check_server
+from tools_app.mcp_servers.daily_check import check_servers
 from tools_app.models import Baseline, McpServer
 
 
 def check(server):
-    check_server(McpServer.unscoped.get(id=server["serverId"]))
+    row = McpServer.unscoped.filter(id=server["serverId"])
+    row.update(synced_at=timezone.now() - timedelta(days=1))
+    check_servers()
+    # Later checks must not ask this test's server, which will be gone.
+    row.update(synced_at=timezone.now())
 
 
 def accept(api, server):
