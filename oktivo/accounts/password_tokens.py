@@ -15,7 +15,7 @@ class _InvitationTokens(PasswordResetTokenGenerator):
 
     def _now(self) -> datetime:
         ahead = _INVITATION_LIFETIME - timedelta(seconds=settings.PASSWORD_RESET_TIMEOUT)
-        return super()._now() + ahead  # type: ignore[misc, no-any-return]
+        return super()._now() + ahead
 
 
 def make_password_token(user: User) -> str:

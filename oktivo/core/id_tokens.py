@@ -10,7 +10,7 @@ from oktivo.core.jsonvalue import JsonObject
 # No HMAC, whose key would be a secret that the provider isn't alone in knowing.
 _ALGORITHMS = [*(f"{kind}{n}" for kind in ("RS", "PS", "ES") for n in (256, 384, 512)), "EdDSA"]
 _CLOCK_SKEW_SECONDS = 60
-_FAULTS = {
+_FAULTS: dict[type[Exception], str] = {
     jwt.InvalidIssuerError: "is from another issuer",
     jwt.InvalidAudienceError: "is meant for another app",
     jwt.ExpiredSignatureError: "has expired",

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from django.core.management import call_command
+from django.test import Client
 from playwright.sync_api import expect
 
 from oktivo.accounts.authentication import issue_tokens
@@ -129,3 +130,14 @@ def test_without_its_settings_it_is_not_offered(server, monkeypatch):
     monkeypatch.setenv("OKTIVO_OIDC_ISSUER", "https://id.example.com")
     with pytest.raises(SystemExit, match="OKTIVO_OIDC_CLIENT_ID must be set"):
         read_oidc()
+
+
+def test_a_wrong_issuer_is_explained(server, provider, endpoint, settings):
+    reasons = {
+        f"{provider.url}/other": "HTTP 404",
+        endpoint.url: "an OpenID Connect provider",
+    }
+    for issuer, reason in reasons.items():
+        settings.OIDC_ISSUER = issuer
+        answer = Client(headers={"host": "localhost"}).get("/login/sso")
+        assert (answer.status_code, reason in answer.text) == (503, True), answer.text

@@ -46,7 +46,7 @@ def edit_requirements(request: ActorRequest) -> HttpResponse:
         changes = {name: form.cleaned_data[name] for name in stored if name in form.edited}
         with errors_onto(form):
             set_requirements(request.actor, **changes, has_used_sso=has_used_sso(request))
-            if changes.get("sso") and not had_sso:
+            if changes.get("sso") and not had_sso and has_used_sso(request):
                 # Every session has ended, but this one came by single sign-on.
                 user.session_epoch += 1
                 update_session_auth_hash(request, user)
