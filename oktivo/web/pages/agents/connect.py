@@ -6,14 +6,14 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from agents_app.actions import create_agent_key
-from agents_app.models import Agent
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import revoke_key
 from oktivo.accounts.selectors import found, list_keys
+from oktivo.core.checks import placeholders_of
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.spec import ToolSpec
-from oktivo.web.pages.agents.examples import write_snippets
+from oktivo.web.pages.agents.examples import make_up_caller, write_snippets
 from oktivo.web.pages.agents.layout import show
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import Form, errors_onto, posted
@@ -31,8 +31,11 @@ def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
     if form.is_valid():
         with errors_onto(form):
             _, token = create_agent_key(actor, agent_id=agent.id, name=form.cleaned_data["name"])
-    example = _choose_example(agent)
-    snippets = write_snippets(request, agent.id, example, token)
+    resolved = resolve_agent(agent)
+    specs = [tool.spec for tool in resolved.tools if resolved.agent.offers(tool.name)]
+    example = min((spec for spec in specs if not spec.hidden), key=_rank_example, default=None)
+    caller = make_up_caller(specs, resolved.agent.variables)
+    snippets = write_snippets(request, agent.id, example, token, caller)
     return show(
         request,
         "connect.html",
@@ -42,6 +45,7 @@ def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
         placeholder=KEY_PLACEHOLDER,
         snippets=snippets,
         example=example,
+        needed=[*(f"user.{name}" for name in caller.get("user", ())), *caller.get("variables", ())],
         stack=next((s for s in snippets if s.slug == request.POST.get("stack")), snippets[0]),
         is_public=bool(settings.PUBLIC_URL),
         keys=list_keys(actor)
@@ -60,11 +64,9 @@ def revoke(request: ActorRequest, agent_id: str, key_id: str) -> HttpResponse:
     return go(request, reverse("agents:connect", args=[agent.id]))
 
 
-def _choose_example(agent: Agent) -> ToolSpec | None:
-    """The tool that snippets call: a read if there is one, since people run them as they are."""
-    resolved = resolve_agent(agent)
-    specs = [tool.spec for tool in resolved.tools if resolved.agent.offers(tool.name)]
-    specs = [spec for spec in specs if not spec.hidden]
-    return min(
-        specs, key=lambda spec: (not spec.traits.has_endpoint, spec.effect != "read"), default=None
-    )
+def _rank_example(spec: ToolSpec) -> tuple[bool, ...]:
+    """People run snippets as they are, so the best is a read that needs no earlier step."""
+    needs_saved = any(each.source == "saved" for each in placeholders_of(spec))
+    has_gate = spec.requires or spec.reply_requires or spec.read_back or spec.requires_confirmation
+    can_run = spec.traits.has_endpoint or spec.mock
+    return not can_run, spec.effect != "read", needs_saved, bool(has_gate)

@@ -41,8 +41,13 @@ def list_snippets(
     *,
     tool_name: str = "lookup_order",
     arguments: JsonObject | None = None,
+    caller: JsonObject | None = None,
 ) -> list[Snippet]:
-    """`tool_name` and `arguments` are for the snippets that call one tool themselves."""
+    """`tool_name` and `arguments` are for the snippets that call one tool themselves.
+
+    With an empty name they call none. `caller` is the `user` and `variables` that calls must send.
+    """
+    caller = caller or {}
     base_url = base_url.rstrip("/")
     agent_url = f"{base_url}{API_ROOT}/agents/{agent_id}"
     texts = {
@@ -54,12 +59,14 @@ def list_snippets(
         "mcp_url": f"{agent_url}/mcp",
         "bearer": f"Bearer {key}",
         "authorization": f"Authorization: Bearer {key}",
-        "invocation": json_text({"toolName": tool_name, "arguments": arguments or {}}),
+        "invocation": json_text({"toolName": tool_name, "arguments": arguments or {}, **caller}),
     }
     # Each value arrives quoted for its language. A JSON string is valid in Python and TypeScript.
     context = {
         "sh": {name: shlex.quote(text) for name, text in texts.items()},
         "py": {name: json_text(text) for name, text in texts.items()},
+        "has_tool": bool(tool_name),
+        "caller": json_text(caller) if caller else "",
         "json_arguments": json_text(arguments or {}),
         "py_arguments": repr(arguments or {}),
     }

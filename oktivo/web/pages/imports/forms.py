@@ -11,7 +11,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.auth_form import AuthForm
-from oktivo.web.pages.forms import Form
+from oktivo.web.pages.forms import AddressField, Form
 from oktivo.web.pages.wizard.credentials import name_connection
 
 _MISSING = {"file": "Choose a file", "text": "Paste the document", "url": "Enter its address"}
@@ -38,13 +38,13 @@ class SourceForm(Form):
             {"rows": 12, "class": "mono", "spellcheck": "false", "placeholder": "openapi: 3.1.0"}
         ),
     )
-    url = forms.CharField(
+    url = AddressField(
         label="Document's URL",
         required=False,
         max_length=8000,
         widget=forms.TextInput({"placeholder": "https://api.example.com/openapi.json"}),
     )
-    base_url = forms.CharField(
+    base_url = AddressField(
         label="Base URL (optional)",
         required=False,
         max_length=8000,

@@ -37,7 +37,7 @@ _SENTENCES = {
     "tool.migrated": "made the shared tool {} from inline ones",
     "agent.published": "published version {version} of {}",
     "agent.pinned": "switched {} to version {version}",
-    "agent.unpinned": "switched {} to its live tools",
+    "agent.unpinned": "unpinned {}, so that calls run its latest edits",
     "call.approved": "approved a call of {}",
     "call.declined": "declined a call of {}",
     "call.sent_again": "sent a call of {} again",

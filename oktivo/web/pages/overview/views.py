@@ -10,8 +10,8 @@ from agents_app.selectors import list_agents
 from logs_app.alerts import list_undelivered
 from logs_app.filters import LogFilter
 from logs_app.search import search_logs
-from logs_app.selectors import list_open_incidents
-from oktivo.accounts.access import Feature, Scope
+from logs_app.selectors import list_logs, list_open_incidents
+from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
@@ -21,6 +21,7 @@ from tools_app.mcp_servers.selectors import list_servers_to_review
 from tools_app.selectors import list_links, list_tools
 
 _SHOWN = 6
+_TRIALS = ("test", "playground")
 
 
 @page(Scope.LOGS_READ)
@@ -44,10 +45,15 @@ def show_overview(request: ActorRequest) -> HttpResponse:
     if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
         since = timezone.now() - timedelta(1)
         context["has_undelivered"] = any(a.raised_at > since for a in list_undelivered(actor))
-    if len(logs) < _SHOWN and all(log.source == "test" for log in logs):
+    if all(log.source in _TRIALS for log in logs) and not _has_live_call(actor):
         context["start"] = {
             "has_tool": tools.exists(),
             "agent": list_agents(actor).order_by("id").first(),
             "has_link": list_links(actor).exists() or tools.exclude(agent=None).exists(),
+            "has_tried": list_logs(actor).filter(source="playground").exists(),
         }
     return render(request, "overview/home.html", context)
+
+
+def _has_live_call(actor: Actor) -> bool:
+    return list_logs(actor).exclude(source__in=_TRIALS).exists()

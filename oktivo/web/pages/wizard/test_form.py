@@ -1,6 +1,6 @@
 """A test's form, made from a tool's parameters and the server values that its request uses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from django import forms
 from django.db.models import prefetch_related_objects
@@ -45,7 +45,7 @@ class ToolTestForm(Form):
         self.spec = spec
         required = spec.parameter_schema.get("required", ())
         for name, rules in spec.parameters.items():
-            self.fields[f"argument.{name}"] = _ask_argument(name, rules, name in required)
+            self.fields.update(_ask_parameter(name, rules, name in required))
         for each in (*placeholders_of(spec), *ReplyShaper(spec).placeholders):
             if each.source == "user" and each.path[0] == "creds":
                 self.fields["user.id"] = _ask_server_value("user.id", "user")
@@ -75,10 +75,12 @@ class ToolTestForm(Form):
             self.add_error(None, "Give the tool to an agent first: a test uses its connection")
         for key in [key for key in self.fields if key != "agent"]:
             source, *path = key.split(".")
+            if source == "argument" and path[1:]:
+                continue
             value: Json = self.entered.get(key) or None
             try:
                 if source == "argument":
-                    value = read_argument(self.spec.parameters[path[0]], value or "")
+                    value = self._read_parameter(key, self.spec.parameters[path[0]])
                     if value is None and path[0] in required:
                         raise Invalid("Enter a value to test with")
             except Invalid as refusal:
@@ -86,6 +88,19 @@ class ToolTestForm(Form):
             if value is not None:
                 put_at(test_input, (_TEST_INPUT_KEYS[source], *path), value)
         return None if self.errors else Trial.parse(test_input)
+
+    def _read_parameter(self, key: str, rules: Json) -> Json:
+        """A group is made of its fields' inputs, unless it was written whole, as JSON."""
+        entered = self.entered.get(key, "")
+        if entered.strip() or not (group := _group_of(rules)):
+            return read_argument(rules, entered)
+        read = {
+            name: self._read_parameter(f"{key}.{name}", each)
+            for name, each in group["properties"].items()
+        }
+        if not (filled := {name: value for name, value in read.items() if value is not None}):
+            return None
+        return filled if group is rules else [filled]
 
 
 def require_warning(spec: ToolSpec, data: QueryDict) -> None:
@@ -140,6 +155,30 @@ def _list_examples(spec: ToolSpec) -> dict[str, str]:
 def _type_of(rules: Json) -> str:
     types = types_of(rules) if isinstance(rules, dict) else []
     return next((each for each in types if each != "null"), "")
+
+
+def _group_of(rules: Json) -> JsonObject | None:
+    """The schema of a group, or of each item in a list of groups, if its fields are known."""
+    group = rules.get("items") if _type_of(rules) == "array" else rules
+    fields = group.get("properties") if _type_of(group) == "object" else None
+    is_plain = fields and all("." not in k and isinstance(v, dict) for k, v in fields.items())
+    return group if is_plain else None
+
+
+def _ask_parameter(
+    path: str, rules: JsonObject, is_required: bool
+) -> Iterator[tuple[str, forms.Field]]:
+    field = _ask_argument(path, rules, is_required)
+    if group := _group_of(rules):
+        for name, each in group["properties"].items():
+            is_needed = is_required and name in group.get("required", ())
+            yield from _ask_parameter(f"{path}.{name}", each, is_needed)
+        if "." in path:
+            return
+        field.label = f"{path}, as JSON (optional)"
+        purpose = "" if group is rules else ", for many items"
+        field.help_text = f"In place of its fields{purpose}."
+    yield f"argument.{path}", field
 
 
 def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Field:

@@ -1,5 +1,9 @@
+import html
+import re
 import subprocess
+import sys
 
+from django.utils.html import strip_tags
 from playwright.sync_api import expect
 
 from oktivo.accounts.models import ApiKey
@@ -30,6 +34,31 @@ def test_a_key_is_shown_once_and_its_snippet_works(page, server, api, agent, end
     page.get_by_role("button", name="Revoke key").click()
     expect_toast(page, "Key revoked")
     assert keyed.get(f"/agents/{agent}/tools").status_code == 401
+
+
+def test_snippets_send_what_this_agents_tools_need(site, api, agent, endpoint):
+    assert "lookup_order" not in site.get(f"/agents/{agent}/connect").text
+    read = {"method": "GET", "effect": "read"}
+    api.add_tool(endpoint.url, agent, toolName="after", path="/{{saved.id}}", **read)
+    code = schema("code", code={"type": "string", "maxLength": 3})
+    api.add_tool(endpoint.url, agent, path="/{{branch}}/{{user.id}}", parameterSchema=code, **read)
+    shown = site.post(f"/agents/{agent}/connect", data={"name": "Server"}).text
+    for stack, program in (("curl", "sh"), ("python", sys.executable)):
+        block = re.search(rf'(?s)<div data-show-when="stack={stack}".*?(<pre.*?</pre>)', shown)[1]
+        snippet = html.unescape(strip_tags(block))
+        subprocess.run([program, "-c", snippet], check=True, capture_output=True)
+    assert [sent.target for sent in endpoint.requests] == ["/example/example?code=exa"] * 2
+
+
+def test_the_checklist_stays_until_the_first_live_call(site, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent)
+    assert "Open the playground" in site.get("/").text
+    site.post(f"/playground/{agent}/call", data={"caller-conversation_id": "c", "tool": "book"})
+    shown = site.get("/").text
+    assert "Take the first live call" in shown
+    assert "Open the playground" not in shown
+    api.invoke(agent)
+    assert "Take the first live call" not in site.get("/").text
 
 
 def test_an_agents_page_revokes_only_that_agents_keys(site, api, agent, tenant):

@@ -70,6 +70,19 @@ def test_a_renamed_field_of_a_group_keeps_its_placeholder_and_its_mask(site, api
     assert saved["sensitiveParams"] == ["tax_number"]
 
 
+def test_a_group_is_tested_field_by_field_or_whole(site, api, agent, endpoint):
+    lines = {"type": "array", "items": schema(sku="string", size=schema(width="number"))}
+    api.add_tool(endpoint.url, agent, parameterSchema=schema("lines", lines=lines))
+    sent = {"caller-conversation_id": "c", "tool": "book", "test-argument.lines.sku": "A7"}
+    for more in ({"test-argument.lines.size.width": "2"}, {"test-argument.lines": "[{}, {}]"}):
+        shown = site.post(f"/playground/{agent}/call", data=sent | more).text
+        assert 'name="test-argument.lines.size.width"' in shown
+    assert [each.json()["lines"] for each in endpoint.requests] == [
+        [{"sku": "A7", "size": {"width": 2}}],
+        [{}, {}],
+    ]
+
+
 def test_fixed_values_are_plain_text(site, api, endpoint):
     wizard = open_edit(site, api.add_tool(endpoint.url))
     refused = wizard.post("body", rows("fixedValues", "key value type", ("n", "two", "number")))
