@@ -1,5 +1,7 @@
 """Importing from OpenAPI: name a document, then pick its operations, a connection and agents."""
 
+from functools import cache
+
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -10,13 +12,14 @@ from pydantic_core import from_json
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.selectors import list_customers
 from oktivo.core.errors import Conflict, Forbidden, Invalid, NotFound, TooLarge
-from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.jsonvalue import JsonObject, dump_json
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import errors_onto, posted
 from oktivo.web.pages.imports.forms import SaveForm, SourceForm, propose_auth
 from oktivo.web.pages.sync_review import present_sync
+from oktivo.web.pages.wording import reword
 from tools_app.actions.imports import accept_document, import_tools
 from tools_app.imports.changes import list_earlier_imports
 from tools_app.imports.download import fetch_document
@@ -74,8 +77,14 @@ def pick_operations(request: ActorRequest, draft_id: str) -> HttpResponse:
 @page(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
 def send_listing(request: ActorRequest, draft_id: str) -> HttpResponse:
     """The browser draws the rows: thousands of them, rendered here, would slow live calls."""
-    listing = unpack(get_import(request.actor, draft_id)["listing"])
-    return HttpResponse(listing, content_type="application/json")
+    listing = from_json(unpack(get_import(request.actor, draft_id)["listing"]))
+    # A large document has the same few warnings many times over.
+    plainer = cache(reword)
+    for operation in listing["operations"]:
+        operation["warnings"] = [plainer(each) for each in operation["warnings"]]
+    for skipped in listing["skipped"]:
+        skipped["reason"] = plainer(skipped["reason"])
+    return HttpResponse(dump_json(listing), content_type="application/json")
 
 
 def _accept(request: ActorRequest, held: JsonObject, sync_id: str) -> HttpResponse:
