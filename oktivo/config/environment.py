@@ -139,5 +139,7 @@ def _postgres(database: dict[str, Any]) -> dict[str, Any]:
     return {
         "ENGINE": "oktivo.db.postgres",
         "STATEMENT_SECONDS": 30,
+        # Such a cursor lives in a session, which a pooler may give to another client.
+        "DISABLE_SERVER_SIDE_CURSORS": True,
         "OPTIONS": {"connect_timeout": 3, **database.get("OPTIONS", {}), "pool": pool},
     }

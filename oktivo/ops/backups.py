@@ -26,6 +26,20 @@ def back_up(target: Path) -> None:
         draft.rename(target)
 
 
+def refuse_pooler() -> None:
+    """pg_dump empties its session's `search_path`, and a pooler would pass that on to calls."""
+    if connection.vendor == "sqlite":
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        # A pooler makes up the process id that it greets a client with.
+        if cursor.fetchone()[0] != connection.connection.info.backend_pid:
+            raise CommandError(
+                "OKTIVO_DATABASE_URL seems to name a pooler, whose other clients pg_dump would "
+                "break. Name PostgreSQL itself for this command, or add --direct if it does"
+            )
+
+
 def _copy_sqlite(draft: Path) -> None:
     source = Path(connection.settings_dict["NAME"])
     if not source.is_file():

@@ -1,7 +1,8 @@
 """What must hold before a command serves or writes: current tables, and keys that fit them."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -24,7 +25,7 @@ def prepare_database() -> None:
         address_policy()
     except ValueError as error:
         raise CommandError(f"OKTIVO_ALLOWED_TARGETS: {error}") from None
-    with explained_failures(), _outside_pool():
+    with explained_failures(), outside_pool():
         connection.prepare_database()
         with _one_at_a_time():
             executor = MigrationExecutor(connection)
@@ -61,7 +62,7 @@ def load_digest_key() -> None:
 
 
 @contextmanager
-def _outside_pool() -> Iterator[None]:
+def outside_pool() -> Iterator[None]:
     """Connects without the pool, whose error would not say why it has no connection."""
     usual = connections["default"]
     leave_pool()
@@ -79,7 +80,18 @@ def _one_at_a_time() -> Iterator[None]:
         with hold_lock("migrate"):
             yield
         return
-    # Released when the connection closes.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-    yield
+    # Behind a pooler only a transaction can own a lock, so it gets a connection of its own.
+    with closing(connection.copy()) as holder, holder.cursor() as cursor:
+        while True:
+            cursor.execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            if cursor.fetchone()[0]:
+                break
+            # Waiting in the database could take the pooler's last session from the one migrating.
+            cursor.execute("ROLLBACK")
+            time.sleep(0.2)
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):
+                cursor.execute("ROLLBACK")

@@ -1,6 +1,12 @@
-"""Django's backend, made to give up on a database that hangs and to outlive one that restarts."""
+"""Django's backend, made to give up on a database that hangs and to outlive one that restarts.
+
+Nothing is set for a session or at start-up, since a pooler such as PgBouncer gives each transaction
+whichever session is free. A transaction sets its own limits, and the client cancels any statement
+outside one.
+"""
 
 from collections.abc import Generator
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -11,6 +17,7 @@ from psycopg_pool import ConnectionPool
 _SILENCE = "PostgreSQL didn't answer in time"
 # The client waits a little longer, so that a live server cancels the statement and says why.
 _MARGIN_SECONDS = 2
+_SECONDS_TO_CANCEL = 0.5
 
 
 Steps = Generator[Any, Any, Any]
@@ -25,6 +32,9 @@ class TimedConnection(psycopg.Connection[Any]):
         try:
             return super().wait(_within(self.patience, gen), *args, **kwargs)
         except _Overdue:
+            # Closing alone would leave the server waiting for a lock, for as long as it is held.
+            with suppress(psycopg.Error):
+                self.cancel_safe(timeout=_SECONDS_TO_CANCEL)
             self.pgconn.finish()
             raise psycopg.OperationalError(_SILENCE) from None
 
@@ -36,6 +46,8 @@ class TimedAsyncConnection(psycopg.AsyncConnection[Any]):
         try:
             return await super().wait(_within(3, gen), *args, **kwargs)
         except _Overdue:
+            with suppress(psycopg.Error):
+                await self.cancel_safe(timeout=_SECONDS_TO_CANCEL)
             raise psycopg.OperationalError(_SILENCE) from None
 
 
@@ -57,15 +69,6 @@ def _within(seconds: float | None, steps: Steps) -> Steps:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def get_connection_params(self) -> dict[str, Any]:
-        parameters = super().get_connection_params()
-        limits = (
-            f"-c statement_timeout={self.settings_dict['STATEMENT_SECONDS']}s "
-            # A process that freezes must not keep its locks from the others.
-            "-c idle_in_transaction_session_timeout=60s"
-        )
-        return {**parameters, "options": f"{limits} {parameters.get('options', '')}"}
-
     def get_new_connection(self, conn_params: dict[str, Any]) -> TimedConnection:
         if self.pool:
             connection = self._borrow(conn_params)
@@ -77,9 +80,20 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def prepare_database(self) -> None:
         """Runs before migrations, which must have no time limit."""
-        with self.cursor() as cursor:
-            cursor.execute("SET statement_timeout = 0")
+        self.ensure_connection()
         self.connection.patience = None
+
+    def _set_autocommit(self, autocommit: bool) -> None:
+        """Django turns it off to begin each outermost `atomic` block."""
+        with self.wrap_database_errors:
+            self.connection.autocommit = autocommit
+            if not autocommit:
+                seconds = self.settings_dict["STATEMENT_SECONDS"] if self.connection.patience else 0
+                self.connection.execute(
+                    f"SET LOCAL statement_timeout = '{seconds}s'; "
+                    # A process that freezes must not keep its locks from the others.
+                    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+                )
 
     def _borrow(self, conn_params: dict[str, Any]) -> TimedConnection:
         connection: TimedConnection = super().get_new_connection(conn_params)

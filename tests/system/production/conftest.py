@@ -9,7 +9,7 @@ from tests.support.sites import Site
 if os.environ.get("OKTIVO_DATABASE_URL", "").startswith("postgres"):
     collect_ignore = ["test_sqlite.py", "test_settings.py", "test_erasure.py", "test_mail.py"]
 else:
-    collect_ignore = ["test_postgres.py"]
+    collect_ignore = ["test_postgres.py", "test_pgbouncer.py"]
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from django.db import connection
 from django.utils import timezone
 
 from oktivo.connections.encryption import source_of_keys
-from oktivo.ops.backups import back_up
-from oktivo.ops.startup import explained_failures
+from oktivo.ops.backups import back_up, refuse_pooler
+from oktivo.ops.startup import explained_failures, outside_pool
 
 
 class Command(BaseCommand):
@@ -20,12 +20,18 @@ class Command(BaseCommand):
         parser.add_argument(
             "path", nargs="?", type=Path, default=Path(), help="a new file, or a folder for one"
         )
+        parser.add_argument(
+            "--direct", action="store_true", help="the URL names no pooler, though it seems to"
+        )
 
-    def handle(self, *args: Any, path: Path, **options: Any) -> None:
+    def handle(self, *args: Any, path: Path, direct: bool, **options: Any) -> None:
         if path.is_dir():
             suffix = "sqlite3" if connection.vendor == "sqlite" else "dump"
             path /= f"oktivo-{timezone.now():%Y%m%d-%H%M%S}.{suffix}"
         with explained_failures():
+            if not direct:
+                with outside_pool():
+                    refuse_pooler()
             back_up(path.absolute())
         self.stdout.write(
             f"Saved {path} ({path.stat().st_size / 1e6:.1f} MB).\n"
