@@ -45,8 +45,10 @@ def test_the_sender_of_mail_can_be_set(site):
     assert f"DEFAULT_FROM_EMAIL = {sender!r}" in site.succeed("diffsettings")
 
 
-def test_the_deployment_check_is_clean_with_an_https_url(site):
+def test_the_deployment_check_is_clean_with_an_https_url_and_a_mail_server(site):
     site.env |= PUBLIC
+    assert "Set OKTIVO_EMAIL_URL" in site.fail("check", "--deploy", "--fail-level=WARNING")
+    site.env["OKTIVO_EMAIL_URL"] = "smtp://127.0.0.1:2525"
     assert "no issues" in site.succeed("check", "--deploy", "--fail-level=WARNING")
 
 
