@@ -27,7 +27,7 @@ from oktivo.web.gateway.probes import PROBES
 from oktivo.web.gateway.router import enter, find_route
 from oktivo.web.gateway.routes import json_response
 from oktivo.web.operations import API_ROOT
-from tools_app.runtime import Runtime, open_runtime
+from tools_app.runtime import CALLER_TRACE, Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +81,8 @@ class Server:
         # PostgreSQL raises on a NUL character, so it is refused here for every view.
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("The URL holds a NUL character")
+        if self.runtime.tracer:
+            CALLER_TRACE.set(header(scope, b"traceparent"))
         if found := find_route(scope):
             return await enter(self.runtime, *found, scope, body)
         if probe := PROBES.get(scope["path"]):

@@ -28,8 +28,10 @@ from tools_app.runtime.starts import Start, start_conversation, store_context
 from tools_app.runtime.stored_results import wait_for_result
 from tools_app.runtime.tool_test import Trial, resolve_test_owner, send_tool_test
 from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
+from tools_app.runtime.tracing import CALLER_TRACE
 
 __all__ = [
+    "CALLER_TRACE",
     "ERASURE_LIFETIME",
     "EXPIRED",
     "HANDED_BACK",

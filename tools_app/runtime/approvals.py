@@ -124,6 +124,7 @@ async def _resume(
     run.resumed = Resumed(_kept_detail(log) if log else None, now, tells_model)
     if log:
         run.delivery.attempts, run.notes = log.detail["attempts"], log.detail["notes"]
+        run.traceparent = log.detail.get("traceparent", "")
     return run, not run.tool.is_absent and run.tool.fingerprint == fingerprint
 
 
@@ -140,21 +141,25 @@ def _kept_detail(log: CallLog) -> JsonObject:
 async def _run_stored(run: Run, claim: Claim) -> CallResult:
     run.runtime.calls_in_flight += 1
     try:
-        try:
-            await prepare(run)
-        except CallFailure as failure:
-            return await _close(run, claim, run.fail(failure))
-        running = copy(claim)
-        running.state, running.request_id = "running", claim.confirmation_id
-        running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
-        running.sealed_call = encrypt_call(run)
-        row = build_running_log(run)
-        row.detail |= run.resumed.kept_detail or {}
-        if not await _start(run, Swap(claim, running, row)):
-            return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
-        return await send_claimed(run, running)
+        return await run.traced(_send_stored(run, claim))
     finally:
         run.runtime.calls_in_flight -= 1
+
+
+async def _send_stored(run: Run, claim: Claim) -> CallResult:
+    try:
+        await prepare(run)
+    except CallFailure as failure:
+        return await _close(run, claim, run.fail(failure))
+    running = copy(claim)
+    running.state, running.request_id = "running", claim.confirmation_id
+    running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
+    running.sealed_call = encrypt_call(run)
+    row = build_running_log(run)
+    row.detail |= run.resumed.kept_detail or {}
+    if not await _start(run, Swap(claim, running, row)):
+        return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
+    return await send_claimed(run, running)
 
 
 async def _start(run: Run, swap: Swap) -> bool:

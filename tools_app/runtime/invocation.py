@@ -141,7 +141,7 @@ async def invoke_run(run: Run, put_off: str = "") -> CallResult:
 async def _in_flight(run: Run, put_off: str) -> CallResult:
     run.runtime.calls_in_flight += 1
     try:
-        return await _take_steps(run, put_off)
+        return await run.traced(_take_steps(run, put_off))
     finally:
         run.runtime.calls_in_flight -= 1
 

@@ -40,6 +40,8 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     detail.update(attempts=run.delivery.attempts.copy(), notes=run.notes.copy())
     if repeat_of:
         detail["repeatOf"] = repeat_of
+    if run.traceparent:
+        detail["traceparent"] = run.traceparent
     if toolbox.version is not None:
         detail["version"] = toolbox.version
     return new_row(

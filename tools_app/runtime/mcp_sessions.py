@@ -25,6 +25,7 @@ _SESSIONS_KEPT = 4096
 _HANDSHAKE_SECONDS = 15
 # The statuses with which servers refuse an ended session, or a protocol version they dropped.
 _TURNED_AWAY = (400, 404)
+_HEADERS_OF_ONE_CALL = ("idempotency-key", "traceparent")
 
 
 class _Owner(NamedTuple):
@@ -66,6 +67,8 @@ async def _send(
     # Callers choose their own call ids, so two in one session could be the same.
     message_id = new_id("req")
     message = {**from_json(request.body or b""), "id": message_id}
+    if run.traceparent and run.runtime.tracer:
+        message["params"]["_meta"] = {"traceparent": run.traceparent}
     run.delivery.added_headers = tuple(
         dict(run.delivery.added_headers + session.headers(message)).items()
     )
@@ -83,7 +86,7 @@ async def _send(
 async def _get_session(
     run: Run, request: PreparedRequest, rejected: Session | None = None
 ) -> Session:
-    headers = tuple(each for each in request.headers if each[0].lower() != "idempotency-key")
+    headers = tuple(each for each in request.headers if each[0].lower() not in _HEADERS_OF_ONE_CALL)
     address = PreparedRequest("POST", request.url, headers, None, request.allowed_origins)
     owner = _Owner(run.toolbox.organization_id, run.toolbox.customer_id, address)
     session = await _join(run, owner, rejected)

@@ -31,6 +31,7 @@ from oktivo.db.threads import leave_pool, with_connection
 from oktivo.outbound.sender import Sender
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import Catalog
+from tools_app.runtime.tracing import open_tracer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,6 +63,7 @@ class Runtime:
         self.writer = Writer()
         self.tokens = TokenSource(self.sender, self.query)
         self.breaker = Breaker()
+        self.tracer = open_tracer()
         self.catalog = Catalog(self.query)
         self.calls_in_flight = 0
         # The sends of calls that were answered as pending.
@@ -126,6 +128,8 @@ class Runtime:
         await self.catalog.revisions.close()
         await self._states.close()
         self._threads.shutdown()
+        if self.tracer:
+            await asyncio.to_thread(self.tracer.close)
 
     async def _commit(self, writes: Sequence[Write]) -> list[Write]:
         """Returns the writes that failed because the database is down."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -153,6 +153,8 @@ class Run:
     to_save: JsonObject = field(default_factory=dict)
     # Set by `idempotency` once the call has been answered as pending.
     is_in_background: bool = False
+    # Set by `tracing`: this call's span, as the endpoint and the log are told of it.
+    traceparent: str = ""
     # Remarks for the log. Any step may add one.
     notes: list[str] = field(default_factory=list)
     # `log_entry`'s cache: the redactor that it used, the masked arguments and the masked request.
@@ -216,6 +218,10 @@ class Run:
     def user(self) -> JsonObject:
         user: JsonObject = self.prepared.values.get("user", self.call.user)
         return user
+
+    def traced(self, work: Awaitable[CallResult]) -> Awaitable[CallResult]:
+        tracer = self.runtime.tracer
+        return tracer.trace(self, work) if tracer else work
 
     def learn_secrets(self, *secrets: str | None) -> None:
         """Keeps these out of logs, results and saved values."""

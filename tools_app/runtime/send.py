@@ -203,10 +203,12 @@ def _may_retry(run: Run, attempt: Attempt, failure: CallFailure) -> bool:
 
 
 def _add_headers(run: Run, request: PreparedRequest) -> PreparedRequest:
-    """Adds the idempotency key, which all attempts share, and this attempt's signature."""
+    """Adds the idempotency key and the trace, which attempts share, and this one's signature."""
     added: tuple[Header, ...] = ()
     if run.tool.is_write and all(name.lower() != "idempotency-key" for name, _ in request.headers):
         added += (("Idempotency-Key", run.idempotency_key),)
+    if run.traceparent and run.runtime.tracer:
+        added += (("traceparent", run.traceparent),)
     if run.tool.wire_spec.traits.is_signed:
         now = datetime.now(UTC)
         secrets = [

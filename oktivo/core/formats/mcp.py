@@ -20,6 +20,8 @@ class CallMeta(ForeignModel):
 
     turn: TurnNumber | None = Field(default=None, validation_alias="oktivo/turn")
     caller_said: str | None = Field(default=None, repr=False, validation_alias="oktivo/callerSaid")
+    # Of any type, since a malformed one only starts a new trace.
+    traceparent: object = None
 
 
 def define(spec: ToolSpec, dialect: Dialect | None = None) -> JsonObject:

@@ -42,7 +42,8 @@ class Session:
         if self.id:
             headers += (("Mcp-Session-Id", self.id),)
         if self.version == STATELESS and "method" in message:
-            params = {**message.get("params", {}), "_meta": _STATELESS_META}
+            params = message.get("params", {})
+            params = {**params, "_meta": {**params.get("_meta", {}), **_STATELESS_META}}
             message = {**message, "params": params}
             headers += tuple(_mirror(header_params or {}, params.get("arguments")))
         request = replace(address, body=dump_json({"jsonrpc": "2.0", **message}))

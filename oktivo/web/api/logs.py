@@ -51,6 +51,7 @@ class LogReply(ReplyModel):
     late_answer: JsonObject | None = None
     earlier_sends: list[JsonObject] | None = None
     version: int | None = None
+    traceparent: str | None = None
     bodies_omitted: bool = False
 
 

@@ -21,7 +21,7 @@ from oktivo.web.gateway.mcp_exchange import McpHandlers, Message, ToolRequest, e
 from oktivo.web.gateway.rest import ConversationName
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
-from tools_app.runtime import Call, Toolbox, decide, invoke_batch
+from tools_app.runtime import CALLER_TRACE, Call, Toolbox, decide, invoke_batch
 
 # Our own header, then Vapi's for a call, for a chat's session, and for a chat that has none.
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
@@ -67,6 +67,10 @@ async def _call_tool(
     if tool_request.state is not None:
         return await _resume(request, toolbox, tool_request, tool_request.state, digest(*about))
     meta = mcp.CallMeta.parse(tool_request.meta or {}, within="_meta")
+    if request.runtime.tracer:
+        # The SDK may run this in a task that never saw the request's header.
+        own = meta.traceparent if isinstance(meta.traceparent, str) else ""
+        CALLER_TRACE.set(own or header(request.asgi, b"traceparent"))
     call = Call(
         tool_request.name,
         tool_request.arguments,

@@ -62,6 +62,7 @@ def present_call(actor: Actor, log: CallLog) -> dict[str, Any]:
         "source": SOURCES.get(log.source, log.source),
         "error": error_label(log.error),
         "caller": name_caller_of(log),
+        "trace_id": detail["traceparent"].split("-")[1] if "traceparent" in detail else "",
         "customer": name_customers(actor, [log.customer_id]).get(log.customer_id),
         "attempts": [{**a, "words": error_label(a["error"] or "")} for a in detail["attempts"]],
         "arguments": _present_body(detail["arguments"]),
