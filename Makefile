@@ -57,7 +57,7 @@ $(VENV)/.runtime: pyproject.toml requirements.lock $(VENV)/.created
 
 $(VENV)/.dev: pyproject.toml requirements.lock $(VENV)/.created
 	@echo "Installing Oktivo and its development tools into $(VENV)"
-	@$(PIP) --editable '.[dev,livekit,pipecat,postgres]'
+	@$(PIP) --editable '.[dev,livekit,otel,pipecat,postgres]'
 	@# Tests check exports against its types. It pins an older pydantic, so it stays out of the lock.
 	@$(PIP) --no-deps vapi-server-sdk==3.0.0
 	@touch $@ $(VENV)/.runtime

@@ -3,7 +3,7 @@
 FROM python:3.13-slim-trixie AS build
 COPY . /source
 RUN python -m venv /opt/oktivo \
-    && /opt/oktivo/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[postgres]"
+    && /opt/oktivo/bin/pip install --no-cache-dir --constraint /source/requirements.lock "/source[otel,postgres]"
 
 FROM python:3.13-slim-trixie
 # For `oktivo backup`. pg_dump must be at least as new as the server, and Debian 13 has 17.

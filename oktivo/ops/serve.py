@@ -65,7 +65,8 @@ def serve(listener: socket.socket, workers: int) -> None:
         access_log=False,
         server_header=False,
         # Longer than proxies' and clients' keep-alives, so we never close a connection they reuse.
-        timeout_keep_alive=75,
+        # Google's load balancer keeps one for 600 s.
+        timeout_keep_alive=620,
         # Longer than any call. Only a chat that is still streaming, or a stuck client, is cut off.
         timeout_graceful_shutdown=45,
         # Anyone can send X-Forwarded-*, and OKTIVO_PUBLIC_URL says all that they would.
