@@ -114,8 +114,9 @@ class AddressField(forms.CharField):
 
 
 def with_https(address: str) -> str:
-    """A bare host is taken as https."""
-    is_bare = address and not re.match(r"/|(?i:https?):|[\w+.-]+://", address)
+    """A bare host is taken as https. A lone word is more likely a slip than a host."""
+    has_host = re.match(r"localhost\b|[^/]*[.:{]", address)
+    is_bare = has_host and not re.match(r"(?i:https?):|[\w+.-]+://", address)
     return f"https://{address}" if is_bare else address
 
 

@@ -82,7 +82,7 @@ def test_a_form_asks_for_what_is_missing_by_its_label(site):
         ("api.example.com", "https://api.example.com"),
         ("example.com:8443/v1", "https://example.com:8443/v1"),
         ("example.com/go?to=https://a.example", "https://example.com/go?to=https://a.example"),
-        *((same, same) for same in ("", "/visits", "HTTP://example.com", "ftp://example.com")),
+        *((same, same) for same in ("nope", "/v.1", "HTTP://example.com", "ftp://example.com")),
     ],
 )
 def test_a_bare_host_is_https(typed, taken):
