@@ -1,15 +1,17 @@
 """Checks a model's arguments against the schema, after fixing slips whose meaning is certain."""
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
 from itertools import islice
+
+from jsonschema_rs import Draft202012Validator, ValidationError
 
 from oktivo.core.argument_hints import hint_for
 from oktivo.core.argument_repairs import Repairs
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, depth_of, json_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, depth_of, draft_json, json_text, parse_json
 from oktivo.core.results import invalid_arguments
-from oktivo.core.schema import compile_schema
+from oktivo.core.schema import compile_schema, with_opaque_alternatives
 from oktivo.core.slots import Slot
 from oktivo.core.spec import ToolSpec
 from oktivo.core.speech import Region, speak
@@ -23,11 +25,18 @@ from oktivo.core.typed_arguments import (
 
 _PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
+# The validator builds all of its errors at once, so with more values it is asked for the first.
+_EXPLAINED_VALUES = 500
+_MISMATCHES = {
+    "anyOf": "the value is not valid under any of the schemas listed in the 'anyOf' keyword",
+    "oneOf": "the value must be valid under exactly one of the schemas in the 'oneOf' keyword",
+}
 _ANYWHERE = Region()
 
 
 class ArgumentChecker:
     def __init__(self, spec: ToolSpec) -> None:
+        self._schema = spec.parameter_schema
         self._validator = compile_schema(spec.parameter_schema)
         self._root = Slot([spec.parameter_schema], spec.parameter_schema)
         self._fixed = spec.fixed_params.keys()
@@ -92,9 +101,22 @@ class ArgumentChecker:
         problems = {k: v for k, v in self._explain(shallow, time_zone).items() if k not in deep}
         return problems or {name[:64]: "doesn't match its schema" for name in sorted(deep)}
 
+    @cached_property
+    def _explainer(self) -> Draft202012Validator:
+        return compile_schema(with_opaque_alternatives(self._schema))
+
+    def _find_errors(self, arguments: JsonObject) -> Iterator[ValidationError]:
+        if draft_json(arguments).count(b",") < _EXPLAINED_VALUES:
+            yield from islice(self._explainer.iter_errors(arguments), _PROBLEMS_SHOWN)
+            return
+        try:
+            self._explainer.validate(arguments)
+        except ValidationError as error:
+            yield error
+
     def _explain(self, arguments: JsonObject, time_zone: str) -> dict[str, str]:
         problems = {}
-        for error in islice(self._validator.iter_errors(arguments), _PROBLEMS_SHOWN):
+        for error in self._find_errors(arguments):
             about, path = error.kind.as_dict(), [str(step) for step in error.instance_path]
             if error.kind.name == "required":
                 problems[".".join([*path, about["property"]])] = "is required"
@@ -104,8 +126,15 @@ class ArgumentChecker:
             else:
                 slot = reduce(Slot.child, error.instance_path, self._root)
                 hint = hint_for(error.instance, slot, time_zone)
-                problems[".".join(path) or "arguments"] = error.message[:500] + hint
+                problems[".".join(path) or "arguments"] = _word(error) + hint
         return problems
+
+
+def _word(error: ValidationError) -> str:
+    match error.kind.as_dict():
+        case {"schema": {"$comment": "anyOf" | "oneOf" as keyword}}:
+            return _MISMATCHES[keyword]
+    return error.message[:500]
 
 
 def read_arguments(sent: Json) -> JsonObject:

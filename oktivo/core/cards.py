@@ -7,8 +7,13 @@ SHORTEST_CARD = 14
 _LONGEST_CARD = 19
 # Digits may be grouped in any way, since a transcript may space each. Decimals don't match.
 _GAP = "[ +\u00a0\u202f\u2013-]| [\u2013-] |(?<=[0-9]{4}), "
-GAP_BYTES = " +\u00a0\u202f\u2013-,".encode()
-_DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}")
+# Latin-1 keeps each character's place, and has "?" for the gaps that it lacks.
+_GAPS_IN_LATIN_1 = b" +\xa0?-"
+_GAPS_IN_UTF_8 = " +\u00a0\u202f\u2013-,".encode()
+_RUNS = bytes(ord("0" if byte in b"0123456789" + _GAPS_IN_LATIN_1 else "x") for byte in range(256))
+_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"0" * 10)
+_SHORTEST_RUN = b"0" * SHORTEST_CARD
+_DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}+")
 _GROUP = re.compile(r"[0-9]+")
 # Anything longer is a table, whose neighbouring numbers would often pass for a card.
 _LONGEST_RUN = 200
@@ -25,25 +30,40 @@ _ISSUED = re.compile(
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 
+def may_hold_card(written: bytes) -> bool:
+    return _SHORTEST_RUN in written.translate(_DIGITS_ALIKE, _GAPS_IN_UTF_8)
+
+
 def find_cards(text: str) -> Iterator[str]:
     """Finds each card number as it is written, even when its expiry date or code follows it."""
-    for run in _DIGITS.finditer(text):
+    for run in _find_runs(text):
         group = _GROUP if len(run[0]) <= _LONGEST_RUN else _UNBROKEN
-        groups = list(group.finditer(text, *run.span()))
-        for index, first in enumerate(groups):
-            if first[0][0] not in "23456":
-                continue
-            number = ""
-            for last in groups[index : index + _LONGEST_CARD]:
-                number += last[0]
-                if len(number) > _LONGEST_CARD:
-                    break
-                if len(number) >= SHORTEST_CARD and _is_card(number):
-                    yield text[first.start() : last.end()]
+        # Where each group starts and ends in the text, by the count of digits before that place.
+        starts, ends, parts, count = {}, {}, [], 0
+        for part in group.finditer(text, *run.span()):
+            starts[count] = part.start()
+            count += len(part[0])
+            ends[count] = part.end()
+            parts.append(part[0])
+        digits = "".join(parts)
+        for first, start in starts.items():
+            if digits[first] in "23456":
+                for last in range(first + SHORTEST_CARD, first + _LONGEST_CARD + 1):
+                    if last in ends and _is_card(digits[first:last]):
+                        yield text[start : ends[last]]
+
+
+def _find_runs(text: str) -> Iterator[re.Match[str]]:
+    """The pattern is slow, so it sees only long stretches of digits and gaps."""
+    narrow = text.encode("latin-1", errors="replace").replace(b", ", b"  ")
+    runs, end = narrow.translate(_RUNS) + b"x", 0
+    while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
+        end = runs.index(b"x", start)
+        yield from _DIGITS.finditer(text, start, end)
 
 
 def _is_card(number: str) -> bool:
     if not _ISSUED.fullmatch(number):
         return False
     luhn = number[::-2] + number[-2::-2].translate(_DOUBLED)
-    return sum(map(int, luhn)) % 10 == 0
+    return (sum(luhn.encode()) - ord("0") * len(luhn)) % 10 == 0

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.message import Message
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from pydantic_core import from_json
 
 from oktivo.core.http import Reply
-from oktivo.core.jsonvalue import Json
+from oktivo.core.jsonvalue import Json, draft_json
 from oktivo.core.redaction import Redactor
 from oktivo.core.xml_data import SoapFault, find_fault, parse_xml
 
@@ -39,7 +39,7 @@ _SAMPLE_LENGTH = 2000
 _ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Content:
     """A reply's body: a JSON value, or else text."""
 
@@ -52,6 +52,11 @@ class Content:
     whole: Json = None
     # The `Location` of a reply with no body, which is often the only word of what was made.
     location: str = ""
+
+    @cached_property
+    def written(self) -> bytes:
+        """The value's JSON, which every search and measure of it shares."""
+        return draft_json(self.value)
 
     @property
     def is_empty(self) -> bool:
@@ -68,7 +73,9 @@ class Content:
         return fault is not None and not fault.blames_request
 
     def scrubbed(self, redactor: Redactor) -> "Content":
-        return self.masked_by(redactor.json)
+        return self.masked_by(
+            lambda part: redactor.json(part, self.written if part is self.value else b"")
+        )
 
     def masked_by(self, mask: Callable[[Json], Json]) -> "Content":
         value = mask(self.value)
@@ -104,7 +111,7 @@ def is_page(text: str, media_type: str) -> bool:
 
 
 def _parse_json(text: str, media_type: str, is_cut: bool) -> Json:
-    if "\\ud" in text or "\\uD" in text:
+    if "\\" in text and ("\\ud" in text or "\\uD" in text):
         text = _ESCAPES.sub(lambda match: "\ufffd" if match[1] else match[0], text)
     # Lines are always a list, so that a path finds the same in one record as in many.
     if not (_names_lines(media_type) and text.strip()):

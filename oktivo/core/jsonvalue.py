@@ -1,15 +1,22 @@
 """JSON in and out, keeping long integers and the order of keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pydantic_core import from_json, to_json
+import msgspec
+from pydantic_core import from_json, to_json, to_jsonable_python
 
 from oktivo.core.errors import Invalid
 from oktivo.core.limits import MAX_JSON_DEPTH
 
 Json = Any
 JsonObject = dict[str, Any]
+
+# Writes plain data in a third of the time of `dump_json`, to be measured or searched. It spells
+# 1e+22 as 1e22, so what is sent or stored doesn't go through it.
+draft_json = msgspec.json.Encoder(enc_hook=to_jsonable_python).encode
+
+_ITEMS_PER_SLICE = 64
 
 
 def parse_json(data: bytes | str) -> Json:
@@ -47,6 +54,36 @@ def json_text(value: Json, *, indent: int | None = None) -> str:
 def as_text(value: Json) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json_text(value)
+
+
+def slices_of(items: list[Json], start: int = 0) -> Iterator[list[Json]]:
+    return (items[at : at + _ITEMS_PER_SLICE] for at in range(start, len(items), _ITEMS_PER_SLICE))
+
+
+def map_suspects(
+    value: Json,
+    is_suspect: Callable[[bytes], object],
+    change: Callable[[Json], Json],
+    levels: int = 4,
+) -> Json:
+    """Applies `change` to a large value, but skips each slice of a list whose JSON isn't suspect.
+
+    `change` must treat a list as it treats its items, and an object as it treats its fields.
+    """
+    if isinstance(value, list) and len(value) > _ITEMS_PER_SLICE:
+        changed: list[Json] = []
+        for part in slices_of(value):
+            changed += change(part) if is_suspect(draft_json(part)) else part
+        return changed
+    if not (levels and isinstance(value, dict) and len(value) <= _ITEMS_PER_SLICE):
+        return change(value)
+    fields: JsonObject = {}
+    for key, item in value.items():
+        if isinstance(item, dict | list) and not is_suspect(draft_json({key: None})):
+            fields[key] = map_suspects(item, is_suspect, change, levels - 1)
+        else:
+            fields |= change({key: item})
+    return fields
 
 
 def comparable(value: Json) -> Json:

@@ -7,7 +7,8 @@ from functools import partial
 from itertools import islice
 
 from oktivo.core.escapes import Span, find_escaped
-from oktivo.core.jsonvalue import Json, as_text, json_text
+from oktivo.core.jsonvalue import Json, as_text, draft_json, map_suspects
+from oktivo.core.phrases import Phrases
 
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
@@ -18,7 +19,6 @@ _DISTINCTIVE = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!#$%&*+=?@^~]).{5,}")
 _SOUGHT_ONE_BY_ONE = 32
 # Characters that no server escapes.
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
-_WORD = re.compile(r"[^\W_]+")
 _CLUES = 4
 
 
@@ -26,8 +26,8 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = (), *, shortest: int = SHORTEST_SECRET) -> None:
         # Each spelling maps to its clues: the parts that stay the same under any escaping.
         self._spellings: dict[str, list[str]] = {}
-        # Further secrets, by their first word and then their length.
-        self._phrases: dict[str, dict[int, set[str]]] = {}
+        # Further secrets.
+        self._phrases: tuple[Phrases, ...] = ()
         if secrets:
             self._learn(
                 secret
@@ -38,40 +38,40 @@ class Redactor:
     def _learn(self, secrets: Iterator[str]) -> None:
         for secret in islice(secrets, _SOUGHT_ONE_BY_ONE):
             self._spellings |= {each: _clues(each) for each in _spellings(secret)}
-        for secret in secrets:
-            if word := _WORD.search(secret):
-                phrase = secret[word.start() :]
-                self._phrases.setdefault(word[0], {}).setdefault(len(phrase), set()).add(phrase)
+        if rest := list(secrets):
+            self._phrases = (Phrases(rest),)
 
     def __or__(self, other: "Redactor") -> "Redactor":
         both = Redactor()
         both._spellings = self._spellings | other._spellings
-        for word, by_length in (*self._phrases.items(), *other._phrases.items()):
-            for length, phrases in by_length.items():
-                both._phrases.setdefault(word, {}).setdefault(length, set()).update(phrases)
+        both._phrases = self._phrases + other._phrases
         return both
 
     def text(self, text: str) -> str:
         return self._mask(self._suspects(text, self._spellings), text)
 
-    def json(self, value: Json) -> Json:
-        """The value, scrubbed. A clean one is returned as it is."""
+    def json(self, value: Json, written: bytes = b"") -> Json:
+        """The value, scrubbed, or itself if it is clean. `written` is its JSON, if known."""
         if not self._spellings:
             return value
-        written = json_text(value)
-        suspects = self._suspects(written, self._spellings)
+        suspects = self._suspects((written or draft_json(value)).decode(), self._spellings)
         if not suspects and not self._phrases:
             return value
-        scrubbed = _mask_each(value, partial(self._mask, suspects))
-        return value if json_text(scrubbed) == written else scrubbed
+        masking = _Mask(partial(self._mask, suspects))
+        if self._phrases:
+            scrubbed = masking.apply(value)
+        else:
+            scrubbed = map_suspects(
+                value, lambda part: self._suspects(part.decode(), suspects), masking.apply
+            )
+        return scrubbed if masking.has_masked else value
 
     def _suspects(self, text: str, spellings: Iterable[str]) -> list[str]:
         holds = text.__contains__
         return [each for each in spellings if all(map(holds, self._spellings[each]))]
 
     def _mask(self, spellings: Collection[str], text: str) -> str:
-        may_hold_phrase = self._phrases and not self._phrases.keys().isdisjoint(_WORD.findall(text))
-        spans = list(self._find_phrases(text)) if may_hold_phrase else []
+        spans = [span for phrases in self._phrases for span in phrases.find(text)]
         if spellings and (suspects := self._suspects(text, spellings)):
             spans += find_escaped(text, partial(_find, suspects))
         if not spans:
@@ -83,14 +83,6 @@ class Redactor:
                 parts += [text[done:start], MASK]
             done = max(done, end)
         return "".join([*parts, text[done:]])
-
-    def _find_phrases(self, text: str) -> Iterator[Span]:
-        for word in _WORD.finditer(text):
-            if by_length := self._phrases.get(word[0]):
-                start = word.start()
-                for length, phrases in by_length.items():
-                    if text[start : start + length] in phrases:
-                        yield start, start + length
 
 
 def _find(spellings: Iterable[str], text: str) -> list[Span]:
@@ -108,28 +100,32 @@ def _find(spellings: Iterable[str], text: str) -> list[Span]:
     return spans
 
 
-def _mask_each(value: Json, mask: Callable[[str], str]) -> Json:
-    # A reply repeats its keys, and many of its values.
-    known: dict[str, str] = {}
+class _Mask:
+    """Masks each key, text and number in a value."""
 
-    def mask_once(text: str) -> str:
-        if text not in known:
-            known[text] = mask(text)
-        return known[text]
+    def __init__(self, mask: Callable[[str], str]) -> None:
+        self.has_masked = False
+        self._mask = mask
+        # A reply repeats its keys, and many of its values.
+        self._known: dict[str, str] = {}
 
-    def walk(part: Json) -> Json:
+    def apply(self, part: Json) -> Json:
         if isinstance(part, str):
-            return mask_once(part)
+            return self._text(part)
         if isinstance(part, dict):
-            return {mask_once(key): walk(item) for key, item in part.items()}
+            return {self._text(key): self.apply(item) for key, item in part.items()}
         if isinstance(part, list):
-            return [walk(item) for item in part]
+            return [self.apply(item) for item in part]
         if part is None or isinstance(part, bool):
             return part
-        text = as_text(part)
-        return part if mask_once(text) == text else known[text]
+        text = str(part) if isinstance(part, int) and part.bit_length() < 64 else as_text(part)
+        return part if (masked := self._text(text)) == text else masked
 
-    return walk(value)
+    def _text(self, text: str) -> str:
+        if (masked := self._known.get(text)) is None:
+            masked = self._known[text] = self._mask(text)
+            self.has_masked |= masked != text
+        return masked
 
 
 def _spellings(secret: str) -> set[str]:

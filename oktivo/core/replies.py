@@ -86,11 +86,16 @@ class ReplyShaper:
         redactor: Redactor,
         call_id: str,
         bindings: Bindings = NO_BINDINGS,
+        scrubbed: Content | None = None,
     ) -> tuple[Json, JsonObject]:
-        """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`."""
+        """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`.
+
+        `scrubbed` is the content as the redactor leaves it, if that is known.
+        """
         value = self._unwrap(status, content, call_id)
+        scrubbed = scrubbed or content.scrubbed(redactor)
         if fault := content.fault:
-            told = content.scrubbed(redactor)
+            told = scrubbed
             reason = explain(Content(redactor.text(fault.reason), False) if self._fields else told)
             detail = "The reply is a SOAP fault"
             raise CallFailure(
@@ -98,7 +103,9 @@ class ReplyShaper:
             )
         if unmet := self.rules.judge(bindings, value):
             raise unmet
-        shown = redactor.json(value if self._fields else content.xml or content.whole or value)
+        shown = scrubbed.value if value is content.value else redactor.json(value)
+        if not self._fields:
+            shown = scrubbed.xml or scrubbed.whole or shown
         if self._fail_when and self._fail_when.pick(
             _input_of(self._fail_when, content, value), bindings
         ):
@@ -118,7 +125,8 @@ class ReplyShaper:
             shown = {"status": status, "message": "The request succeeded, with no content."}
             if content.location:
                 shown["location"] = redactor.text(content.location)
-        return cut_result(shown), self.pick_saved(value, bindings)
+        size = len(scrubbed.written) if shown is scrubbed.value else 0
+        return cut_result(shown, size=size), self.pick_saved(value, bindings)
 
     def shape_mock(
         self, response: Json, redactor: Redactor, bindings: Bindings

@@ -4,12 +4,13 @@ import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import jsonschema_rs
+from pydantic_core import from_json
 
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
 
 PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 BRANCHES = ("anyOf", "oneOf", "allOf")
@@ -41,6 +42,33 @@ def compile_schema(schema: JsonObject) -> jsonschema_rs.Draft202012Validator:
         mask="the value",
         pattern_options=jsonschema_rs.RegexOptions(),
     )
+
+
+def with_opaque_alternatives(written: JsonObject) -> JsonObject:
+    """A schema that takes the same values, and gives one error for an `anyOf` or `oneOf`.
+
+    The validator otherwise builds every error of every branch. Here, the error is that of a `not`
+    whose `$comment` is the keyword.
+    """
+    # Not `deepcopy`, which would keep a part that is used twice as one.
+    root: JsonObject = from_json(dump_json(written))
+    schemas = [schema for _, schema in list_schemas(root)]
+    targets = [(each, follow_ref(root, each["$ref"])) for each in schemas if "$ref" in each]
+    for schema in schemas:
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in schema:
+                # An `if` reports no errors, and still counts for `unevaluatedProperties`.
+                opaque = {
+                    "if": {keyword: schema.pop(keyword)},
+                    "else": {"not": {"$comment": keyword}},
+                }
+                schema.setdefault("allOf", []).append(opaque)
+    paths = {id(schema): path for path, schema in list_schemas(root)}
+    for schema, target in targets:
+        if (path := paths.get(id(target))) is not None:
+            steps = (quote(step.replace("~", "~0").replace("/", "~1")) for step in path)
+            schema["$ref"] = "/".join(["#", *steps])
+    return root
 
 
 def can_run_pattern(pattern: Json) -> bool:

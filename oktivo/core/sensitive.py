@@ -9,8 +9,8 @@ from urllib.parse import unquote_plus
 
 from pydantic_core import from_json
 
-from oktivo.core.cards import GAP_BYTES, SHORTEST_CARD, find_cards
-from oktivo.core.jsonvalue import Json, as_text, json_text
+from oktivo.core.cards import find_cards, may_hold_card
+from oktivo.core.jsonvalue import Json, as_text, draft_json, json_text, map_suspects
 from oktivo.core.redaction import MASK, Redactor
 
 Cover = Literal["", "named", "common"]
@@ -26,10 +26,12 @@ _COMMON_ENDINGS = (
 )
 # Only as a whole name: `next_page_token` and `prior_authorization` are no secrets.
 _COMMON_NAMES = (b"token", b"authorization", b"pwd", b"pin")
+_STEMS = (b"token:", b"pin:", b"pass", b"secret", b"key:", b"code:", b"cardn", b"cv")
 
 _KEPT = (ascii_lowercase + digits).encode() + bytes(range(128, 256))
 _FOLDED = bytes(byte if byte in _KEPT else ord(":") for byte in range(256))
-_DIGITS_ALIKE = bytes.maketrans(digits.encode(), b"0" * 10)
+_UNSEEN = b"_-. +@"
+_FOLDED_ASCII = bytes(range(256)).lower().translate(_FOLDED)
 
 # A name in text that isn't JSON: in XML, a form, a URL, a sentence or a printed dictionary.
 _LABEL = re.compile(
@@ -46,11 +48,13 @@ _VALUE_AFTER = {
 
 def _fold(text: str) -> bytes:
     """Normalises a name, so that `card_number`, `cardNumber` and XML's `@Card-Number` match."""
-    return text.casefold().encode(errors="replace").translate(_FOLDED, b"_-. +@")
+    return text.casefold().encode(errors="replace").translate(_FOLDED, _UNSEEN)
 
 
-def _digit_runs(text: str) -> bytes:
-    return text.encode(errors="replace").translate(_DIGITS_ALIKE, GAP_BYTES)
+def _fold_json(written: bytes) -> bytes:
+    return (
+        written.translate(_FOLDED_ASCII, _UNSEEN) if written.isascii() else _fold(written.decode())
+    )
 
 
 class Sensitive:
@@ -62,6 +66,11 @@ class Sensitive:
         common_names = (*_COMMON_ENDINGS, *_COMMON_NAMES) if common else ()
         # A name must be followed by punctuation, so that `pin` isn't found in `shipping`.
         self._clues = [name + b":" for name in (*self._names, *common_names)]
+        # Many clues share a stem, and one search for it rules them all out.
+        self._by_stem: dict[bytes, list[bytes]] = {}
+        for clue in self._clues:
+            stem = next((stem for stem in _STEMS if stem in clue), clue)
+            self._by_stem.setdefault(stem, []).append(clue)
 
     def __bool__(self) -> bool:
         return bool(self._clues)
@@ -75,32 +84,52 @@ class Sensitive:
 
     def mask(self, value: Json) -> Json:
         """Masks by position: the values of these keys, at any depth, and in JSON text too."""
+        return map_suspects(value, self._may_hide, self._mask)
+
+    def _mask(self, value: Json) -> Json:
         if isinstance(value, dict):
             return {
-                key: MASK if self._hides(key, item) else self.mask(item)
+                key: MASK if self._hides(key, item) else self._mask(item)
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self.mask(item) for item in value]
+            return [self._mask(item) for item in value]
         if isinstance(value, str) and (inner := _json_in(value)) is not None:
-            masked = self.mask(inner)
+            masked = self._mask(inner)
             return value if masked == inner else json_text(masked)
         return value
 
     def redactor(self, holders: Json) -> Redactor:
         return redactor_of(self.values_in(holders))
 
-    def values_in(self, holders: Json) -> list[str]:
-        """The text of each sensitive value. With none, `mask` has nothing to do either."""
+    def values_in(self, holders: Json, written: bytes = b"") -> list[str]:
+        """The text of each sensitive value. With none, `mask` has nothing to do either.
+
+        `written` is the JSON of `holders`, if it is known.
+        """
         found: list[str] = []
+        if not self:
+            return found
+
+        def collect(part: Json) -> Json:
+            self._collect(part, found, inside=False)
+            return part
+
         # A look at the text is far cheaper than a walk, and rules out nearly every call.
-        text = json_text(holders) if self else ""
-        folded = _fold(text)
-        if any(map(folded.__contains__, self._clues)):
-            self._collect(holders, found, inside=False)
-        if self._common and b"0" * SHORTEST_CARD in _digit_runs(text):
-            found += find_cards(text)
+        written = written or draft_json(holders)
+        if self._has_clue(written):
+            map_suspects(holders, self._has_clue, collect)
+        if self._common and may_hold_card(written):
+            found += find_cards(written.decode())
         return found
+
+    def _has_clue(self, written: bytes) -> bool:
+        holds = _fold_json(written).__contains__
+        return any(any(map(holds, self._by_stem[stem])) for stem in filter(holds, self._by_stem))
+
+    def _may_hide(self, written: bytes) -> bool:
+        # An escape can hide a name from `_has_clue`.
+        return b"\\" in written or self._has_clue(written)
 
     def _why_covered(self, name: str) -> Cover:
         # Keys come from endpoints, so only short ones are remembered.

@@ -2,7 +2,7 @@
 
 import re
 
-from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.jsonvalue import Json, draft_json, slices_of
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
 
 _NOTES_SHOWN = 8
@@ -11,13 +11,15 @@ _SMALLEST_SHARE = 100
 _LAST_NUMBER = re.compile(r"[0-9][0-9 +,\u00a0\u2013-]*\Z")
 # A card's number, with a space after every digit.
 _LONGEST_NUMBER = 38
+_CONTAINERS = frozenset({dict, list})
 
 
-def cut_result(value: Json, limit: int = MAX_RESULT_BYTES) -> Json:
-    if _size(value) <= limit:
+def cut_result(value: Json, limit: int = MAX_RESULT_BYTES, *, size: int = 0) -> Json:
+    """`size` is that of the value's JSON, if it is known."""
+    if (size or len(draft_json(value))) <= limit:
         return value
-    left_out: list[str] = []
-    kept = _fit(value, limit - _ROOM_FOR_NOTES, "result", left_out)
+    cut = _Cut(limit)
+    kept, left_out = cut.fit(value, limit - _ROOM_FOR_NOTES, "result")[0], cut.left_out
     notes = [note.encode()[-120:].decode(errors="ignore") for note in left_out[:_NOTES_SHOWN]]
     message = "The reply was too long, and has been cut. Ask for less to see the rest."
     return {"truncated": True, "message": message, "leftOut": notes, "result": kept}
@@ -44,52 +46,90 @@ def _drop_half_number(kept: str) -> str:
 
 
 def _size(value: Json) -> int:
-    return len(dump_json(value))
+    return len(draft_json(value))
 
 
-def _fit(value: Json, room: int, path: str, left_out: list[str]) -> Json:
-    """A value that is known to be too large, cut to at most `room` bytes."""
-    if isinstance(value, list):
-        return _fit_list(value, room, path, left_out)
-    if isinstance(value, dict):
-        return _fit_object(value, room, path, left_out)
-    text = str(value)
-    kept = text[: max(room, 0)]
-    while kept and (size := _size(kept)) > room:
-        kept = kept[: min(len(kept) * room // size, len(kept) - 1)]
-    kept = _drop_half_number(kept)
-    left_out.append(f"{path}: {len(text) - len(kept)} of {len(text)} characters")
-    return kept
+class _Cut:
+    """One value's cut. It measures each part a bounded number of times, however deep it lies."""
 
+    def __init__(self, limit: int) -> None:
+        self.left_out: list[str] = []
+        self._limit = limit
+        self._sizes: dict[int, int] = {}
 
-def _fit_list(items: list[Json], room: int, path: str, left_out: list[str]) -> list[Json]:
-    kept, room = [], room - 2
-    for item in items:
-        if (size := _size(item) + 1) > room:
-            break
-        kept.append(item)
-        room -= size
-    if not kept and room >= _SMALLEST_SHARE:
-        kept.append(_fit(items[0], room, f"{path}[0]", left_out))
-    if len(kept) < len(items):
-        left_out.insert(0, f"{path}: {len(items) - len(kept)} of {len(items)} items")
-    return kept
+    def fit(self, value: Json, room: int, path: str) -> tuple[Json, int]:
+        """A value that is known to be too large, cut to at most `room` bytes, and its new size."""
+        if isinstance(value, list):
+            return self._fit_list(value, room, path)
+        if isinstance(value, dict):
+            return self._fit_object(value, room, path)
+        text = str(value)
+        kept = text[: max(room, 0)]
+        while kept and (size := _size(kept)) > room:
+            kept = kept[: min(len(kept) * room // size, len(kept) - 1)]
+        kept = _drop_half_number(kept)
+        self.left_out.append(f"{path}: {len(text) - len(kept)} of {len(text)} characters")
+        return kept, _size(kept)
 
+    def _fit_list(self, items: list[Json], room: int, path: str) -> tuple[list[Json], int]:
+        kept, used = [], 2
+        if items and used + (size := self._measure(items[0]) + 1) <= room:
+            count, size = _count_fitting(items, room - used, size)
+            kept, used = items[:count], used + size - 1
+        elif items and room - used >= _SMALLEST_SHARE:
+            first, size = self.fit(items[0], room - used, f"{path}[0]")
+            kept, used = [first], used + size
+        if len(kept) < len(items):
+            self.left_out.insert(0, f"{path}: {len(items) - len(kept)} of {len(items)} items")
+        return kept, used
 
-def _fit_object(fields: dict[str, Json], room: int, path: str, left_out: list[str]) -> Json:
-    """Small fields, such as a total or a cursor, stay whole. The large ones share the rest."""
-    sizes = {name: _size(value) for name, value in fields.items()}
-    kept, room = {}, room - 2
-    for done, name in enumerate(sorted(fields, key=sizes.__getitem__)):
-        label = _size(name) + 2
-        share = min(max(room // (len(fields) - done), 10 * _SMALLEST_SHARE), room) - label
-        if sizes[name] <= share:
-            kept[name] = fields[name]
-        elif share >= _SMALLEST_SHARE:
-            kept[name] = _fit(fields[name], share, f"{path}.{name}", left_out)
+    def _fit_object(self, fields: dict[str, Json], room: int, path: str) -> tuple[Json, int]:
+        """Small fields, such as a total or a cursor, stay whole. The large ones share the rest."""
+        sizes = {name: self._measure(value) for name, value in fields.items()}
+        kept, left = {}, room - 2
+        for done, name in enumerate(sorted(fields, key=sizes.__getitem__)):
+            label, size = _size(name) + 2, sizes[name]
+            share = min(max(left // (len(fields) - done), 10 * _SMALLEST_SHARE), left) - label
+            if size <= share:
+                kept[name] = fields[name]
+            elif share >= _SMALLEST_SHARE:
+                kept[name], size = self.fit(fields[name], share, f"{path}.{name}")
+            else:
+                continue
+            left -= label + size
+        if len(kept) < len(fields):
+            self.left_out.insert(0, f"{path}: {len(fields) - len(kept)} of {len(fields)} fields")
+        return {name: kept[name] for name in fields if name in kept}, room - left - bool(kept)
+
+    def _measure(self, value: Json) -> int:
+        """Its size, or some size over the limit. What `fit` may open is measured by its parts."""
+        if type(value) not in _CONTAINERS or not value:
+            return _size(value)
+        if size := self._sizes.get(id(value)):
+            return size
+        if isinstance(value, list):
+            size = 2 + self._measure(value[0])
+            for part in slices_of(value, 1):
+                if size > self._limit:
+                    break
+                size += _size(part) - 1
+        elif _CONTAINERS.isdisjoint(map(type, value.values())):
+            size = _size(value)
         else:
+            size = 1 + sum(_size(name) + 2 + self._measure(item) for name, item in value.items())
+        self._sizes[id(value)] = size
+        return size
+
+
+def _count_fitting(items: list[Json], room: int, used: int) -> tuple[int, int]:
+    """How many items fit, and their size with commas. The first, of size `used`, does."""
+    count = 1
+    for part in slices_of(items, 1):
+        if used + (size := _size(part) - 1) <= room:
+            count, used = count + len(part), used + size
             continue
-        room -= label + _size(kept[name])
-    if len(kept) < len(fields):
-        left_out.insert(0, f"{path}: {len(fields) - len(kept)} of {len(fields)} fields")
-    return {name: kept[name] for name in fields if name in kept}
+        for item in part:
+            if used + (size := _size(item) + 1) > room:
+                return count, used
+            count, used = count + 1, used + size
+    return count, used

@@ -1,0 +1,156 @@
+"""The shortcuts that keep large values cheap give what the plain way gives."""
+
+import random
+
+import pytest
+
+from oktivo.core import cards, jsonvalue
+from oktivo.core.arguments import ArgumentChecker
+from oktivo.core.jsonvalue import draft_json, dump_json
+from oktivo.core.phrases import Phrases
+from oktivo.core.redaction import MASK, Redactor
+from oktivo.core.results import CallFailure
+from oktivo.core.schema import compile_schema, with_opaque_alternatives
+from oktivo.core.sensitive import Sensitive
+from oktivo.core.spec import ToolSpec
+from oktivo.core.truncation import cut_result
+
+SECRET = "sk/live+9f8e7d6c"
+PLAIN = ["a", "shipping", "Zoë", 7, 10**30, 1.5, None, True, "two\nlines", ""]
+RARE = [
+    *(SECRET, "sk%2Flive%2B9f8e7d6c", {SECRET: 1}, {"Access-Token": "t0k3n"}, {"STRAßE": "Elm"}),
+    *('{"cardNumber": "41"}', '{"p\\u0069n": 1234}', "pin=4321", {"pwd": ["x", {"y": "z"}]}),
+]
+
+
+def random_value(chance, depth=0):
+    roll = chance.random()
+    if depth < 4 and roll < (1, 0.6, 0.05, 0.2)[depth]:
+        if chance.random() < 0.5:
+            return [random_value(chance, depth + 1) for _ in range(chance.choice([0, 2, 70]))]
+        keys = chance.sample(["z", "a", "é", "list", "more", "rest", "name", "pin"], 3)
+        return {key: random_value(chance, depth + 1) for key in keys}
+    return chance.choice(RARE if roll > 0.995 else PLAIN)
+
+
+@pytest.fixture(scope="module")
+def values():
+    return [random_value(random.Random(seed)) for seed in range(150)]
+
+
+def test_a_draft_is_the_json_that_is_sent(values):
+    assert [draft_json(each) for each in values] == [dump_json(each) for each in values]
+
+
+def test_skipping_clean_slices_masks_what_a_whole_walk_masks(values, monkeypatch):
+    redactor, sensitive = Redactor([SECRET]), Sensitive(["strasse"], common=True)
+
+    def mask_all():
+        return [
+            dump_json([redactor.json(each), sensitive.mask(each), sensitive.values_in(each)])
+            for each in values
+        ]
+
+    quick = mask_all()
+    monkeypatch.setattr(jsonvalue.map_suspects, "__defaults__", (0,))
+    monkeypatch.setattr(jsonvalue, "_ITEMS_PER_SLICE", 10**9)
+    assert quick == mask_all()
+    assert sum(MASK.encode() in each for each in quick) > 30
+
+
+def test_a_cut_fits_and_keeps_as_many_items_as_fit(values):
+    for value in values:
+        assert len(dump_json(cut_result(value, 2000))) <= 2000
+        items = [1, *value] if isinstance(value, list) else []
+        if len(dump_json(items)) > 2000:
+            kept = cut_result(items, 2000)["result"]
+            assert kept == items[: len(kept)]
+            assert len(dump_json(kept)) <= 500 <= len(dump_json(items[: len(kept) + 1]))
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: [inner, 1], lambda inner: {"a": inner, "b": 1}])
+def test_a_deep_value_is_measured_once_and_not_at_each_level(wrap, monkeypatch):
+    value = [{"id": number} for number in range(50_000)]
+    for _ in range(50):
+        value = wrap(value)
+    measured = []
+
+    def draft(part):
+        measured.append(len(written := draft_json(part)))
+        return written
+
+    monkeypatch.setattr("oktivo.core.truncation.draft_json", draft)
+    assert b'{"id":1000}' in dump_json(cut_result(value))
+    assert sum(measured) < 1.5 * len(dump_json(value))
+
+
+def test_phrases_are_found_as_by_trying_each():
+    chance = random.Random(1)
+
+    def words(most):
+        return " ".join(chance.choices(["Mr", "a", "ab", "b"], k=chance.randint(1, most)))
+
+    for _ in range(300):
+        phrases, text = [words(4) for _ in range(12)], words(20)
+        expected = []
+        for start in (at for at in range(len(text)) if f" {text}"[at] == " "):
+            word = text[start:].split()[0]
+            lengths = [len(each) for each in phrases if text.startswith(each, start)]
+            if lengths and any(each.split()[0] == word for each in phrases):
+                expected.append((start, start + max(lengths)))
+        assert list(Phrases(phrases).find(text)) == expected
+
+
+def test_a_long_value_among_many_is_masked_whole():
+    long = "Mr " + "and so on " * 100 + "end"
+    redactor = Redactor([*(f"Mr Number {number}" for number in range(500)), long])
+    assert redactor.text(f"<{long}> Mr Number 499, Mr Else") == f"<{MASK}> {MASK}, Mr Else"
+
+
+def test_cards_are_found_as_by_searching_the_whole_text(monkeypatch):
+    chance = random.Random(2)
+    gaps = ["", "", " ", " ", "-", ", ", ",", " \u2013 ", "\u202f", "\u00a0", "+", ".", "€"]
+    texts = [
+        "".join(chance.choice(gaps) + part for part in ["9", "4111", "1111", "1111", "1111", "12"])
+        for _ in range(2000)
+    ]
+    quick = [list(cards.find_cards(text)) for text in texts]
+    monkeypatch.setattr(cards, "_find_runs", cards._DIGITS.finditer)
+    assert quick == [list(cards.find_cards(text)) for text in texts]
+    with_cards = [text for text, found in zip(texts, quick, strict=True) if found]
+    assert len(with_cards) > 100
+    assert all(cards.may_hold_card(text.encode()) for text in with_cards)
+
+
+def test_a_schema_with_opaque_alternatives_takes_the_same_values():
+    schema = {
+        "properties": {"a/b": {"oneOf": [{"type": "integer"}, {"minimum": 5}]}},
+        "anyOf": [
+            {"properties": {"c": {"$ref": "#/properties/a~1b/oneOf/0"}}, "required": ["c"]},
+            {"properties": {"d": {"$ref": "#"}}},
+        ],
+        "unevaluatedProperties": False,
+    }
+    plain, opaque = compile_schema(schema), compile_schema(with_opaque_alternatives(schema))
+    chance = random.Random(3)
+
+    def value():
+        keys = chance.sample(["a/b", "c", "d", "e"], chance.randint(0, 2))
+        return {key: chance.choice([1, 7, 7.5, "x", None]) or value() for key in keys}
+
+    verdicts = [(plain.is_valid(each := value()), opaque.is_valid(each)) for _ in range(500)]
+    assert set(verdicts) == {(True, True), (False, False)}
+
+
+@pytest.mark.parametrize(("count", "told"), [(3, 3), (20_000, 1)])
+def test_items_that_match_no_branch_are_refused_by_place(count, told):
+    branches = [
+        {"type": "object", "properties": {name: {"type": "integer"}}, "required": [name]}
+        for name in (f"k{number}" for number in range(100))
+    ]
+    schema = {"properties": {"rows": {"type": "array", "items": {"anyOf": branches}}}}
+    tool = {"toolName": "t", "toolDescription": "d", "mock": True, "parameterSchema": schema}
+    with pytest.raises(CallFailure) as refusal:
+        ArgumentChecker(ToolSpec.parse(tool)).check({"rows": [{"z": 1}] * count})
+    assert len(refusal.value.problems) == told
+    assert "'anyOf'" in refusal.value.problems["rows.0"]
