@@ -1,4 +1,4 @@
-"""What every product calls: nginx, answering about 500 bytes of JSON at once or after 200 ms."""
+"""What every product calls: nginx, answering JSON at once or after 200 ms."""
 
 import json
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import httpx
 
 from benchmarks.ports import free_port
 from benchmarks.processes import LOAD_CORE, pinned, run_server
+from benchmarks.work import LARGE_READS
 
 MARKER = "from-the-endpoint"
 NGINX = "/usr/sbin/nginx"
@@ -21,11 +22,28 @@ _SLOTS = [
 REPLY = json.dumps({"marker": MARKER, "slots": _SLOTS})
 
 
+def large_reply(kilobytes: int) -> str:
+    slots = [
+        {
+            **_SLOTS[number % len(_SLOTS)],
+            "id": f"S{number}",
+            "clinician": {"name": f"Dr Okafor {number % 37}", "languages": ["en", "fr"]},
+            "note": "Bring your insurance details, and arrive ten minutes early.",
+            "price": 40.5 + number % 90,
+        }
+        for number in range(kilobytes * 1000 // 248)
+    ]
+    return json.dumps({"marker": MARKER, "slots": slots, "total": len(slots)})
+
+
 @contextmanager
 def run_endpoint(folder: Path) -> Iterator[str]:
     port = free_port()
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     config = folder / "nginx.conf"
+    (folder / "large").mkdir()
+    for name, kilobytes in LARGE_READS.items():
+        (folder / "large" / name).write_text(large_reply(kilobytes))
     config.write_text(f"""
         load_module {ECHO_MODULE};
         daemon off; master_process off; pid nginx.pid;
@@ -37,6 +55,8 @@ def run_endpoint(folder: Path) -> Iterator[str]:
                 listen 127.0.0.1:{port} backlog=4096;
                 location /fast {{ return 200 '{REPLY}'; }}
                 location /slow {{ echo_read_request_body; echo_sleep 0.2; echo '{REPLY}'; }}
+                # A file is refused to a POST, and served as that refusal's page.
+                location /large {{ root {folder}; sendfile on; error_page 405 =200 $uri; }}
                 location = /status {{ stub_status; }}
             }}
         }}

@@ -18,6 +18,7 @@ from benchmarks.work import (
     CALL,
     CONVERSATION,
     DESCRIPTION,
+    LARGE_READS,
     SAVING_READ,
     SCHEMA,
     TOOLS,
@@ -25,9 +26,11 @@ from benchmarks.work import (
     Work,
 )
 
+_CREDENTIAL = {"auth": {"type": "bearer", "token": "a-token-for-the-benchmark"}}
+_PICKING = {"responseFields": {"marker": "marker", "first": "slots[:5].{id: id, start: start}"}}
 # What a tool in real use has, and the peers have no match for.
 _SAVING = {
-    "auth": {"type": "bearer", "token": "a-token-for-the-benchmark"},
+    **_CREDENTIAL,
     "headers": [{"key": "X-Site", "value": "{{site}}"}],
     "saveFields": {"slot": "slots[0].id"},
 }
@@ -59,6 +62,8 @@ def _add_agent(url: str, authorization: str, endpoint: str) -> str:
                 "path": path,
                 "effect": "write" if name == WRITE else "read",
                 **(_SAVING if name == SAVING_READ else {}),
+                **(_CREDENTIAL if name in LARGE_READS else {}),
+                **(_PICKING if name.startswith("pick_") else {}),
             }
             api.post("/dynamic-tools", json=tool).raise_for_status()
     return f"{url}/agents/{agent['agentId']}"

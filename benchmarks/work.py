@@ -5,14 +5,17 @@ from typing import Literal
 
 READ, WRITE, SLOW_READ = "find_slots", "book_slot", "find_slots_slowly"
 SAVING_READ = "find_and_save_slot"
-LAST_TOOL = "other_17"
+LAST_TOOL = "other_13"
+# Tools whose replies are large, with the kB of each. Half of them pick fields from it.
+LARGE_READS = {"list_44": 44, "list_200": 200, "pick_44": 44, "pick_200": 200}
 # Each tool's path at the endpoint.
 TOOLS = {
     READ: "/fast/find",
     WRITE: "/fast/book",
     SLOW_READ: "/slow/find",
     SAVING_READ: "/fast/save",
-    **{f"other_{number}": f"/fast/other{number}" for number in range(2, 18)},
+    **{name: f"/large/{name}" for name in LARGE_READS},
+    **{f"other_{number}": f"/fast/other{number}" for number in range(2, 14)},
 }
 DESCRIPTION = "Looks in the clinic's diary. Use it when the caller asks about an appointment."
 PARAMETERS = {
@@ -48,6 +51,10 @@ WORK = {
     "reads": Work("Reads, 32 at once", 32),
     "writes": Work("Writes in a conversation, 32 at once", 32, WRITE),
     "saving": Work("Reads with a credential and saved values, 32 at once", 32, SAVING_READ),
+    "large-44": Work("44 kB replies with a secret to scrub, 32 at once", 32, "list_44"),
+    "large-200": Work("200 kB replies with a secret to scrub, 32 at once", 32, "list_200"),
+    "picked-44": Work("The same 44 kB, with fields picked", 32, "pick_44"),
+    "picked-200": Work("The same 200 kB, with fields picked", 32, "pick_200"),
     "single": Work("One call at a time", 1, figures=("median",)),
     "slow": Work("500 at once, 200 ms endpoint", 500, SLOW_READ, figures=("rate", "median")),
     "list": Work("A list of 20 tools, 32 at once", 32, route="list"),
