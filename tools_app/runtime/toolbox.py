@@ -1,4 +1,4 @@
-"""An agent's compiled tools, and the cache that keeps them until their organization changes."""
+"""An agent's compiled tools, and the cache that keeps them until their rows change."""
 
 import asyncio
 import time
@@ -25,6 +25,7 @@ from oktivo.core.rules import RuleSet
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
+from oktivo.db.snapshots import Snapshot, take_snapshot
 from tools_app.bindings import fill_slot
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
@@ -79,7 +80,9 @@ class Toolbox:
 
 def load_toolbox(organization_id: str, agent_id: str, version: int | None = None) -> Toolbox:
     """Given no version, the pinned one or else the live agent."""
-    agent = found(live_agents().filter(organization_id=organization_id), agent_id, "Agent")
+    # Every edit raises the revision, so reading it would make every toolbox stale.
+    agents = live_agents().defer("customer__organization__revision")
+    agent = found(agents.filter(organization_id=organization_id), agent_id, "Agent")
     resolved = resolve_agent(agent, version)
     tools = {tool.name: _compile_in(resolved, tool, agent) for tool in resolved.tools}
     if built_in := transfer_tool(agent, resolved.agent):
@@ -175,15 +178,20 @@ def _disable(tool: Tool, detail: str) -> CompiledTool:
 T = TypeVar("T")
 Query = Callable[..., Coroutine[Any, Any, Any]]
 
+_Entry = tuple[int, asyncio.Task[Snapshot[T]]]
+
 _KEPT = 2048
 
 
 class _Cache(Generic[T]):
-    """Reloads an entry when the revision changes, once however many callers ask for it."""
+    """Checks an entry when the revision changes, and reloads it only if its own rows have changed.
+
+    Either is done once, however many callers ask for it.
+    """
 
     def __init__(self, query: Query, load: Callable[..., T]) -> None:
         self._query, self._load = query, load
-        self._entries = BoundedCache[tuple[Any, ...], tuple[int, asyncio.Task[T]]](_KEPT)
+        self._entries = BoundedCache[tuple[Any, ...], _Entry[T]](_KEPT)
 
     async def get(self, key: tuple[Any, ...], revision: int) -> T:
         entry = self._entries.get(key)
@@ -192,15 +200,21 @@ class _Cache(Generic[T]):
             entry = (revision, asyncio.create_task(self._reload(key, entry)))
             self._entries.put(key, entry)
         try:
-            return entry[1].result() if entry[1].done() else await asyncio.shield(entry[1])
+            return (entry[1].result() if entry[1].done() else await asyncio.shield(entry[1])).value
         except Exception:
             self._entries.discard(key)
             raise
 
-    async def _reload(self, key: tuple[Any, ...], stale: object) -> T:
+    async def _reload(self, key: tuple[Any, ...], stale: _Entry[T] | None) -> Snapshot[T]:
         """Holds the stale entry meanwhile, so that unchanged tools aren't compiled again."""
-        loaded: T = await self._query(self._load, *key)
-        return loaded
+        kept = None
+        if stale and stale[1].done() and not (stale[1].cancelled() or stale[1].exception()):
+            kept = stale[1].result()
+        snapshot: Snapshot[T] = await self._query(self._refresh, key, kept)
+        return snapshot
+
+    def _refresh(self, key: tuple[Any, ...], kept: Snapshot[T] | None) -> Snapshot[T]:
+        return kept if kept and kept.is_current() else take_snapshot(self._load, *key)
 
 
 class Catalog:
