@@ -26,6 +26,7 @@ from django.db import connection, transaction
 from agents_app.actions import create_agent
 from agents_app.models import Agent
 from logs_app.callers import digest_caller
+from logs_app.details import pack_detail
 from logs_app.models import CallLog
 from logs_app.rollups import roll_up
 from oktivo.accounts.access import Actor, Feature, Scope
@@ -152,7 +153,6 @@ def _make_logs(toolboxes: list[tuple[Agent, list[Tool]]], count: int) -> Iterato
     weights = [1 / rank for rank in range(1, len(toolboxes) + 1)]
     callers = random.choices(toolboxes, weights, k=count // _CALLS_PER_CONVERSATION + 1)
     endings = random.choices(list(_ENDINGS), list(_ENDINGS.values()), k=count)
-    details = {ending: _describe(ending[2]) for ending in _ENDINGS}
     start = datetime.now(UTC) - _SPAN
     for number, ending in enumerate(endings):
         conversation = number // _CALLS_PER_CONVERSATION
@@ -168,29 +168,27 @@ def _make_logs(toolboxes: list[tuple[Agent, list[Tool]]], count: int) -> Iterato
             *("api", f"call_{number}", f"conversation_{conversation}"),
             *(phone, None, None, keys.number, keys.ending, outcome, error, ""),
             *(False, True, status, int(random.lognormvariate(5, 0.6)), None),
-            details[ending].replace("CALLER", f"Caller {conversation}"),
+            *("{}", pack_detail(_describe(status, f"Caller {conversation}"))["packed_detail"]),
         ]
 
 
-def _describe(status: int | None) -> str:
-    body = {"found": status == 200, "name": "CALLER", "slots": ["09:00", "09:30", "14:15"] * 4}
+def _describe(status: int | None, caller: str) -> JsonObject:
+    body = {"found": status == 200, "name": caller, "slots": ["09:00", "09:30", "14:15"] * 4}
     request = {
         "method": "POST",
         "url": "https://api.example.com/v1/records",
         "headers": {"Authorization": "Bearer [redacted]", "Content-Type": "application/json"},
-        "body": '{"name":"CALLER"}',
+        "body": json_text({"name": caller}),
     }
-    return json_text(
-        {
-            "arguments": {"name": "CALLER"},
-            "request": request,
-            "response": status and {"status": status, "body": body},
-            "result": body,
-            "reason": "",
-            "attempts": [{"status": status, "error": None, "durationMs": 150}],
-            "notes": [],
-        }
-    )
+    return {
+        "arguments": {"name": caller},
+        "request": request,
+        "response": status and {"status": status, "body": body},
+        "result": body,
+        "reason": "",
+        "attempts": [{"status": status, "error": None, "durationMs": 150}],
+        "notes": [],
+    }
 
 
 def _insert_logs(rows: Iterator[list[Any]]) -> None:

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from logs_app.details import DETAIL_COLUMNS, pack_detail
 from logs_app.incidents import track_incidents
 from logs_app.models import IN_CONVERSATION, CallLog, Incident
 from oktivo.core.credential_detection import names_a_credential
@@ -28,7 +29,7 @@ _ROWS_PER_MASKING = 50
 _QUOTING = ("arguments", "heard", "request", "response", "result", "reason")
 _ENDING_COLUMNS = (
     *("outcome", "error", "tag", "was_sent", "status"),
-    *("duration_ms", "running_until", "detail"),
+    *("duration_ms", "running_until", *DETAIL_COLUMNS),
 )
 
 
@@ -98,9 +99,10 @@ def amend_log(
 ) -> None:
     """Records what became of a call after it was answered."""
     if log := load_log(log_id):
-        notes = [*log.detail["notes"], *filter(None, [note])]
-        amended = {**log.detail, **(detail or {}), "notes": notes}
-        CallLog.unscoped.filter(id=log_id).update(detail=amended, running_until=None, **columns)
+        stored = log.detail
+        notes = [*stored["notes"], *filter(None, [note])]
+        amended = pack_detail({**stored, **(detail or {}), "notes": notes})
+        CallLog.unscoped.filter(id=log_id).update(**amended, running_until=None, **columns)
 
 
 def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
@@ -110,11 +112,12 @@ def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
     while True:
         with pause_after(), transaction.atomic():
             later = logs.filter(id__gt=last_id).order_by("id").select_for_update()
-            batch = list(later.values_list("id", "detail")[:_ROWS_PER_MASKING])
-            for last_id, detail in batch:
+            batch = list(later.only(*DETAIL_COLUMNS)[:_ROWS_PER_MASKING])
+            for log in batch:
+                last_id, detail = log.id, log.detail
                 masked = detail | {k: secrets.json(detail[k]) for k in _QUOTING if k in detail}
                 if masked != detail:
-                    logs.filter(id=last_id).update(detail=masked)
+                    logs.filter(id=last_id).update(**pack_detail(masked))
         if not batch:
             return
 

@@ -1,6 +1,7 @@
 """What a list of logs can be narrowed by, for the pages and the API alike."""
 
 import re
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Annotated, Literal
 
@@ -84,7 +85,7 @@ class LogFilter(ApiModel):
         return max(first, oldest_kept_id()), first_id_at("log", _start(until + step, zone))
 
     def matches(self, organization_id: str) -> Q:
-        """Every filter but the dates. Conditions that read a row's bodies come last."""
+        """Every filter but the dates, and those that read the compressed details."""
         wanted = Q(**{name: value for name in _EXACT if (value := getattr(self, name))})
         if self.caller:
             wanted &= Q(*list_caller_matches(organization_id, self.caller), _connector=Q.OR)
@@ -95,15 +96,35 @@ class LogFilter(ApiModel):
         if self.status:
             lowest, highest = (int(self.status.replace("x", digit)) for digit in "09")
             wanted &= Q(status__range=(lowest, highest))
-        if self.method:
-            wanted &= Q(detail__contains=f'"request":{{"method":"{self.method}"')
-        if self.q and not self.log_id:
-            in_names = Q(*((f"{name}__icontains", self.q) for name in _SEARCHED), _connector=Q.OR)
-            in_names |= match_user(organization_id, self.q)
-            if is_like_a_number(self.q):
-                in_names |= match_number(organization_id, self.q) or Q()
-            wanted &= in_names | Q(detail__icontains=json_text(self.q)[1:-1])
         return wanted
+
+    @property
+    def text(self) -> str:
+        return "" if self.log_id else self.q
+
+    @property
+    def reads_details(self) -> bool:
+        return bool(self.text or self.method)
+
+    def names_text(self, organization_id: str) -> Q:
+        """Whether `text` is in a row's names or ids, or is its caller."""
+        named = Q(*((f"{name}__icontains", self.text) for name in _SEARCHED), _connector=Q.OR)
+        named |= match_user(organization_id, self.text)
+        if is_like_a_number(self.text):
+            named |= match_number(organization_id, self.text) or Q()
+        return named
+
+    def compile_detail_test(self) -> Callable[[bytes, bool], bool]:
+        """A test of a detail's JSON, which also takes whether its row met `names_text`."""
+        method = f'"request":{{"method":"{self.method}"'.encode() if self.method else b""
+        text = json_text(self.text)[1:-1].casefold()
+        in_ascii = text.encode() if self.text.isascii() else None
+
+        def has_text(detail: bytes) -> bool:
+            # Bytes are several times quicker to lower.
+            return in_ascii in detail.lower() if in_ascii else text in detail.decode().casefold()
+
+        return lambda detail, is_named: method in detail and (is_named or has_text(detail))
 
 
 def list_caller_matches(organization_id: str, text: str) -> list[Q]:

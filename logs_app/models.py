@@ -3,8 +3,10 @@ from typing import ClassVar, Self
 from django.db import models
 from django.utils import timezone
 
+from logs_app.details import pack_detail, unpack_detail
 from oktivo.accounts.models import Owned, Row
 from oktivo.connections.encryption import SealedField
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import PUT_OFF
 from oktivo.db.fields import JsonTextField
 
@@ -53,8 +55,9 @@ class CallLog(Row):
     duration_ms = models.PositiveIntegerField()
     # A write is logged as unknown before it is sent, which is the truth if we then crash.
     running_until = models.DateTimeField(null=True)
-    # Arguments, request, attempts, response and result, all scrubbed: see `entries`.
-    detail = JsonTextField()
+    # Together they hold `detail`: see `details`.
+    plain_detail = JsonTextField(db_column="detail", default=dict)
+    packed_detail = models.BinaryField(null=True)
 
     class Meta:
         # Ids sort by time, so these serve date ranges too. Every call pays for each index that
@@ -89,6 +92,15 @@ class CallLog(Row):
                 name="logs_by_number",
             ),
         ]
+
+    @property
+    def detail(self) -> JsonObject:
+        """Arguments, request, attempts, response and result, all scrubbed. Assign to change it."""
+        return unpack_detail(self.plain_detail, self.packed_detail)
+
+    @detail.setter
+    def detail(self, detail: JsonObject) -> None:
+        vars(self).update(pack_detail(detail))
 
     @property
     def was_put_off(self) -> bool:

@@ -7,9 +7,12 @@ its time is up it stops and says where, so that the next request carries on from
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
+from itertools import islice
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast
 
+from logs_app.details import DETAIL_COLUMNS, read_detail_text
 from logs_app.filters import TYPES, LogFilter, list_caller_matches
 from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
 from logs_app.selectors import unindexed, visible_to
@@ -17,6 +20,7 @@ from oktivo.accounts.access import Actor
 from oktivo.core.ids import INLINE_TOOL, SAVED_TOOLS, is_id_of
 
 ROWS_PER_STEP = 2500
+_DETAILS_PER_STEP = 500
 _SECONDS_FOR_FILTERS = 0.03
 _SECONDS_FOR_TEXT = 0.15
 
@@ -45,7 +49,7 @@ def search_logs(
         return SearchResult([])
     walk = CallLog.unscoped.filter(index).order_by("-id")
     rows = walk.filter(unindexed(visible_to(actor) & wanted.matches(actor.organization_id)))
-    rows = rows if whole else rows.defer("detail")
+    rows = rows if whole else rows.defer(*DETAIL_COLUMNS)
     first, end = wanted.id_range(zone)
     end = min(end, after or end)
     logs: list[CallLog] = []
@@ -54,7 +58,12 @@ def search_logs(
         # Tenants' conversations may share an id, and another's row must not become a cursor.
         ahead = walk.none() if wanted.conversation_id else walk.filter(id__gte=first, id__lt=end)
         last = ahead.values_list("id", flat=True)[ROWS_PER_STEP - 1 : ROWS_PER_STEP].first()
-        logs += rows.filter(id__gte=last or first, id__lt=end)[: limit + 1 - len(logs)]
+        step, room = rows.filter(id__gte=last or first, id__lt=end), limit + 1 - len(logs)
+        if wanted.reads_details:
+            found, last_read = _search_details(step, actor, wanted, room)
+            logs, last = logs + found, last_read or last
+        else:
+            logs += step[:room]
         if len(logs) > limit:
             return SearchResult(logs[:limit], logs[limit - 1].id)
         if last is None:
@@ -63,6 +72,23 @@ def search_logs(
             moments = CallLog.unscoped.filter(id=last).values_list("created_at", flat=True)
             return SearchResult(logs, last, moments.first())
         end = last
+
+
+def _search_details(
+    rows: QuerySet[CallLog], actor: Actor, wanted: LogFilter, room: int
+) -> tuple[list[CallLog], str | None]:
+    """The first matches and, if rows may be left unread, the id of the last that was read."""
+    is_named = unindexed(wanted.names_text(actor.organization_id)) if wanted.text else Value(True)
+    stored = rows.values_list("id", is_named, Cast("plain_detail", TextField()), "packed_detail")
+    batch, is_match = list(stored[:_DETAILS_PER_STEP]), wanted.compile_detail_test()
+    matches = (
+        log_id
+        for log_id, named, plain, packed in batch
+        if is_match(read_detail_text(plain, packed), named)
+    )
+    ids = list(islice(matches, room))
+    last_read = batch[-1][0] if len(batch) == _DETAILS_PER_STEP else None
+    return list(rows.filter(id__in=ids)) if ids else [], last_read
 
 
 def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:

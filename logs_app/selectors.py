@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, When
 
+from logs_app.details import DETAIL_COLUMNS
 from logs_app.entries import oldest_kept_id
 from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, IN_CONVERSATION, CallLog, Incident
 from oktivo.accounts.access import Actor
@@ -29,7 +30,8 @@ def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:
     own = CallLog.unscoped.filter(tool_id=OuterRef("id"), id__gte=oldest_kept_id())
     newest = own.filter(unindexed(visible_to(actor))).order_by("-id").values("id")[:1]
     ids = [log_id for log_id in tools.values_list(Subquery(newest), flat=True) if log_id]
-    return {log.tool_id: log for log in CallLog.unscoped.filter(id__in=ids).defer("detail")}
+    logs = CallLog.unscoped.filter(id__in=ids).defer(*DETAIL_COLUMNS)
+    return {log.tool_id: log for log in logs}
 
 
 def list_conversation(actor: Actor, log: CallLog) -> QuerySet[CallLog]:
@@ -55,7 +57,7 @@ def _as_met_by(actor: Actor, incident: Incident) -> Incident | None:
     since = first_id_at("log", incident.created_at - _LONGEST_CALL)
     calls = CallLog.unscoped.filter(tool_id=incident.tool_id, id__gte=since).exclude(source="test")
     calls = calls.filter(connection_id=incident.connection_id or None)
-    calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer("detail")
+    calls = calls.filter(unindexed(visible_to(actor))).order_by("id").defer(*DETAIL_COLUMNS)
     if success := calls.filter(unindexed(Q(was_sent=True, outcome="succeeded"))).last():
         calls = calls.filter(id__gt=success.id)
     has_failed = Q(tag=ENDPOINT_FAILURE) | Q(status=FORBIDDEN)

@@ -32,7 +32,7 @@ def new_row(model: type[M], **columns: Any) -> M:
 def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None:
     """`bulk_create(update_conflicts=True)`.
 
-    Given `changing`, a row that exists has only those columns replaced, which spares its indexes.
+    Given `changing`, a row that exists has only those fields replaced, which spares its indexes.
     """
     if not rows:
         return
@@ -52,12 +52,18 @@ class _Table:
         self.name = f'"{model._meta.db_table}"'
         self.columns = [field.column for field in fields]
         self.column_list = ",".join(f'"{column}"' for column in self.columns)
-        replaced = changing or [field.column for field in fields if not field.primary_key]
+        replaced = [
+            field.column
+            for field in fields
+            if (field.attname in changing if changing else not field.primary_key)
+        ]
         updates = ",".join(f'"{column}"=excluded."{column}"' for column in replaced)
         self.on_conflict = f'ON CONFLICT ("{model._meta.pk.column}") DO UPDATE SET {updates}'
         adapters: dict[type, Callable[[Any], str | None]] = {JsonTextField: json_text}
         if vendor == "sqlite":
             adapters[models.DateTimeField] = _sqlite_datetime
+        else:
+            adapters[models.BinaryField] = lambda value: f"\\x{value.hex()}"
         self._values_of = attrgetter(*(field.attname for field in fields))
         self._adapted = [
             (index, adapt)

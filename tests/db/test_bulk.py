@@ -23,20 +23,20 @@ def stored(log):
     "columns",
     [
         {"agent_name": AWKWARD, "tool_name": "null", "call_id": "007", "conversation_id": "[1]"},
-        {"detail": {AWKWARD: [AWKWARD, "\0", 10**30, 0.1, None, True], "b": 1, "a": {}}},
-        {"detail": "null"},
+        {"packed_detail": bytes(range(256))},
+        {"plain_detail": {AWKWARD: [AWKWARD, "\0", 10**30, 0.1, None, True], "b": 1, "a": {}}},
+        {"plain_detail": "null"},
         {"status": 0, "duration_ms": 2**31 - 1, "repeated": True},
         {"running_until": datetime(2030, 1, 1, tzinfo=UTC)},
         {"running_until": datetime(2030, 1, 1, 0, 0, 0, 120, tzinfo=EAST)},
     ],
-    ids=["text", "JSON", "JSON text", "numbers", "a whole second", "another zone"],
+    ids=["text", "bytes", "JSON", "JSON text", "numbers", "a whole second", "another zone"],
 )
 def test_a_value_is_stored_as_the_orm_stores_it(tenant, columns):
     plain = {
         "organization_id": tenant.organization.id,
         "created_at": datetime.now(UTC),
         "duration_ms": 0,
-        "detail": {},
         **dict.fromkeys(["is_shared", "repeated", "was_sent"], False),
     }
     saved, added, replaced = (CallLog(id=new_id("log"), **plain | columns) for _ in range(3))

@@ -12,6 +12,7 @@ from oktivo.accounts.access import Scope
 from oktivo.connections.models import UserCredential
 from tests.support.endpoint import Answer
 from tests.support.servers import wait_for
+from tests.support.stored_text import rows_as_text
 from tests.support.tenants import data, schema
 from tools_app.models import CallerCall, Claim
 
@@ -66,7 +67,7 @@ def test_the_caller_comes_from_the_conversation_and_never_the_agent(api, endpoin
 def test_a_hidden_caller_is_still_found_and_erased(api, agent, endpoint, fields):
     api.add_tool(endpoint.url, agent, **fields)
     log_id = api.invoke(agent, user={"id": "lovelace"}, **calling(ADA))["logId"]
-    row = str(CallLog.unscoped.filter(id=log_id).values().get())
+    row = rows_as_text(CallLog.unscoped.filter(id=log_id))
     assert "5550100" not in row
     assert "lovelace" not in row
     for text in ("555 0100", "415 555 0100", "lovelace"):

@@ -446,7 +446,7 @@ def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
         agent_id=claim.agent_id,
         repeated=True,
     )
-    candidates.alias(text=Cast("detail", TextField())).filter(
+    candidates.alias(text=Cast("plain_detail", TextField())).filter(
         text__contains=f'"repeatOf":"{claim.id}"'
     ).update(outcome=outcome, error=error or "", running_until=None)
 

@@ -64,7 +64,8 @@ async def finish_call(
     """`claim` is the call's own claim, settled. `first` is the claim of the write it repeats."""
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
     log = build_log(run, ending, repeat_of=first.id if first else "")
-    log.detail |= run.resumed.kept_detail or {}
+    if run.resumed.kept_detail:
+        log.detail |= run.resumed.kept_detail
     if first and ending.outcome == "pending":
         # Like the row of the call that it joined, it says what is true if that one never ends.
         cut_off, _ = current_ending(first)

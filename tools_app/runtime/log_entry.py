@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from logs_app.callers import digest_caller, name_caller
+from logs_app.details import pack_detail
 from logs_app.entries import Scrubber
 from logs_app.models import ENDPOINT_FAILURE, CallLog
 from oktivo.core.arguments import read_arguments
@@ -68,7 +69,7 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
         status=run.delivery.status,
         duration_ms=run.elapsed_ms,
         running_until=None,
-        detail=detail,
+        **pack_detail(detail),
         **describe_caller(run),
     )
 

@@ -18,6 +18,7 @@ from tests.support.model import KEY as MODEL_KEY
 from tests.support.model import ScriptedModel, call
 from tests.support.servers import OKTIVO, wait_for
 from tests.support.sites import Site
+from tests.support.stored_text import expand
 from tests.support.tenants import INTERNAL, data
 from tests.support.wizard import BASICS, Wizard
 
@@ -188,7 +189,7 @@ def test_planted_secrets_reach_their_endpoints_and_appear_nowhere_else(tmp_path,
         read_the_api(api, agent)
         pages = read_the_pages(visitor)
         api.get(api.base_url.join("/metrics"), headers=INTERNAL)
-        files = {path.name: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+        files = {p.name: expand(p.read_bytes()) for p in tmp_path.rglob("*") if p.is_file()}
         places = {**replies, **files, "the broker": read_broker()}
         for_agent_servers = api.get(f"/internal/agent-tools/{agent}", headers=INTERNAL).text
 
@@ -197,7 +198,8 @@ def test_planted_secrets_reach_their_endpoints_and_appear_nowhere_else(tmp_path,
     assert not planted_in(b"".join(request.body for request in model.requests))
     assert {"bearer", "password", "client", "named"} <= planted_in(for_agent_servers)
     assert all(part in pages for part in ("/logs/log_", "/history", "/settings/alerts"))
-    assert b"tool_0" in places["oktivo.sqlite3"] + places["oktivo.sqlite3-wal"]
+    # The endpoint's echo is only in the compressed logs.
+    assert b'{"seen":"/' in places["oktivo.sqlite3"] + places["oktivo.sqlite3-wal"]
     assert b"LPUSH" in places["the broker"]
     assert {
         where: found for where, content in places.items() if (found := planted_in(content))

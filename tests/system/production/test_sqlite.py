@@ -19,6 +19,7 @@ from cryptography.fernet import Fernet
 from tests.support.endpoint import Answer
 from tests.support.servers import wait_for
 from tests.support.sites import TOKEN, Site, add_tools, metric, try_call, verify
+from tests.support.stored_text import expand
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +122,7 @@ def test_a_restored_backup_makes_calls_but_only_with_its_keys(running, api, agen
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     assert "The keys are not in it" in said
     assert str(running.site.data / "encryption.keys") in said
-    assert TOKEN.encode() not in backup.read_bytes()
+    assert TOKEN.encode() not in expand(backup.read_bytes())
 
     site.data.mkdir()
     shutil.copy(backup, site.data / "oktivo.sqlite3")

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.db.migrations.loader import MigrationLoader
 from django.db.models import F
 
 from logs_app.models import CallLog
@@ -12,6 +13,7 @@ from oktivo.connections.encryption import decrypt
 from oktivo.connections.models import Connection, ReplacedSecret
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import wait_for
+from tests.support.stored_text import rows_as_text
 from tests.support.tenants import data
 from tests.support.tools import (
     NEW_TOKEN,
@@ -115,18 +117,18 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
         row.fields["path"] = "/visits?consumer_key=ck%2B77a1&sort_key=name"
         row.fields["fixedParams"] = {"api_key": key}
         row.save()
-    log = CallLog.unscoped.get(id=log_id)
-    log.detail["request"]["url"] += stored.fields["path"]
-    log.detail["request"]["headers"]["X-Clinic-Key"] = KEY
-    log.save()
-    assert UPGRADE.move_all(apps)
+    detail = CallLog.unscoped.get(id=log_id).detail
+    detail["request"]["url"] += stored.fields["path"]
+    detail["request"]["headers"]["X-Clinic-Key"] = KEY
+    CallLog.unscoped.filter(id=log_id).update(plain_detail=detail, packed_detail=None)
+    assert UPGRADE.move_all(AppsBeforeCompression())
 
     rows = (
         Tool.unscoped.filter(id=stored.id),
         stored.revisions,
         CallLog.unscoped.filter(id=log_id),
     )
-    left = str([list(each.values()) for each in (*rows, own_rows(tenant)[0])])
+    left = str([rows_as_text(each) for each in (*rows, own_rows(tenant)[0])])
     assert not [clear for clear in (KEY, OLD_KEY, "77a1") if clear in left]
     edit(api, tool, toolDescription="Saved again")
     for agent_id, key in ((agent, KEY), (pinned, OLD_KEY)):
@@ -134,6 +136,14 @@ def test_an_upgrade_encrypts_stored_keys_and_every_version_sends_what_it_did(
         request = endpoint.requests[-1]
         assert request.headers["X-Clinic-Key"] == request.json()["api_key"] == key
         assert request.target == "/visits?consumer_key=ck%2B77a1&sort_key=name"
+
+
+class AppsBeforeCompression:
+    def get_model(self, name):
+        if name != "logs_app.CallLog":
+            return apps.get_model(name)
+        state = MigrationLoader(None).project_state(("logs_app", "0004_callers_of_calls"))
+        return state.apps.get_model(name)
 
 
 def test_an_upgrade_encrypts_an_mcp_servers_key(api, agent):
@@ -145,7 +155,7 @@ def test_an_upgrade_encrypts_an_mcp_servers_key(api, agent):
         for row in (tool, *tool.revisions.all()):
             row.fields["headers"] = server.headers
             row.save()
-        assert UPGRADE.move_all(apps)
+        assert UPGRADE.move_all(AppsBeforeCompression())
 
         assert KEY not in api.get("/mcp-servers").text + api.get("/shared-tools").text
         data(api.patch(f"/mcp-servers/{server.id}", json={"name": "Renamed"}))

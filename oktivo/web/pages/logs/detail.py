@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from logs_app.details import DETAIL_COLUMNS
 from logs_app.models import CallLog
 from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Actor, Feature, Scope
@@ -149,6 +150,6 @@ def _obstacle_to_resending(log: CallLog, tool: Tool) -> str:
 
 
 def _list_neighbours(actor: Actor, log: CallLog) -> list[CallLog]:
-    calls = list_conversation(actor, log).defer("detail")
+    calls = list_conversation(actor, log).defer(*DETAIL_COLUMNS)
     before = calls.filter(id__lt=log.id).order_by("-id")[:_NEIGHBOURS]
     return [*list(before)[::-1], log, *calls.filter(id__gt=log.id).order_by("id")[:_NEIGHBOURS]]
