@@ -7,25 +7,20 @@
 
 import asyncio
 import itertools
-import subprocess
-import sys
 import tempfile
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
 import aiohttp
-import httpx
-from aiohttp import web
 
-from benchmarks.endpoint import REPLY
-from benchmarks.instance import ROOT, make_environment, make_key
-from benchmarks.ports import free_port
-from benchmarks.processes import cpu_seconds, run_server
+from benchmarks.instance import ROOT, check_out, make_environment, run_oktivo
+from benchmarks.loopback import answer_on_loopback
+from benchmarks.processes import cpu_seconds
 from benchmarks.report import table
 from benchmarks.work import DESCRIPTION
 from oktivo.core.jsonvalue import JsonObject
@@ -57,11 +52,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="oktivo-cost-") as name, ExitStack() as stack:
         folder = Path(name)
         loop = stack.enter_context(asyncio.Runner())
-        endpoint = stack.enter_context(_answer_calls(loop))
+        answering = AsyncExitStack()
+        endpoint = loop.run(answering.enter_async_context(answer_on_loopback()))
+        stack.callback(lambda: loop.run(answering.aclose()))
         add_case = stack.enter_context(_serve(ROOT, folder / "now", endpoint))
         cases = [add_case("Plain", False), add_case("Three typed arguments, two rules", True)]
         if options.base:
-            code = _check_out(options.base, folder / "code")
+            code = check_out(options.base, folder / "code")
             add_case = stack.enter_context(_serve(code, folder / "base", endpoint))
             cases.append(add_case(f"Plain, at {options.base}", False))
         # The cases take turns, so that a busy spell falls on all. The first round only warms up.
@@ -78,50 +75,16 @@ def main() -> None:
 
 
 @contextmanager
-def _answer_calls(loop: asyncio.Runner) -> Iterator[str]:
-    """The endpoint's URL. It can share the load's process, whose time isn't counted."""
-
-    async def answer(_: web.BaseRequest) -> web.Response:
-        return web.json_response(text=REPLY)
-
-    async def start() -> web.ServerRunner:
-        runner = web.ServerRunner(web.Server(answer))
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", port).start()
-        return runner
-
-    port = free_port()
-    runner = loop.run(start())
-    try:
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        loop.run(runner.cleanup())
-
-
-def _check_out(commit: str, folder: Path) -> Path:
-    folder.mkdir()
-    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
-
-
-@contextmanager
 def _serve(code: Path, folder: Path, endpoint: str) -> Iterator[Callable[[str, bool], Case]]:
     folder.mkdir()
-    env, port = make_environment(folder / "data", "", endpoint), free_port()
-    oktivo = [sys.executable, str(code / "manage.py")]
-    headers = {"Authorization": f"Bearer {make_key(env, oktivo)}"}
-    url = f"http://127.0.0.1:{port}/api/v1"
-    with (
-        run_server([*oktivo, "serve", "--port", str(port)], port, folder / "log", env) as pid,
-        httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as api,
-    ):
+    with run_oktivo(code, folder, make_environment(folder / "data", "", endpoint)) as (pid, api):
+        headers = {"Authorization": api.headers["Authorization"]}
         agent = api.post("/agents", json={"name": "Cost"}).raise_for_status().json()["data"]
 
         def add_case(label: str, is_guarded: bool) -> Case:
             tool = {**_describe_tool(is_guarded), "agentId": agent["agentId"], "baseUrl": endpoint}
             api.post("/dynamic-tools", json=tool).raise_for_status()
-            invoke = f"{url}/agents/{agent['agentId']}/invoke"
+            invoke = f"{api.base_url}agents/{agent['agentId']}/invoke"
             return Case(label, pid, invoke, headers, tool["toolName"])
 
         yield add_case

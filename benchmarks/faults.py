@@ -1,8 +1,9 @@
 """Mixed calls with resends, against a flaky endpoint, while the servers are killed in turn.
 
-    python -m benchmarks.faults [--calls 20000] [--kills 20] [--postgres]
+    python -m benchmarks.faults [--calls 20000] [--kills 20] [--minutes 10] [--postgres]
 
-It fails if a write is sent twice or unrecorded, or if an answered call has no true log row.
+The mix has read-backs, background writes, erasures and token renewals. It fails if a write is sent
+twice or unrecorded, if an answered call has no true log row, or if a secret is stored in clear.
 """
 
 import asyncio
@@ -13,56 +14,35 @@ import tempfile
 import time
 from argparse import ArgumentParser
 from collections import Counter
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from aiohttp import ClientError, ClientSession, ClientTimeout, web
 
-from benchmarks.instance import OKTIVO, make_environment, make_key, read_logs
+from benchmarks.fault_findings import SECRET, Answer, Findings
+from benchmarks.instance import OKTIVO, make_environment, make_key
 from benchmarks.ports import free_port
 from benchmarks.processes import run_postgres
 
 _AT_ONCE = 32
 # How many calls go out between both servers being up and one being killed.
 _RUN_UP = 3 * _AT_ONCE
-_FATES = {"answers": 80, "dawdles": 6, "drops": 4, "fails": 4, "throttles": 4, "stalls": 2}
-_PLAYS = {"read": 40, "write": 25, "resend": 15, "race": 10, "repeat": 10}
+_FATES = {
+    **{"answers": 80, "dawdles": 6, "drops": 4, "fails": 4},
+    **{"throttles": 3, "wants a new token": 1, "stalls": 2},
+}
+_PLAYS = {
+    **{"read": 30, "write": 15, "resend": 12, "race": 8, "repeat": 8},
+    **{"read_back": 8, "background": 10, "signed_in": 6, "erasure": 3},
+}
+# How many calls a play makes, at least, if not two.
+_CALLS = {"read": 1, "write": 1, "read_back": 3}
+_TOKEN_SECONDS = 2
 
-
-@dataclass
-class Findings:
-    # By the write's reference: requests that the endpoint took up, and those that it acted on.
-    arrived: Counter[str] = field(default_factory=Counter)
-    booked: Counter[str] = field(default_factory=Counter)
-    # Writes that were asked for again under a new call id, which may retry one that failed.
-    repeated: set[str] = field(default_factory=set)
-    answers: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    refusals: Counter[int] = field(default_factory=Counter)
-    broken: int = 0
-    kills: int = 0
-    # Each row's conversation and outcome, by its id.
-    logs: dict[str, tuple[str, str]] = field(default_factory=dict)
-
-    def faults(self) -> dict[str, int]:
-        logged = {conversation for conversation, _ in self.logs.values()}
-        succeeded = [(ref, a) for ref, a in self.answers if a["outcome"] == "succeeded"]
-        return {
-            "writes sent twice": sum(
-                (self.booked if ref in self.repeated else self.arrived)[ref] > 1
-                for ref in self.arrived
-            ),
-            "writes sent unrecorded": len(self.arrived.keys() - logged),
-            "answered calls not logged": sum(a["logId"] not in self.logs for _, a in self.answers),
-            "successes logged as something else": sum(
-                self.logs.get(a["logId"], ("", "succeeded"))[1] != "succeeded" for _, a in succeeded
-            ),
-            "successes that booked nothing": sum(
-                ref.startswith("write") and not self.booked[ref] for ref, _ in succeeded
-            ),
-            "refusals other than 503": self.refusals.total() - self.refusals[503],
-        }
+_Call = Callable[..., Coroutine[Any, Any, Answer]]
 
 
 class _Server:
@@ -101,43 +81,84 @@ class _Storm:
         self.findings = Findings()
         self._http, self._servers, self._random = http, servers, random.Random(seed)
         self._agent = ""
+        self._tools: dict[str, str] = {}
+        self._client: dict[str, str] = {}
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
-        """The flaky endpoint."""
-        fate = self._draw(_FATES)
-        if fate == "throttles":
-            # The one answer after which a write may be sent again.
-            return web.json_response({}, status=429)
+        """The flaky endpoint. It echoes the secrets that it is sent."""
+        if request.path == "/token":
+            return self._issue_token((await request.post()).get("refresh_token"))
+        fate, found = self._draw(_FATES), self.findings
+        if status := {"throttles": 429, "wants a new token": 401}.get(fate):
+            # The only answers after which a write may be sent again.
+            return web.json_response({}, status=status)
+        sent = await request.json() if request.method == "POST" else dict(request.query)
         if request.method == "POST":
-            ref = (await request.json())["ref"]
-            self.findings.arrived[ref] += 1
-            if len(self.findings.arrived) == 1:
+            found.arrived[sent["ref"]] += 1
+            found.sent_unagreed += sent["ref"] in found.unagreed
+            if len(found.arrived) == 1:
                 # By chance alone, a short run often has no call that fails for certain.
                 return web.json_response({}, status=422)
-            self.findings.booked[ref] += fate != "fails"
+            found.booked[sent["ref"]] += fate != "fails"
         await asyncio.sleep({"dawdles": 0.1, "stalls": 1.2}.get(fate, 0))
         if fate == "drops" and request.transport:
             request.transport.abort()
-        return web.json_response({"ok": True}, status=500 if fate == "fails" else 200)
+        echo = {"seen": request.headers["Authorization"], "note": f"Got {sent['pin']}"}
+        return web.json_response(echo, status=500 if fate == "fails" else 200)
+
+    def _issue_token(self, refresh_token: object) -> web.Response:
+        self.findings.renewals += 1
+        tokens = {"access_token": self._make_secret(), "expires_in": _TOKEN_SECONDS}
+        if refresh_token:
+            self.findings.refresh_tokens[str(refresh_token)] += 1
+            tokens["refresh_token"] = self._make_secret()
+        return web.json_response(tokens)
 
     async def add_tools(self, endpoint: str) -> None:
-        self._agent = (await self._create("agents", {"name": "Faults"}))["agentId"]
-        for name, method in (("read", "GET"), ("write", "POST")):
-            ref = {"type": "string", "description": "A reference"}
-            tool = {
-                "agentId": self._agent,
-                "toolName": name,
-                "toolDescription": name,
-                "parameterSchema": {"type": "object", "properties": {"ref": ref}},
-                "baseUrl": endpoint,
-                "method": method,
-                "timeoutMs": 1000,
-                "effect": name,
-                "retryOnFailure": True,
-                "maxRetries": 2,
-                "repeatWindowMs": 600_000,
-            }
-            await self._create("dynamic-tools", tool)
+        agent = await self._send("POST", "agents", {"name": "Faults"})
+        self._agent = agent["data"]["agentId"]
+        self._client = {
+            "type": "oauth2",
+            "tokenUrl": f"{endpoint}/token",
+            "clientId": "faults",
+            "clientSecret": self._make_secret(),
+            "clientAuth": "body",
+        }
+        text = {"type": "string", "description": "Some text"}
+        common = {
+            "agentId": self._agent,
+            "toolDescription": "Calls the flaky endpoint",
+            "parameterSchema": {"type": "object", "properties": {"ref": text, "pin": text}},
+            "sensitiveParams": ["pin"],
+            "baseUrl": endpoint,
+            "method": "POST",
+            "auth": {"type": "bearer", "token": self._make_secret()},
+            "timeoutMs": 1000,
+            "effect": "write",
+            "retryOnFailure": True,
+            "maxRetries": 2,
+            "repeatWindowMs": 600_000,
+        }
+        tools: dict[str, dict[str, Any]] = {
+            "read": {"method": "GET", "effect": "read", "auth": self._client},
+            "write": {},
+            "read_back": {"readBack": "Shall I book {{ref}}?"},
+            "background": {"answerAfterMs": 0, "auth": self._client},
+            "signed_in": {},
+        }
+        for name, fields in tools.items():
+            tool = await self._send("POST", "dynamic-tools", common | fields | {"toolName": name})
+            self._tools[name] = tool["data"]["toolId"]
+        await self._sign_in()
+
+    async def _sign_in(self) -> None:
+        """Each refresh token works once, so a kill during a renewal ends the sign-in."""
+        auth = self._client | {
+            "grant": "authorization_code",
+            "authorizeUrl": self._client["tokenUrl"],
+            "refreshToken": self._make_secret(),
+        }
+        await self._send("PATCH", f"dynamic-tools/{self._tools['signed_in']}", {"auth": auth})
 
     async def rage(self, calls: int, kills: int) -> None:
         room, sent = asyncio.Semaphore(_AT_ONCE), 0
@@ -153,48 +174,88 @@ class _Storm:
                     tasks.create_task(self._play(play, sent)).add_done_callback(
                         lambda _: room.release()
                     )
-                    sent += 1 if play in ("read", "write") else 2
+                    sent += _CALLS.get(play, 2)
                 if stretch <= kills:
                     victim = self._servers[stretch % 2]
                     victim.kill()
                     self.findings.kills += 1
-                    restart = tasks.create_task(victim.start(self._http))
+                    restart = tasks.create_task(self._restart(victim))
+
+    async def _restart(self, server: _Server) -> None:
+        await server.start(self._http)
+        await self._sign_in()
 
     async def _play(self, play: str, number: int) -> None:
-        tool = "read" if play == "read" else "write"
+        tool = play if play in self._tools else "write"
         ref = f"{tool}-{number}"
+        call = partial(self._call, tool, ref)
         if play == "race":
-            await asyncio.gather(self._call(tool, ref, ref), self._call(tool, ref, ref))
-            return
-        await self._call(tool, ref, ref)
-        if play == "resend":
-            await self._call(tool, ref, ref)
-        elif play == "repeat":
-            self.findings.repeated.add(ref)
-            await self._call(tool, ref, f"{ref}-again")
+            await asyncio.gather(call(), call())
+        elif play == "read_back":
+            await self._read_back(ref, call)
+        elif play == "erasure":
+            await self._erase(ref, call)
+        else:
+            first = await call()
+            if play in ("resend", "signed_in"):
+                await call()
+            elif play in ("repeat", "background"):
+                self.findings.repeated.add(ref)
+                await call(callId=f"{ref}-again")
+            if first.outcome == "pending":
+                route = f"agents/{self._agent}/calls/{first.log_id}?wait=5"
+                self._note(ref, await self._send("GET", route))
 
-    async def _call(self, tool: str, ref: str, call_id: str) -> None:
+    async def _read_back(self, ref: str, call: _Call) -> None:
+        self.findings.unagreed.add(ref)
+        await call(turn=1)
+        said = self._draw({"Yes": 3, "No": 1})
+        if said == "Yes":
+            self.findings.unagreed.remove(ref)
+        await asyncio.gather(*(call(turn=2, callerSaid=said) for _ in range(2)))
+
+    async def _erase(self, ref: str, call: _Call) -> None:
+        """Erases after a write, or during it. Its resend must then be logged, and not be sent."""
+        route, found = f"agents/{self._agent}/conversations/{ref}", self.findings
+        found.erased.add(ref)
+        if self._random.random() < 0.5:
+            found.must_be_gone.add((await call()).log_id)
+            await self._send("DELETE", route)
+        else:
+            during, _ = await asyncio.gather(call(), self._send("DELETE", route))
+            found.may_be_gone.add(during.log_id)
+        await call()
+
+    async def _call(self, tool: str, ref: str, **fields: Any) -> Answer:
+        arguments = {"ref": ref, "pin": f"{SECRET}pin-{ref}"}
+        call = {"toolName": tool, "arguments": arguments, "callId": ref, "conversationId": ref}
+        route = f"agents/{self._agent}/invoke"
+        return self._note(ref, await self._send("POST", route, call | fields))
+
+    def _note(self, ref: str, result: dict[str, Any]) -> Answer:
+        answer = Answer(ref, result["logId"], sys.intern(result["outcome"]))
+        self.findings.answers.append(answer)
+        return answer
+
+    async def _send(self, method: str, route: str, body: dict[str, Any] | None = None) -> Any:
         """Resends until it is answered, as an agent's server would."""
-        call = {"toolName": tool, "arguments": {"ref": ref}, "callId": call_id}
+        problem = ""
         for _ in range(50):
             server = self._random.choice([server for server in self._servers if server.is_up])
-            url = f"{server.url}/api/v1/agents/{self._agent}/invoke"
+            url = f"{server.url}/api/v1/{route}"
             try:
-                async with self._http.post(url, json=call | {"conversationId": ref}) as response:
+                async with self._http.request(method, url, json=body) as response:
                     if response.ok:
-                        self.findings.answers.append((ref, await response.json()))
-                        return
+                        return await response.json()
                     self.findings.refusals[response.status] += 1
+                    problem = await response.text()
             except ClientError:
                 self.findings.broken += 1
             await asyncio.sleep(0.05)
-        raise RuntimeError(f"{call_id} was never answered. Statuses: {self.findings.refusals}")
+        raise RuntimeError(f"{method} {route} was never answered. {problem}")
 
-    async def _create(self, route: str, body: dict[str, Any]) -> Any:
-        async with self._http.post(f"{self._servers[0].url}/api/v1/{route}", json=body) as response:
-            if not response.ok:
-                raise SystemExit(await response.text())
-            return (await response.json())["data"]
+    def _make_secret(self) -> str:
+        return SECRET + self._random.randbytes(8).hex()
 
     def _draw(self, weights: dict[str, int]) -> str:
         return self._random.choices(list(weights), list(weights.values()))[0]
@@ -222,8 +283,7 @@ async def run_faults(
             for server in servers:
                 server.kill()
             await flaky.cleanup()
-    rows = read_logs(env, "id, conversation_id, outcome")
-    storm.findings.logs = {log_id: (ref, outcome) for log_id, ref, outcome in rows}
+    storm.findings.read_stored(env, folder)
     return storm.findings
 
 
@@ -231,6 +291,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--calls", type=int, default=20_000)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--minutes", type=float, default=10, help="after which the run fails")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true", help="on a throwaway cluster")
     options = parser.parse_args()
@@ -240,12 +301,20 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = stack.enter_context(run_postgres()) if options.postgres else ""
-        found = asyncio.run(run_faults(folder, url, options.calls, options.kills, options.seed))
-    outcomes = Counter(answer["outcome"] for _, answer in found.answers)
+        run = run_faults(folder, url, options.calls, options.kills, options.seed)
+        try:
+            found = asyncio.run(asyncio.wait_for(run, options.minutes * 60))
+        except TimeoutError:
+            raise SystemExit("A request or the whole run timed out: see --minutes") from None
+    outcomes = Counter(answer.outcome for answer in found.answers)
     print(f"{len(found.answers)} calls answered in {time.monotonic() - started:.0f} s:", end=" ")
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
     print(f"{found.kills} kills broke {found.broken} requests; {found.refusals[503]} got 503")
-    print(f"{len(found.arrived)} writes reached the endpoint")
+    by_tool = Counter(ref.partition("-")[0] for ref in found.arrived)
+    print(f"{len(found.arrived)} writes reached the endpoint:", end=" ")
+    print(", ".join(f"{count} {tool}" for tool, count in by_tool.most_common()))
+    print(f"{len(found.erased)} erasures, {found.renewals} token renewals,", end=" ")
+    print(f"{len(found.refresh_tokens)} by refresh token, {found.masked_echoes} masked echoes")
     for fault, count in found.faults().items():
         print(f"{count:>6} {fault}")
     sys.exit(any(found.faults().values()))

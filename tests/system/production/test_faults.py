@@ -8,8 +8,8 @@ import sys
 from tests.support.servers import ROOT
 
 
-def test_under_kills_no_write_is_sent_twice_and_every_answered_call_is_logged():
-    command = [sys.executable, "-m", "benchmarks.faults", "--calls=500", "--kills=1"]
+def test_under_kills_no_write_is_sent_twice_no_call_is_unlogged_and_no_secret_is_stored():
+    command = [sys.executable, "-m", "benchmarks.faults", "--calls=500", "--kills=1", "--minutes=2"]
     if os.environ.get("OKTIVO_DATABASE_URL", "").startswith("postgres"):
         command.append("--postgres")
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -20,4 +20,7 @@ def test_under_kills_no_write_is_sent_twice_and_every_answered_call_is_logged():
 
     assert count("writes sent twice") == count("answered calls not logged") == 0
     assert count("calls answered") >= 500
-    assert all(map(count, ["requests", "succeeded", "failed", "unknown"])), run.stdout
+    assert count("rows or files with a secret in clear") == 0
+    outcomes = ["succeeded", "failed", "unknown", "held", "pending"]
+    mix = ["read_back", "background", "signed_in", "erasures", "by refresh token", "masked echoes"]
+    assert all(map(count, ["requests", *outcomes, *mix])), run.stdout
