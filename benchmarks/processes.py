@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from benchmarks.ports import free_port
+
 _CORES = sorted(os.sched_getaffinity(0))
 # The product has one core to itself. The load, the endpoint and any database share another.
 PRODUCT_CORE, LOAD_CORE = _CORES[-1], _CORES[0]
@@ -45,7 +47,9 @@ def run_postgres() -> Iterator[str]:
     """The URL of a throwaway cluster, which lasts until its shell's input is closed."""
     script = 'echo "postgres://$PGUSER:$PGPASSWORD@127.0.0.1:$PGPORT/postgres"; cat'
     # pg_virtualenv switches fsync off, which nobody would in production.
-    command = pinned(LOAD_CORE, "pg_virtualenv", "-t", "-o", "fsync=on", "sh", "-c", script)
+    cluster = ("pg_virtualenv", "-t", "-o", "fsync=on", "sh", "-c", script)
+    # Under another pg_virtualenv, it would inherit that one's port.
+    command = pinned(LOAD_CORE, "env", f"PGPORT={free_port()}", *cluster)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
         url = next((line for line in run.stdout or () if line.startswith("postgres://")), None)
         if url is None:

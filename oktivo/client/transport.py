@@ -19,7 +19,7 @@ from oktivo.client.replies import JsonObject, OktivoError
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Below the idle limits of Oktivo's server (75 s) and of common load balancers (60 s).
+# Below the idle limits of Oktivo's server (620 s) and of common load balancers (60 s).
 _KEEP_ALIVE_SECONDS = 55
 
 
