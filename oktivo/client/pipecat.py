@@ -1,6 +1,7 @@
 """An agent's tools for Pipecat. It needs the extra `pipecat`."""
 
 from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 from pipecat.adapters.llm.schemas.direct_function import tool_options
@@ -39,7 +40,7 @@ class OktivoTools(VoiceTools[RunnerArguments]):
         async def handle(params: FunctionCallParams) -> None:
             result = await self._run(tool, params.arguments, _Channel(params))
             # Pipecat doesn't run the model after an empty result.
-            await params.result_callback(result or {"result": result})
+            await params.result_callback(_without_refs(result) or {"result": result})
 
         return FunctionSchema(
             tool.name,
@@ -68,7 +69,20 @@ class _Channel:
 
     async def report(self, interim: Any) -> None:
         properties = FunctionCallResultProperties(is_final=False, run_llm=True)
-        await self._params.result_callback(interim, properties=properties)
+        await self._params.result_callback(_without_refs(interim), properties=properties)
+
+
+def _without_refs(result: Any) -> Any:
+    """Gemini refuses a result with a `$ref` key, and the pipeline's model may be Gemini."""
+    if isinstance(result, list):
+        return list(map(_without_refs, result))
+    if not isinstance(result, dict):
+        return result
+    renamed = {key: _without_refs(value) for key, value in result.items()}
+    if "$ref" in renamed:
+        spellings = ("_" * length + "ref" for length in count(1))
+        renamed[next(each for each in spellings if each not in result)] = renamed.pop("$ref")
+    return renamed
 
 
 def _text_of(content: Any) -> str:

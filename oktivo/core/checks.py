@@ -81,6 +81,14 @@ def list_warnings(spec: ToolSpec, secret_names: Collection[str] = ()) -> list[st
         for name, _ in credentials_in_body(spec)
     ]
     warnings += list_stray_warnings(spec)
+    sent = {each.name for each in placeholders_of(spec)} | {CALLER_NUMBER}
+    said = (each.name for each in said_placeholders(spec) if each.source == "variable")
+    warnings += [
+        f"{{{{{name}}}}} in the read-back isn't a parameter: "
+        "calls fail unless a variable has that name"
+        for name in dict.fromkeys(said)
+        if name not in sent
+    ]
     if spec.has_request:
         warnings += [
             f"{name} is never sent: no placeholder uses it"

@@ -96,6 +96,9 @@ class Interpreter(TreeInterpreter):
 
     def visit_function_expression(self, node: Node, value: Json) -> Json:
         name, given = node["value"], self.evaluate(node, value)
+        return self.call(name, node, given)
+
+    def call(self, name: str, node: Node, given: list[Json]) -> Json:
         if name == "contains" and len(given) == 2 and isinstance(given[0], list):
             # A value that the call lacks must not match a null in the list.
             is_lacking = _is_missing(given[1]) and _has_placeholder(node["children"][1])
@@ -151,16 +154,30 @@ class RuleInterpreter(Interpreter):
 
     def evaluate(self, node: Node, value: Json) -> list[Json]:
         given = super().evaluate(node, value)
-        if node["value"] != "not_null" and any(map(_is_missing, given)):
+        if node.get("value") != "not_null" and any(map(_is_missing, given)):
             pairs = zip(node["children"], given, strict=True)
             is_of_call = any(_is_missing(each) and _has_placeholder(child) for child, each in pairs)
             raise _Undecided if is_of_call else _MissingField
         return given
 
+    def call(self, name: str, node: Node, given: list[Json]) -> Json:
+        if name != "contains" or isinstance(given[0], list) or not _seeks_in_saved(node):
+            return super().call(name, node, given)
+        # A tool that found one value may save it bare, and "P1" is not the offered "P10".
+        saved, wanted = given
+        is_found = super().call(name, node, [[saved], wanted])
+        if not is_found and self.functions.call_function(name, given):
+            raise _Undecided
+        return is_found
+
     def compare_unreadable(self, operator: str) -> bool:
         raise _MissingField
 
     def visit_comparator(self, node: Node, value: Json) -> Json:
+        # In `[a, b] == [{{a}}, {{b}}]`, two missing values would be equal.
+        for side in node["children"]:
+            if side["type"].startswith("multi_select"):
+                self.evaluate(side, value)
         # jmespath gives null for an order between values that have none, and `!null` is true.
         if (result := super().visit_comparator(node, value)) is None:
             raise _Undecided
@@ -196,6 +213,13 @@ def _has_placeholder(node: Any) -> bool:
     return isinstance(node, dict) and (
         node["type"] == "placeholder" or any(map(_has_placeholder, node["children"]))
     )
+
+
+def _seeks_in_saved(call: Node) -> bool:
+    """Whether it is `contains({{saved.…}}, {{…}})`."""
+    within, sought = call["children"]
+    is_of_call = within["type"] == sought["type"] == "placeholder"
+    return is_of_call and within["value"].placeholder.source == "saved"
 
 
 def _type_of(node: Node) -> str:

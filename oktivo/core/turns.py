@@ -32,7 +32,11 @@ _WORDS = {
         "no+|nope|nah|not|negative|never|nevermind|wait|hold on|hold up|hang on|stop|cancel"
         "|wrong|incorrect|dont|do not|i dont|i do not|i didnt|i did not|forget it|scratch that"
         "|(?:one|a) (?:moment|second|sec|minute)|(?:absolutely|definitely|certainly) not"
-        "|(?:thats|its|that is|it is|this is) (?:all )?(?:wrong|incorrect|not)|(?:that|it) isnt",
+        "|(?:thats|its|that is|it is|this is) (?:all )?(?:(?:the )?wrong|incorrect|not)"
+        "|(?:that|it) isnt|the wrong|(?:you|youve|you have) (?:got )?(?:it|that|the) wrong"
+        "|uh-uh|nuh.?uh|(?:id |i would )?rather not"
+        # A yes that is taken back at once. "Yes, cancel it" and "Yes, no changes" still agree.
+        r"|(?:yes|yeah|yep)\W+(?:wait|hold on|hang on|no(?= *(?:[^\w ]|$)| wait))",
         "no problem|no worries|not a problem",
     ),
     "es": _Words(

@@ -27,7 +27,10 @@ VALUES = {
         **{"name": "x' || 'a' == 'a", "blank": "", "count": 0},
         **{"phone": "+14155550100", "start": "2031-11-02T01:30:00-07:00"},
     },
-    "saved": {"id": "P1", "no": False, "offered": [None, "soon", "2031-11-02T08:30:00Z"]},
+    "saved": {
+        **{"id": "P1", "longer_id": "P10", "no": False, "slot": "2031-11-02T08:30:00Z"},
+        "offered": [None, "soon", "2031-11-02T08:30:00Z"],
+    },
 }
 BINDINGS = Bindings(VALUES, Region("America/Los_Angeles", country="US"))
 REPLY = {
@@ -71,6 +74,15 @@ REPLY = {
         ("contains(rows[].phone, {{phone}})", True),
         ("contains({{saved.offered}}, {{start}})", True),
         ("contains({{saved.offered}}, {{name}})", False),
+        ("contains({{saved.id}}, {{saved.id}})", True),
+        ("contains({{saved.longer_id}}, {{saved.id}})", False),
+        ("!contains({{saved.longer_id}}, {{saved.id}})", False),
+        ("!contains({{saved.id}}, {{saved.longer_id}})", True),
+        ("contains(to_string({{saved.longer_id}}), {{saved.id}})", True),
+        ("contains({{saved.slot}}, {{start}})", True),
+        ("[nothing, phone] == [{{absent}}, phone]", False),
+        ("{a: nothing} == {a: {{absent}} }", False),
+        ("[{{count}}, {{saved.id}}] == [`0`, 'P1']", True),
         # The clocks go back between these two.
         ("{{start}} < '2031-11-02T01:10:00-08:00'", True),
     ],

@@ -8,7 +8,9 @@ NOES = {
     "en": "no|No.|NO!|nooo|Nope|nah, Tuesday|wait|Wait, what?|That's wrong|that\u2019s not right"
     "|thats incorrect|um, no|uh no no|Oh wait|actually no|Sorry, no|hold on|hang on a second"
     '|not Tuesday|don\'t|stop|cancel that|"No"|... no|OK wait|No, problem is I work then'
-    "|no problem is I work then|Yes\nno wait|absolutely not|I don't think so",
+    "|no problem is I work then|Yes\nno wait|absolutely not|I don't think so"
+    "|Yeah no|yes. no wait|Yes, wait|Uh-uh|I'd rather not|Sorry, that's the wrong day"
+    "|You've got it wrong",
     "es": "No|¡No!|no, el martes|Espere|espera un momento|Eso está mal|pues no|Un momento"
     "|claro que no|mejor no|eh, no|es incorrecto",
     "fr": "Non|non merci|Attendez|euh non|C'est faux|ce n\u2019est pas ça|pas du tout|mais non"
@@ -18,7 +20,8 @@ NOES = {
 }
 OTHERS = {
     "en": "|yes|Yes, no need to call|November is fine|Noah, yes|now please|nothing else, book it"
-    "|No problem|no worries, go ahead|that's right|um, yes|okay|please do|notify me|waiter's fine",
+    "|No problem|no worries, go ahead|that's right|um, yes|okay|please do|notify me|waiter's fine"
+    "|Yes, cancel it|Yeah, no problem|uh, uh, yes",
     "es": "Sí|claro|vale|noviembre está bien|no hay problema|bueno|para mañana, sí|eso es",
     "fr": "Oui|d'accord|novembre, oui|pas de problème|c'est ça|parfait|passez la commande",
     "de": "Ja|doch|genau|November passt|das stimmt|neun Uhr, ja|kein Problem|bitte",

@@ -8,7 +8,10 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.speech import Region, Unclear, normalise
 
 _PHONE = re.compile(r"(^|_)((tele|cell)?phone|mobile)(_?(number|no|num))?$")
-_NAMES_A_FORM = re.compile(r"(?i)digit|format|without|national|[0-9]{3}")
+_NAMES_E164 = re.compile(r"(?i)\bE\.?164\b")
+_NAMES_A_FORM = re.compile(r"(?i)digit|format|without|national|local|exact|dash|hyphen|[0-9]{3}")
+# A typed time is sent with the offset of the agent's zone.
+_NAMES_A_CLOCK = re.compile(r"(?i)\b(utc|gmt|zulu|local|without|offset)\b|[0-9s]Z\b|zone")
 _EMAIL = re.compile(r"(^|_)e_?mail(_address)?$")
 _CODE = re.compile(r"(^|_)(booking|confirmation|reservation)_(code|ref|reference|number)$")
 _MONEY = re.compile(r"(^|_)(amount|price|total|deposit|fee)$")
@@ -55,10 +58,13 @@ def type_of_schema(name: str, schema: JsonObject, example: Json) -> str:
         return found if fits and (not declared or _BY_FORMAT.get(declared) == found) else ""
     if types != {"string"}:
         return ""
+    about = schema.get("description", "")
+    if declared == "date-time" and _NAMES_A_CLOCK.search(f"{name.replace('_', ' ')} {about}"):
+        return ""
     if declared:
         return _BY_FORMAT.get(declared, "")
-    # A description that gives a form may ask for a national number.
-    if _PHONE.search(name) and not _NAMES_A_FORM.search(schema.get("description", "")):
+    # A description that gives another form may ask for a national number.
+    if _PHONE.search(name) and (_NAMES_E164.search(about) or not _NAMES_A_FORM.search(about)):
         return "phone"
     return "email" if _EMAIL.search(name) else ""
 

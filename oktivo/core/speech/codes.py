@@ -7,11 +7,21 @@ from oktivo.core.speech.region import Region, Unclear
 
 _ASK = "Ask the caller to spell it one character at a time, and send only its letters and digits"
 _SEPARATORS = ("dash", "hyphen", "guion", "guión", "tiret", "bindestrich")
+# In "ref 123", the word may only say what follows.
+_LABELS = ("ref", "num", "nr", "id", "pin")
 _PLAIN = re.compile("[A-Z0-9]+")
 _LONGEST_BARE_RUN = 3
+# What a model writes when it has no code.
+_STAND_IN = re.compile(
+    r"(?i)\W*(unknown|unsure|unclear|unavailable|unspecified|undefined|none|nothing|null|nil|n/a"
+    r"|n\.a|tbd|tba|idk|pending|missing|empty|blank|placeholder|string|code|hello|thanks"
+    r"|desconocido|ninguno|inconnu|aucun|unbekannt|keiner?)\W*"
+)
 
 
 def read_code(text: str, region: Region) -> str:
+    if _STAND_IN.fullmatch(text):
+        raise Unclear(f"is a word, not a code. {_ASK}")
     if _PLAIN.fullmatch(text):
         return text
     languages = words.languages_of(region)
@@ -57,6 +67,8 @@ def _as_written(word: str, *, is_typed: bool, is_compact: bool) -> str:
     if len(word) == 1 or not word.isalpha():
         return word
     is_short = is_compact and len(word) <= _LONGEST_BARE_RUN
+    if word.lower() in _LABELS and not is_typed:
+        return "?"
     if word.lower() in words.DOUBTFUL:
         # "BE-12" was typed, but "be 12" may be B12.
         return word if word.isupper() and is_typed else "?"

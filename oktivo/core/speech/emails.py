@@ -7,6 +7,10 @@ from oktivo.core.speech import words
 from oktivo.core.speech.region import Region, Unclear
 
 _ASK = "Ask the caller to spell it, and send it as name@example.com"
+_SEVERAL_WORDS = (
+    "begins with several words. Ask the caller whether they are joined, or have a dot or another "
+    "sign between them, and send it as name@example.com"
+)
 _SAID = {
     "en": {"@": "at", ".": "dot", "_": "underscore", "-": "dash", "+": "plus"},
     "es": {"@": "arroba", ".": "punto", "_": "guion bajo", "-": "guion", "+": "más"},
@@ -68,8 +72,13 @@ def _join_dictation(text: str, region: Region) -> str:
         if len(pieces) > 1:
             spelled = [each for each in pieces if len(each) > 1 and not each.isdigit()]
             spelled = [each for each in spelled if each not in words.REPEATS]
-            # "ada king" may have lost a dot, and "ada one" may end in 1.
-            if len(spelled) > 1 or any(_is_doubtful(each, languages) for each in spelled):
+            # "ada one" may end in 1.
+            if any(_is_doubtful(each, languages) for each in spelled):
+                raise unclear
+            # Talk may come before or after an address: "try ada at …", "… dot com please".
+            if index == 0 and len(spelled) > 1:
+                raise Unclear(_SEVERAL_WORDS)
+            if index == len(parts) - 1 and (len(spelled) > 1 or len(pieces[0]) > 2):
                 raise unclear
             if (expanded := words.expand_repeats(pieces)) is None:
                 raise unclear

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import inspect
+import json
 import runpy
 import threading
 from dataclasses import replace
@@ -177,6 +178,16 @@ async def test_an_empty_result_still_gets_a_reply(dial, add_booking, endpoint):
     endpoint.reply([])
     async with dial() as phone:
         assert "[]" in await phone.talk("Book S7", BOOK, "Nothing came back.")
+
+
+@pytest.mark.parametrize("stack", ["pipecat"], indirect=True)
+@on_a_loop
+async def test_pipecat_gets_no_ref_key_which_gemini_would_refuse(dial, add_booking, endpoint):
+    add_booking()
+    endpoint.reply({"rooms": [{"$ref": "a", "_ref": "b"}]})
+    async with dial() as phone:
+        told = await phone.talk("Book S7", BOOK, "Booked.")
+    assert json.loads(json.loads(told)[-1]["content"]) == {"rooms": [{"_ref": "b", "__ref": "a"}]}
 
 
 @on_a_loop

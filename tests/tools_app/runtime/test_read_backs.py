@@ -99,11 +99,21 @@ def test_a_read_back_ends_with_five_minutes_an_erasure_or_a_new_line(api, agent,
     assert book(turn=5, toolName="reserve")["success"]
 
 
-def test_another_process_takes_the_answer(add, book, api, endpoint):
+def test_another_process_takes_the_answer_when_the_first_is_killed(add, book, api, endpoint):
     add(readBack=LINE)
     with Server() as other:
         assert is_read_back(book(turn=1, via=Api(other, api.token)))
+        other.kill()
+    assert not endpoint.requests
     assert book(turn=2)["success"]
+    assert len(endpoint.requests) == 1
+
+
+def test_saving_warns_of_a_name_in_the_line_that_is_no_parameter(api, endpoint):
+    line = "{{slot}} at {{solt}}, on {{caller_number}}?"
+    tool = api.add_tool(endpoint.url, readBack=line, parameterSchema=schema(slot="string"))
+    [warning] = [each for each in tool["warnings"] if "read-back" in each]
+    assert warning.startswith("{{solt}}")
 
 
 def test_one_turns_read_backs_stand_together_until_other_arguments_come(add, batch, endpoint):

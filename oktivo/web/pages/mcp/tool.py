@@ -17,6 +17,7 @@ from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.mcp.connection import server_url
 from oktivo.web.pages.wizard import inputs as ask
 from oktivo.web.pages.wizard.inputs import Input, explain_unread, take_inputs
+from oktivo.web.pages.wizard.read_back import propose_line
 from oktivo.web.pages.wizard.steps import Section, ask_open_to_all, list_steps
 from tools_app.drafts import ToolDraft, draft_from, list_own_changes
 from tools_app.mcp_servers.actions import adjust_tool
@@ -42,6 +43,7 @@ def edit_tool(request: ActorRequest, tool_id: str) -> HttpResponse:
     inputs = [each for section in sections for each in section.inputs]
     form = Form(posted(request), initial={each.name: each.show(draft.values) for each in inputs})
     form.fields = {each.name: each.field for each in inputs}
+    form.fields["readBack"].help_text += f" For example: {propose_line(actor, draft)}"
     form.fields["agents"] = agents_field(
         actor, "Agents that can use it", customer_id=server.customer_id
     )

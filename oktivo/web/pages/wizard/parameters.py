@@ -74,7 +74,7 @@ def builder(draft: ToolDraft) -> Input:
         Column("type", "Type", choices=without(labels, frozenset(_FORMATS) - in_use)),
         Column("required", "Needed", choices={"yes": "Required", "no": "Optional"}),
         Column("description", "Description", "The order's number, as on the receipt"),
-        Column("choices", "Allowed values", "Any. Or: small, large"),
+        Column("choices", "Allowed values", "small, large"),
         Column("was", "", is_hidden=True),
         Column("schema", "", is_hidden=True),
         Column("depth", "", is_hidden=True),
