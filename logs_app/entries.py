@@ -11,6 +11,7 @@ from django.utils import timezone
 from logs_app.details import DETAIL_COLUMNS, pack_detail
 from logs_app.incidents import track_incidents
 from logs_app.models import IN_CONVERSATION, CallLog, Incident
+from oktivo.core.content import Content
 from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.http import Header
 from oktivo.core.ids import first_id_at
@@ -42,9 +43,14 @@ class Scrubber:
     sensitive: Sensitive | None = None
 
     @classmethod
-    def of(cls, secrets: Redactor, sensitive: Sensitive, holders: Json) -> Self:
-        """`holders` has every part of the call in which a sensitive value may first be seen."""
-        if not (values := sensitive.values_in(holders)):
+    def of(
+        cls, secrets: Redactor, sensitive: Sensitive, holders: Json, reply: Content | None = None
+    ) -> Self:
+        """`holders` has every other part of the call in which a sensitive value may be seen."""
+        values = sensitive.values_in(holders)
+        if reply:
+            values += sensitive.values_in(reply.value, reply.written)
+        if not values:
             return cls(secrets)
         return cls(secrets | redactor_of(values), sensitive)
 
@@ -52,6 +58,12 @@ class Scrubber:
         if isinstance(value, str):
             return self.body(value)
         return cut_result(self.scrub(value), MAX_LOGGED_BODY_BYTES)
+
+    def reply(self, scrubbed: Content) -> Json:
+        """A body that has been scrubbed of secrets already."""
+        if self.sensitive or isinstance(scrubbed.value, str):
+            return self.value(scrubbed.value)
+        return cut_result(scrubbed.value, MAX_LOGGED_BODY_BYTES, size=len(scrubbed.written))
 
     def body(self, value: Json) -> str:
         return cut_text(as_text(self.scrub(value)))

@@ -140,12 +140,12 @@ def scrubber_for(run: Run, result: Json = None) -> Scrubber:
         tool.spec.fixed_params,
         # A template may be the first to call a value `password`.
         request and [request.url, (request.body or b"").decode(errors="replace")],
-        run.delivery.content.value if run.delivery.content else result,
+        None if run.delivery.content else result,
     ]
     has_filters = tool.template and tool.template.filtered
     if run.prepared.arguments is not None and (tool.checker.has_types or has_filters):
         holders += _list_other_forms(run)
-    return Scrubber.of(run.redactor, tool.sensitive, holders)
+    return Scrubber.of(run.redactor, tool.sensitive, holders, run.delivery.content)
 
 
 def _list_other_forms(run: Run) -> list[JsonObject]:
@@ -194,7 +194,7 @@ def shown_response(run: Run, scrub: Scrubber) -> JsonObject | None:
         return None
     return {
         "status": run.delivery.status,
-        "body": scrub.value(run.delivery.content.value) if run.delivery.content else None,
+        "body": scrub.reply(run.delivery.content) if run.delivery.content else None,
     }
 
 
