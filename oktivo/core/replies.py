@@ -106,25 +106,11 @@ class ReplyShaper:
         shown = scrubbed.value if value is content.value else redactor.json(value)
         if not self._fields:
             shown = scrubbed.xml or scrubbed.whole or shown
-        if self._fail_when and self._fail_when.pick(
-            _input_of(self._fail_when, content, value), bindings
-        ):
-            if self._fields:
-                picked = self._pick(shown, redactor, bindings)
-                shown = _add_reason(picked, shown, self._fail_when.fields)
-            told = Content(shown, not isinstance(shown, str), content.media_type)
-            explanation = explain(WITHHELD if self.rules else told)
-            detail = f"The reply matched failWhen: {self._spec.fail_when}"
-            raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
-        if self._fields:
-            shown = self._pick(shown, redactor, bindings)
-            if missing := [name for name in self._spec.required_fields if shown[name] is None]:
-                detail = f"The reply has no {', '.join(missing)}"
-                raise CallFailure("response_field_missing", detail, status=status)
-        elif content.is_empty:
+        shown = self._check_and_pick(status, content, value, shown, redactor, bindings)
+        if content.is_empty and not self._fields:
             shown = {"status": status, "message": "The request succeeded, with no content."}
-            if content.location:
-                shown["location"] = redactor.text(content.location)
+        if content.location and not (self._fields and self._picks_headers):
+            shown = {"location": redactor.text(content.location)} | shown
         size = len(scrubbed.written) if shown is scrubbed.value else 0
         return cut_result(shown, size=size), self.pick_saved(value, bindings)
 
@@ -132,12 +118,15 @@ class ReplyShaper:
         self, response: Json, redactor: Redactor, bindings: Bindings
     ) -> tuple[Json, JsonObject]:
         """The result and saved values that the live tool would give for this reply."""
-        data = response
+        content = Content(response, True)
         if isinstance(response, str):
-            data = read_content(Reply(200, response.encode())).value
+            content = read_content(Reply(200, response.encode()))
+        data = content.value
         if unmet := self.rules.judge(bindings, data):
             raise unmet
-        result = self._pick(data, redactor, bindings) if self._fields else response
+        result = data if self._fields else response
+        if response is not None:
+            result = self._check_and_pick(200, content, data, result, redactor, bindings)
         return result, self.pick_saved(data, bindings)
 
     def narrow(self, refusal: Content) -> Content:
@@ -175,6 +164,33 @@ class ReplyShaper:
         pairs = [pair for name, picker in self._fields.items() for pair in picker.renames(name)]
         return tuple(new for new, old in pairs if is_wanted(old))
 
+    def _check_and_pick(
+        self,
+        status: int,
+        content: Content,
+        value: Json,
+        shown: Json,
+        redactor: Redactor,
+        bindings: Bindings,
+    ) -> Json:
+        """Applies `failWhen` to `value`, and `responseFields` to `shown`, its scrubbed form."""
+        if self._fail_when and self._fail_when.pick(
+            _input_of(self._fail_when, content, value), bindings
+        ):
+            if self._fields:
+                picked = self._pick(shown, redactor, bindings)
+                shown = _add_reason(picked, shown, self._fail_when.fields)
+            told = Content(shown, not isinstance(shown, str), content.media_type)
+            explanation = explain(WITHHELD if self.rules else told)
+            detail = f"The reply matched failWhen: {self._spec.fail_when}"
+            raise CallFailure("declared_failure", detail, status=status, explanation=explanation)
+        if self._fields:
+            shown = self._pick(shown, redactor, bindings)
+            if missing := [name for name in self._spec.required_fields if shown[name] is None]:
+                detail = f"The reply has no {', '.join(missing)}"
+                raise CallFailure("response_field_missing", detail, status=status)
+        return shown
+
     def _pick(self, value: Json, redactor: Redactor, bindings: Bindings) -> JsonObject:
         picked = {name: picker.pick(value, bindings) for name, picker in self._fields.items()}
         # The body has been scrubbed, but a header or a placeholder may hold a secret too.
@@ -184,7 +200,8 @@ class ReplyShaper:
         traits = self._spec.traits
         if traits.allows_empty_reply and content.is_empty:
             return None
-        if self._picks_headers and content.is_empty and not traits.needs_json_reply:
+        says_enough = self._picks_headers or content.location
+        if says_enough and content.is_empty and not traits.needs_json_reply:
             return ""
         needs_json = traits.needs_json_reply or "json" in content.media_type or self._picks_body
         if (needs_json and not content.is_json) or (traits.needs_json_reply and content.xml):

@@ -166,3 +166,21 @@ def test_a_write_that_is_answered_in_lines_of_json_succeeds(api, agent, endpoint
 def test_a_mocks_result_has_the_live_tools_shape(read, response):
     result = read(Answer(), mock=True, mockResponse=response, responseFields={"id": "visit.id"})
     assert result["result"]["result"] == {"id": "V-1"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "error"),
+    [
+        ({"failWhen": "full"}, "declared_failure"),
+        ({"responseFields": {"id": "id"}, "requiredFields": ["id"]}, "response_field_missing"),
+    ],
+)
+def test_a_mock_fails_where_the_live_tool_would(read, rules, error):
+    assert read(Answer(), mock=True, mockResponse={"full": True}, **rules)["error"] == error
+
+
+@pytest.mark.parametrize("headers", [{}, JSON])
+def test_an_empty_reply_keeps_its_location_when_fields_are_picked(api, agent, endpoint, headers):
+    endpoint.reply(status=201, body="", headers={"Location": "/visits/V-7", **headers})
+    api.add_tool(endpoint.url, agent, responseFields={"id": "id"})
+    assert api.invoke(agent)["result"] == {"location": "/visits/V-7", "id": None}
