@@ -200,8 +200,7 @@ class ReplyShaper:
         traits = self._spec.traits
         if traits.allows_empty_reply and content.is_empty:
             return None
-        says_enough = self._picks_headers or content.location
-        if says_enough and content.is_empty and not traits.needs_json_reply:
+        if self._picks_headers and content.is_empty and not traits.needs_json_reply:
             return ""
         needs_json = traits.needs_json_reply or "json" in content.media_type or self._picks_body
         if (needs_json and not content.is_json) or (traits.needs_json_reply and content.xml):

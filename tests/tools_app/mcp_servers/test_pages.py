@@ -112,6 +112,13 @@ def test_a_picked_tool_is_listed_tested_and_logged_like_any_other(site, api, age
     assert (log["toolId"], log["kind"]) == (tool_id, "mcp")
 
 
+def test_a_picked_tools_page_suggests_a_read_back(site, api, remote):
+    remote.tools = [offer("book", slot=TEXT)]
+    remote.tools[0]["inputSchema"]["required"] = ["slot"]
+    [tool_id] = add_server(api, remote.url)["offers"][0]["toolIds"]
+    assert "Just to check: slot {{slot}}." in site.get(f"/tools/edit/mcp?id={tool_id}").text
+
+
 def test_a_form_that_is_out_of_date_overwrites_nothing(site, api, remote):
     path = tool_path(add_server(api, remote.url))
     tool = data(api.patch(path, json={"toolDescription": "Newer"}))

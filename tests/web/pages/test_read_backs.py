@@ -58,3 +58,9 @@ def test_the_log_shows_a_read_back_and_resend_skips_it(site, api, agent, endpoin
     resent = site.post(f"/logs/{log_id}/resend")
     assert "succeeded. A test skips the read-back" in site.get(resent.headers["location"]).text
     assert len(endpoint.requests) == 1
+
+
+def test_the_preview_shows_the_form_in_which_a_phone_number_is_sent(page, api, endpoint):
+    parameters = schema(phone={"type": "string", "x-type": "phone"})
+    edit(page, api.add_tool(endpoint.url, parameterSchema=parameters))
+    expect(page.get_by_role("complementary", name="Preview")).to_contain_text('"+14155550100"')

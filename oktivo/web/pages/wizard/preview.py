@@ -17,6 +17,7 @@ from oktivo.core.redaction import MASK
 from oktivo.core.request import RequestTemplate
 from oktivo.core.results import CallFailure
 from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
+from oktivo.core.speech import TYPES
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
@@ -108,10 +109,14 @@ def _list_samples(draft: ToolDraft) -> list[tuple[Sample, str]]:
 def _build_request(spec: ToolSpec, auth: JsonObject, entered: dict[str, str]) -> JsonObject:
     template = RequestTemplate(spec)
     values: Values = {"argument": {}}
+    filtered = {each.name for each in template.placeholders if each.filters}
     for name, rules in spec.parameters.items():
         value = None
-        # What a typed value becomes depends on the agent.
-        if name not in spec.sensitive_params and "x-type" not in rules:
+        if "x-type" in rules:
+            # A time's offset, and what a filter gives, depend on the agent.
+            if rules["x-type"] != "datetime" and name not in filtered:
+                value = TYPES[rules["x-type"]].example
+        elif name not in spec.sensitive_params:
             with suppress(Invalid):
                 value = read_argument(rules, entered.get(f"argument.{name}", ""))
         values["argument"][name] = _make_example(name, rules) if value is None else value
