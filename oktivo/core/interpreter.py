@@ -219,7 +219,7 @@ def _seeks_in_saved(call: Node) -> bool:
     """Whether it is `contains({{saved.…}}, {{…}})`."""
     within, sought = call["children"]
     is_of_call = within["type"] == sought["type"] == "placeholder"
-    return is_of_call and within["value"].placeholder.source == "saved"
+    return bool(is_of_call and within["value"].placeholder.source == "saved")
 
 
 def _type_of(node: Node) -> str:
