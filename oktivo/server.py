@@ -17,28 +17,20 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from oktivo.core.errors import Invalid, Refusal
-from oktivo.core.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
 from oktivo.db.threads import with_connection
 from oktivo.jobs.worker import embedded_worker
 from oktivo.ops.startup import load_digest_key
-from oktivo.web.bodies import header, read_body, replay
+from oktivo.web.admission import Admission, body_limit
+from oktivo.web.bodies import Body, header
 from oktivo.web.envelope import CRASHED, failure, failure_headers
 from oktivo.web.gateway.probes import PROBES
 from oktivo.web.gateway.router import enter, find_route
 from oktivo.web.gateway.routes import json_response
-from oktivo.web.operations import API_ROOT
 from tools_app.runtime import CALLER_TRACE, Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-# The routes that accept a larger body than the default.
-_BODY_LIMITS = {
-    ("POST", f"{API_ROOT}/shared-tools/import/openapi"): MAX_DOCUMENT_BYTES,
-    ("POST", "/tools/import/openapi"): MAX_DOCUMENT_BYTES,
-    ("POST", f"{API_ROOT}/config/apply"): MAX_DOCUMENT_BYTES,
-    ("POST", "/settings/configuration"): MAX_DOCUMENT_BYTES,
-}
 
 
 class Server:
@@ -63,19 +55,20 @@ class Server:
                 logger.exception("The server failed to start or to stop")
                 raise
             return
-        body = b""
+        body = Body(scope, receive)
         try:
-            limit = _BODY_LIMITS.get((scope["method"], scope["path"]), MAX_REQUEST_BYTES)
-            body = await read_body(scope, receive, limit)
-            app = await self._route(scope, body)
+            content = await body.read(body_limit(scope), self._admission.upload)
+            app = await self._route(scope, content)
         except ClientDisconnect:
             return
         except Refusal as refusal:
-            app = json_response(failure(refusal), refusal.status, failure_headers(refusal))
+            answer = json_response(failure(refusal), refusal.status, failure_headers(refusal))
+            await body.refuse(answer, send)
         except Exception:
             logger.exception("%s %s failed", scope["method"], scope["path"])
-            app = json_response(CRASHED, 500)
-        await app(scope, replay(body, receive), send)
+            await body.refuse(json_response(CRASHED, 500), send)
+        else:
+            await app(scope, body.replay, send)
 
     async def _route(self, scope: Scope, body: bytes) -> ASGIApp:
         # PostgreSQL raises on a NUL character, so it is refused here for every view.
@@ -90,14 +83,14 @@ class Server:
         # The operator has said that this name is served over https, so no header need be believed.
         if header(scope, b"host").lower() == self._https_host:
             scope["scheme"] = "https"
-        site: ASGIApp = self._site
-        return site
+        return await self._admission.in_turn(self._site, scope)
 
     @asynccontextmanager
     async def _run(self, _: object) -> AsyncIterator[None]:
         # With several workers, this isn't the process that prepared the database.
         await asyncio.to_thread(with_connection, load_digest_key)
         async with open_runtime() as self.runtime:
+            self._admission = Admission(self.runtime)
             jobs = ExitStack()
             await asyncio.to_thread(jobs.enter_context, embedded_worker())
             get_resolver().check()

@@ -147,7 +147,7 @@ async def _post(
             request, send_by=limit, answer_by=limit, resendable=not works_once
         )
     except SendError as error:
-        if error.code == "blocked_url":
+        if error.code in ("blocked_url", "internal_error"):
             raise TokenFailure(error.code, error.detail) from None
         failure = no_token(auth, error.detail)
         failure.is_revoked = works_once and error.sent and (error.status or 0) < 400

@@ -16,6 +16,9 @@ from django.core.management import CommandError
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from oktivo.config import open_files
+from oktivo.ops.http_protocol import WatchedProtocol
+
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -55,10 +58,12 @@ def wait_until_healthy(address: str) -> None:
 
 def serve(listener: socket.socket, workers: int) -> None:
     """Returns, or raises the signal that stopped it, once the calls in flight have ended."""
+    open_files.raise_limit()
     config = uvicorn.Config(
         "oktivo.asgi:application",
         workers=workers,
         lifespan="on",
+        http=WatchedProtocol,
         ws="none",
         log_config=None,
         # A URL can hold a reset token or a caller's id, and every call has its log row.

@@ -1,5 +1,7 @@
 """Why a request got no reply. aiohttp's messages aren't used: they hold the URL and headers."""
 
+import errno
+import socket
 import ssl
 from typing import Literal
 
@@ -8,8 +10,11 @@ from aiohttp.http import HttpProcessingError
 
 from oktivo.outbound.addresses import Blocked
 
-Code = Literal["timeout", "connection_failed", "blocked_url", "response_too_large"]
+Code = Literal[
+    "timeout", "connection_failed", "blocked_url", "response_too_large", "internal_error"
+]
 FAILURES = (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError, ValueError)
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
 class SendError(Exception):
@@ -25,10 +30,23 @@ class SendError(Exception):
 def explain(error: Exception, *, sent: bool, status: int | None = None) -> SendError:
     if isinstance(error, Blocked):
         return SendError("blocked_url", str(error), sent=sent)
+    if not sent and _is_our_shortage(error):
+        detail = "Oktivo's server has run out of open files or memory, so nothing was sent"
+        return SendError("internal_error", detail, sent=False)
     if isinstance(error, TimeoutError):
         detail = "didn't answer in time" if sent else "couldn't be reached in time"
         return SendError("timeout", f"The endpoint {detail}", sent=sent, status=status)
     return SendError("connection_failed", _describe(error), sent=sent, status=status)
+
+
+def _is_our_shortage(error: Exception) -> bool:
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        # A resolver that can't open a socket says that the name doesn't exist.
+        try:
+            socket.socket().close()
+        except OSError as cause:
+            error = cause
+    return isinstance(error, OSError) and error.errno in _SHORTAGES
 
 
 def _describe(error: Exception) -> str:

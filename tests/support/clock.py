@@ -35,12 +35,12 @@ class ClockServer(Server):
         endpoint.handler = advance_first
 
     def _launch(self):
-        process = FORKS.Process(target=_run_afresh, args=[self._command, self.env, self._output])
+        process = FORKS.Process(target=run_afresh, args=[self._command, self.env, self._output])
         process.start()
         return process
 
 
-def _run_afresh(command, env, output):
+def run_afresh(command, env, output):
     """A fork has already imported modules that keep the real clock, so it becomes a new Python."""
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream.fileno())

@@ -15,6 +15,7 @@ from oktivo.core.redaction import MASK
 from oktivo.core.schema import repair_schema
 from oktivo.core.spec import HeaderRow, ToolSpec, implied_defaults
 from oktivo.core.stored import require_readable
+from oktivo.db.pacing import paced
 from tools_app.configuration.inventory import Inventory
 from tools_app.configuration.secrets import mask_request, show_auth, stands_for_secret
 from tools_app.credentials import attached_connection
@@ -40,7 +41,7 @@ def export_config(actor: Actor) -> JsonObject:
         "sharedTools": (describe_tool(things, tool) for tool in things.shared),
         "agents": (describe_agent(things, agent) | _toolset(things, agent) for agent in agents),
     }
-    return _filled({name: _in_order(entries) for name, entries in sections.items()})
+    return _filled({name: _in_order(paced(entries)) for name, entries in sections.items()})
 
 
 def describe_customer(customer: Customer) -> JsonObject:

@@ -1,6 +1,7 @@
 """The call path. Start at `invoke`. Code outside this package imports only from here."""
 
 from tools_app.runtime.approvals import decide, send_again
+from tools_app.runtime.capacity import owners_of, waiters_of
 from tools_app.runtime.claims import (
     EXPIRED,
     describe_hold,
@@ -56,6 +57,7 @@ __all__ = [
     "mark_erased",
     "only_writes",
     "open_runtime",
+    "owners_of",
     "resolve_test_owner",
     "run_sync",
     "send_again",
@@ -68,4 +70,5 @@ __all__ = [
     "transfer_tool",
     "update_repeats",
     "wait_for_result",
+    "waiters_of",
 ]

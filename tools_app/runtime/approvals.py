@@ -14,6 +14,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import CallFailure, CallResult, Ending, failed, still_running
 from oktivo.db.batch_writer import CommitInDoubt
 from tools_app.models import Claim
+from tools_app.runtime.capacity import waiters_of
 from tools_app.runtime.claims import (
     DECLINED,
     EXPIRED,
@@ -62,23 +63,26 @@ async def decide(
 
     `tells_model` is for a route that hands the result to the model, which starts the repeat window.
     """
-    await runtime.catalog.toolbox(actor, agent_id)
+    toolbox = await runtime.catalog.toolbox(actor, agent_id)
     claim = await _find(runtime, actor, confirmation_id.replace("cnf_", "log_"), "Confirmation")
     if claim.agent_id != agent_id or claim.confirmation_id != confirmation_id:
         raise NotFound("Confirmation not found")
     if claim.state != "held":
-        return await _report(runtime, claim, tells_model=tells_model)
+        with runtime.capacity.admit(waiters_of(toolbox), is_call=False):
+            return await _report(runtime, claim, tells_model=tells_model)
     run, is_unchanged = await _resume(runtime, actor, claim, tells_model=tells_model)
     run.call.hands_back = hands_back
     if claim.state_at(datetime.now(UTC)) == "expired":
         return await _close(run, claim, EXPIRED)
+    if approve:
+        runtime.capacity.check(run.owners)
     run.notes.append(f"{'Approved' if approve else 'Declined'} by {actor.label}")
     await _audit(runtime, actor, "call.approved" if approve else "call.declined", claim)
     if not approve:
         return await _close(run, claim, DECLINED)
     if not is_unchanged:
         return await _close(run, claim, _CHANGED)
-    return await asyncio.shield(runtime.spawn(_run_stored(run, claim)))
+    return await _run_stored(run, claim)
 
 
 async def send_again(runtime: Runtime, actor: Actor, log_id: str) -> CallResult:
@@ -93,10 +97,11 @@ async def send_again(runtime: Runtime, actor: Actor, log_id: str) -> CallResult:
         raise Conflict("The agent no longer has this tool as a write, so it can't be sent again")
     if not is_unchanged:
         raise Conflict(_CHANGED_SINCE_SENT)
+    runtime.capacity.check(run.owners)
     run.delivery.may_have_landed = True
     run.notes.append(f"Sent again by {actor.label}")
     await _audit(runtime, actor, "call.sent_again", claim)
-    return await asyncio.shield(runtime.spawn(_run_stored(run, claim)))
+    return await _run_stored(run, claim)
 
 
 async def _find(runtime: Runtime, actor: Actor, claim_id: str, noun: str) -> Claim:
@@ -139,11 +144,8 @@ def _kept_detail(log: CallLog) -> JsonObject:
 
 
 async def _run_stored(run: Run, claim: Claim) -> CallResult:
-    run.runtime.calls_in_flight += 1
-    try:
-        return await run.traced(_send_stored(run, claim))
-    finally:
-        run.runtime.calls_in_flight -= 1
+    place = run.runtime.capacity.take(run.owners)
+    return await asyncio.shield(run.runtime.spawn(run.traced(_send_stored(run, claim)), place))
 
 
 async def _send_stored(run: Run, claim: Claim) -> CallResult:

@@ -71,6 +71,8 @@ from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
 _HOLD_LIFETIME = timedelta(minutes=15)
 # After a database outage, a process needs up to a second to commit its backlog.
 _CATCHING_UP_SECONDS = 1.5
+# For all of an organization's waiting calls together.
+_POLLS_PER_SECOND = 2000
 
 
 async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> ClaimResult:
@@ -147,9 +149,8 @@ async def send_claimed(run: Run, claim: Claim) -> CallResult:
         return await _settle(run, claim, sending.result())
     run.is_in_background = True
     run.notes.append(f"Answered as pending after {run.elapsed_ms} ms, and went on")
-    runtime.calls_in_flight += 1
     runtime.background.add(sending)
-    runtime.spawn(_settle_in_background(run, claim, sending))
+    runtime.spawn(_settle_in_background(run, claim, sending), runtime.capacity.take(run.owners))
     return run.answer(_pending(run))
 
 
@@ -164,7 +165,6 @@ async def _settle_in_background(run: Run, claim: Claim, sending: asyncio.Task[En
         await _settle(run, claim, run.fail(stopped) if sending.cancelled() else sending.result())
     finally:
         run.runtime.background.discard(sending)
-        run.runtime.calls_in_flight -= 1
 
 
 async def _settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
@@ -185,7 +185,10 @@ async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) ->
         if claim.state_at(datetime.now(UTC)) != "running" and time.monotonic() > patient_until:
             break
         await asyncio.sleep(min(pause, deadline - time.monotonic()))
-        pause = min(pause * 1.5, 0.1)
+        shared = runtime.capacity.held_by(claim.organization_id) / _POLLS_PER_SECOND
+        pause = min(pause * 1.5, max(0.1, shared))
+        if await runtime.claim_states.read(claim.id) == "running":
+            continue
         if (latest := await runtime.query(load_claim, claim.id)) is None:
             return None
         claim = latest
@@ -324,7 +327,8 @@ class _LateAnswer:
 def listen_for_late_answer(run: Run, sent_at: datetime | None = None) -> None:
     """A write's reply that comes after the deadline still settles it, and is added to its log."""
     if run.delivery.late_reply:
-        run.runtime.spawn(_listen(run, run.delivery.late_reply, sent_at))
+        place = run.runtime.capacity.take(run.owners, is_call=False)
+        run.runtime.spawn(_listen(run, run.delivery.late_reply, sent_at), place)
 
 
 async def _listen(run: Run, late_reply: asyncio.Task[Reply], sent_at: datetime | None) -> None:

@@ -15,7 +15,7 @@ from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import Bindings
 from oktivo.core.jsonvalue import comparable
-from oktivo.core.limits import MAX_CALLS_IN_FLIGHT, MAX_CALLS_PER_BATCH
+from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from oktivo.core.spec import ToolSpec
 from tools_app.runtime.compiled import CompiledTool
@@ -39,6 +39,9 @@ from tools_app.runtime.toolbox import Toolbox
 
 # Wraps each call of a batch, for a route that reports when each one starts and ends.
 Watch = Callable[[Call, Awaitable[CallResult]], Awaitable[CallResult]]
+
+# More calls than this, begun all at once, would hold up everyone else's.
+_LARGEST_BURST = 8
 
 _NO_TIME = (
     "This was not done, because the calls before it took up the time for this request. "
@@ -128,22 +131,22 @@ async def find_bindings(runtime: Runtime, toolbox: Toolbox, call: Call) -> Bindi
     return run.prepared.bindings
 
 
-async def invoke_run(run: Run, put_off: str = "") -> CallResult:
+async def invoke_run(run: Run, put_off: str = "", *, is_in_burst: bool = False) -> CallResult:
     """`put_off` tells the model why an earlier call in the batch keeps this one from running."""
-    if run.runtime.calls_in_flight >= MAX_CALLS_IN_FLIGHT:
-        raise Unavailable(f"This server has {MAX_CALLS_IN_FLIGHT} calls in flight, its limit")
+    place = run.runtime.capacity.admit(run.owners)
     if run.tool.is_write or run.answers_early:
         # A caller that hangs up doesn't cancel a write, or leave a claim unsettled.
-        return await asyncio.shield(run.runtime.spawn(_in_flight(run, put_off)))
-    return await _in_flight(run, put_off)
+        return await asyncio.shield(run.runtime.spawn(_begin(run, put_off, is_in_burst), place))
+    with place:
+        return await _begin(run, put_off, is_in_burst)
 
 
-async def _in_flight(run: Run, put_off: str) -> CallResult:
-    run.runtime.calls_in_flight += 1
-    try:
-        return await run.traced(_take_steps(run, put_off))
-    finally:
-        run.runtime.calls_in_flight -= 1
+async def _begin(run: Run, put_off: str, is_in_burst: bool) -> CallResult:
+    if is_in_burst:
+        await run.runtime.capacity.wait_turn(f"{run.toolbox.organization_id} calls")
+        # The wait was ours, so it isn't taken from the endpoint's time.
+        run.started = time.monotonic()
+    return await run.traced(_take_steps(run, put_off))
 
 
 async def _log_before_sending(run: Run) -> None:
@@ -189,6 +192,8 @@ async def invoke_batch(
     waiting, only_read_backs_wait = "", True
     answer_by, is_late = time.monotonic() + seconds, False
     for group in _groups(toolbox, calls):
+        if is_burst := len(group) > _LARGEST_BURST:
+            await runtime.capacity.wait_turn(f"{toolbox.organization_id} batches")
         # Started only now, so that each call has its whole deadline.
         runs = [start_run(runtime, toolbox, call) for call in group]
         # A write may depend on the one before it. One that needs approval is held in any case.
@@ -198,7 +203,7 @@ async def invoke_batch(
             must_wait, runs[0].call.follows_read_back = False, True
         is_late |= bool(results) and any(run.answer_by > answer_by for run in runs)
         put_off = _explain_wait(waiting) if waiting and must_wait else _NO_TIME if is_late else ""
-        answers = [watch(run.call, _answer(run, put_off)) for run in runs]
+        answers = [watch(run.call, _answer(run, put_off, is_burst)) for run in runs]
         ended = [await answers[0]] if len(answers) == 1 else await asyncio.gather(*answers)
         for call, result in zip(group, ended, strict=True):
             if (
@@ -245,9 +250,9 @@ def _groups(toolbox: Toolbox, calls: Sequence[Call]) -> list[list[Call]]:
     return groups
 
 
-async def _answer(run: Run, put_off: str) -> CallResult:
+async def _answer(run: Run, put_off: str, is_in_burst: bool) -> CallResult:
     try:
-        return await invoke_run(run, put_off)
+        return await invoke_run(run, put_off, is_in_burst=is_in_burst)
     except Conflict as refusal:
         failure = invalid_arguments({"callId": refusal.errors["callId"][0]})
     except Unavailable as refusal:

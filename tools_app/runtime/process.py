@@ -20,15 +20,18 @@ from django.db import InterfaceError, OperationalError
 from agents_app.conversations import ConversationState, open_state, select_states
 from logs_app.metrics import LOST_RECORDS, count_call
 from logs_app.models import CallLog
+from oktivo.config.open_files import most_calls
 from oktivo.connections.oauth import TokenSource
 from oktivo.connections.targets import address_policy
 from oktivo.core.errors import Unavailable
 from oktivo.core.results import CallFailure
 from oktivo.db.batch_writer import LARGEST_BATCH, Writer
-from oktivo.db.fast_reads import Lookup
+from oktivo.db.fast_reads import Lookup, select_by_id
 from oktivo.db.outages import DATABASE_DOWN, report_outage
 from oktivo.db.threads import leave_pool, with_connection
 from oktivo.outbound.sender import Sender
+from tools_app.models import Claim
+from tools_app.runtime.capacity import Capacity, Place
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import Catalog
 from tools_app.runtime.tracing import open_tracer
@@ -65,7 +68,8 @@ class Runtime:
         self.breaker = Breaker()
         self.tracer = open_tracer()
         self.catalog = Catalog(self.query)
-        self.calls_in_flight = 0
+        self.capacity = Capacity(most_calls())
+        self.claim_states = Lookup(partial(select_by_id, Claim, "state"), missing="")
         # The sends of calls that were answered as pending.
         self.background: set[asyncio.Task[Any]] = set()
         self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
@@ -98,17 +102,19 @@ class Runtime:
                 self.spawn(self._work_off_backlog())
             self._backlog += refused
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Starts work that goes on whether or not its caller stays."""
+    def spawn(self, work: Coroutine[Any, Any, T], place: Place | None = None) -> asyncio.Task[T]:
+        """Starts work that goes on whether or not its caller stays, and keeps `place` till then."""
         task = self.loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        if place:
+            task.add_done_callback(lambda _: self.capacity.give_back(place))
         return task
 
     async def close(self) -> None:
         give_up_at = time.monotonic() + _SECONDS_FOR_BACKGROUND_AT_CLOSE
         # A counter is cheaper than an event for each call.
-        while self.calls_in_flight:
+        while self.capacity.calls:
             if time.monotonic() > give_up_at:
                 # Each records that it was cut off, which it couldn't if the process were killed.
                 for sending in self.background:
@@ -127,6 +133,7 @@ class Runtime:
         await self.writer.close()
         await self.catalog.revisions.close()
         await self._states.close()
+        await self.claim_states.close()
         self._threads.shutdown()
         if self.tracer:
             await asyncio.to_thread(self.tracer.close)

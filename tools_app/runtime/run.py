@@ -17,6 +17,7 @@ from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
+from tools_app.runtime.capacity import Owners, owners_of
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.toolbox import Toolbox
@@ -174,6 +175,12 @@ class Run:
     @property
     def call_id(self) -> str:
         return self.call.call_id or self.log_id.replace("log_", "call_")
+
+    @property
+    def owners(self) -> Owners:
+        """Those whose share of the calls in flight this call counts towards."""
+        template = self.tool.template
+        return owners_of(self.toolbox, template.origin if template else "", self.tool.id)
 
     @property
     def reads_back(self) -> bool:

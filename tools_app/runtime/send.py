@@ -71,11 +71,13 @@ async def _send(run: Run, request: PreparedRequest) -> Json:
             breaker.admit(run.tool, customer_id)
         result = await send_with_retries(run, request)
     except CallFailure as failure:
-        is_ours = failure.code == "blocked_url" or isinstance(failure, SignInNeeded)
+        is_ours = failure.code in ("blocked_url", "internal_error") or isinstance(
+            failure, SignInNeeded
+        )
         run.delivery.is_endpoint_at_fault = not is_ours and (
             run.delivery.may_have_landed or not failure.is_refusal
         )
-        if run.delivery.attempts and not run.call.is_test:
+        if run.delivery.attempts and not run.call.is_test and failure.code != "internal_error":
             breaker.note(run.tool, customer_id, failure)
         raise
     breaker.note(run.tool, customer_id, None)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
+from django.http import HttpResponseBase
 from pydantic import BaseModel, Field
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import BaseRenderer
@@ -23,7 +24,7 @@ from oktivo.web.envelope import CRASHED, failure, failure_headers, success
 from oktivo.web.operations import Operation
 from oktivo.web.queries import refuse_unknown_filters
 
-Handler = TypeVar("Handler", bound=Callable[..., Response])
+Handler = TypeVar("Handler", bound=Callable[..., HttpResponseBase])
 S = TypeVar("S", bound=ApiModel)
 
 logger = logging.getLogger(__name__)

@@ -1,19 +1,21 @@
+from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import cast
 
+from django.http import StreamingHttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from logs_app.filters import LogFilter
 from logs_app.models import CallLog
 from logs_app.search import search_logs
-from logs_app.selectors import get_log
-from oktivo.accounts.access import Scope
+from logs_app.selectors import get_log, list_logs
+from oktivo.accounts.access import Actor, Scope
 from oktivo.core.api_model import ReplyModel
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import Json, JsonObject, dump_json
 from oktivo.core.results import Outcome
 from oktivo.web.api.base import ApiView, Paging, operation
-from oktivo.web.envelope import success
+from oktivo.web.streams import Piece, stream_rows
 from tools_app.actions.erasures import ErasureReply, ErasureRequest, erase
 
 
@@ -82,14 +84,34 @@ def present_log(log: CallLog) -> LogReply:
     )
 
 
+def _stream_page(actor: Actor, ids: list[str], next_id: str | None) -> AsyncIterator[bytes]:
+    """A page can be tens of megabytes, so only a few of its rows are in memory at a time."""
+    separator = b""
+
+    def write_next(count: int) -> Piece:
+        nonlocal separator
+        logs, content = list_logs(actor).in_bulk(ids[:count]), bytearray()
+        # A row may have been erased since it was found.
+        for log in filter(None, map(logs.get, ids[:count])):
+            content += separator + dump_json(present_log(log))
+            separator = b","
+        del ids[:count]
+        if not ids:
+            content += b'],"next":%s}' % dump_json(next_id)
+        return Piece(bytes(content), not ids)
+
+    return stream_rows(b'{"success":true,"data":[', write_next)
+
+
 class LogsView(ApiView):
     @operation(
         "List calls, newest first", Scope.LOGS_READ, query=LogFilter, reply=LogReply, is_paged=True
     )
-    def get(self, request: Request) -> Response:
+    def get(self, request: Request) -> StreamingHttpResponse:
         wanted, paging = self.query(LogFilter), self.query(Paging)
-        found = search_logs(self.actor, wanted, limit=paging.limit, after=paging.after, whole=True)
-        return Response({**success([present_log(log) for log in found.logs]), "next": found.next})
+        found = search_logs(self.actor, wanted, limit=paging.limit, after=paging.after)
+        page = _stream_page(self.actor, [log.id for log in found.logs], found.next)
+        return StreamingHttpResponse(page, content_type="application/json")
 
 
 class LogView(ApiView):

@@ -24,7 +24,7 @@ from oktivo.core.origins import origin_of
 from oktivo.core.results import CallFailure
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_tools import ChatToolExecutor, ToolChoice, compile_details
-from tools_app.runtime import Call, Runtime, Toolbox, store_context
+from tools_app.runtime import Call, Runtime, Toolbox, owners_of, store_context
 
 Message = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
 
@@ -95,6 +95,8 @@ async def open_turn(
     if (model := toolbox.agent.model) is None:
         raise Invalid.about("model", "This agent has no model: give it one in order to chat")
     access = await _open_access(runtime, toolbox, model)
+    owners = owners_of(toolbox, origin_of(model.url), "chat")
+    runtime.capacity.check(owners)
     conversation_id = sent.conversation_id or new_id("cnv")
     lease = await take_lease(runtime.query, conversation_key(toolbox.agent_id, conversation_id))
     try:
@@ -127,7 +129,7 @@ async def open_turn(
     except BaseException:
         await lease.release()
         raise
-    runtime.spawn(turn.run())
+    runtime.spawn(turn.run(), runtime.capacity.take(owners, is_call=False))
     return turn.listen()
 
 

@@ -61,8 +61,11 @@ async def run_tool_calls(request: CallRequest) -> Response:
         if each.confirmation
     ]
     answers = list(map(translation.answer, asked, results))
+    # A call that the server couldn't take has no log row.
+    is_busy = any(each.ending.error == "internal_error" and not each.log_id for each in results)
     return json_response(
-        ToolResults.model_construct(success=True, data=answers, confirmations=held)
+        ToolResults.model_construct(success=True, data=answers, confirmations=held),
+        headers={"Retry-After": "1"} if is_busy else None,
     )
 
 

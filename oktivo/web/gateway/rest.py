@@ -27,6 +27,7 @@ from tools_app.runtime import (
     start_conversation,
     store_context,
     wait_for_result,
+    waiters_of,
 )
 
 Version = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -127,9 +128,10 @@ async def start(request: CallRequest) -> Response:
 
 
 async def show_result(request: CallRequest) -> Response:
-    agent_id, log_id = (await request.toolbox()).agent_id, request.params["log_id"]
+    toolbox, log_id = await request.toolbox(), request.params["log_id"]
     seconds = min(ResultQuery.parse(request.query).wait, _LONGEST_WAIT_SECONDS)
-    result = await wait_for_result(request.runtime, agent_id, log_id, seconds)
+    with request.runtime.capacity.admit(waiters_of(toolbox), is_call=False):
+        result = await wait_for_result(request.runtime, toolbox.agent_id, log_id, seconds)
     return json_response(result.to_json())
 
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Scope
 
+from oktivo.accounts.access import Actor
 from oktivo.accounts.authentication import bearer_token
 from oktivo.core.errors import MethodNotAllowed
 from oktivo.web.bodies import header
@@ -49,9 +50,15 @@ def find_route(scope: Scope) -> tuple[CallRoute, dict[str, str]] | None:
 async def enter(
     runtime: Runtime, route: CallRoute, params: dict[str, str], scope: Scope, body: bytes
 ) -> ASGIApp:
+    actor, revision = await authorize(runtime, route, scope)
+    return await route.answer(CallRequest(runtime, actor, revision, scope, params, body))
+
+
+async def authorize(runtime: Runtime, route: CallRoute, scope: Scope) -> tuple[Actor, int]:
+    """The actor, and its organization's revision."""
     token = header(scope, route.key_header).strip() if route.key_header else ""
     actor, revision = await runtime.catalog.admit(
         token or bearer_token(header(scope, b"authorization"))
     )
     actor.require(route.operation.scope, route.operation.feature)
-    return await route.answer(CallRequest(runtime, actor, revision, scope, params, body))
+    return actor, revision

@@ -17,7 +17,7 @@ from oktivo.core.turns import CallerTurn, read_transcript
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.gateway.vapi_pushes import push_result
 from oktivo.web.operations import Operation
-from tools_app.runtime import Call, Toolbox, invoke_batch, start_conversation
+from tools_app.runtime import Call, Toolbox, invoke_batch, start_conversation, waiters_of
 
 
 class WaitQuery(ForeignModel):
@@ -57,7 +57,8 @@ async def answer_vapi(request: CallRequest) -> Response:
             request.runtime.spawn(
                 push_result(
                     request.runtime, toolbox.agent_id, sent.control_url, call.tool_name, result
-                )
+                ),
+                request.runtime.capacity.take(waiters_of(toolbox), is_call=False),
             )
     return json_response({"results": list(map(vapi.answer, sent.calls, results))})
 

@@ -3,12 +3,8 @@
 A body's size and depth, a document's size and a reply's size are tested beside their routes.
 """
 
-import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
-
 import pytest
 
-from tests.support.endpoint import Answer
 from tests.support.tenants import data, schema
 
 
@@ -60,29 +56,3 @@ def test_a_logged_body_is_cut_at_64_kb_and_marked_but_sent_whole(api, agent, end
     left_out = len(endpoint.requests[0].body) - len(kept.encode())
     assert mark == f" [truncated: {left_out} more bytes]"
     assert endpoint.requests[0].json() == {"note": "é" * 50_000}
-
-
-def test_the_2001st_call_in_flight_is_refused_until_one_ends(api, agent, endpoint):
-    """They all wait for one token, so that two thousand calls need few connections."""
-    released = threading.Event()
-    endpoint.handler = lambda _: Answer(status=400 if released.wait(60) else 500)
-    auth = {"type": "oauth2", "tokenUrl": endpoint.url, "clientId": "id", "clientSecret": "secret"}
-    api.add_tool(endpoint.url, agent, method="GET", auth=auth, timeoutMs=30_000)
-    api.add_tool("", agent, toolName="probe", mock=True, effect="read")
-    calls = [{"type": "tool_use", "id": f"c{n}", "name": "book", "input": {}} for n in range(125)]
-    batch = {"format": "anthropic", "calls": calls}
-
-    def probe():
-        return api.post(f"/agents/{agent}/invoke", json={"toolName": "probe"})
-
-    with ThreadPoolExecutor(17) as pool:
-        path = f"/agents/{agent}/tool-calls"
-        waiting = [pool.submit(api.post, path, json=batch) for _ in range(17)]
-        try:
-            next(as_completed(waiting))  # The one that found no room.
-            refused = probe()
-        finally:
-            released.set()
-    assert refusal(refused) == (503, "This server has 2000 calls in flight, its limit")
-    assert sum(each.result().text.count("in flight, its limit") for each in waiting) == 125
-    assert probe().json()["success"]

@@ -1,13 +1,10 @@
 """The filtered calls as CSV: streamed, safe to open in a spreadsheet, and easy on live calls."""
 
-import asyncio
 import csv
 import io
-import time
 from collections.abc import AsyncIterator, Iterable
 from datetime import tzinfo
 
-from asgiref.sync import sync_to_async
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
@@ -17,11 +14,10 @@ from logs_app.search import search_logs
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.truncation import cut_text
-from oktivo.db.threads import with_connection
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.filters import read_filter
+from oktivo.web.streams import Piece, stream_rows
 
-_ROWS_PER_CHUNK = 100
 # Excel's limit is 32,767 characters.
 _LONGEST_CELL = 32_000
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
@@ -40,25 +36,17 @@ def export_calls(request: ActorRequest) -> StreamingHttpResponse:
     return StreamingHttpResponse(chunks, headers=headers)
 
 
-async def _stream(actor: Actor, wanted: LogFilter, zone: tzinfo) -> AsyncIterator[bytes]:
-    """Asynchronous, since Django would gather any other iterator whole before it sent a byte."""
+def _stream(actor: Actor, wanted: LogFilter, zone: tzinfo) -> AsyncIterator[bytes]:
+    after = ""
 
-    def write_chunk(after: str) -> tuple[bytes, str | None]:
-        found = with_connection(
-            search_logs, actor, wanted, zone, limit=_ROWS_PER_CHUNK, after=after, whole=True
-        )
-        return _write_rows(_cells(log, zone) for log in found.logs), found.next
+    def write_next(count: int) -> Piece:
+        nonlocal after
+        found = search_logs(actor, wanted, zone, limit=count, after=after, whole=True)
+        after = found.next or ""
+        return Piece(_write_rows(_cells(log, zone) for log in found.logs), not after)
 
     # Excel reads the file as UTF-8 only after this mark.
-    yield "\ufeff".encode() + _write_rows([_HEADINGS])
-    after: str | None = ""
-    while after is not None:
-        started = time.monotonic()
-        chunk, after = await sync_to_async(write_chunk)(after)
-        spent = time.monotonic() - started
-        yield chunk
-        # Live calls share this process, and get at least half of its time.
-        await asyncio.sleep(spent)
+    return stream_rows("\ufeff".encode() + _write_rows([_HEADINGS]), write_next)
 
 
 def _cells(log: CallLog, zone: tzinfo) -> Iterable[Json]:

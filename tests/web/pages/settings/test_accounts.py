@@ -180,11 +180,13 @@ def test_an_mcp_servers_form_keeps_headers_that_were_set_meanwhile(site, api):
     assert (stored["name"], stored["headers"]) == ("Diary", theirs["headers"])
 
 
-def test_only_the_import_routes_take_a_large_body(server, agent):
+def test_only_the_import_routes_take_a_large_body(server, api, site, agent):
     def status(method, path):
         """Of a request that only announces its body."""
         with socket.create_connection(("127.0.0.1", server.port), timeout=30) as wire:
             head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+            head += f"Authorization: Bearer {api.token}\r\n"
+            head += f"Cookie: sessionid={site.cookies['sessionid']}\r\n"
             wire.sendall(f"{head}Content-Length: 3000000\r\n\r\n".encode())
             return int(wire.recv(100).split()[1])
 

@@ -1,0 +1,92 @@
+"""uvicorn's HTTP protocol, made to close a connection whose client has stalled.
+
+uvicorn times only the wait between requests. It would wait for ever for a first request, for the
+rest of one, or for a client to read its answer.
+"""
+
+import asyncio
+from typing import ClassVar
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from oktivo.config.open_files import most_connections
+
+# Checks are counted in place of seconds, so that a pause of ours isn't held against the client.
+_CHECK_SECONDS = 5
+_CHECKS_TO_CLOSE = 6
+# Less than this is a trickle, which only keeps the connection open.
+_PROGRESS_BYTES = 16 * 1024
+_LARGEST_HEAD_BYTES = 256 * 1024
+
+
+class WatchedProtocol(HttpToolsProtocol):
+    # Connections with no request under way, the longest waiting first.
+    _unused: ClassVar[dict["WatchedProtocol", None]] = {}
+
+    _awaits_head = True
+    _awaits_body = False
+    # Bytes since the last progress, and checks that have found none.
+    _received = _strikes = 0
+    _unsent = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if self._unused and len(self.connections) > most_connections():
+            next(iter(self._unused))._drop()
+        self._unused[self] = None
+        self._check_timer = self.loop.call_later(_CHECK_SECONDS, self._check)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._check_timer.cancel()
+        self._unused.pop(self, None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        # Even a blank line, which begins no request, stops uvicorn's keep-alive timer.
+        self._awaits_head = not self._awaits_body
+        self._received += len(data)
+        super().data_received(data)
+        if self._awaits_head and self._received > _LARGEST_HEAD_BYTES:
+            self._drop()
+        elif self._awaits_body and self._received >= _PROGRESS_BYTES:
+            self._received = self._strikes = 0
+
+    def on_message_begin(self) -> None:
+        self._awaits_head = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._awaits_head, self._awaits_body = False, True
+        self._unused.pop(self, None)
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._awaits_body = False
+        self._received = self._strikes = 0
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if not (self.pipeline or self.transport.is_closing() or self._unsent_bytes()):
+            self._unused[self] = None
+        super().on_response_complete()
+
+    def _check(self) -> None:
+        unsent = self._unsent_bytes()
+        is_not_reading = unsent > 0 and unsent == self._unsent
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        is_awaited = self._awaits_body or (self._awaits_head and not is_answering)
+        is_not_sending = is_awaited and not self.flow.read_paused
+        self._unsent = unsent
+        self._strikes = self._strikes + 1 if is_not_reading or is_not_sending else 0
+        if self._strikes >= _CHECKS_TO_CLOSE:
+            self._drop()
+        else:
+            self._check_timer = self.loop.call_later(_CHECK_SECONDS, self._check)
+
+    def _unsent_bytes(self) -> int:
+        return self.transport.get_write_buffer_size()
+
+    def _drop(self) -> None:
+        self._unused.pop(self, None)
+        # `close` would wait for the client to read what is unsent.
+        self.transport.abort()

@@ -1,0 +1,260 @@
+"""One organization's load, and clients that stall, leave room for everyone else."""
+
+import resource
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from oktivo.core.errors import Unavailable
+from tests.support.clock import run_afresh
+from tests.support.endpoint import Answer, Endpoint
+from tests.support.forks import FORKS
+from tests.support.servers import OKTIVO, Server, wait_for
+from tests.support.tenants import PASSWORD, Api, Tenant, data
+from tools_app.runtime.capacity import Capacity
+
+# With this many open files, a process has 50 places for calls and 150 for connections.
+FILES = 300
+IMPORT = "/api/v1/shared-tools/import/openapi"
+
+
+class SmallServer(Server):
+    def _launch(self):
+        limits = f'ulimit -Sn {FILES // 2} && ulimit -Hn {FILES} && exec "$@"'
+        command = ["/bin/sh", "-c", limits, "sh", *OKTIVO, *self.arguments]
+        process = FORKS.Process(target=run_afresh, args=[command, self.env, self._output])
+        process.start()
+        return process
+
+
+@pytest.fixture(scope="module")
+def small(django_db_setup):
+    with SmallServer() as running:
+        yield running
+
+
+@pytest.fixture
+def hanging():
+    with Endpoint() as endpoint:
+        endpoint.released = threading.Event()
+        endpoint.handler = lambda _: Answer(status=200 if endpoint.released.wait(60) else 500)
+        yield endpoint
+        endpoint.released.set()
+
+
+def add_agent(server, endpoint, **fields):
+    api = Tenant(server).api
+    agent = api.add_agent()
+    api.add_tool(endpoint.url, agent, **{"method": "GET", "timeoutMs": 30_000, **fields})
+    return api, agent
+
+
+def call(api, agent, name="book"):
+    return api.post(f"/agents/{agent}/invoke", json={"toolName": name})
+
+
+def call_until_refused(api, agent):
+    with ThreadPoolExecutor(60) as pool:
+        return list(pool.map(lambda _: call(api, agent), range(60)))
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=30)
+
+
+def head(path, size, *headers):
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {size}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def fill(capacity, *owners):
+    places = []
+    with suppress(Unavailable):
+        while True:
+            places.append(capacity.admit(owners))
+    return places
+
+
+def test_a_lone_owner_gets_nine_tenths_and_five_greedy_ones_leave_room():
+    capacity = Capacity(2000)
+    shares = [len(fill(capacity, name)) for name in "abcde"]
+    assert 1800 <= shares[0] < 1900
+    assert all(shares)
+    assert fill(capacity, "newcomer")
+
+
+def test_owners_that_both_want_more_end_up_with_equal_shares():
+    capacity = Capacity(2000)
+    first, second = fill(capacity, "a"), []
+    for _ in range(2000):
+        capacity.give_back(first.pop())
+        second += fill(capacity, "b")
+        first += fill(capacity, "a")
+    assert min(len(first), len(second)) > 900
+
+
+def test_the_limit_on_open_files_is_raised_at_start(small):
+    assert resource.prlimit(small.process.pid, resource.RLIMIT_NOFILE) == (FILES, FILES)
+
+
+def test_a_hanging_endpoint_leaves_room_for_other_tools_and_organizations(small, hanging, endpoint):
+    (api, agent), other = add_agent(small, hanging), add_agent(small, endpoint)
+    api.add_tool(endpoint.url, agent, toolName="healthy", method="GET")
+    calls = [{"type": "tool_use", "id": f"c{n}", "name": "book", "input": {}} for n in range(128)]
+    with ThreadPoolExecutor(1) as pool:
+        batch = {"format": "anthropic", "calls": calls}
+        waiting = pool.submit(api.post, f"/agents/{agent}/tool-calls", json=batch)
+        try:
+            wait_for(lambda: len(hanging.requests) >= 45)
+            refused, served = call(api, agent), [call(*other), call(api, agent, "healthy")]
+        finally:
+            hanging.released.set()
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    assert "kept for others" in refused.json()["message"]
+    assert [each.json()["success"] for each in served] == [True, True]
+    assert waiting.result().text.count("kept for others") == 128 - len(hanging.requests)
+    assert waiting.result().headers["Retry-After"] == "1"
+    assert call(api, agent).json()["success"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome"),
+    [({"answerAfterMs": 500}, "pending"), ({"method": "POST", "timeoutMs": 1000}, "unknown")],
+)
+def test_a_call_that_goes_on_after_its_answer_keeps_its_place(small, hanging, fields, outcome):
+    api, agent = add_agent(small, hanging, **fields)
+    taken = [each.json() for each in call_until_refused(api, agent) if each.status_code == 200]
+    assert outcome in {each["outcome"] for each in taken}
+    assert call(api, agent).status_code == 503
+    hanging.released.set()
+    wait_for(lambda: call(api, agent).status_code == 200)
+
+
+def test_waiting_for_a_result_takes_a_place(small, hanging, endpoint):
+    (api, agent), other = add_agent(small, hanging, answerAfterMs=500), add_agent(small, endpoint)
+    path = f"/agents/{agent}/calls/{api.invoke(agent)['logId']}?wait=30"
+    with ThreadPoolExecutor(60) as pool:
+        polls = [pool.submit(api.get, path) for _ in range(60)]
+        try:
+            wait_for(lambda: any(poll.done() for poll in polls))
+            assert call(*other).json()["success"]
+        finally:
+            hanging.released.set()
+    assert {poll.result().status_code for poll in polls} == {200, 503}
+
+
+def test_our_own_lack_of_files_is_not_held_against_the_endpoint(small, endpoint):
+    api, agent = add_agent(small, endpoint)
+    endpoint.reply(headers={"Connection": "close"})
+    assert api.invoke(agent)["success"]
+    resource.prlimit(small.process.pid, resource.RLIMIT_NOFILE, (1, FILES))
+    try:
+        starved = [api.invoke(agent) for _ in range(6)]
+    finally:
+        resource.prlimit(small.process.pid, resource.RLIMIT_NOFILE, (FILES, FILES))
+    assert {each["error"] for each in starved} == {"internal_error"}
+    assert api.invoke(agent)["success"]
+    assert api.log(starved[-1])["tags"] == []
+
+
+def test_silent_connections_make_way_for_a_caller(small, endpoint):
+    api, agent = add_agent(small, endpoint)
+    with ExitStack() as stack:
+        for _ in range(FILES // 20):
+            for _ in range(20):
+                stack.enter_context(connect(small))
+            assert Api(small, api.token).invoke(agent)["success"]
+
+
+def is_closed(wire):
+    try:
+        return not wire.recv(1000, socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        return True
+
+
+def test_a_stalled_request_is_closed_and_an_idle_connection_is_kept(clock):
+    stalls = [b"", b"\r\n", b"POST /login HTTP/1.1\r\nHost", head("/login", 500) + b"email="]
+    with ExitStack() as stack:
+        idle, *wires = [stack.enter_context(connect(clock)) for _ in range(len(stalls) + 1)]
+        idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        for wire, stall in zip(wires, stalls, strict=True):
+            wire.sendall(stall)
+        answer = b""
+        while not answer.endswith(b"}}"):
+            answer += idle.recv(1000)
+        for wire in (idle, *wires):
+            wire.settimeout(None)
+        wait_for(lambda: clock.advance(1) or all(map(is_closed, wires)))
+        assert not is_closed(idle)
+
+
+@pytest.mark.parametrize("key", [[], ["Authorization: Bearer okt_wrong"]])
+@pytest.mark.parametrize(
+    ("path", "size"),
+    [
+        (IMPORT, 19_000_000),
+        ("/tools/import/openapi", 19_000_000),
+        ("/api/v1/agents/a/invoke", 10**6),
+    ],
+)
+def test_a_strangers_large_body_is_refused_before_it_is_sent(server, path, size, key):
+    with connect(server) as wire:
+        wire.sendall(head(path, size, *key))
+        assert wire.recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_stalled_uploads_hold_up_only_their_own_organization(server, api):
+    with ExitStack() as stack:
+        for _ in range(2):
+            wire = stack.enter_context(connect(server))
+            key = f"Authorization: Bearer {api.token}"
+            wire.sendall(head(IMPORT, 19_000_000, key, "Expect: 100-continue"))
+            assert wire.recv(100).startswith(b"HTTP/1.1 100")
+        third = stack.enter_context(connect(server))
+        third.sendall(head(IMPORT, 19_000_000, key, "Expect: 100-continue"))
+        other = Tenant(server).api.post(server.url + IMPORT, json={"document": " " * 2_000_000})
+        assert other.status_code == 400
+        third.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            third.recv(100)
+        third.settimeout(30)
+        wire.close()
+        assert third.recv(100).startswith(b"HTTP/1.1 100")
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_a_client_that_sends_its_whole_body_first_still_gets_the_413(api, agent, is_chunked):
+    body = b" " * 5_000_000
+    with connect(api.base_url) as wire:
+        start = head(f"/api/v1/agents/{agent}/invoke", len(body), "Connection: close")
+        start = start.replace(b"Host", f"Authorization: Bearer {api.token}\r\nHost".encode())
+        if is_chunked:
+            start = start.replace(b"Content-Length: 5000000", b"Transfer-Encoding: chunked")
+            body = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+        wire.sendall(start + body)
+        with wire.makefile("rb") as stream:
+            answer = stream.read()
+    assert answer.startswith(b"HTTP/1.1 413")
+    assert b"1 MB, the limit" in answer
+
+
+def test_sign_ins_that_come_together_all_get_their_turn(server, tenant):
+    api, sent = Api(server), {"email": tenant.admin.email, "password": PASSWORD}
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(lambda _: api.post("/auth/token", json=sent), range(20)))
+    assert all(data(answer)["access"] for answer in answers)
+
+
+def test_a_large_page_of_logs_is_whole_and_in_order(api, agent, endpoint):
+    endpoint.reply({"notes": "word " * 6000})
+    api.add_tool(endpoint.url, agent, method="GET")
+    ids = sorted((api.invoke(agent)["logId"] for _ in range(26)), reverse=True)
+    page = api.get("/dynamic-tool-logs?limit=25").json()
+    assert ([log["logId"] for log in page["data"]], page["next"]) == (ids[:25], ids[24])
+    assert page["data"][-1] == api.log({"logId": ids[24]})
