@@ -10,6 +10,7 @@ from logs_app.models import ENDPOINT_FAILURE, CallLog
 from oktivo.core.arguments import read_arguments
 from oktivo.core.auth import authorize
 from oktivo.core.caller import CALLER_NUMBER, NOBODY
+from oktivo.core.formats import retell
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
@@ -39,6 +40,8 @@ def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
     detail.update(attempts=run.delivery.attempts.copy(), notes=run.notes.copy())
+    if call.source == "retell" and not retell.fits(ending.result):
+        detail["notes"].append(retell.CUT_NOTE)
     if repeat_of:
         detail["repeatOf"] = repeat_of
     if run.traceparent:

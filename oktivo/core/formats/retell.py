@@ -17,6 +17,7 @@ from oktivo.core.truncation import cut_result
 # Retell cuts a longer body wherever the limit falls, and tells the model nothing of it.
 _LONGEST_RESULT = 15_000
 _LONGEST_VERDICT = 1000
+CUT_NOTE = f"The model got less than this: Retell takes {_LONGEST_RESULT:,} bytes of a result"
 
 
 class PhoneCall(ForeignModel):
@@ -50,10 +51,14 @@ def export(specs: Collection[ToolSpec], url: str) -> list[JsonObject]:
     return [_define(spec, url) for spec in specs]
 
 
+def fits(result: Json) -> bool:
+    return len(dump_json(result)) <= _LONGEST_RESULT
+
+
 def answer(result: CallResult) -> Json:
     """The result within Retell's limit. What says how the call ended stays whole, and first."""
     told = result.result
-    if len(dump_json(told)) <= _LONGEST_RESULT:
+    if fits(told):
         return told
     head = {}
     if isinstance(told, dict):

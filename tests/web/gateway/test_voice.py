@@ -161,6 +161,8 @@ def test_a_long_result_fits_retell_and_a_repeat_says_so_first(api, agent, endpoi
         assert len(response.content) <= 15_000
         assert (response.json()["truncated"], response.json()["result"]["total"]) == (True, 270)
     assert again.text.startswith('{"alreadyDone":')
+    for row in api.get("/dynamic-tool-logs").json()["data"]:
+        assert "Retell takes 15,000 bytes" in str(api.log(row)["notes"])
     [repeat] = tool_calls(api, agent, {"id": "a", "name": "book"}, call={"id": "c"})
     assert repeat["result"].startswith('{"alreadyDone":')
 
