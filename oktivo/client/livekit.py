@@ -61,6 +61,8 @@ class OktivoTools(VoiceTools[JobContext]):
 class _Channel:
     def __init__(self, context: RunContext[Any]) -> None:
         self._context = context
+        # Each call starts as it is streamed, so the one before may have been answered already.
+        self.reply_id = f"{context.speech_handle.id} {context.speech_handle.num_steps}"
 
     def transcript(self) -> Iterable[tuple[str, str]]:
         items = self._context.session.history.items

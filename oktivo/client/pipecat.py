@@ -56,6 +56,7 @@ class OktivoTools(VoiceTools[RunnerArguments]):
 class _Channel:
     def __init__(self, params: FunctionCallParams) -> None:
         self._params = params
+        self.reply_id = ""
 
     def transcript(self) -> Iterable[tuple[str, str]]:
         return [

@@ -4,10 +4,10 @@ import asyncio
 import json
 import logging
 import os
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -48,12 +48,26 @@ class Tool:
     parameters: JsonObject
     is_write: bool
     has_read_back: bool
+    needs_approval: bool
     timeout_seconds: float
     lines: Mapping[str, str]
 
 
+@dataclass(frozen=True)
+class _OpenWrite:
+    """A write that was answered as held, pending or questioned."""
+
+    name: str
+    reply_id: str
+    answered_at: float
+    is_read_back: bool
+
+
 class Channel(Protocol):
     """What a framework offers while one tool call runs."""
+
+    # Names the model's reply that made the call. Empty if a reply's calls all start together.
+    reply_id: str
 
     def transcript(self) -> Iterable[tuple[str, str]]:
         """Each message's role and text."""
@@ -104,6 +118,7 @@ class VoiceTools(ABC, Generic[CallT]):
         self._requests: set[asyncio.Task[CallResult]] = set()
         self._read_back: list[tuple[str, JsonObject]] = []
         self._writing = asyncio.Lock()
+        self._open_write: _OpenWrite | None = None
 
     @abstractmethod
     async def _adopt(self, call: CallT | None) -> None:
@@ -168,6 +183,7 @@ class VoiceTools(ABC, Generic[CallT]):
                 each.get("parameters", {"type": "object", "properties": {}}),
                 is_write=found["effect"] != "read",
                 has_read_back=bool(found["readBack"]),
+                needs_approval=found["requiresConfirmation"],
                 timeout_seconds=found["timeoutMs"] / 1000 + _GRACE_SECONDS,
                 lines=found["messages"],
             )
@@ -209,7 +225,12 @@ class VoiceTools(ABC, Generic[CallT]):
     ) -> CallResult:
         # Calls that a model makes together get one set of lines.
         lines = {} if self._requests else tool.lines
-        request = asyncio.create_task(self._send(tool, arguments, _read_turn(channel.transcript())))
+        turn = _read_turn(channel.transcript())
+        request = asyncio.create_task(
+            self._write(tool, arguments, turn, channel.reply_id)
+            if tool.is_write
+            else self._send(tool, arguments, turn)
+        )
         self._requests.add(request)
         request.add_done_callback(self._requests.discard)
         # "Booking that now" mustn't come before "Shall I book it?".
@@ -226,12 +247,32 @@ class VoiceTools(ABC, Generic[CallT]):
             self._read_back.append(intent)
         return call
 
+    async def _write(
+        self, tool: Tool, arguments: Mapping[str, Any], turn: JsonObject, reply_id: str
+    ) -> CallResult:
+        """Writes go in the model's order, as in "book, then cancel", by the rules of a batch."""
+        made_at = time.monotonic()
+        async with self._writing:
+            ahead = self._open_write
+            if ahead and not (ahead.answered_at >= made_at or ahead.reply_id == reply_id != ""):
+                ahead = None
+            if ahead and ahead.is_read_back and tool.has_read_back:
+                # It is read back with the other, and mustn't run on an earlier yes.
+                turn = {**turn, "caller_said": "wait"}
+            elif ahead and not tool.needs_approval:
+                return _put_off(ahead.name)
+            call = await self._send(tool, arguments, turn)
+            if call.outcome in ("held", "pending") or call.error == "possible_repeat":
+                is_read_back = call.error == "read_back_required"
+                if not (ahead and is_read_back):
+                    name = ahead.name if ahead else tool.name
+                    self._open_write = _OpenWrite(name, reply_id, time.monotonic(), is_read_back)
+            return call
+
     async def _send(self, tool: Tool, arguments: Mapping[str, Any], turn: JsonObject) -> CallResult:
         # The model's own id for the call isn't used, since some servers give every call the same.
         fields = {"conversation_id": self.conversation_id, **turn, **self._unsent_context}
-        # Writes go in the order that the model made them, as in "cancel, then book".
-        order = self._writing if tool.is_write else nullcontext()
-        async with order, asyncio.timeout(tool.timeout_seconds):
+        async with asyncio.timeout(tool.timeout_seconds):
             return await self.client.invoke(self.agent_id, tool.name, dict(arguments), **fields)
 
     async def _settle_hold(
@@ -293,6 +334,24 @@ def _read_turn(transcript: Iterable[tuple[str, str]]) -> JsonObject:
 
 def _is_transfer(result: Any) -> bool:
     return isinstance(result, dict) and result.get("action") == "transfer"
+
+
+def _put_off(waits_for: str) -> CallResult:
+    message = (
+        f"This was not done, because {waits_for}, which was called before it, is waiting for "
+        "an answer. Once that is settled, call this again if it is still wanted."
+    )
+    return CallResult.model_construct(
+        success=False,
+        outcome="failed",
+        result={"error": "TOOL_REFUSED", "message": message},
+        error="earlier_call_waiting",
+        repeated=False,
+        attempts=0,
+        duration_ms=0,
+        call_id="",
+        log_id="",
+    )
 
 
 def _unavailable(message: str) -> JsonObject:

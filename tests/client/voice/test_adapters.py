@@ -124,6 +124,27 @@ async def test_hanging_up_cuts_off_no_booking(dial, api, add_booking, endpoint, 
     assert [request.json()["slot"] for request in endpoint.requests] == ["S7", "S8"]
 
 
+@pytest.mark.parametrize(
+    "wait", [{"readBack": "{{slot}}?"}, {"requiresConfirmation": True}, {"answerAfterMs": 0}]
+)
+@on_a_loop
+async def test_a_write_made_with_one_that_waits_is_not_sent(
+    dial, api, agent, add_booking, diary_may_answer, wait
+):
+    add_booking(**wait)
+    with Endpoint() as other:
+        api.add_tool(other.url, agent, toolName="cancel")
+        async with dial() as phone:
+            phone.script.append(Say(calls=(("book", {"slot": "S7"}), ("cancel", {}))))
+            await phone.speak("Move me to S7")
+            await until(lambda: other.requests or "because book" in "".join(phone.prompts))
+            assert not other.requests
+            await until(lambda: "Unscripted." in phone.remembered())
+            phone.script.append(call("cancel", {}))
+            await phone.speak("Just cancel")
+            await until(lambda: other.requests)
+
+
 @on_a_loop
 async def test_the_start_names_the_call_and_fills_the_prompt(
     dial, stack, api, agent, add_booking, endpoint
