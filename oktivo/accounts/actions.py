@@ -173,9 +173,16 @@ def issue_reset_token(actor: Actor, *, user_id: str) -> str:
     if not user.is_active:
         raise Conflict("This user can't sign in. Switch that on first")
     _cancel_invitations(user)
+    forget_sso_account(user)
     event = "user.invited_again" if user.is_invited else "user.reset_link_made"
     record(actor, event, user.id, user.email, is_cached=False)
     return make_password_token(user)
+
+
+def forget_sso_account(user: User) -> None:
+    """For someone whose account at the provider was made anew. Their next one is taken as them."""
+    user.sso_issuer = user.sso_subject = ""
+    user.save(update_fields=["sso_issuer", "sso_subject"])
 
 
 def end_sessions(user: User) -> None:

@@ -67,6 +67,9 @@ class User(AbstractBaseUser, Owned):
     is_active = models.BooleanField(default=True)
     # Raised to end every session and token for good.
     session_epoch = models.PositiveIntegerField(default=0, db_default=0)
+    # Who they were at their first single sign-on, since an address can pass to someone else.
+    sso_issuer = models.TextField(default="", db_default="")
+    sso_subject = models.TextField(default="", db_default="")
 
     unscoped: ClassVar[UserManager] = UserManager()
 

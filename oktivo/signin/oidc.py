@@ -14,6 +14,7 @@ from oktivo.core.http import PreparedRequest
 from oktivo.core.id_tokens import read_id_token, verified_email
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.outbound.sender import Sender, SendError
+from oktivo.signin.identities import Identity
 
 _FETCH_SECONDS = 10
 
@@ -41,10 +42,10 @@ async def discover(sender: Sender) -> Provider:
     return provider
 
 
-async def fetch_email(
+async def fetch_identity(
     sender: Sender, provider: Provider, exchange: dict[str, str], nonce: str
-) -> str:
-    """Trades a callback's code for the person's verified address."""
+) -> Identity:
+    """Trades a callback's code for who the person is."""
     takes_basic = "client_secret_basic" in provider.token_endpoint_auth_methods_supported
     client = Auth.parse(
         {
@@ -74,7 +75,8 @@ async def fetch_email(
         if profile.get("sub") != claims["sub"]:
             raise Invalid("The provider's answers are about two different people")
         claims = profile
-    return verified_email(claims)
+    # A provider may give each app its own subjects.
+    return Identity(f"{provider.issuer} {client.client_id}", claims["sub"], verified_email(claims))
 
 
 async def _get(sender: Sender, url: str, *headers: tuple[str, str]) -> JsonObject:

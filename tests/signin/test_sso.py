@@ -76,6 +76,16 @@ def test_only_someone_who_was_invited_gets_in(tenant, site, sign_on):
     assert not sign_on(tenant.add_user("viewer", is_active=False).email).is_in
 
 
+def test_whoever_inherits_an_address_doesnt_inherit_the_user(tenant, site, sign_on):
+    member = tenant.add_user("editor")
+    first, heir = f"first:{member.email}", f"heir:{member.email}"
+    assert [sign_on(each).is_in for each in (first, heir, first)] == [True, False, True]
+    site.post(f"/settings/users/{member.id}/reset-link")
+    assert [sign_on(each).is_in for each in (heir, first)] == [True, False]
+    User.unscoped.filter(id=member.id).update(sso_issuer="https://former.example.com app")
+    assert sign_on(first).is_in
+
+
 def test_a_callback_works_once_in_the_browser_that_left(sso_server, provider, tenant):
     visitor, other = Visitor(sso_server), Visitor(sso_server)
     away = visitor.get("/login/sso?next=//example.com").headers["location"]
@@ -122,6 +132,7 @@ def test_requiring_it_closes_every_other_way_in(sso_server, tenant, site, sign_o
     monkeypatch.setattr("oktivo.ops.users.prepare_database", lambda: None)
     call_command("allow-passwords", member.email)
     assert anyone.post("/auth/token", json=password).status_code == 200
+    assert sign_on(f"anew:{member.email}").is_in
 
 
 def test_without_its_settings_it_is_not_offered(server, monkeypatch):

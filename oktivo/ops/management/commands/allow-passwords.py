@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from oktivo.accounts.access import system_actor
+from oktivo.accounts.actions import forget_sso_account
 from oktivo.ops.users import open_user
 from oktivo.signin.requirements import set_requirements
 
@@ -18,4 +19,5 @@ class Command(BaseCommand):
     def handle(self, *args: Any, email: str, **options: Any) -> None:
         user = open_user(email)
         set_requirements(system_actor(user.organization_id, "Command line"), sso=False)
+        forget_sso_account(user)
         self.stdout.write(f"Users of {user.organization.name} can sign in with a password.")

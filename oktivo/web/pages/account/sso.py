@@ -7,9 +7,9 @@ from django.core.cache import cache
 from django.http import HttpResponse
 from django.urls import reverse
 
-from oktivo.accounts.selectors import find_active_user
-from oktivo.core.errors import Forbidden, Invalid, Refusal
-from oktivo.signin.oidc import Provider, discover, fetch_email
+from oktivo.core.errors import Invalid, Refusal
+from oktivo.signin.identities import bind_user
+from oktivo.signin.oidc import Provider, discover, fetch_identity
 from oktivo.web.pages.account.sessions import admit, wanted_page
 from oktivo.web.pages.authorizations import back_from_provider, leave_for_provider
 from oktivo.web.pages.base import ActorRequest, page
@@ -36,9 +36,10 @@ def finish(request: ActorRequest) -> HttpResponse:
     try:
         provider, authorization = _get_provider(), back_from_provider(request)
         exchange, context = authorization.exchange_form(request.GET.dict()), authorization.context
-        email = run_sync(lambda run: fetch_email(run.sender, provider, exchange, context["nonce"]))
-        if (user := find_active_user(email=email)) is None:
-            raise Forbidden(f"{email} has no access to Oktivo. Ask an admin for an invitation")
+        nonce = context["nonce"]
+        user = bind_user(
+            run_sync(lambda run: fetch_identity(run.sender, provider, exchange, nonce))
+        )
     except Refusal as refusal:
         return _fail(request, refusal)
     return admit(request, user, context["wanted"], by_sso=True)
