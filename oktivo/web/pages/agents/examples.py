@@ -1,6 +1,9 @@
 """Snippets for a page: at this server's address, and calling a real tool with made-up arguments."""
 
+import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from string import printable
 
 from django.http import HttpRequest
 
@@ -22,6 +25,8 @@ _FORMATS = {
     "uuid": "123e4567-e89b-42d3-a456-426614174000",
 }
 _CALLER_VALUES = {"email": _FORMATS["email"], CALLER_NUMBER: "+14155550100"}
+# One character or class of a pattern, and the least number of times that it comes.
+_PATTERN_PART = re.compile(r"(\\.|\[[^][]*\]|[^^$()?*+])(?:\{(\d{1,2})[\d,]*\})?")
 
 
 def write_snippets(
@@ -59,16 +64,19 @@ def make_up_caller(tools: Iterable[ToolSpec], variables: Collection[str]) -> Jso
 
 
 def _make_up(rules: Json) -> Json:
-    """A plain value for a schema. It doesn't try to meet a pattern."""
     if not isinstance(rules, dict):
         return None
     if offered := rules.get("examples") or rules.get("enum"):
         return offered[0]
     if (given := rules.get("const", rules.get("default"))) is not None:
         return given
-    if speech_type := TYPES.get(str(rules.get("x-type"))):
-        return speech_type.example
+    if (pattern := rules.get("pattern")) and rules.get("x-type") in (None, "code"):
+        return _match(pattern[:500])
     kind = rules.get("type")
+    if kind != "integer" and (speech_type := TYPES.get(str(rules.get("x-type")))):
+        if year := {"past": "1990", "future": "2099"}.get(rules.get("x-when", "")):
+            return year + str(speech_type.example)[4:]
+        return speech_type.example
     match kind[0] if isinstance(kind, list) else kind:
         case "object":
             properties = rules.get("properties", {})
@@ -82,3 +90,14 @@ def _make_up(rules: Json) -> Json:
             return True
     text = "example".ljust(min(int(rules.get("minLength", 0)), 100), "x")
     return _FORMATS.get(rules.get("format", ""), text[: int(rules.get("maxLength", 100))])
+
+
+def _match(pattern: str) -> str:
+    """Text for a plain pattern such as `^ORD-[0-9]{5}$`. It is only a guess for an involved one."""
+    first_choices = re.sub(r"\|[^)]*", "", pattern.replace("(?:", "("))
+    text = ""
+    for part, count in _PATTERN_PART.findall(first_choices):
+        with suppress(re.error):
+            fits = (char for char in "1A" + printable if re.fullmatch(part, char))
+            text += next(fits, "") * int(count or 1)
+    return text

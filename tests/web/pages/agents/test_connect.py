@@ -50,6 +50,21 @@ def test_snippets_send_what_this_agents_tools_need(site, api, agent, endpoint):
     assert [sent.target for sent in endpoint.requests] == ["/example/example?code=exa"] * 2
 
 
+def test_a_snippets_made_up_arguments_are_accepted(site, api, agent, endpoint):
+    rules = {
+        "order": {"type": "string", "pattern": r"^(ORD|INV)-\d{5}(?:\.[a-z]+)?$"},
+        "code": {"type": "string", "x-type": "code", "pattern": "^[A-Z]{3}[0-9]{2,4}$"},
+        "born": {"type": "string", "x-type": "date", "x-when": "past"},
+        "start": {"type": "string", "x-type": "datetime", "x-when": "future"},
+        "fee": {"type": "integer", "x-type": "money"},
+    }
+    api.add_tool(endpoint.url, agent, parameterSchema=schema(*rules, **rules))
+    shown = site.post(f"/agents/{agent}/connect", data={"name": "Server"}).text
+    block = re.search(r'(?s)<div data-show-when="stack=curl".*?(<pre.*?</pre>)', shown)[1]
+    subprocess.run(["sh", "-c", html.unescape(strip_tags(block))], check=True, capture_output=True)
+    assert [sent.json()["order"] for sent in endpoint.requests] == ["ORD-11111.a"]
+
+
 def test_the_checklist_stays_until_the_first_live_call(site, api, agent, endpoint):
     api.add_tool(endpoint.url, agent)
     assert "Open the playground" in site.get("/").text
