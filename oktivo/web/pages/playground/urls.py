@@ -8,4 +8,5 @@ urlpatterns = [
     path("playground/<agent_id>/chat", chat.take_turn, name="chat"),
     path("playground/<agent_id>/call", views.call_tool, name="call"),
     path("playground/<agent_id>/confirmations/<confirmation_id>", views.answer, name="answer"),
+    path("playground/<agent_id>/calls/<log_id>", views.show_result, name="result"),
 ]

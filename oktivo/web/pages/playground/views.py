@@ -18,7 +18,7 @@ from oktivo.web.pages.base import FORM, POST, ActorRequest, page
 from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
 from oktivo.web.pages.playground.explanations import explain_call
 from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values
-from tools_app.runtime import Call, Toolbox, decide, invoke, run_sync
+from tools_app.runtime import Call, Toolbox, decide, invoke, run_sync, wait_for_result
 from tools_app.versions import list_versions
 
 _VERSIONS_OFFERED = 20
@@ -85,6 +85,20 @@ def answer(request: ActorRequest, agent_id: str, confirmation_id: str) -> HttpRe
     result = run_sync(
         lambda runtime: decide(runtime, actor, agent_id, confirmation_id, approve=approve)
     )
+    return _replace_card(request, toolbox, result)
+
+
+@page(Scope.INVOKE, methods=POST)
+def show_result(request: ActorRequest, agent_id: str, log_id: str) -> HttpResponse:
+    """A pending call's card asks this until the call has ended."""
+    toolbox = _open_toolbox(request.actor, agent_id, read_version(request))
+    result = run_sync(lambda runtime: wait_for_result(runtime, toolbox.agent_id, log_id, 0))
+    if result.ending.outcome == "pending":
+        return HttpResponse(status=204)
+    return _replace_card(request, toolbox, result)
+
+
+def _replace_card(request: ActorRequest, toolbox: Toolbox, result: CallResult) -> HttpResponse:
     name, arguments = request.POST.get("tool", ""), request.POST.get("arguments", "")
     card = _describe_call(toolbox, name, result, arguments)
     return render(request, "playground/card.html", card)
@@ -120,4 +134,6 @@ def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: s
     card: JsonObject = {"call": call, "explanation": explain_call(call), "is_open": True}
     if hold := result.confirmation:
         card["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])
+    if result.ending.outcome == "pending":
+        card["result_url"] = reverse("playground:result", args=[toolbox.agent_id, result.log_id])
     return card

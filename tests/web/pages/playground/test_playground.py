@@ -56,6 +56,18 @@ def test_a_held_write_runs_only_once_approved(page, api, talker, model, endpoint
     assert page.locator("#transcript img").count() == 0
 
 
+def test_a_pending_calls_card_shows_its_result_when_it_comes(page, api, agent, endpoint):
+    may_answer = threading.Event()
+    endpoint.handler = lambda _: may_answer.wait(30) and Answer({"reference": "R-4711"})
+    api.add_tool(endpoint.url, agent, answerAfterMs=0)
+    page.goto(f"/playground?agent={agent}")
+    page.get_by_role("button", name="Call tool").click()
+    expect(page.locator(".call")).to_contain_text("carries on in the background")
+    may_answer.set()
+    expect(page.locator(".call")).to_contain_text("R-4711")
+    assert len(endpoint.requests) == 1
+
+
 def test_mocks_are_marked_and_the_admin_answers_a_local_tool(page, api, talker, model):
     api.add_tool("https://example.com", talker, mock=True)
     api.add_tool("", talker, toolName="weigh", kind="local")
