@@ -115,7 +115,7 @@ def link_warnings(tool: Tool, agent: Agent) -> list[str]:
     ]
     if agent.spec.time_zone == "UTC" and depends_on_time_zone(tool.spec):
         warnings.append(
-            f"{tool.name} takes a date or time, and the time zone of {agent.name} is still UTC: "
+            f"The time zone of {agent.name} is still UTC, and its tools take dates or times: "
             "set the zone that its callers mean"
         )
     return warnings

@@ -176,6 +176,9 @@ def _save(
         if others := [row for row in users if getattr(row, "customer_id", None) != customer_id]:
             raise Conflict(f"This connection is used beyond that customer, by {_names(others)}")
     is_replaced = not is_new and auth != connection.open().auth
+    if actor.customer_id and auth.needs_person:
+        had = {} if is_new else connection.open().auth.oauth_app()
+        connection.is_app_set_by_member |= auth.oauth_app() != had
     if customer_id != connection.customer_id:
         # The connection's new owner must not be able to restore the old owner's secret.
         connection.replaced_secrets.all().delete()

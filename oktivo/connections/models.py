@@ -28,6 +28,8 @@ class Connection(Owned):
     base_url = models.TextField(db_default="", default="")
     # Set when a member chose the base URL. The customer's secret then signs requests to it.
     is_url_set_by_member = models.BooleanField(db_default=False, default=False)
+    # Set for good once a member has chosen any part of its OAuth app.
+    is_app_set_by_member = models.BooleanField(db_default=False, default=False)
     public_auth = JsonTextField(default=dict)
     sealed_auth = SealedField()
     updated_at = models.DateTimeField(default=timezone.now)
@@ -52,6 +54,11 @@ class Connection(Owned):
     @property
     def takes_sign_in(self) -> bool:
         return bool(self.public_auth.get("grant") == "authorization_code")
+
+    @property
+    def can_lend_app(self) -> bool:
+        """Whether another customer may use its OAuth app, whose chooser could get the tokens."""
+        return self.takes_sign_in and not self.is_app_set_by_member
 
     @property
     def secret_names(self) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema
 
-from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Name, Paragraph, Url
+from oktivo.core.api_model import NUMBERS_AS_TEXT, ApiModel, Line, Name, Paragraph, Url, without
 from oktivo.core.credential_detection import looks_like_a_key
 from oktivo.core.errors import Invalid, as_field_error
 from oktivo.core.expressions import Picker
@@ -189,6 +189,11 @@ class Auth(ApiModel):
             used = {"username": self.username, "password": self.password}
         return {"type": self.type, **used, **({"secrets": self.secrets} if self.secrets else {})}
 
+    def oauth_app(self) -> JsonObject:
+        """What lets a person sign in, without any one person's sign-in. Empty for other grants."""
+        personal = frozenset({"refreshToken", "signIn", "secrets"})
+        return without(self.whole(), personal) if self.needs_person else {}
+
     def public(self) -> JsonObject:
         """The fields without their secrets. Sending them back unchanged keeps every secret."""
         hidden = (*self.secret_fields, "secrets", "signIn")
@@ -206,7 +211,8 @@ class Auth(ApiModel):
         """This credential with an update over it. Raises `Invalid`, naming the field.
 
         A secret that is left out is kept, unless it would reach an origin, token URL or login URL
-        that is new to it. A sign-in ends in those cases, and when the client changes.
+        that is new to it, or serve another grant. A sign-in ends in those cases, and when the
+        client changes.
         A named secret is removed by sending null for it.
         """
         if not isinstance(sent, dict):
@@ -236,7 +242,8 @@ class Auth(ApiModel):
 
         stale = [name for name in self.secret_fields if kept.get(name) and name not in sent]
         is_moved = new_origin or _is_new_url(auth.token_url, self.token_url)
-        if not is_moved:
+        # With another grant, an app's secret would get tokens that nobody has consented to.
+        if not is_moved and auth.grant == self.grant:
             stale = []
         if new_origin or _is_new_url(auth.login_url, self.login_url):
             entered = {*named, *auth._typed_secrets()}
@@ -245,6 +252,8 @@ class Auth(ApiModel):
             raise Invalid.about("auth.username", "Enter it again: until now it was the secret")
         if stale:
             problem = "Enter this secret again: it goes only to the origins that it was saved for"
+            if not is_moved and auth.grant != self.grant:
+                problem = "Enter this secret again: it was saved for another way of getting access"
             raise Invalid.about(f"auth.{stale[0]}", problem)
         if not is_copy and (is_moved or auth.refresh_token or auth.client_id != self.client_id):
             auth = auth.model_copy(update={"sign_in": ""})

@@ -1,3 +1,4 @@
+import re
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from tests.support.browser import Site
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.issuers import Issuer
 from tests.support.servers import Server, wait_for
+from tests.support.sites import Site as Installation
 from tests.support.tenants import Api, data
 from tools_app.models import Tool
 from tools_app.renewals import renew_idle_tokens
@@ -197,3 +199,22 @@ def test_a_copy_of_a_tool_shares_its_sign_in(api, tenant, site, agent, endpoint,
         data(api.post(f"/agents/{agent}/linked-tools", json={"toolId": each}))
         assert api.invoke(agent, toolName=name)["success"]
     assert issuer.spent == [seed]
+
+
+def test_a_sign_in_outlasts_a_change_of_the_encryption_key(tmp_path, endpoint, issuer, seed):
+    old, new = "A" * 43 + "=", "B" * 42 + "A="
+    settings = {"OKTIVO_ENCRYPTION_KEYS": old, "OKTIVO_ALLOWED_TARGETS": "127.0.0.1"}
+    site = Installation(tmp_path, **settings)
+    made = site.succeed("setup", "--org", "Clinic", "--email", "a@example.com")
+    key = re.search(r"okt_\S+", made)[0]
+    with site:
+        api = Api(serving := site.serve(), key)
+        api.add_tool(endpoint.url, agent := api.add_agent(), auth=issuer.auth(seed))
+        assert api.invoke(agent)["success"]
+        serving.stop()
+        site.env["OKTIVO_ENCRYPTION_KEYS"] = f"{new},{old}"
+        assert "TokenSet.sealed_tokens: 1 resealed" in site.succeed("rotate-keys")
+        site.env["OKTIVO_ENCRYPTION_KEYS"] = new
+        refuse(endpoint, f"{seed}-access")
+        assert Api(site.serve(), key).invoke(agent)["success"]
+    assert issuer.spent == [seed, f"{seed}+"]

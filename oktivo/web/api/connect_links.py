@@ -17,10 +17,13 @@ class ConnectLinkReply(ReplyModel):
     expires_at: datetime
 
 
+def connect_url(request: Request, token: str) -> str:
+    return request.build_absolute_uri(settings.PUBLIC_URL + reverse("connect:link", args=[token]))
+
+
 class ConnectLinkView(ApiView):
     @operation("Make a connect link", Scope.TOOLS_WRITE, reply=ConnectLinkReply, status=201)
     def post(self, request: Request, connection_id: str) -> Response:
         link, token = create_link(self.actor, connection_id=connection_id)
-        path = reverse("connect:link", args=[token])
-        url = request.build_absolute_uri(settings.PUBLIC_URL + path)
+        url = connect_url(request, token)
         return self.reply(ConnectLinkReply.model_construct(url=url, expires_at=link.expires_at))

@@ -45,16 +45,14 @@ class AgentToolsView(ApiView):
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
         resolved = resolve_agent(agent)
-        usable = (
-            []
-            if resolved.unreadable
-            else [t for t in resolved.tools if t.id not in resolved.stranded]
-        )
         tools, warnings = {}, {}
-        for tool in usable:
-            if (compiled := compile_tool(tool, agent)).fault:
-                continue
-            if warning := explain_withheld(compiled, resolved.agent):
+        for tool in resolved.tools:
+            if resolved.unreadable or tool.id in resolved.stranded:
+                cause = "settings can't be read" if resolved.unreadable else "connection is gone"
+                warnings[tool.name] = f"{tool.name} is left out, since its version's {cause}"
+            elif fault := (compiled := compile_tool(tool, agent)).fault:
+                warnings[tool.name] = f"{tool.name} is left out. {fault[1]}"
+            elif warning := explain_withheld(compiled, resolved.agent):
                 warnings[tool.name] = warning
             else:
                 tools[tool.name] = _with_secrets(tool, compiled)

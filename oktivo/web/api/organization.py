@@ -1,7 +1,7 @@
 from datetime import datetime
-from typing import cast
+from typing import Self, cast
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -15,14 +15,48 @@ from oktivo.connections.signing_secrets import (
     rotate_signing_secret,
     show_signing_secrets,
 )
-from oktivo.core.api_model import ApiModel, Name, ReplyModel
+from oktivo.core.agent import TimeZone
+from oktivo.core.api_model import ApiModel, Name, ReplyModel, Url
+from oktivo.core.errors import Invalid
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
+from oktivo.web.api.connect_links import connect_url
+from tools_app.actions.new_customer import NewConnection, set_up_customer
 
 
 class CustomerReply(ReplyModel):
     customer_uid: str
     name: str
     features: list[Feature]
+
+
+class SlotFilling(ApiModel):
+    """One of `auth`, `connectLink` and `connectionId`."""
+
+    base_url: Url = ""
+    auth: JsonObject | None = Field(None, description="A new connection's, as in /connections")
+    connect_link: bool = Field(False, description="They sign in through the copied agent's app")
+    connection_id: Name | None = Field(None, description="An organization-wide connection")
+
+    @model_validator(mode="after")
+    def _check_choice(self) -> Self:
+        if sum([self.auth is not None, self.connect_link, bool(self.connection_id)]) != 1:
+            raise ValueError("Give one of auth, connectLink and connectionId")
+        if self.connection_id and self.base_url:
+            raise ValueError("Leave out baseUrl: that connection has its own")
+        return self
+
+
+class NewCustomerBody(CustomerFields):
+    copy_of: Name | None = Field(None, description="An agent to copy for the customer")
+    time_zone: TimeZone | None = Field(None, description="The copy's")
+    connections: dict[Name, SlotFilling] = Field({}, max_length=50, description="By slot")
+
+
+class NewCustomerReply(CustomerReply):
+    agent_id: str | None = None
+    connect_links: dict[str, str] = Field({}, description="By slot, a URL to send to the customer")
+    warnings: list[str] = []
 
 
 class SigningOwner(ApiModel):
@@ -40,10 +74,34 @@ class CustomersView(ApiView):
         return self.page(list_customers(self.actor), each(_present_customer))
 
     @operation(
-        "Add a customer", Scope.ORG_MANAGE, body=CustomerFields, reply=CustomerReply, status=201
+        "Add a customer", Scope.ORG_MANAGE, body=NewCustomerBody, reply=NewCustomerReply, status=201
     )
     def post(self, request: Request) -> Response:
-        return self.reply(_present_customer(save_customer(self.actor, fields=self.fields)))
+        if not self.fields.keys() & {"copyOf", "timeZone", "connections"}:
+            return self.reply(_present_customer(save_customer(self.actor, fields=self.fields)))
+        wanted = NewCustomerBody.parse(self.fields)
+        if not wanted.copy_of:
+            raise Invalid.missing("copyOf")
+        made = set_up_customer(
+            self.actor,
+            name=wanted.name,
+            source_id=wanted.copy_of,
+            slots={
+                slot: each.connection_id or NewConnection(each.base_url, each.auth)
+                for slot, each in wanted.connections.items()
+            },
+            time_zone=wanted.time_zone,
+            features=wanted.features,
+        )
+        links = {slot: connect_url(request, token) for slot, token in made.link_tokens.items()}
+        return self.reply(
+            NewCustomerReply.model_construct(
+                **dict(_present_customer(made.agent.customer)),
+                agent_id=made.agent.id,
+                connect_links=links,
+                warnings=made.warnings,
+            )
+        )
 
 
 class CustomerView(ApiView):

@@ -151,7 +151,9 @@ class AuthForm(EditForm):
     def secret_rows(self) -> list[tuple[str, bool]]:
         """Each named secret's name, and whether it is stored."""
         stored = self.stored.get("secretNames", [])
-        return [(name, name in stored) for name in (self._named() if self.is_bound else stored)]
+        missing = self.stored.get("missingSecrets", ())
+        names = self._named() if self.is_bound else stored
+        return [(name, name in stored and f"secrets.{name}" not in missing) for name in names]
 
     def to_auth(self) -> JsonObject:
         kind, stored = self.cleaned_data["type"], self.stored.get("secretNames", [])

@@ -26,6 +26,8 @@ class SlotAuthForm(AuthForm):
 class SlotForm(Form):
     """It starts from how `model` fills that slot. Its prefixes are the paths of its errors."""
 
+    is_for_another_customer = False
+
     base_url = AddressField(
         label="Address",
         required=False,
@@ -35,7 +37,7 @@ class SlotForm(Form):
     def __init__(self, data: QueryDict | None, slot: str, model: Agent) -> None:
         super().__init__(data, prefix=f"connections.{slot}")
         self.slot, self.bound = slot, model.bound_connections.get(slot)
-        needs = describe_slot(model, slot)
+        needs = describe_slot(model, slot, is_for_another_customer=self.is_for_another_customer)
         self.tool_names = sorted({spec.tool_name for spec in needs.specs})
         help_text = "Each tool's path is added to it."
         if needs.common_origins:

@@ -71,7 +71,10 @@ def test_an_unbound_slot_warns_and_sends_nothing(api, tenant, tool):
     linked = api.post(f"/agents/{agent}/linked-tools", json={"toolId": tool["toolId"]})
     assert "no connection in the slot pms" in linked.text
     assert api.invoke(agent)["error"] == "integration_unavailable"
-    assert data(api.get(f"/internal/agent-tools/{agent}", headers=INTERNAL)) == []
+    handed = api.get(f"/internal/agent-tools/{agent}", headers=INTERNAL).json()
+    [warning] = handed["warnings"]
+    assert (handed["data"], warning.split()[0]) == ([], tool["toolName"])
+    assert "slot pms" in warning
 
 
 def test_an_agent_is_never_bound_to_another_customers_connection(api, tenant, clinics):

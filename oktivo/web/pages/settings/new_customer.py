@@ -9,6 +9,7 @@ from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agent_names
 from oktivo.accounts.access import Actor
 from oktivo.connections.selectors import list_connections
+from oktivo.core.agent import time_zones
 from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
 from oktivo.web.pages.forms import Form, errors_onto, posted
@@ -23,13 +24,23 @@ class NewCustomerForm(Form):
         label="Agent to copy",
         help_text="The copy gets its instructions, settings and tools, and none of its keys.",
     )
+    time_zone = forms.ChoiceField(
+        required=False,
+        choices=lambda: [
+            ("", "The same as the copied agent's"),
+            *((zone, zone) for zone in sorted(time_zones().values())),
+        ],
+        help_text="Their callers' dates and times are in this zone.",
+    )
 
 
 class CopiedSlotForm(SlotForm):
+    is_for_another_customer = True
+
     def __init__(self, data: QueryDict | None, slot: str, model: Agent, actor: Actor) -> None:
         super().__init__(data, slot, model)
         choices = [("key", "Enter their address and key")]
-        if self.bound and self.bound.takes_sign_in:
+        if self.bound and self.bound.can_lend_app:
             choices.insert(0, ("link", "Send them a link to sign in"))
         shared = list_connections(actor).filter(customer=None).order_by("name")
         choices += [(each.id, f"Use the organization's {each.name}") for each in shared]
@@ -71,6 +82,7 @@ def add_customer(request: ActorRequest) -> HttpResponse:
                 actor,
                 name=form.cleaned_data["name"],
                 source_id=agent_id,
+                time_zone=form.cleaned_data["time_zone"],
                 slots={slot: filling for slot, filling in fillings.items() if filling},
             )
             links = {
