@@ -11,7 +11,7 @@ from oktivo.core.argument_repairs import Repairs
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, depth_of, draft_json, json_text, parse_json
 from oktivo.core.results import invalid_arguments
-from oktivo.core.schema import compile_schema, with_opaque_alternatives
+from oktivo.core.schema import BRANCHES, compile_schema, list_schemas, with_opaque_alternatives
 from oktivo.core.slots import Slot
 from oktivo.core.spec import ToolSpec
 from oktivo.core.speech import Region, speak
@@ -27,6 +27,7 @@ _PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
 # The validator builds all of its errors at once, so with more values it is asked for the first.
 _EXPLAINED_VALUES = 500
+_BRANCHES_PER_WEIGHT = 20
 _MISMATCHES = {
     "anyOf": "the value is not valid under any of the schemas listed in the 'anyOf' keyword",
     "oneOf": "the value must be valid under exactly one of the schemas in the 'oneOf' keyword",
@@ -46,11 +47,26 @@ class ArgumentChecker:
         self.reads_phones = '"x-type":"phone"' in json_text(spec.parameter_schema)
         self._has_instants = self.has_types or '"date-time"' in json_text(spec.parameter_schema)
 
+    @cached_property
+    def weight(self) -> int:
+        """How many times the usual cost a byte of its arguments may have."""
+        schemas = list_schemas(self._schema)
+        branches = sum(
+            len(schema.get(keyword, ())) for _, schema in schemas for keyword in BRANCHES
+        )
+        return 1 + branches // _BRANCHES_PER_WEIGHT
+
     def check(
-        self, sent: Json, *, region: Region = _ANYWHERE, notes: list[str] | None = None
+        self,
+        sent: Json,
+        *,
+        region: Region = _ANYWHERE,
+        notes: list[str] | None = None,
+        is_large: bool = False,
     ) -> JsonObject:
         """Returns the arguments to use, and adds each repair to `notes`.
 
+        `is_large` picks a slower check, which lets other threads run.
         Raises `CallFailure` with each field's problem.
         """
         repairs = Repairs([] if notes is None else notes, self._send_null)
@@ -62,12 +78,13 @@ class ArgumentChecker:
         arguments: JsonObject = repairs.tidy(sent, self._root)
         if self.has_types:
             arguments = normalise_arguments(arguments, self._root, region)
-        if not self._validator.is_valid(arguments):
+        validator = self._explainer if is_large else self._validator
+        if not validator.is_valid(arguments):
             arguments = repairs.repair(arguments, self._root)
             # A repair may have added a default, or unpacked JSON text.
             if self.has_types:
                 arguments = normalise_arguments(arguments, self._root, region)
-            if not self._validator.is_valid(arguments):
+            if not validator.is_valid(arguments):
                 raise invalid_arguments(self._problems(arguments, region.time_zone))
         for name in self._send_null:
             if sent.get(name, ...) is None:

@@ -1,6 +1,7 @@
 """Reads a reply's body as its sender meant it: as JSON, lines of JSON, XML, text or a file."""
 
 import codecs
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +12,7 @@ from functools import cached_property, lru_cache
 from pydantic_core import from_json
 
 from oktivo.core.http import Reply
-from oktivo.core.jsonvalue import Json, draft_json
+from oktivo.core.jsonvalue import Json, depth_of, draft_json
 from oktivo.core.redaction import Redactor
 from oktivo.core.xml_data import SoapFault, find_fault, parse_xml
 
@@ -34,6 +35,10 @@ _MARKS = {
 _ANY_MARK = re.compile(b"|".join(map(re.escape, _MARKS)))
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _SAMPLE_LENGTH = 2000
+# `from_json` holds the interpreter's lock throughout, for about 5 ms at this length.
+_PARSED_AT_ONCE = 1_000_000
+# That of `from_json`.
+_DEEPEST = 200
 # Half of an emoji, as left by a server that cut a string short. The other escapes are matched
 # only to step over them.
 _ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
@@ -116,7 +121,7 @@ def _parse_json(text: str, media_type: str, is_cut: bool) -> Json:
     # Lines are always a list, so that a path finds the same in one record as in many.
     if not (_names_lines(media_type) and text.strip()):
         try:
-            return from_json(text)
+            return from_json(text) if len(text) <= _PARSED_AT_ONCE else _parse_with_pauses(text)
         except ValueError:
             if "json" not in media_type or not text.lstrip().startswith("{"):
                 raise
@@ -128,6 +133,15 @@ def _parse_json(text: str, media_type: str, is_cut: bool) -> Json:
     except ValueError:
         # One record, printed over several lines.
         return [from_json(text)]
+
+
+def _parse_with_pauses(text: str) -> Json:
+    """The hook is Python code, so other threads get their turn between objects."""
+    with suppress(RecursionError):
+        value = json.loads(text, object_hook=lambda fields: fields)
+        if depth_of(value) <= _DEEPEST:
+            return value
+    raise ValueError("Nested too deeply")
 
 
 def _decode(body: bytes, charset: str) -> str:

@@ -23,6 +23,7 @@ _SINGLE = ("items", "additionalProperties", "unevaluatedProperties", "contains",
 _NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 # References that fan out take the validator exponential time.
 _MAX_ALTERNATIVES = 1000
+_PAUSE = "x-oktivo-pause"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +35,22 @@ class _Place:
     is_partial: bool = False
 
 
+class _Pause:
+    """A keyword that takes any value. Running it lets another thread have the interpreter."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def validate(self, instance: Json) -> None:
+        pass
+
+
 def compile_schema(schema: JsonObject) -> jsonschema_rs.Draft202012Validator:
     return jsonschema_rs.Draft202012Validator(
         schema,
         validate_formats=True,
         offline=True,
+        keywords={_PAUSE: _Pause},
         mask="the value",
         pattern_options=jsonschema_rs.RegexOptions(),
     )
@@ -48,15 +60,25 @@ def with_opaque_alternatives(written: JsonObject) -> JsonObject:
     """A schema that takes the same values, and gives one error for an `anyOf` or `oneOf`.
 
     The validator otherwise builds every error of every branch. Here, the error is that of a `not`
-    whose `$comment` is the keyword.
+    whose `$comment` is the keyword. It also pauses at each item and field, so that a long check
+    doesn't hold the interpreter's lock.
     """
     # Not `deepcopy`, which would keep a part that is used twice as one.
     root: JsonObject = from_json(dump_json(written))
     schemas = [schema for _, schema in list_schemas(root)]
     targets = [(each, follow_ref(root, each["$ref"])) for each in schemas if "$ref" in each]
     for schema in schemas:
+        repeated = [schema.get(keyword) for keyword in _SINGLE]
+        for part in (*repeated, *schema.get("patternProperties", {}).values()):
+            if isinstance(part, dict):
+                part[_PAUSE] = True
         for keyword in ("anyOf", "oneOf"):
             if keyword in schema:
+                # A branch for a list costs its length, even if it fails at the first item.
+                schema[keyword] = [
+                    {"allOf": [{_PAUSE: True}, each]} if _may_be_list(each) else each
+                    for each in schema[keyword]
+                ]
                 # An `if` reports no errors, and still counts for `unevaluatedProperties`.
                 opaque = {
                     "if": {keyword: schema.pop(keyword)},
@@ -69,6 +91,10 @@ def with_opaque_alternatives(written: JsonObject) -> JsonObject:
             steps = (quote(step.replace("~", "~0").replace("/", "~1")) for step in path)
             schema["$ref"] = "/".join(["#", *steps])
     return root
+
+
+def _may_be_list(schema: Json) -> bool:
+    return isinstance(schema, dict) and ("items" in schema or "$ref" in schema)
 
 
 def can_run_pattern(pattern: Json) -> bool:

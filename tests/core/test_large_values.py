@@ -6,6 +6,8 @@ import pytest
 
 from oktivo.core import cards, jsonvalue
 from oktivo.core.arguments import ArgumentChecker
+from oktivo.core.content import read_content
+from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import draft_json, dump_json
 from oktivo.core.phrases import Phrases
 from oktivo.core.redaction import MASK, Redactor
@@ -40,6 +42,18 @@ def values():
 
 def test_a_draft_is_the_json_that_is_sent(values):
     assert [draft_json(each) for each in values] == [dump_json(each) for each in values]
+
+
+def test_a_very_long_reply_is_read_like_a_short_one(values):
+    odd = ['{"a":1,"b":2,"a":3}', "[NaN,1e999,-0,1E2]", '["\\ud83d"]', '["\t"]', "[1,]", "[01]"]
+    deep = ["[" * depth + "]" * depth for depth in (200, 210, 5000)]
+    for body in [*map(dump_json, values[:30]), *map(str.encode, odd + deep)]:
+        short, long = (
+            read_content(Reply(200, body + padding, "application/json"))
+            for padding in (b"", b" " * 1_000_000)
+        )
+        assert short.is_json == long.is_json
+        assert not short.is_json or repr(short.value) == repr(long.value)
 
 
 def test_skipping_clean_slices_masks_what_a_whole_walk_masks(values, monkeypatch):
