@@ -10,7 +10,7 @@ from typing import TypedDict
 from pydantic_core import from_json
 from zstandard import DICT_TYPE_RAWCONTENT, ZstdCompressionDict, ZstdCompressor, ZstdDecompressor
 
-from oktivo.core.jsonvalue import JsonObject, dump_json
+from oktivo.core.jsonvalue import JsonObject, draft_json
 
 # Text that rows can refer to instead of holding it. Never change it: stored rows need every byte.
 _COMMON_TEXT = ZstdCompressionDict(
@@ -59,7 +59,7 @@ def pack_detail(detail: JsonObject) -> DetailColumns:
     plain = {"repeatOf": packed.pop("repeatOf")} if "repeatOf" in packed else {}
     if response and response["body"] is detail["result"]:
         del packed["result"]
-    return {"plain_detail": plain, "packed_detail": codec.compress(dump_json(packed))}
+    return {"plain_detail": plain, "packed_detail": codec.compress(draft_json(packed))}
 
 
 def unpack_detail(plain: JsonObject, packed: bytes | memoryview | None) -> JsonObject:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from urllib.parse import urlsplit
@@ -30,6 +31,7 @@ from tools_app.runtime import CALLER_TRACE, Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
@@ -98,6 +100,8 @@ class Server:
             gc.freeze()
             # By default it runs every few calls, and walks each call in flight many times over.
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            # After each read or write, the loop waits this long for a busy thread: 5 ms by default.
+            sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
             try:
                 yield
             finally:

@@ -12,8 +12,8 @@ from oktivo.core.limits import MAX_JSON_DEPTH
 Json = Any
 JsonObject = dict[str, Any]
 
-# Writes plain data in a third of the time of `dump_json`, to be measured or searched. It spells
-# 1e+22 as 1e22, so what is sent or stored doesn't go through it.
+# Writes plain data in a third of the time of `dump_json`, to measure, search or log. It spells
+# 1e+22 as 1e22, so what is sent doesn't go through it.
 draft_json = msgspec.json.Encoder(enc_hook=to_jsonable_python).encode
 
 _ITEMS_PER_SLICE = 64

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from string import ascii_lowercase, digits
 from typing import Literal
 from urllib.parse import unquote_plus
 
 from pydantic_core import from_json
+from stringzilla import contains
 
 from oktivo.core.cards import find_cards, may_hold_card
 from oktivo.core.jsonvalue import Json, as_text, draft_json, json_text, map_suspects
@@ -26,11 +27,11 @@ _COMMON_ENDINGS = (
 )
 # Only as a whole name: `next_page_token` and `prior_authorization` are no secrets.
 _COMMON_NAMES = (b"token", b"authorization", b"pwd", b"pin")
-_STEMS = (b"token:", b"pin:", b"pass", b"secret", b"key:", b"code:", b"cardn", b"cv")
 
 _KEPT = (ascii_lowercase + digits).encode() + bytes(range(128, 256))
 _FOLDED = bytes(byte if byte in _KEPT else ord(":") for byte in range(256))
 _UNSEEN = b"_-. +@"
+_ASCII = bytes(range(128))
 _FOLDED_ASCII = bytes(range(256)).lower().translate(_FOLDED)
 
 # A name in text that isn't JSON: in XML, a form, a URL, a sentence or a printed dictionary.
@@ -51,10 +52,9 @@ def _fold(text: str) -> bytes:
     return text.casefold().encode(errors="replace").translate(_FOLDED, _UNSEEN)
 
 
-def _fold_json(written: bytes) -> bytes:
-    return (
-        written.translate(_FOLDED_ASCII, _UNSEEN) if written.isascii() else _fold(written.decode())
-    )
+def _folds_to_ascii(written: bytes) -> bool:
+    """Whether it has a letter like ß, which case folding turns into ASCII."""
+    return bool(written.translate(None, _ASCII).decode().casefold().encode("ascii", "ignore"))
 
 
 class Sensitive:
@@ -66,11 +66,7 @@ class Sensitive:
         common_names = (*_COMMON_ENDINGS, *_COMMON_NAMES) if common else ()
         # A name must be followed by punctuation, so that `pin` isn't found in `shipping`.
         self._clues = [name + b":" for name in (*self._names, *common_names)]
-        # Many clues share a stem, and one search for it rules them all out.
-        self._by_stem: dict[bytes, list[bytes]] = {}
-        for clue in self._clues:
-            stem = next((stem for stem in _STEMS if stem in clue), clue)
-            self._by_stem.setdefault(stem, []).append(clue)
+        self._has_ascii_clues = all(clue.isascii() for clue in self._clues)
 
     def __bool__(self) -> bool:
         return bool(self._clues)
@@ -124,8 +120,12 @@ class Sensitive:
         return found
 
     def _has_clue(self, written: bytes) -> bool:
-        holds = _fold_json(written).__contains__
-        return any(any(map(holds, self._by_stem[stem])) for stem in filter(holds, self._by_stem))
+        if written.isascii() or (self._has_ascii_clues and not _folds_to_ascii(written)):
+            folded = written.translate(_FOLDED_ASCII, _UNSEEN)
+        else:
+            folded = _fold(written.decode())
+        # Python's own search takes thirty times as long for words this short.
+        return any(map(partial(contains, folded), self._clues))
 
     def _may_hide(self, written: bytes) -> bool:
         # An escape can hide a name from `_has_clue`.

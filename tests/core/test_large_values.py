@@ -72,6 +72,17 @@ def test_skipping_clean_slices_masks_what_a_whole_walk_masks(values, monkeypatch
     assert sum(MASK.encode() in each for each in quick) > 30
 
 
+@pytest.mark.parametrize("names", [["strasse"], ["prénom"]])
+def test_a_sensitive_name_is_found_at_any_place_and_in_any_spelling(names):
+    sensitive, chance = Sensitive(names, common=True), random.Random(4)
+    keys = ["STRAßE", "PRÉNOM", "Pa\u017fsword", "api_\u212aey", "PIN", "j-w-t", "shipping", "é"]
+    for _ in range(1000):
+        before = "".join(chance.choices("pinjwt " + chance.choice("aé"), k=chance.randrange(200)))
+        key = chance.choice(keys)
+        found = sensitive.values_in([before, {key: "hidden"}])
+        assert found == ["hidden"] * sensitive.covers(key)
+
+
 def test_a_cut_fits_and_keeps_as_many_items_as_fit(values):
     for value in values:
         assert len(dump_json(cut_result(value, 2000))) <= 2000

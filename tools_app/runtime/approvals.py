@@ -157,7 +157,7 @@ async def _send_stored(run: Run, claim: Claim) -> CallResult:
     running.state, running.request_id = "running", claim.confirmation_id
     running.started_at, running.ends_at = datetime.now(UTC), ends_at(run)
     running.sealed_call = encrypt_call(run)
-    row = build_running_log(run)
+    row = await run.compute(build_running_log, run)
     row.detail |= run.resumed.kept_detail or {}
     if not await _start(run, Swap(claim, running, row)):
         return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)

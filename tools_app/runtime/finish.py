@@ -63,7 +63,7 @@ async def finish_call(
 ) -> CallResult:
     """`claim` is the call's own claim, settled. `first` is the claim of the write it repeats."""
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
-    log = build_log(run, ending, repeat_of=first.id if first else "")
+    log = await run.compute(build_log, run, ending, repeat_of=first.id if first else "")
     if run.resumed.kept_detail:
         log.detail |= run.resumed.kept_detail
     if first and ending.outcome == "pending":

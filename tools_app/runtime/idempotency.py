@@ -77,6 +77,10 @@ _POLLS_PER_SECOND = 2000
 
 async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> ClaimResult:
     """Asks for the right to send, or to hold, a call. A refused one can only be a repeat."""
+    return await _submit(run, await run.compute(_request_claim, run, limit, is_refused))
+
+
+def _request_claim(run: Run, limit: Limit | None, is_refused: bool) -> ClaimRequest:
     spec, claim = run.tool.spec, _draft_claim(run)
     claim.intent = intent_of(run, claim.arguments_key, run.prepared.values)
     claim.intent_by_id = intent_of(run, claim.arguments_key, run.prepared.values, by_id=True)
@@ -86,7 +90,7 @@ async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> Clai
     log = build_log(run, HELD) if run.needs_approval else build_running_log(run)
     if run.answers_early and not (run.needs_approval or run.tool.is_write):
         log.outcome, log.error = INTERRUPTED_READ.outcome, INTERRUPTED_READ.error or ""
-    request = ClaimRequest(
+    return ClaimRequest(
         claim,
         log,
         limit,
@@ -99,7 +103,6 @@ async def claim_call(run: Run, limit: Limit | None, *, is_refused: bool) -> Clai
         read_back=_read_back_of(run, is_refused),
         is_refused=is_refused,
     )
-    return await _submit(run, request)
 
 
 def _read_back_of(run: Run, is_refused: bool) -> ReadBack | None:
@@ -130,7 +133,8 @@ def answer_held(run: Run, claim: Claim) -> CallResult:
 
 async def answer_resend(run: Run) -> CallResult | None:
     """The first answer, if this call that can't run now is the resend of one that did."""
-    result = await _submit(run, ClaimRequest(_draft_claim(run), None, shares_id=run.call.shares_id))
+    claim = await run.compute(_draft_claim, run)
+    result = await _submit(run, ClaimRequest(claim, None, shares_id=run.call.shares_id))
     return None if result.kind == "unseen" else await _answer_repeat(run, result)
 
 
@@ -334,7 +338,7 @@ def listen_for_late_answer(run: Run, sent_at: datetime | None = None) -> None:
 async def _listen(run: Run, late_reply: asyncio.Task[Reply], sent_at: datetime | None) -> None:
     count = len(run.delivery.attempts)
     try:
-        ending = Ending("succeeded", interpret(run, await late_reply, Attempt(count, count)))
+        ending = Ending("succeeded", await interpret(run, await late_reply, Attempt(count, count)))
     except SendError:
         return
     except CallFailure as failure:
@@ -342,7 +346,9 @@ async def _listen(run: Run, late_reply: asyncio.Task[Reply], sent_at: datetime |
         is_in_doubt = run.delivery.was_in_doubt_before or (failure.status or 0) >= 500
         is_in_doubt |= may_have_landed(failure, run.elapsed_ms / 1000)
         ending = unknown(failure) if is_in_doubt else failed(failure)
-    response = shown_response(run, scrubber_for(run)) if run.tool.spec.log_bodies else None
+    response = None
+    if run.tool.spec.log_bodies:
+        response = await run.compute(lambda: shown_response(run, scrubber_for(run)))
     shown = {
         "outcome": ending.outcome,
         "afterMs": run.elapsed_ms,

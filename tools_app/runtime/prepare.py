@@ -17,6 +17,7 @@ from oktivo.core.request import FixedParams
 from oktivo.core.results import CallFailure
 from oktivo.core.speech import Region
 from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.heavy_work import HEAVY_BYTES
 from tools_app.runtime.run import Run
 
 _NOTHING_STORED = ConversationState()
@@ -37,7 +38,8 @@ async def prepare(run: Run) -> None:
         stored = run.stored = await run.runtime.conversation(run.conversation_key)
     number = needs_number and call.variables.get(CALLER_NUMBER, stored.variables.get(CALLER_NUMBER))
     region = agent.region(run.created_at, number if isinstance(number, str) else "")
-    _check_arguments(run, region)
+    run.size *= tool.checker.weight
+    await run.compute(_check_arguments, run, region)
     run.prepared.values = _gather(run, stored)
     run.prepared.values["region"] = region
     if needs_bindings:
@@ -49,7 +51,9 @@ async def prepare(run: Run) -> None:
                 "creds": await _open_vault(run, tool.template.origin),
             }
         _learn_secrets(run)
-        run.prepared.request = tool.template.build(run.prepared.values, run.call_id)
+        run.prepared.request = await run.compute(
+            tool.template.build, run.prepared.values, run.call_id
+        )
         if tool.credential and not tool.auth.is_empty:
             run.prepared.request = replace(
                 run.prepared.request, allowed_origins=tool.credential.origins
@@ -80,14 +84,18 @@ def masked_values(tool: CompiledTool, values: Values) -> Values:
 
 
 def _check_arguments(run: Run, region: Region) -> None:
-    checker, sent = run.tool.checker, run.call.arguments
+    checker, sent, is_large = run.tool.checker, run.call.arguments, run.size >= HEAVY_BYTES
     try:
-        run.prepared.arguments = checker.check(sent, region=region, notes=run.notes)
+        run.prepared.arguments = checker.check(
+            sent, region=region, notes=run.notes, is_large=is_large
+        )
     except CallFailure:
         if checker.has_types:
             # A resend must still match its first call, once the time that it booked has passed.
             with suppress(CallFailure):
-                run.prepared.arguments = checker.check(sent, region=replace(region, now=None))
+                run.prepared.arguments = checker.check(
+                    sent, region=replace(region, now=None), is_large=is_large
+                )
         raise
 
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from agents_app.conversations import ConversationState, conversation_key
 from oktivo.core.caller import NOBODY, Caller
@@ -13,14 +14,18 @@ from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import NO_BINDINGS, Bindings
-from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.jsonvalue import Json, JsonObject, draft_json
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
 from tools_app.runtime.capacity import Owners, owners_of
 from tools_app.runtime.compiled import CompiledTool
+from tools_app.runtime.heavy_work import HEAVY_BYTES, run_heavy
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.toolbox import Toolbox
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The source of the look-ups that run when a conversation starts.
 START = "start"
@@ -162,11 +167,14 @@ class Run:
     shown_input: tuple[Redactor, Json, JsonObject] | None = None
 
     conversation_key: str = field(init=False, default="")
+    # The bytes that the call came with. `send` adds those of the reply.
+    size: int = field(init=False)
     # `secrets` scrubs values saved for later calls. `redactor` also scrubs logs and results.
     secrets: Redactor = field(init=False)
     redactor: Redactor = field(init=False)
 
     def __post_init__(self) -> None:
+        self.size = len(draft_json((self.call.arguments, self.call.variables, self.call.user)))
         self.secrets = self.redactor = self.tool.redactor
         self.learn_secrets(self.call.user.get("auth_token"))
         if conversation_id := self.call.conversation_id:
@@ -229,6 +237,12 @@ class Run:
     def traced(self, work: Awaitable[CallResult]) -> Awaitable[CallResult]:
         tracer = self.runtime.tracer
         return tracer.trace(self, work) if tracer else work
+
+    async def compute(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Takes a step whose cost grows with the call's size: on a thread, if that is large."""
+        if self.size < HEAVY_BYTES:
+            return step(*args, **kwargs)
+        return await run_heavy(self.toolbox.organization_id, partial(step, *args, **kwargs))
 
     def learn_secrets(self, *secrets: str | None) -> None:
         """Keeps these out of logs, results and saved values."""

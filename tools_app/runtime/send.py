@@ -9,7 +9,7 @@ from functools import partial
 
 from oktivo.connections.oauth import CallTokens, SignInNeeded
 from oktivo.core.auth import authorize
-from oktivo.core.content import read_content
+from oktivo.core.content import Content, read_content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.mcp.results import read_result
@@ -38,8 +38,6 @@ _GRACE_SECONDS = 0.03
 _SHORTEST_ATTEMPT_SECONDS = 0.05
 # A 503 this quick was sent before any work began. A slower one may be a proxy that gave up.
 _QUICK_REFUSAL_SECONDS = 2
-# Shaping a reply this large would hold up every other call on the loop.
-_LARGE_REPLY_BYTES = 256_000
 
 
 @dataclass(slots=True)
@@ -54,7 +52,9 @@ async def execute(run: Run) -> Ending:
     """Sends the request, or answers here for a tool that has none. A failure is an `Ending`."""
     try:
         result = (
-            await _send(run, run.prepared.request) if run.prepared.request else _answer_here(run)
+            await _send(run, run.prepared.request)
+            if run.prepared.request
+            else await run.compute(_answer_here, run)
         )
     except CallFailure as failure:
         return run.fail(failure)
@@ -119,9 +119,7 @@ async def _attempt(run: Run, request: PreparedRequest, attempt: Attempt) -> Json
     try:
         reply = await _exchange(run, request, attempt)
         attempt.retry_after = reply.retry_after
-        if len(reply.body) > _LARGE_REPLY_BYTES:
-            return await asyncio.to_thread(interpret, run, reply, attempt)
-        return interpret(run, reply, attempt)
+        return await interpret(run, reply, attempt)
     except CallFailure as failure:
         entry["error"] = failure.code
         if not (attempt.was_sent and may_have_landed(failure, time.monotonic() - started)):
@@ -159,8 +157,13 @@ async def _deliver(run: Run, send: Send) -> Reply:
     raise CallFailure("timeout", f"The endpoint didn't answer in {run.tool.spec.timeout_ms} ms")
 
 
-def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
+async def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     """Turns a reply into the result for the model. Raises `CallFailure`."""
+    run.size += len(reply.body)
+    return await run.compute(_interpret, run, reply, attempt)
+
+
+def _interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     content = read_content(reply)
     run.delivery.status, run.delivery.content = reply.status, content.scrubbed(run.redactor)
     if not 200 <= reply.status < 300 or content.is_server_fault:
@@ -169,7 +172,9 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
         if run.tool.shaper.rules:
             told = quotable = WITHHELD
         raise status_failure(reply.status, told, quotable, attempt.number, attempt.allowed)
+    scrubbed: Content | None = run.delivery.content
     if run.tool.spec.mcp:
+        scrubbed = None
         content = read_result(
             reply.status,
             content,
@@ -180,7 +185,9 @@ def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     shaper, bindings = run.tool.shaper, run.prepared.bindings
     if shaper.needs_bindings:
         bindings = replace(bindings, headers=reply.headers)
-    result, saved = shaper.shape(reply.status, content, run.redactor, run.call_id, bindings)
+    result, saved = shaper.shape(
+        reply.status, content, run.redactor, run.call_id, bindings, scrubbed
+    )
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
     return result
