@@ -71,7 +71,7 @@ def test_the_sample_tool_saves_without_a_warning(api):
 
 
 def test_the_agency_sample_gives_two_customers_one_tool(tenant, api, agent, endpoint):
-    connection, tool, bind, copy = (
+    connection, tool, bind, customer, copy = (
         block.replace("https://north.example.com", endpoint.url)
         for block in blocks("agencies.md", "http")
     )
@@ -88,6 +88,9 @@ def test_the_agency_sample_gives_two_customers_one_tool(tenant, api, agent, endp
     for each in (agent, fill(copy)["data"]["agentId"]):
         api.invoke(each, toolName="list_visits")
     assert [request.target for request in endpoint.requests] == ["/api/visits", "/next/visits"]
+    east = fill(customer.replace("https://east.example.com/api", f"{endpoint.url}/east"))
+    api.invoke(east["data"]["agentId"], toolName="list_visits")
+    assert endpoint.requests[-1].target == "/east/visits"
 
 
 def test_the_signature_snippet_verifies_a_real_call(api, agent, endpoint):

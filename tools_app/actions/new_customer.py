@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agents_app.actions import update_agent
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
-from oktivo.accounts.access import Actor, Feature
+from oktivo.accounts.access import Actor
 from oktivo.accounts.actions import create_customer
 from oktivo.accounts.audit import action
 from oktivo.accounts.models import Customer
@@ -73,7 +73,7 @@ def set_up_customer(
     source_id: str,
     slots: Mapping[str, NewConnection | str],
     time_zone: str | None = None,
-    features: Collection[Feature] | None = None,
+    features: Collection[str] | None = None,
 ) -> NewCustomer:
     """Each slot gets a new connection, or the id of an organization-wide one.
 

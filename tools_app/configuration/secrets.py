@@ -50,6 +50,9 @@ def complete_auth(given: Json, stored: Auth) -> Json:
         for name, value in without(given, frozenset({"secrets"})).items()
         if value is not None and not (name in AUTH_SECRETS and stands_for_secret(value))
     }
+    if given and "type" not in sent and stored.type != "none":
+        # The default would erase the stored secret.
+        raise Invalid.about("auth.type", f"Write {stored.type} to keep it, or none to remove it")
     kind = sent.setdefault("type", "none")
     method = sent.setdefault("grant", NO_AUTH.grant) if kind == "oauth2" else kind
     usual = NO_AUTH.to_json()

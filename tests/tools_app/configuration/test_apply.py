@@ -281,3 +281,11 @@ def test_a_value_made_a_secret_by_a_file_leaves_old_logs(api, agent, endpoint):
     }
     assert "open sesame" not in json.dumps(apply(api, config))
     wait_for(lambda: "open sesame" not in json.dumps(api.log(result)))
+
+
+@pytest.mark.parametrize("auth", [{"type": None}, {"secretNames": []}])
+def test_a_lost_type_line_doesnt_erase_the_secret(api, endpoint, auth):
+    apply(api, config := clinic(endpoint.url))
+    config["connections"][0]["auth"] = auth
+    refused = api.post("/config/apply", json={"config": config})
+    assert "connections.0.auth.type: Write bearer to keep it" in refused.text

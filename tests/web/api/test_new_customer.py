@@ -93,3 +93,11 @@ def test_a_new_key_never_goes_to_a_host_that_another_customer_chose(
         assert api.invoke(copy, toolName="mine")["error"] == "integration_unavailable"
         assert members.requests == []
     assert api.invoke(copy)["success"]
+
+
+def test_a_named_secret_that_a_file_left_out_isnt_shown_as_set(api, site, endpoint):
+    auth = {"type": "bearer", "secrets": {"given": "a-long-value"}, "secretNames": ["awaited"]}
+    config = {"connections": [{"name": "PMS", "baseUrl": endpoint.url, "auth": auth}]}
+    data(api.post("/config/apply", json={"config": config}))
+    [connection] = data(api.get("/connections"))
+    assert site.get(f"/integrations/{connection['connectionId']}").text.count(">Set<") == 1
