@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -51,41 +51,54 @@ def run_fastmcp(folder: Path, endpoint: str) -> Iterator[Product]:
 
 @contextmanager
 def run_toolbox(folder: Path, endpoint: str) -> Iterator[Product]:
+    tools = [describe_tool(name, path, "clinic") for name, path in TOOLS.items()]
+    with serve_toolbox(folder, [describe_source("clinic", endpoint), *tools]) as (pid, url):
+        yield Product(pid, partial(mcp_request, f"{url}/mcp"))
+
+
+@contextmanager
+def serve_toolbox(
+    folder: Path, documents: list[dict[str, object]], env: Mapping[str, str] | None = None
+) -> Iterator[tuple[int, str]]:
+    """Its process id and its URL."""
     home = _install(
         f"toolbox-{TOOLBOX_VERSION}",
         ["npm", "pack", "--silent", f"@toolbox-sdk/server-linux-x64@{TOOLBOX_VERSION}"],
         ["tar", "xzf", f"toolbox-sdk-server-linux-x64-{TOOLBOX_VERSION}.tgz"],
         ["chmod", "+x", "package/bin/toolbox"],
     )
-    source = {
-        "kind": "source",
-        "name": "clinic",
-        "type": "http",
-        "baseUrl": endpoint,
-        "timeout": "30s",
-        "allowedIpRanges": ["127.0.0.1/32"],
-    }
     config = folder / "tools.yaml"
-    config.write_text(yaml.safe_dump_all([source, *map(_describe_for_toolbox, TOOLS)]))
+    config.write_text(yaml.safe_dump_all(documents))
     port = free_port()
     command = pinned(
         PRODUCT_CORE,
         *(home / "package/bin/toolbox", "--config", config, "-a", "127.0.0.1", "-p", port),
         *("--disable-version-check", "--disable-reload", "--log-level", "ERROR"),
     )
-    with run_server(command, port, folder / "toolbox.log") as pid:
-        yield Product(pid, partial(mcp_request, f"http://127.0.0.1:{port}/mcp"))
+    with run_server(command, port, folder / "toolbox.log", env) as pid:
+        yield pid, f"http://127.0.0.1:{port}"
 
 
-def _describe_for_toolbox(tool: str) -> dict[str, object]:
+def describe_source(name: str, endpoint: str) -> dict[str, object]:
+    return {
+        "kind": "source",
+        "name": name,
+        "type": "http",
+        "baseUrl": endpoint,
+        "timeout": "30s",
+        "allowedIpRanges": ["127.0.0.1/32"],
+    }
+
+
+def describe_tool(tool: str, path: str, source: str) -> dict[str, object]:
     pairs = ", ".join(f'"{name}": {{{{json .{name}}}}}' for name in PARAMETERS)
     return {
         "kind": "tool",
         "name": tool,
         "type": "http",
-        "source": "clinic",
+        "source": source,
         "method": "POST",
-        "path": TOOLS[tool],
+        "path": path,
         "description": DESCRIPTION,
         "headers": {"Content-Type": "application/json"},
         "requestBody": f"{{ {pairs} }}",
