@@ -25,6 +25,8 @@ def make_environment(data_dir: Path, database_url: str, endpoint: str) -> dict[s
     return {name: value for name, value in os.environ.items() if not name.startswith("OKTIVO_")} | {
         "OKTIVO_DATA_DIR": str(data_dir),
         "OKTIVO_DATABASE_URL": database_url,
+        # Sample tools name public hosts, which must never be reached.
+        "OKTIVO_WARM_UP": "loopback",
         "OKTIVO_ALLOWED_TARGETS": endpoint.removeprefix("http://"),
     }
 

@@ -40,6 +40,7 @@ REDIS_URL = env.read_redis_url()
 INTERNAL_SECRET = env.read_text("INTERNAL_SECRET")
 OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = env.read_oidc()
 ALLOWED_TARGETS = env.read_items("ALLOWED_TARGETS")
+WARM_UP = env.read_choice("WARM_UP", "on", "loopback", "off") or "on"
 ALERT_EMAIL = env.read_address("ALERT_EMAIL")
 LOG_RETENTION = timedelta(days=env.read_number("LOG_RETENTION_DAYS", 30, most=3650))
 

@@ -9,6 +9,8 @@ _data_dir = tempfile.mkdtemp(prefix="oktivo-test-")
 atexit.register(shutil.rmtree, _data_dir, ignore_errors=True)
 os.environ["OKTIVO_DATA_DIR"] = _data_dir
 os.environ["OKTIVO_ALLOWED_TARGETS"] = "127.0.0.1"
+# Sample tools name public hosts, which must never be reached.
+os.environ["OKTIVO_WARM_UP"] = "loopback"
 os.environ["OKTIVO_INTERNAL_SECRET"] = "internal-secret-for-tests"
 
 from oktivo.settings import *  # noqa: E402, F403

@@ -105,6 +105,11 @@ async def ask_model(
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask(), _loop()))
 
 
+def warm_model(model: ModelChoice, organization_id: str, until: float) -> None:
+    if address_policy().may_warm(model.url):
+        _loop().call_soon_threadsafe(lambda: _sender().warm(model.url, organization_id, until))
+
+
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()

@@ -37,6 +37,8 @@ def open_install(
     """What the seed printed. This process and its children then belong to a copy of the install."""
     for name in [name for name in os.environ if name.startswith("OKTIVO_")]:
         del os.environ[name]
+    # Sample tools name public hosts, which must never be reached.
+    os.environ["OKTIVO_WARM_UP"] = "loopback"
     with ExitStack() as stack:
         url = stack.enter_context(run_postgres()) if postgres == "" else postgres or ""
         source = (kept or folder / "seeded").absolute()

@@ -36,6 +36,8 @@ _ATTEMPTS = 3
 _LONGEST_PAUSE_SECONDS = 5
 _LONGEST_RETRY_AFTER_SECONDS = 900
 _POLL_SECONDS = 0.05
+# A wrong password that is tried often may lock its account.
+_PREFETCH_PAUSE_SECONDS = 3600
 _SIGN_IN_NEEDED = "The connection needs someone to sign in: press Connect on its page"
 
 
@@ -66,6 +68,7 @@ class TokenSource:
         self._tokens = BoundedCache[str, AccessToken](_TOKENS_KEPT)
         self._renewals: dict[str, Renewal] = {}
         self._keys = BoundedCache[int, tuple[Auth, str]](_TOKENS_KEPT)
+        self._no_prefetch_until = BoundedCache[str, float](_TOKENS_KEPT)
         self._is_closing = False
 
     async def get(self, auth: Auth, deadline: float, *, rejected: str = "") -> AccessToken:
@@ -87,6 +90,21 @@ class TokenSource:
         if may_be_stale and found.value == rejected:
             return await self._wait(self._start(key, auth, spent=rejected), auth, deadline)
         return found
+
+    def needs_prefetch(self, auth: Auth) -> bool:
+        key, now = self._key_of(auth), time.monotonic()
+        if (token := self._tokens.get(key)) and now < token.renew_at:
+            return False
+        return key not in self._renewals and now >= (self._no_prefetch_until.get(key) or 0)
+
+    async def prefetch(self, auth: Auth) -> None:
+        """Gets a token that a call may soon want. After a failure, only calls try for a while."""
+        if self.needs_prefetch(auth):
+            try:
+                await self.get(auth, time.monotonic() + FETCH_SECONDS)
+            except CallFailure:
+                until = time.monotonic() + _PREFETCH_PAUSE_SECONDS
+                self._no_prefetch_until.put(self._key_of(auth), until)
 
     async def renew_if_due(self, auth: Auth) -> None:
         """For a credential that no call is asking for."""

@@ -13,7 +13,7 @@ from oktivo.outbound.addresses import AddressPolicy
 
 @cache
 def address_policy() -> AddressPolicy:
-    return AddressPolicy(settings.ALLOWED_TARGETS)
+    return AddressPolicy(settings.ALLOWED_TARGETS, settings.WARM_UP)
 
 
 def check_target(url: str, field: str) -> str:

@@ -80,6 +80,9 @@ def _listen(old_port: int) -> socket.socket:
 
 def _allow(target: str) -> None:
     settings.ALLOWED_TARGETS = [*settings.ALLOWED_TARGETS, target]
+    # Trying the demo must reach no host that a sample or a pack names, until a tool is called.
+    if settings.WARM_UP == "on":
+        settings.WARM_UP = os.environ["OKTIVO_WARM_UP"] = "loopback"
     address_policy.cache_clear()
     # Worker processes read their settings afresh.
     os.environ["OKTIVO_ALLOWED_TARGETS"] = ",".join(settings.ALLOWED_TARGETS)

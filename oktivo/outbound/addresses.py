@@ -67,7 +67,8 @@ class Target:
 
 
 class AddressPolicy:
-    def __init__(self, allowed_targets: Sequence[str]) -> None:
+    def __init__(self, allowed_targets: Sequence[str], warm_up: str = "off") -> None:
+        self._warm_up = warm_up
         self._hosts: set[tuple[str, int | None]] = set()
         self._networks: list[IPv4Network | IPv6Network] = []
         for entry in allowed_targets:
@@ -81,6 +82,15 @@ class AddressPolicy:
         except ValueError as error:
             raise Blocked(str(error)) from None
         self.check_origin(origin)
+
+    def may_warm(self, url: str) -> bool:
+        """Whether the URL may be reached before any call asks for it. No name is looked up."""
+        with suppress(ValueError):
+            host = self.check_origin(origin_of(url)).host
+            if self._warm_up == "loopback":
+                return ip_address(host).is_loopback
+            return self._warm_up == "on"
+        return False
 
     def check_address(self, target: Target, address: Address) -> None:
         """Judge one address that the target's host stands for."""

@@ -7,10 +7,8 @@ that endpoint has been seen to keep one.
 """
 
 import asyncio
-import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -28,6 +26,7 @@ from yarl import URL
 
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
 from oktivo.outbound.protocol import GuardedProtocol, protocol_of
+from oktivo.outbound.spares import Spares
 
 _KEEPALIVE_SECONDS = 15
 # How long one connection is watched, once per endpoint, to learn whether it closes after replying.
@@ -44,7 +43,9 @@ class Exchange:
     send_by: float
     resendable: bool
     sent: bool = False
+    # Whether its connection had been waiting, and whether that was a spare.
     reused: bool = False
+    has_spare: bool = False
     blocked: Blocked | None = None
 
 
@@ -71,6 +72,7 @@ class GuardedConnector(TCPConnector):
             ssl=ssl or True,
         )
         self._factory = cast("partial[ResponseHandler]", partial(GuardedProtocol, loop=self._loop))
+        self.spares = Spares()
         self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
         # aiohttp is told where to connect by a request, which it only reads.
         self._request_to = lru_cache(maxsize=4096)(
@@ -81,6 +83,7 @@ class GuardedConnector(TCPConnector):
         """Returns a connection to write on at once. From here on, the request counts as sent."""
         _current_exchange.set(exchange)
         while True:
+            exchange.has_spare = False
             connection = await self.connect(self._request_to(exchange.origin), [], _NO_TIMEOUT)
             try:
                 protocol = protocol_of(connection)
@@ -98,8 +101,12 @@ class GuardedConnector(TCPConnector):
             if fit:
                 break
             connection.close()
-        exchange.sent, exchange.reused = True, idle_since is not None
+        exchange.sent, exchange.reused = True, idle_since is not None or exchange.has_spare
         return connection
+
+    async def dial_spare(self, origin: str, target: Target, deadline: float) -> GuardedProtocol:
+        _current_exchange.set(Exchange(origin, target, deadline, resendable=False))
+        return cast(GuardedProtocol, await self._dial(self._request_to(origin)))
 
     def distrust(self, target: Target) -> None:
         """Measures an endpoint's keep-alive again, after it closed a connection early."""
@@ -110,8 +117,18 @@ class GuardedConnector(TCPConnector):
     async def _create_connection(
         self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout
     ) -> ResponseHandler:
+        exchange = _current_exchange.get()
+        # The one resend gets a new connection.
+        if not exchange.sent:
+            spare = self.spares.take(exchange.target, resendable=exchange.resendable)
+            if spare is not None:
+                exchange.has_spare = True
+                return spare
+        return await self._dial(req)
+
+    async def _dial(self, request: ClientRequest) -> ResponseHandler:
         async with asyncio.timeout(_current_exchange.get().send_by - monotonic()):
-            return await super()._create_connection(req, traces, timeout)
+            return await super()._create_connection(request, [], _NO_TIMEOUT)
 
     async def _may_reuse(self, connection: Connection, since: float, exchange: Exchange) -> bool:
         if exchange.sent:
@@ -126,7 +143,7 @@ class GuardedConnector(TCPConnector):
         idle, patience = monotonic() - since, habits.patience or 0
         if exchange.resendable and idle <= max(patience, _PROBATION_SECONDS):
             return True
-        if not _is_open(connection):
+        if connection.closed or not protocol_of(connection).is_silent():
             if idle <= patience:
                 self.distrust(exchange.target)
             return False
@@ -192,14 +209,3 @@ def _open_socket(policy: AddressPolicy, address: AddrInfoType) -> socket.socket:
         exchange.blocked = blocked
         raise PermissionError from None
     return socket.socket(family, kind, proto)
-
-
-def _is_open(connection: Connection) -> bool:
-    """Ask the kernel, which hears of a close before the loop does. An idle socket is silent."""
-    if connection.closed or connection.transport is None:
-        return False
-    with suppress(OSError, ValueError, TypeError):
-        poller = select.poll()
-        poller.register(connection.transport.get_extra_info("socket"), select.POLLIN)
-        return not poller.poll(0)
-    return False

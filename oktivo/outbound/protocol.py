@@ -1,5 +1,7 @@
 """aiohttp's side of one connection, made safe against an endpoint that breaks HTTP."""
 
+import select
+from contextlib import suppress
 from time import monotonic
 
 from aiohttp import ClientPayloadError, StreamReader
@@ -55,6 +57,16 @@ class GuardedProtocol(ResponseHandler):
         """
         self.idle_since = monotonic()
         self._body = self._parser = self._due = None
+
+    def is_silent(self) -> bool:
+        """Whether it is open and idle. The kernel hears of a close before the loop does."""
+        if self.transport is None or self.transport.is_closing() or self.should_close:
+            return False
+        with suppress(OSError, ValueError, TypeError):
+            poller = select.poll()
+            poller.register(self.transport.get_extra_info("socket"), select.POLLIN)
+            return not poller.poll(0)
+        return False
 
     def connection_lost(self, exc: BaseException | None) -> None:
         # Only the endpoint's own close can mark the end of a body, and a reset is none (RFC 9112).

@@ -4,6 +4,7 @@ A failure is always a `SendError`, which says whether the endpoint may have got 
 """
 
 import re
+from functools import partial
 from itertools import chain
 from ssl import SSLContext
 from time import monotonic
@@ -14,7 +15,7 @@ from yarl import URL
 
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.limits import MAX_REPLY_BYTES
-from oktivo.core.origins import split_url
+from oktivo.core.origins import origin_of, split_url
 from oktivo.outbound.addresses import AddressPolicy, Target
 from oktivo.outbound.connector import Exchange, GuardedConnector, SystemResolver
 from oktivo.outbound.failures import FAILURES, SendError, explain
@@ -40,8 +41,20 @@ class Sender:
         self._connector = GuardedConnector(policy, self._resolver, ssl)
 
     async def close(self) -> None:
+        await self._connector.spares.close()
         await self._connector.close()
         await self._resolver.close()
+
+    def warm(self, url: str, owner: str, until: float) -> None:
+        """Keeps a connection to the URL's host ready, and sends nothing on it.
+
+        Only over https. Without a handshake, nothing shows that a server has room for a spare.
+        """
+        if self._policy.may_warm(url) and not self._connector.closed:
+            target = self._policy.check_origin(origin := origin_of(url))
+            if target.secure:
+                dial = partial(self._connector.dial_spare, origin, target)
+                self._connector.spares.want(target, owner, until, dial)
 
     async def send(
         self,
@@ -102,7 +115,8 @@ class Sender:
                 except aiohttp.ClientConnectionError as error:
                     if not exchange.reused or _was_partly_answered(error):
                         raise
-                    self._connector.distrust(target)
+                    pool = self._connector.spares if exchange.has_spare else self._connector
+                    pool.distrust(target)
                     if not resendable or monotonic() >= send_by or self._connector.closed:
                         raise
         except FAILURES as error:

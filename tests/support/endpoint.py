@@ -54,6 +54,10 @@ class Endpoint:
         answer = Answer(json, **options)
         self.handler = lambda received: answer
 
+    @property
+    def dials(self):
+        return len(self._sockets)
+
     def __enter__(self):
         self._acceptor.start()
         return self

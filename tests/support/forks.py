@@ -48,6 +48,8 @@ def adopt(env):
     assert not settings.configured, "A preloaded module has read the settings"
     os.environ.clear()
     os.environ.update(env)
+    # Sample tools name public hosts, which must never be reached.
+    os.environ.setdefault("OKTIVO_WARM_UP", "loopback")
     hash_passwords_cheaply()
     collect_garbage_rarely()
 

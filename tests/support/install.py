@@ -1,4 +1,4 @@
-"""An installation of a test's own: its data directory, and every other setting at its default."""
+"""An installation of a test's own: its data directory, and other settings at their defaults."""
 
 import os
 import re
@@ -47,6 +47,8 @@ class Install(ExitStack):
         self.folder, self.data = folder, folder / "data"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("OKTIVO_")}
         self.env = {**inherited, "OKTIVO_DATA_DIR": str(self.data), "PYTHONPATH": str(ROOT)}
+        # Sample tools name public hosts, which must never be reached.
+        self.env["OKTIVO_WARM_UP"] = "loopback"
         self._starts = count()
 
     def join_tests(self, **env):

@@ -57,6 +57,7 @@ async def invoke(runtime: Runtime, toolbox: Toolbox, call: Call) -> CallResult:
 async def _take_steps(run: Run, put_off: str) -> CallResult:
     """The steps of a call, in order. A step that stops the call answers it."""
     tool, call = run.tool, run.call
+    run.runtime.warm_up.prolong(run.toolbox)
     needs_claim = (tool.takes_claim or run.answers_early) and call.is_from_model
 
     try:

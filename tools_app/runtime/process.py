@@ -35,6 +35,7 @@ from tools_app.runtime.capacity import Capacity, Place
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import Catalog
 from tools_app.runtime.tracing import open_tracer
+from tools_app.runtime.warm_up import WarmUp
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,6 +66,7 @@ class Runtime:
         self.sender = Sender(address_policy())
         self.writer = Writer()
         self.tokens = TokenSource(self.sender, self.query)
+        self.warm_up = WarmUp(self.sender, self.tokens, self.query, self.spawn)
         self.breaker = Breaker()
         self.tracer = open_tracer()
         self.catalog = Catalog(self.query)

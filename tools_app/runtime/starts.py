@@ -28,6 +28,7 @@ async def start_conversation(
     runtime: Runtime, toolbox: Toolbox, conversation_id: str, context: Context
 ) -> Start:
     """With no `conversation_id` nothing is saved. A late look-up goes on, and saves its values."""
+    runtime.warm_up.begin(toolbox)
     agent = toolbox.agent
     results: JsonObject = dict.fromkeys(agent.on_start)
     call = Call("", {}, "", conversation_id, context.user_fields, context.variables or {}, START)

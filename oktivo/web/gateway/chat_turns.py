@@ -94,6 +94,7 @@ async def open_turn(
         raise Invalid.missing("conversationId")
     if (model := toolbox.agent.model) is None:
         raise Invalid.about("model", "This agent has no model: give it one in order to chat")
+    runtime.warm_up.begin(toolbox)
     access = await _open_access(runtime, toolbox, model)
     owners = owners_of(toolbox, origin_of(model.url), "chat")
     runtime.capacity.check(owners)

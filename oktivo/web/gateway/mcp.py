@@ -35,7 +35,9 @@ async def serve_agent(request: CallRequest) -> ASGIApp:
     toolbox = await request.toolbox()
     dialect = gemini.DIALECT if McpQuery.parse(request.query).schemas else None
     call = partial(_call_tool, request, toolbox, _conversation_id(request))
-    return await exchange(request, McpHandlers(partial(_list_tools, toolbox, dialect), call))
+    return await exchange(
+        request, McpHandlers(partial(_list_tools, request, toolbox, dialect), call)
+    )
 
 
 def _conversation_id(request: CallRequest) -> str:
@@ -45,8 +47,9 @@ def _conversation_id(request: CallRequest) -> str:
     return text and ConversationName.parse({"conversationId": text}).conversation_id
 
 
-def _list_tools(toolbox: Toolbox, dialect: Dialect | None) -> bytes:
+def _list_tools(request: CallRequest, toolbox: Toolbox, dialect: Dialect | None) -> bytes:
     """Lists all the tools on one page, since the voice frameworks fetch no second one."""
+    request.runtime.warm_up.begin(toolbox)
     tools = toolbox.tools.values()
     return toolbox.render(
         ("mcp", dialect),

@@ -115,6 +115,7 @@ async def confirm(request: CallRequest) -> Response:
 
 async def put_conversation(request: CallRequest) -> Response:
     toolbox, conversation_id = await request.toolbox(), _conversation_id(request)
+    request.runtime.warm_up.begin(toolbox)
     await store_context(request.runtime, toolbox, conversation_id, Context.parse(request.fields))
     return json_response(success(ConversationName.model_construct(conversation_id=conversation_id)))
 

@@ -47,6 +47,7 @@ class Listing(ReplyModel):
 async def list_tools(request: CallRequest) -> Response:
     wanted = ListingQuery.parse(request.query)
     toolbox = await request.toolbox(wanted.version)
+    request.runtime.warm_up.begin(toolbox)
 
     def listing(define: Callable[[list[ToolSpec]], list[JsonObject]]) -> JsonObject:
         specs = [with_types_in_words(tool.spec) for tool in toolbox.tools.values()]

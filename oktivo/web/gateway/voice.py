@@ -133,6 +133,7 @@ async def _start(
     is_notice: bool = False,
 ) -> JsonObject:
     """Gives the prompt's variables. A notice takes no reply, and may follow another start."""
+    request.runtime.warm_up.begin(toolbox)
     if is_notice and not (conversation_id and toolbox.agent.on_start):
         return {}
     variables: JsonObject = {}

@@ -1,0 +1,168 @@
+"""Connections that are opened ahead of a call, and on which nothing has been sent.
+
+An endpoint may close one at any moment, and a write that crosses with that close ends as `unknown`.
+So a write gets a spare only while it is at most half as old as one that the endpoint has been seen
+to keep. To see that, the oldest spare is left open while younger ones replace each other.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+
+from oktivo.core.bounded_cache import BoundedCache
+from oktivo.outbound.addresses import Target
+from oktivo.outbound.failures import FAILURES
+from oktivo.outbound.protocol import GuardedProtocol
+
+MOST_HOSTS, MOST_HOSTS_PER_OWNER = 256, 64
+
+# A firewall may forget an older connection without telling either side.
+_OLDEST_SECONDS = 15.0
+_SECONDS_BETWEEN_DIALS = 1.0
+_DIAL_SECONDS = 3.0
+_REST_AFTER_FAILED_DIAL_SECONDS = 60
+_REST_AFTER_HARM_SECONDS = 3600
+
+# Opens a connection by a deadline.
+Dial = Callable[[float], Awaitable[GuardedProtocol]]
+
+
+@dataclass(slots=True)
+class _Spare:
+    protocol: GuardedProtocol
+    # The endpoint's timer started between these two.
+    dialled_at: float
+    opened_at: float
+    seen_open_for: float = 0
+
+
+class _Host:
+    """One endpoint's spares, and what has been learned of it."""
+
+    def __init__(self) -> None:
+        self.wanted_until = self.rests_until = 0.0
+        # How long it has been seen to keep a connection that carries nothing.
+        self._patience = 0.0
+        self._dialled_at = -_OLDEST_SECONDS
+        # Oldest first.
+        self._spares: list[_Spare] = []
+        self._taken = asyncio.Event()
+
+    def take(self, *, resendable: bool) -> GuardedProtocol | None:
+        self._inspect()
+        found = None
+        if self._spares and self._spares[-1].protocol.is_silent():
+            age = monotonic() - self._spares[-1].dialled_at
+            if age <= (_OLDEST_SECONDS if resendable else self._fit_seconds):
+                found = self._spares.pop().protocol
+        # A server that serves one connection at a time would wait on these, and not on the request.
+        self.drop()
+        self._taken.set()
+        return found
+
+    def drop(self) -> None:
+        while self._spares:
+            self._spares.pop().protocol.abort()
+
+    def rest(self, seconds: float) -> None:
+        self.rests_until, self._patience = monotonic() + seconds, 0
+        self.drop()
+
+    async def keep(self, dial: Dial) -> None:
+        while self.rests_until <= monotonic() < self.wanted_until:
+            self._taken.clear()
+            self._inspect()
+            if self._needs_dial():
+                await self._add(dial)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(self._fit_seconds, _SECONDS_BETWEEN_DIALS) / 5):
+                    await self._taken.wait()
+
+    @property
+    def _fit_seconds(self) -> float:
+        return min(self._patience / 2, _OLDEST_SECONDS)
+
+    def _needs_dial(self) -> bool:
+        now = monotonic()
+        if now < self.rests_until or now - self._dialled_at < _SECONDS_BETWEEN_DIALS:
+            return False
+        # Early enough that the next is ready while this one is still fit.
+        return not self._spares or now - self._spares[-1].dialled_at > self._fit_seconds * 0.6
+
+    async def _add(self, dial: Dial) -> None:
+        self._dialled_at = monotonic()
+        try:
+            protocol = await dial(self._dialled_at + _DIAL_SECONDS)
+        except FAILURES as error:
+            # Our own spares may be what keeps a small server from answering.
+            is_crowded = isinstance(error, TimeoutError) and self._spares
+            self.rest(_REST_AFTER_HARM_SECONDS if is_crowded else _REST_AFTER_FAILED_DIAL_SECONDS)
+            return
+        if self._taken.is_set():
+            protocol.abort()  # A request that dialled meanwhile may be queued behind it.
+            return
+        is_learning = self._patience < 2 * _OLDEST_SECONDS
+        while len(self._spares) > (1 if is_learning else 0):
+            self._spares.pop().protocol.abort()
+        self._spares.append(_Spare(protocol, self._dialled_at, monotonic()))
+
+    def _inspect(self) -> None:
+        """Learns from the spares that are still open, and from those that the endpoint closed."""
+        now = monotonic()
+        for spare in self._spares.copy():
+            if spare.protocol.is_silent():
+                spare.seen_open_for = now - spare.opened_at
+                self._patience = max(self._patience, spare.seen_open_for)
+            elif spare.protocol.should_close or not spare.protocol.is_connected():
+                self._spares.remove(spare)
+                spare.protocol.abort()
+                self._patience = spare.seen_open_for
+                if self._patience < 2 * _SECONDS_BETWEEN_DIALS:
+                    # Spares can't be replaced that often, and it may be shedding connections.
+                    self.rest(_REST_AFTER_FAILED_DIAL_SECONDS)
+                    return
+
+
+class Spares:
+    def __init__(self) -> None:
+        self._known = BoundedCache[Target, _Host](4096)
+        # With the owner that first asked for each, whose share it counts against.
+        self._kept: dict[Target, tuple[_Host, str, asyncio.Task[None]]] = {}
+
+    def want(self, target: Target, owner: str, until: float, dial: Dial) -> None:
+        """Keeps a spare ready, unless a limit is reached or the endpoint is being left alone."""
+        if kept := self._kept.get(target):
+            kept[0].wanted_until = max(kept[0].wanted_until, until)
+            return
+        owned = sum(each == owner for _, each, _ in self._kept.values())
+        if owned >= MOST_HOSTS_PER_OWNER or len(self._kept) >= MOST_HOSTS:
+            return
+        if (host := self._known.get(target)) is None:
+            self._known.put(target, host := _Host())
+        if host.rests_until <= monotonic():
+            host.wanted_until = until
+            self._kept[target] = host, owner, asyncio.create_task(self._keep(target, host, dial))
+
+    def take(self, target: Target, *, resendable: bool) -> GuardedProtocol | None:
+        kept = self._kept.get(target)
+        return kept[0].take(resendable=resendable) if kept else None
+
+    def distrust(self, target: Target) -> None:
+        """Leaves an endpoint alone, after a spare that looked open lost a request."""
+        if host := self._known.get(target):
+            host.rest(_REST_AFTER_HARM_SECONDS)
+
+    async def close(self) -> None:
+        tasks = [task for _, _, task in self._kept.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _keep(self, target: Target, host: _Host, dial: Dial) -> None:
+        try:
+            await host.keep(dial)
+        finally:
+            host.drop()
+            del self._kept[target]

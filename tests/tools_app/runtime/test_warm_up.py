@@ -1,0 +1,131 @@
+"""An agent's hosts are dialled, and its tokens fetched, before the model asks for a tool."""
+
+import os
+
+import pytest
+
+from tests.support.certificates import serving, write_certificate
+from tests.support.endpoint import Endpoint
+from tests.support.forks import FORKS
+from tests.support.mcp_server import Scripted, add_server
+from tests.support.servers import OKTIVO, Server, wait_for
+from tests.support.tenants import Tenant
+
+MCP = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
+BEGUN = {"type": "status-update", "status": "in-progress", "call": {"id": "c1"}}
+OPENINGS = [
+    ("GET", "tools", None),
+    ("GET", "tools?format=gemini", None),
+    ("POST", "mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
+    ("POST", "conversations/c1/start", {}),
+    ("PUT", "conversations/c1", {}),
+    ("POST", "vapi", {"message": BEGUN}),
+    ("POST", "vapi", {"message": {"type": "assistant-request", "call": {"id": "c1"}}}),
+    ("POST", "retell", {"event": "call_inbound", "call_inbound": {}}),
+    ("POST", "retell", {"event": "call_started", "call": {"call_id": "c1"}}),
+    ("POST", "elevenlabs", {"conversation_id": "c1"}),
+]
+
+
+class FreshServer(Server):
+    """aiohttp reads `SSL_CERT_FILE` on import, which a forked server has behind it."""
+
+    def _launch(self):
+        command = ["sh", "-c", 'exec "$@" >>"$0" 2>&1', str(self._output), *OKTIVO, *self.arguments]
+        process = FORKS.Process(target=os.execve, args=["/bin/sh", command, self.env])
+        process.start()
+        return process
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    return write_certificate(tmp_path_factory.mktemp("tls"), "127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def trusting(django_db_setup, certificate):
+    with FreshServer(SSL_CERT_FILE=str(certificate)) as running:
+        yield running
+
+
+@pytest.fixture
+def tenant(trusting):
+    return Tenant(trusting)
+
+
+@pytest.fixture
+def host(certificate):
+    with Endpoint(ssl=serving(certificate)) as running:
+        yield running
+
+
+def list_tools(api, agent):
+    api.get(f"/agents/{agent}/tools").raise_for_status()
+
+
+@pytest.mark.parametrize(("method", "route", "body"), OPENINGS)
+def test_a_start_or_a_list_connects_and_sends_nothing(api, agent, host, method, route, body):
+    api.add_tool(host.url, agent)
+    assert not host.dials
+    api.request(method, f"/agents/{agent}/{route}", json=body, headers=MCP).raise_for_status()
+    wait_for(lambda: host.dials)
+    assert not host.requests
+    assert api.invoke(agent)["success"]
+    assert len(host.requests) == 1
+
+
+def test_a_chat_connects_to_its_tools_hosts(api, host, endpoint):
+    endpoint.reply(status=400)
+    agent = api.add_agent(model={"provider": "openai", "name": "m", "baseUrl": endpoint.url})
+    api.add_tool(host.url, agent)
+    api.post(f"/agents/{agent}/chat", json={"message": "Hello"})
+    wait_for(lambda: host.dials)
+
+
+def test_the_chats_model_is_connected(api, host):
+    list_tools(api, api.add_agent(model={"provider": "openai", "name": "m", "baseUrl": host.url}))
+    wait_for(lambda: host.dials)
+    assert not host.requests
+
+
+def test_a_slots_host_is_connected(api, host):
+    fields = {"name": "Diary", "baseUrl": host.url, "origins": [host.url]}
+    made = api.post("/connections", json={**fields, "auth": {"type": "bearer", "token": "t" * 20}})
+    assert made.is_success, made.text
+    agent = api.add_agent(connections={"diary": made.json()["data"]["connectionId"]})
+    api.add_tool("", agent, connectionSlot="diary")
+    list_tools(api, agent)
+    wait_for(lambda: host.dials)
+
+
+def test_an_mcp_server_is_connected_without_a_message(api, agent, certificate):
+    with Scripted(ssl=serving(certificate)) as remote:
+        add_server(api, remote.url, agent)
+        dials, requests = remote.dials, len(remote.requests)
+        list_tools(api, agent)
+        wait_for(lambda: remote.dials > dials)
+        assert len(remote.requests) == requests
+
+
+def with_token(api, agent, host, issuer):
+    auth = {"type": "oauth2", "tokenUrl": issuer.url, "clientId": "id", "clientSecret": "s" * 20}
+    api.add_tool(host.url, agent, auth=auth)
+
+
+def test_a_token_is_fetched_once_ahead_of_its_call(api, agent, host, endpoint):
+    endpoint.reply({"access_token": "fetched-ahead", "token_type": "Bearer", "expires_in": 3600})
+    with_token(api, agent, host, endpoint)
+    list_tools(api, agent)
+    wait_for(lambda: endpoint.requests)
+    assert api.invoke(agent)["success"]
+    assert host.requests[0].headers["Authorization"] == "Bearer fetched-ahead"
+    assert len(endpoint.requests) == 1
+
+
+def test_a_tool_that_the_model_cant_call_is_not_warmed(api, agent, host, certificate):
+    with Endpoint(ssl=serving(certificate)) as unused:
+        api.add_tool(unused.url, agent, toolName="audit", hidden=True)
+        api.add_tool(host.url, agent)
+        list_tools(api, agent)
+        wait_for(lambda: host.dials)
+        assert not unused.dials
