@@ -192,3 +192,17 @@ _SLACK = Pack(
     ),
 )
 PACKS = {pack.slug: pack for pack in (_CAL, _GOOGLE_CALENDAR, _TWILIO, _SLACK)}
+
+
+def find_pack(slot: str, origins: list[str], secret_names: set[str]) -> Pack | None:
+    """The pack whose answers make a connection that fits such a slot."""
+    for pack in PACKS.values():
+        document = pack.read()
+        [connection] = document.connections
+        if (
+            slot == document.shared_tools[0]["connectionSlot"]
+            and origins == sorted(connection["origins"])
+            and secret_names <= connection["auth"].get("secrets", {}).keys()
+        ):
+            return pack
+    return None

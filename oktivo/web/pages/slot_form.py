@@ -37,7 +37,9 @@ class SlotForm(Form):
     def __init__(self, data: QueryDict | None, slot: str, model: Agent) -> None:
         super().__init__(data, prefix=f"connections.{slot}")
         self.slot, self.bound = slot, model.bound_connections.get(slot)
-        needs = describe_slot(model, slot, is_for_another_customer=self.is_for_another_customer)
+        self.needs = needs = describe_slot(
+            model, slot, is_for_another_customer=self.is_for_another_customer
+        )
         self.tool_names = sorted({spec.tool_name for spec in needs.specs})
         help_text = "Each tool's path is added to it."
         if needs.common_origins:

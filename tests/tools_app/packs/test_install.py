@@ -101,3 +101,17 @@ def test_a_pack_is_a_configuration_that_applies_with_no_warning(api, slug):
 def test_what_would_stop_a_call_is_said_once(site, api):
     text = install(site, "cal", api.add_agent(availableTools=[]))
     assert text.count("is still UTC") == text.count("is set not to use the new tools") == 1
+
+
+@pytest.mark.parametrize("slug", PACKS)
+def test_the_next_customer_is_asked_the_packs_own_questions(site, tenant, api, agent, slug):
+    install(site, slug, agent)
+    [slot] = data(api.get(f"/agents/{agent}"))["connections"]
+    sent = {"name": "Hill", "agent": agent, f"connections.{slot}-source": "key"}
+    refused = site.post("/settings/customers/from-agent", data=sent)
+    assert escape(PACKS[slug].questions[0].problem) in refused.text
+
+    done = site.post("/settings/customers/from-agent", data=sent | ANSWERS[slug])
+    assert "Hill is set up" in done.text
+    first, second = (each.open() for each in list_own_connections(tenant.actor))
+    assert first == second

@@ -14,7 +14,9 @@ from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
 from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.slot_form import SlotForm
+from oktivo.web.pages.tools.packs import AnswersForm
 from tools_app.actions.new_customer import NewConnection, set_up_customer
+from tools_app.packs.catalog import find_pack
 from tools_app.selectors import tools_of
 
 
@@ -39,7 +41,10 @@ class CopiedSlotForm(SlotForm):
 
     def __init__(self, data: QueryDict | None, slot: str, model: Agent, actor: Actor) -> None:
         super().__init__(data, slot, model)
-        choices = [("key", "Enter their address and key")]
+        self.pack = find_pack(slot, self.needs.common_origins, self.needs.secret_names)
+        self.answers = AnswersForm(data, self.pack) if self.pack else None
+        details = f"{self.pack.name} details" if self.pack else "address and key"
+        choices = [("key", f"Enter their {details}")]
         if self.bound and self.bound.can_lend_app:
             choices.insert(0, ("link", "Send them a link to sign in"))
         shared = list_connections(actor).filter(customer=None).order_by("name")
@@ -55,6 +60,12 @@ class CopiedSlotForm(SlotForm):
         source: str = self.cleaned_data["source"]
         if source == "link":
             return NewConnection(self.cleaned_data["base_url"], None)
+        if source == "key" and self.pack and self.answers:
+            if self.answers.is_valid():
+                with errors_onto(self.answers):
+                    connection = self.pack.fill_connection(self.answers.cleaned_data)
+                    return NewConnection("", connection["auth"])
+            return None
         if source == "key":
             return self.to_connection()
         return "" if source == "later" else source
