@@ -1,7 +1,9 @@
 """Finds a request's call route, and authorizes it by the same rules as the management API."""
 
+import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import unquote
 
 from starlette.routing import compile_path
@@ -58,7 +60,16 @@ async def authorize(runtime: Runtime, route: CallRoute, scope: Scope) -> tuple[A
     """The actor, and its organization's revision."""
     token = header(scope, route.key_header).strip() if route.key_header else ""
     actor, revision = await runtime.catalog.admit(
-        token or bearer_token(header(scope, b"authorization"))
+        token or _read_key(header(scope, b"authorization"))
     )
     actor.require(route.operation.scope, route.operation.feature)
     return actor, revision
+
+
+def _read_key(authorization: str) -> str:
+    """A webhook that takes only a URL can have the key in it, which arrives as a Basic password."""
+    if authorization[:6].lower() == "basic ":
+        with suppress(ValueError):
+            if key := base64.b64decode(authorization[6:]).decode().partition(":")[2]:
+                return key
+    return bearer_token(authorization)

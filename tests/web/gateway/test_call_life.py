@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import pytest
 
 from tests.support.endpoint import Answer, Endpoint
@@ -57,6 +58,14 @@ def test_retells_start_saves_nothing_until_it_names_its_call(saved, post):
     assert saved() is None
     post("retell", {"event": "call_started", "call": {"call_id": "c", "from_number": NUMBER}})
     assert saved() == "Ada"
+
+
+def test_a_webhook_with_no_headers_can_have_the_key_in_its_url(server, api, agent):
+    def status(key):
+        url = f"{server.url}/api/v1/agents/{agent}/retell".replace("//", f"//oktivo:{key}@")
+        return httpx.post(url, json={"event": "call_inbound"}, trust_env=False).status_code
+
+    assert [status(key) for key in (api.token, "okt_wrong", "", "%ff")] == [200, 401, 401, 401]
 
 
 def test_elevenlabs_gets_every_variable_when_a_look_up_fails(saved, post, endpoint):
