@@ -97,6 +97,26 @@ def saving_for(run: Run) -> StateChange | None:
     )
 
 
+async def clear_saved_values(run: Run) -> None:
+    """While a look-up for the next patient is pending, no call may use the last patient's id."""
+    if not (saving := saving_for(run)):
+        return
+    # Without a value that the tool itself uses, an identical call couldn't join this one.
+    used = {p.path[0] for p in (*run.tool.placeholders, *run.tool.judged) if p.source == "saved"}
+    cleared = replace(saving, saved=dict.fromkeys(saving.saved.keys() - used))
+    await run.runtime.record(Write(_commit_clearings, (run, cleared), run.conversation_key))
+
+
+def _commit_clearings(clearings: Sequence[tuple[Run, StateChange]]) -> None:
+    """Skips a call that has ended or been erased meanwhile."""
+    claims = Claim.unscoped.filter(id__in=[run.log_id for run, _ in clearings])
+    running = set(claims.filter(state="running", sealed_call__gt="").values_list("id", flat=True))
+    timeline = Timeline()
+    apply_changes(
+        [replace(each, place=timeline.place(run)) for run, each in clearings if run.log_id in running]
+    )
+
+
 def _commit(calls: Sequence[_FinishedCall]) -> None:
     first_kept = _read_marks_and_callers(calls)
     timeline, logs, savings = Timeline(), [], []

@@ -54,7 +54,7 @@ from tools_app.runtime.claims import (
     update_repeats,
     withdraw_claims,
 )
-from tools_app.runtime.finish import Timeline, finish_call, saving_for
+from tools_app.runtime.finish import Timeline, clear_saved_values, finish_call, saving_for
 from tools_app.runtime.limits import Limit, limit_keys_of, over_limit
 from tools_app.runtime.log_entry import (
     build_log,
@@ -147,14 +147,18 @@ async def send_claimed(run: Run, claim: Claim) -> CallResult:
         return await _settle(run, claim, await execute(run))
     runtime = run.runtime
     sending = runtime.spawn(execute(run))
-    patience = run.answer_by - time.monotonic() if run.answer_by < run.deadline else None
-    await asyncio.wait([sending], timeout=patience)
-    if sending.done():
-        return await _settle(run, claim, sending.result())
-    run.is_in_background = True
-    run.notes.append(f"Answered as pending after {run.elapsed_ms} ms, and went on")
     runtime.background.add(sending)
-    runtime.spawn(_settle_in_background(run, claim, sending), runtime.capacity.take(run.owners))
+    sending.add_done_callback(runtime.background.discard)
+    after_ms = run.tool.spec.answer_after_ms or 0
+    patience = run.started + after_ms / 1000 - time.monotonic()
+    await asyncio.wait([sending], timeout=patience if after_ms < run.tool.spec.timeout_ms else None)
+    # Also where the platform waits, since its caller may hang up just the same.
+    run.is_in_background = not sending.done()
+    if sending.done() or not run.may_be_pending:
+        return await _settle_when_sent(run, claim, sending)
+    run.notes.append(f"Answered as pending after {run.elapsed_ms} ms, and went on")
+    runtime.spawn(_settle_when_sent(run, claim, sending), runtime.capacity.take(run.owners))
+    await clear_saved_values(run)
     return run.answer(_pending(run))
 
 
@@ -162,17 +166,14 @@ def _pending(run: Run) -> Ending:
     return still_running(can_join=bool(run.conversation_key and run.tool.spec.repeat_window_ms))
 
 
-async def _settle_in_background(run: Run, claim: Claim, sending: asyncio.Task[Ending]) -> None:
-    try:
-        await asyncio.wait([sending])
-        stopped = CallFailure("connection_failed", "Oktivo was stopped before the answer came")
-        await _settle(run, claim, run.fail(stopped) if sending.cancelled() else sending.result())
-    finally:
-        run.runtime.background.discard(sending)
+async def _settle_when_sent(run: Run, claim: Claim, sending: asyncio.Task[Ending]) -> CallResult:
+    await asyncio.wait([sending])
+    stopped = CallFailure("connection_failed", "Oktivo was stopped before the answer came")
+    return await _settle(run, claim, run.fail(stopped) if sending.cancelled() else sending.result())
 
 
 async def _settle(run: Run, claim: Claim, ending: Ending) -> CallResult:
-    is_told = run.resumed.tells_model and not run.is_in_background
+    is_told = run.resumed.tells_model and not (run.is_in_background and run.may_be_pending)
     is_unheard_failure = run.is_in_background and ending.outcome == "failed"
     next_intent = claim.intent if is_unheard_failure else next_intent_of(run)
     claim = settled(claim, ending, run, is_told=is_told)

@@ -72,7 +72,7 @@ class Runtime:
         self.catalog = Catalog(self.query)
         self.capacity = Capacity(most_calls())
         self.claim_states = Lookup(partial(select_by_id, Claim, "state"), missing="")
-        # The sends of calls that were answered as pending.
+        # The sends of slow tools' calls.
         self.background: set[asyncio.Task[Any]] = set()
         self._threads = ThreadPoolExecutor(3, "oktivo-query", leave_pool)
         self._states = Lookup(select_states, missing="")

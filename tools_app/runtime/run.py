@@ -157,7 +157,7 @@ class Run:
     stored: ConversationState | None = field(default=None, repr=False)
     # Set by whichever step produces the result: the values for the tool's `saveFields`.
     to_save: JsonObject = field(default_factory=dict)
-    # Set by `idempotency` once the call has been answered as pending.
+    # Set by `idempotency` once the call has outlasted `answerAfterMs`.
     is_in_background: bool = False
     # Set by `tracing`: this call's span, as the endpoint and the log are told of it.
     traceparent: str = ""

@@ -1,13 +1,16 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
+from tests.support.endpoint import Endpoint
 from tests.support.servers import Server, wait_for
 from tests.support.tenants import Api, data
 from tests.support.tools import route
 from tools_app.actions.calls import dismiss_failure, list_waiting
 from tools_app.models import Claim
+from tools_app.runtime import Call, Runtime, invoke
 
 READ = {"method": "GET", "bodyType": "none"}
 
@@ -143,6 +146,57 @@ def test_a_background_write_outlives_a_graceful_stop_and_is_read_elsewhere(
     with Server() as stopping:
         pending = book(via=Api(stopping, api.token))
     assert (pending["outcome"], result_of(pending, 0)["result"]) == ("pending", {"booking": 1})
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_write_still_unanswered_at_a_graceful_stop_is_unknown(
+    add, book, release, endpoint, tenant, agent, monkeypatch, waits
+):
+    async def call_then_stop():
+        runtime = Runtime()
+        toolbox = await runtime.catalog.toolbox(actor, agent)
+        call = Call("book", {"slot": "7"}, conversation_id="c", waits=waits)
+        calling = asyncio.create_task(invoke(runtime, toolbox, call))
+        await asyncio.to_thread(wait_for, lambda: endpoint.requests)
+        await runtime.close()
+        await calling
+
+    actor = tenant.actor
+    add(answerAfterMs=0, timeoutMs=300_000)
+    monkeypatch.setattr("tools_app.runtime.process._SECONDS_FOR_BACKGROUND_AT_CLOSE", 0)
+    asyncio.run(call_then_stop())
+    assert [claim.state for claim in list_waiting(actor)] == ["unknown"]
+    assert (book({"slot": "7"})["outcome"], len(endpoint.requests)) == ("unknown", 1)
+
+
+def test_a_slow_write_that_a_platform_waited_for_needs_attention_if_it_fails(
+    add, api, agent, endpoint, tenant
+):
+    add(answerAfterMs=0)
+    endpoint.reply(status=409, delay=0.05)
+    sent = {"slot": "7", "system__conversation_id": "c"}
+    for count in (1, 2):
+        told = api.post(f"/agents/{agent}/elevenlabs/book?wait=true", json=sent).json()
+        assert (told["status"], len(list_waiting(tenant.actor))) == (409, count)
+
+
+def test_no_call_uses_a_value_that_a_pending_call_will_replace(
+    add, book, release, result_of, api, agent
+):
+    with Endpoint() as other:
+        find = {"saveFields": {"id": "booking"}, **READ}
+        other.reply({"booking": "the-last-patient"})
+        api.add_tool(other.url, agent, toolName="find", **find)
+        api.add_tool(other.url, agent, toolName="cancel", path="/{{saved.id}}")
+        add(answerAfterMs=0, **find)
+        assert book({}, toolName="find")["success"]
+        pending = book()
+        assert book({}, toolName="cancel")["error"] == "missing_value"
+        assert book()["logId"] == pending["logId"]
+        release()
+        result_of(pending)
+        book({}, toolName="cancel")
+        assert [sent.target for sent in other.requests] == ["/", "/1"]
 
 
 def test_only_a_tool_that_answers_early_may_run_long(add, api):
