@@ -95,6 +95,7 @@ class VoiceTools(ABC, Generic[CallT]):
         caller_number: str | None = None,
         user: JsonObject | None = None,
         variables: JsonObject | None = None,
+        version: int | None = None,
         on_hold: Callable[[JsonObject], Any] | None = None,
         on_transfer: Callable[[JsonObject], Any] | None = None,
         delayed_after: float = 3,
@@ -111,7 +112,7 @@ class VoiceTools(ABC, Generic[CallT]):
         self._call, self._owns_client = call, client is None
         self._user, self._variables = user, variables or {}
         self._on_hold, self._on_transfer = on_hold, on_transfer
-        self._delayed_after = delayed_after
+        self._version, self._delayed_after = version, delayed_after
         self._tools: list[Tool] | None = None
         self._is_started = False
         self._unsent_context: JsonObject = {}
@@ -172,8 +173,8 @@ class VoiceTools(ABC, Generic[CallT]):
 
     async def _list(self) -> None:
         own, described = await asyncio.gather(
-            self.client.list_tools(self.agent_id),
-            self.client.list_tools(self.agent_id, self.schema_format),
+            self.client.list_tools(self.agent_id, version=self._version),
+            self.client.list_tools(self.agent_id, self.schema_format, version=self._version),
         )
         settings = {each["toolName"]: each for each in own}
         self._tools = [
@@ -196,7 +197,7 @@ class VoiceTools(ABC, Generic[CallT]):
         # Until the server has stored it, it goes with every call.
         self._unsent_context = {"user": self._user, "variables": number | self._variables or None}
         begun = await self.client.start_conversation(
-            self.agent_id, self.conversation_id, **self._unsent_context
+            self.agent_id, self.conversation_id, version=self._version, **self._unsent_context
         )
         self.results, self.today, self._unsent_context = begun.results, begun.today, {}
 
@@ -273,7 +274,7 @@ class VoiceTools(ABC, Generic[CallT]):
         # The model's own id for the call isn't used, since some servers give every call the same.
         fields = {"conversation_id": self.conversation_id, **turn, **self._unsent_context}
         async with asyncio.timeout(tool.timeout_seconds):
-            return await self.client.invoke(self.agent_id, tool.name, dict(arguments), **fields)
+            return await self.client.invoke(self.agent_id, tool.name, dict(arguments), version=self._version, **fields)
 
     async def _settle_hold(
         self, tool: Tool, held: CallResult, confirmation: JsonObject, channel: Channel

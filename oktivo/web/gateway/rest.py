@@ -44,6 +44,10 @@ class Invocation(TurnFields, Context):
     version: Version | None = None
 
 
+class StartRequest(Context):
+    version: Version | None = None
+
+
 class Decision(ApiModel):
     decision: Literal["approve", "decline"]
 
@@ -122,8 +126,10 @@ async def put_conversation(request: CallRequest) -> Response:
 
 async def start(request: CallRequest) -> Response:
     toolbox, conversation_id = await request.toolbox(), _conversation_id(request)
-    context = Context.parse(request.fields if request.body else {})
-    started = await start_conversation(request.runtime, toolbox, conversation_id, context)
+    sent = StartRequest.parse(request.fields if request.body else {})
+    if sent.version is not None:
+        toolbox = await request.toolbox(sent.version)
+    started = await start_conversation(request.runtime, toolbox, conversation_id, sent)
     reply = StartReply.model_construct(results=started.results, today=started.today)
     return json_response(success(reply))
 
@@ -190,7 +196,7 @@ CALL_ROUTES = [
         Operation(
             "Start a conversation, and run its look-ups",
             Scope.INVOKE,
-            body=Context,
+            body=StartRequest,
             reply=StartReply,
         ),
     ),

@@ -18,6 +18,7 @@ from tests.support.endpoint import Answer, Endpoint
 from tests.support.model import Say, call
 from tests.support.servers import ROOT, wait_for
 from tests.support.tenants import data, schema
+from tests.support.tools import route
 
 BOOK = call("book", {"slot": "S7"})
 LINES = {"start": "One moment.", "delayed": "Still working.", "failed": "The diary is down."}
@@ -159,6 +160,20 @@ async def test_the_start_names_the_call_and_fills_the_prompt(
         await phone.talk("Book S7", BOOK, "Booked.")
     assert [each.target for each in endpoint.requests] == ["/who/%2B14155550100", "/%2B14155550100"]
     assert "alreadyDone" in api.invoke(agent, {"slot": "S7"}, conversationId="call-17")["result"]
+
+
+@on_a_loop
+async def test_a_call_can_try_a_version_that_isnt_pinned(dial, api, agent, add_booking, endpoint):
+    tools = add_booking(path="/book"), add_booking(toolName="who", method="GET", path="/who")
+    data(api.patch(route(tools[1]), json={"parameterSchema": schema()}))
+    data(api.patch(f"/agents/{agent}", json={"onStart": ["who"]}))
+    data(api.post(f"/agents/{agent}/versions", json={}))
+    data(api.patch(f"/agents/{agent}", json={"onStart": []}))
+    data(api.patch(route(tools[0]), json={"toolName": "reserve", "path": "/reserve"}))
+    data(api.post(f"/agents/{agent}/versions", json={}))
+    async with dial(version=1) as phone:
+        await phone.talk("Book S7", BOOK, "Booked.")
+    assert [each.target for each in endpoint.requests] == ["/who", "/book"]
 
 
 @on_a_loop
