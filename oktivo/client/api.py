@@ -108,7 +108,9 @@ class _Routes:
         return _object("POST", "/config/apply", config=config, dry_run=dry_run, prune=prune)
 
     @client_method
-    def list_tools(self, agent_id: str, format: str | None = None, *, version: int | None = None) -> Steps[list[JsonObject]]:
+    def list_tools(
+        self, agent_id: str, format: str | None = None, *, version: int | None = None
+    ) -> Steps[list[JsonObject]]:
         """The agent's tools as a model is told of them, in a provider's format if one is named."""
         return _data("GET", _path("agents", agent_id, "tools"), format=format, version=version)
 

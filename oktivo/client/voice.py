@@ -274,7 +274,9 @@ class VoiceTools(ABC, Generic[CallT]):
         # The model's own id for the call isn't used, since some servers give every call the same.
         fields = {"conversation_id": self.conversation_id, **turn, **self._unsent_context}
         async with asyncio.timeout(tool.timeout_seconds):
-            return await self.client.invoke(self.agent_id, tool.name, dict(arguments), version=self._version, **fields)
+            return await self.client.invoke(
+                self.agent_id, tool.name, dict(arguments), version=self._version, **fields
+            )
 
     async def _settle_hold(
         self, tool: Tool, held: CallResult, confirmation: JsonObject, channel: Channel

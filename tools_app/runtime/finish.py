@@ -113,7 +113,11 @@ def _commit_clearings(clearings: Sequence[tuple[Run, StateChange]]) -> None:
     running = set(claims.filter(state="running", sealed_call__gt="").values_list("id", flat=True))
     timeline = Timeline()
     apply_changes(
-        [replace(each, place=timeline.place(run)) for run, each in clearings if run.log_id in running]
+        [
+            replace(each, place=timeline.place(run))
+            for run, each in clearings
+            if run.log_id in running
+        ]
     )
 
 
