@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
-_NICENESS = 10
+# On a core that is fully busy this still gets a quarter, so that people can sign in.
+_NICENESS = 5
 
 _one_at_a_time = threading.Lock()
 

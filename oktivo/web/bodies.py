@@ -14,7 +14,7 @@ from oktivo.core.errors import TooLarge
 _SMALL_BYTES = 64 * 1024
 _LINGER_SECONDS = 30
 _LINGER_SILENT_SECONDS = 2
-_PAUSE_BETWEEN_DISCARDS = 0.005
+_PAUSE_BETWEEN_DISCARDS = 0.02
 
 
 def header(scope: Scope, name: bytes) -> str:

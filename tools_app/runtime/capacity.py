@@ -18,8 +18,6 @@ Owners = tuple[str, ...]
 
 # The part of all places that is kept from an owner who would fill them.
 _RESERVE = 0.1
-_TURNS_AT_ONCE = 2
-_TURN_SECONDS = 0.001
 
 
 def owners_of(toolbox: Toolbox, origin: str, work: str) -> Owners:
@@ -51,7 +49,7 @@ class Capacity:
     def __init__(self, size: int) -> None:
         self._size = self._free = size
         self._held = Counter[str]()
-        self._turns = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
         # The places of calls that have yet to be logged, which a stopping server waits for.
         self.calls = 0
 
@@ -90,7 +88,11 @@ class Capacity:
     def held_by(self, organization_id: str) -> int:
         return self._held[organization_id]
 
-    async def wait_turn(self, queue: str) -> None:
-        """Spreads out a burst of work, which would hold the event loop until it had all begun."""
-        async with self._turns.setdefault(queue, asyncio.Semaphore(_TURNS_AT_ONCE)):
-            await asyncio.sleep(_TURN_SECONDS)
+    async def wait_turn(self, queue: str, seconds: float) -> None:
+        """Spreads out a burst of work, which would hold the event loop until it had all begun.
+
+        The next in this queue goes `seconds` later.
+        """
+        turn = self._turns.setdefault(queue, asyncio.Lock())
+        await turn.acquire()
+        asyncio.get_running_loop().call_later(seconds, turn.release)

@@ -42,6 +42,8 @@ Watch = Callable[[Call, Awaitable[CallResult]], Awaitable[CallResult]]
 
 # More calls than this, begun all at once, would hold up everyone else's.
 _LARGEST_BURST = 8
+_SECONDS_BETWEEN_CALLS = 0.001
+_SECONDS_TO_ADMIT_A_CALL = 0.0002
 
 _NO_TIME = (
     "This was not done, because the calls before it took up the time for this request. "
@@ -144,7 +146,8 @@ async def invoke_run(run: Run, put_off: str = "", *, is_in_burst: bool = False) 
 
 async def _begin(run: Run, put_off: str, is_in_burst: bool) -> CallResult:
     if is_in_burst:
-        await run.runtime.capacity.wait_turn(f"{run.toolbox.organization_id} calls")
+        queue = f"{run.toolbox.organization_id} calls"
+        await run.runtime.capacity.wait_turn(queue, _SECONDS_BETWEEN_CALLS)
         # The wait was ours, so it isn't taken from the endpoint's time.
         run.started = time.monotonic()
     return await run.traced(_take_steps(run, put_off))
@@ -194,7 +197,8 @@ async def invoke_batch(
     answer_by, is_late = time.monotonic() + seconds, False
     for group in _groups(toolbox, calls):
         if is_burst := len(group) > _LARGEST_BURST:
-            await runtime.capacity.wait_turn(f"{toolbox.organization_id} batches")
+            queue = f"{toolbox.organization_id} batches"
+            await runtime.capacity.wait_turn(queue, len(group) * _SECONDS_TO_ADMIT_A_CALL)
         # Started only now, so that each call has its whole deadline.
         runs = [start_run(runtime, toolbox, call) for call in group]
         # A write may depend on the one before it. One that needs approval is held in any case.
