@@ -64,6 +64,9 @@ async def finish_call(
     """`claim` is the call's own claim, settled. `first` is the claim of the write it repeats."""
     leaves_saved = (first and not run.to_save) or ending.error in PUT_OFF
     log = await run.compute(build_log, run, ending, repeat_of=first.id if first else "")
+    if not run.call.is_test:
+        # Otherwise every reply of a batch stays in memory until the commit.
+        run.delivery.content = None
     if run.resumed.kept_detail:
         log.detail |= run.resumed.kept_detail
     if first and ending.outcome == "pending":

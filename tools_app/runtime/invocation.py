@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from logs_app.entries import save_logs
 from oktivo.connections.encryption import digest
@@ -14,12 +15,13 @@ from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import Bindings
-from oktivo.core.jsonvalue import comparable
+from oktivo.core.jsonvalue import comparable, draft_json
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from oktivo.core.spec import ToolSpec
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.finish import finish_call
+from tools_app.runtime.heavy_work import HEAVY_BYTES, run_heavy
 from tools_app.runtime.idempotency import (
     answer_held,
     answer_resend,
@@ -69,7 +71,7 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
         await prepare(run)
         # 2. Judge its rules, then count it towards its limits. A claimed call is refused or
         # counted in step 3 instead, once it is known not to be a repeat.
-        unmet, limit = judge_requires(run), None
+        unmet, limit = await run.compute(judge_requires, run), None
         if unmet is None:
             prepare_read_back(run)
             limit = limit_for(run)
@@ -155,7 +157,8 @@ async def _begin(run: Run, put_off: str, is_in_burst: bool) -> CallResult:
 
 async def _log_before_sending(run: Run) -> None:
     """A write with no claim, such as a test, must still leave a log row if we crash."""
-    await run.runtime.writer.submit(save_logs, build_running_log(run), lock=run.conversation_key)
+    log = await run.compute(build_running_log, run)
+    await run.runtime.writer.submit(save_logs, log, lock=run.conversation_key)
     run.committed = run.committed._replace(has_log_row=True)
 
 
@@ -191,7 +194,17 @@ async def invoke_batch(
     if len(calls) > MAX_CALLS_PER_BATCH:
         raise Invalid.about("calls", f"Send {MAX_CALLS_PER_BATCH} calls at most")
     if len(calls) > 1:
-        _number(toolbox, calls)
+        size = sum(
+            len(draft_json(call.arguments)) * tool.checker.weight
+            for call in calls
+            if (tool := toolbox.tools.get(call.tool_name)) and tool.runs_once
+        )
+        if size < HEAVY_BYTES:
+            _number(toolbox, calls, is_large=False)
+        else:
+            await run_heavy(
+                toolbox.organization_id, size, partial(_number, toolbox, calls, is_large=True)
+            )
     results: list[CallResult] = []
     waiting, only_read_backs_wait = "", True
     answer_by, is_late = time.monotonic() + seconds, False
@@ -221,7 +234,7 @@ async def invoke_batch(
     return results
 
 
-def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
+def _number(toolbox: Toolbox, calls: Sequence[Call], *, is_large: bool) -> None:
     """Gives the batch one request id, and numbers its identical writes so that each is sent."""
     request_id, seen = new_id("req"), Counter[str]()
     for call in calls:
@@ -231,7 +244,8 @@ def _number(toolbox: Toolbox, calls: Sequence[Call]) -> None:
                 caller_number = str(call.variables.get("caller_number", ""))
                 region = toolbox.agent.region(caller_number=caller_number)
                 try:
-                    meant = tool.checker.identify(tool.checker.check(call.arguments, region=region))
+                    checked = tool.checker.check(call.arguments, region=region, is_large=is_large)
+                    meant = tool.checker.identify(checked)
                 except CallFailure:
                     # A phone number may yet be read in the country of the conversation's caller.
                     meant = read_arguments(call.arguments)

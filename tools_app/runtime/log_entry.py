@@ -88,8 +88,8 @@ def describe_caller(run: Run) -> dict[str, str | None]:
     keys = digest_caller(run.toolbox.organization_id, caller)
     shown = caller if tool.spec.log_bodies else NOBODY
     number, user_id = shown.number, shown.user_id
-    if tool.spec.sensitive_params:
-        scrub, covers = scrubber_for(run).scrub, tool.sensitive.covers
+    if tool.spec.sensitive_params and run.scrubber:
+        scrub, covers = run.scrubber.scrub, tool.sensitive.covers
         hidden = {number} if covers(CALLER_NUMBER) else set()
         hidden |= {user_id} if any(map(covers, ("user_id", "id", "user"))) else set()
         hidden |= {value for value in (number, user_id) if scrub(value) != value}
@@ -105,7 +105,7 @@ def describe_caller(run: Run) -> dict[str, str | None]:
 
 def describe(run: Run, ending: Ending) -> JsonObject:
     """The call's arguments, request, response and result, masked."""
-    scrub = scrubber_for(run, ending.result)
+    scrub = run.scrubber = scrubber_for(run, ending.result)
     response = shown_response(run, scrub)
     content = run.delivery.content
     # In XML's text a short sensitive value can't be found, as it can in the data.

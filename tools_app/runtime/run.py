@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple, ParamSpec, TypeVar
 
 from agents_app.conversations import ConversationState, conversation_key
+from logs_app.entries import Scrubber
 from oktivo.core.caller import NOBODY, Caller
 from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
@@ -166,6 +167,9 @@ class Run:
     # `log_entry`'s cache: the redactor that it used, the masked arguments and the masked request.
     shown_input: tuple[Redactor, Json, JsonObject] | None = None
 
+    # What `log_entry` last masked the call with, since making it costs a walk of the reply.
+    scrubber: Scrubber | None = None
+
     conversation_key: str = field(init=False, default="")
     # The bytes that the call came with. `send` adds those of the reply.
     size: int = field(init=False)
@@ -239,10 +243,12 @@ class Run:
         return tracer.trace(self, work) if tracer else work
 
     async def compute(self, step: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Takes a step whose cost grows with the call's size: on a thread, if that is large."""
+        """Takes a step whose cost grows with the call's size: on a thread, if need be."""
         if self.size < HEAVY_BYTES:
             return step(*args, **kwargs)
-        return await run_heavy(self.toolbox.organization_id, partial(step, *args, **kwargs))
+        return await run_heavy(
+            self.toolbox.organization_id, self.size, partial(step, *args, **kwargs)
+        )
 
     def learn_secrets(self, *secrets: str | None) -> None:
         """Keeps these out of logs, results and saved values."""

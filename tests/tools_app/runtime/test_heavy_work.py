@@ -2,24 +2,49 @@
 
 import asyncio
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tools_app.runtime.heavy_work import run_heavy
+
+HUGE = 5_000_000
+
+
+def run_to_end(work):
+    """On a thread, since a browser's event loop may be running on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work()).result()
+
+
+def test_one_slow_step_takes_only_its_organization_off_the_loop():
+    def spin():
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+
+    async def is_on_loop(organization):
+        return await run_heavy(organization, 50_000, threading.get_ident) == threading.get_ident()
+
+    async def work():
+        before = await is_on_loop("slow")
+        await run_heavy("slow", 50_000, spin)
+        return before, await is_on_loop("slow"), await is_on_loop("quick")
+
+    assert run_to_end(work) == (True, False, True)
 
 
 def test_an_organization_waits_for_its_own_heavy_work_and_for_no_others():
     done, may_end = [], threading.Event()
 
     async def work():
-        first = asyncio.create_task(run_heavy("a", lambda: done.append(may_end.wait(30))))
-        second = asyncio.create_task(run_heavy("a", lambda: done.append("second")))
+        first = asyncio.create_task(run_heavy("a", HUGE, lambda: done.append(may_end.wait(30))))
+        second = asyncio.create_task(run_heavy("a", HUGE, lambda: done.append("second")))
         await asyncio.sleep(0)
-        await run_heavy("b", lambda: done.append("other"))
+        await run_heavy("b", HUGE, lambda: done.append("other"))
         may_end.set()
         await asyncio.gather(first, second)
 
-    thread = threading.Thread(target=asyncio.run, args=[work()])
-    thread.start()
-    thread.join()
+    run_to_end(work)
     assert done == ["other", True, "second"]
 
 
