@@ -4,11 +4,12 @@ import asyncio
 import math
 import selectors
 import ssl
+import subprocess
+import sys
 import time
 
 import pytest
 
-from benchmarks.instance import make_environment
 from oktivo.connections.targets import address_policy
 from oktivo.outbound import connector, spares
 from oktivo.outbound.addresses import AddressPolicy, Target
@@ -17,7 +18,7 @@ from tests.outbound.scenarios import StubResolver, send
 from tests.support.certificates import serving
 from tests.support.endpoint import Endpoint
 from tests.support.install import Install
-from tests.support.servers import wait_for
+from tests.support.servers import ROOT, wait_for
 
 CLINIC = Target("clinic.test", 443)
 
@@ -198,9 +199,12 @@ def test_the_tests_own_policy_warms_only_loopback(reached):
 
 
 def test_installs_and_benchmarks_warm_only_loopback_whatever_is_allowed(reached, tmp_path):
-    [mode] = {
-        e["OKTIVO_WARM_UP"] for e in (Install(tmp_path).env, make_environment(tmp_path, "", ""))
-    }
+    script = (
+        "from benchmarks.instance import make_environment\n"
+        "print(make_environment('', '', '')['OKTIVO_WARM_UP'])"
+    )
+    mode = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).strip()
+    assert Install(tmp_path).env["OKTIVO_WARM_UP"] == mode
     policy = AddressPolicy(["0.0.0.0/0", "api.example.com"], mode)
     assert reached(policy, *SAMPLES) == ([], ["127.0.0.1"])
 

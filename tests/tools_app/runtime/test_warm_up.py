@@ -107,9 +107,9 @@ def test_an_mcp_server_is_connected_without_a_message(api, agent, certificate):
         assert len(remote.requests) == requests
 
 
-def with_token(api, agent, host, issuer):
+def with_token(api, agent, host, issuer, **fields):
     auth = {"type": "oauth2", "tokenUrl": issuer.url, "clientId": "id", "clientSecret": "s" * 20}
-    api.add_tool(host.url, agent, auth=auth)
+    api.add_tool(host.url, agent, auth=auth, **fields)
 
 
 def test_a_token_is_fetched_once_ahead_of_its_call(api, agent, host, endpoint):
@@ -129,3 +129,27 @@ def test_a_tool_that_the_model_cant_call_is_not_warmed(api, agent, host, certifi
         list_tools(api, agent)
         wait_for(lambda: host.dials)
         assert not unused.dials
+
+
+def test_a_call_keeps_its_agent_warm_through_an_edit(api, agent, host, endpoint):
+    api.add_tool(endpoint.url, agent)
+    list_tools(api, agent)
+    api.add_tool(host.url, agent, toolName="text")
+    assert api.invoke(agent)["success"]
+    wait_for(lambda: host.dials)
+
+
+def test_a_refused_credential_is_not_tried_again_by_a_list(api, agent, host, endpoint):
+    endpoint.reply({"error": "invalid_client"}, status=401)
+    with_token(api, agent, host, endpoint)
+    list_tools(api, agent)
+    wait_for(lambda: endpoint.requests)
+    # The call joins the request that is under way, or makes its own. Both have ended after it.
+    assert not api.invoke(agent)["success"]
+    tries = len(endpoint.requests)
+    with Endpoint() as other:
+        other.reply({"access_token": "fetched-ahead", "token_type": "Bearer"})
+        with_token(api, agent, host, other, toolName="text")
+        list_tools(api, agent)
+        assert api.invoke(agent, toolName="text")["success"]
+    assert len(endpoint.requests) == tries
