@@ -9,6 +9,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from agents_app.models import Agent
+from logs_app.details import pack_detail
 from logs_app.entries import Scrubber, save_logs
 from logs_app.models import CallLog
 from oktivo.accounts.selectors import found
@@ -74,7 +75,7 @@ def log_report(report: Report) -> CallLog:
         was_sent=False,
         status=report.response_status,
         duration_ms=round(report.duration_ms or 0),
-        detail=_describe(report, compile_tool(tool, agent)),
+        **pack_detail(_describe(report, compile_tool(tool, agent))),
     )
     save_logs([log])
     return log
