@@ -48,7 +48,7 @@ def search_logs(
     if (index := choose_index(actor, wanted)) is None:
         return SearchResult([])
     walk = CallLog.unscoped.filter(index).order_by("-id")
-    rows = walk.filter(unindexed(visible_to(actor) & wanted.matches(actor.organization_id)))
+    rows = _keep_matches(walk, actor, wanted)
     rows = rows if whole else rows.defer(*DETAIL_COLUMNS)
     first, end = wanted.id_range(zone)
     end = min(end, after or end)
@@ -57,7 +57,7 @@ def search_logs(
     while True:
         # Tenants' conversations may share an id, and another's row must not become a cursor.
         ahead = walk.none() if wanted.conversation_id else walk.filter(id__gte=first, id__lt=end)
-        last = ahead.values_list("id", flat=True)[ROWS_PER_STEP - 1 : ROWS_PER_STEP].first()
+        last = _find_step_end(ahead)
         step, room = rows.filter(id__gte=last or first, id__lt=end), limit + 1 - len(logs)
         if wanted.reads_details:
             found, last_read = _search_details(step, actor, wanted, room)
@@ -72,6 +72,25 @@ def search_logs(
             moments = CallLog.unscoped.filter(id=last).values_list("created_at", flat=True)
             return SearchResult(logs, last, moments.first())
         end = last
+
+
+def count_logs(actor: Actor, wanted: LogFilter, zone: tzinfo = UTC) -> tuple[int, bool]:
+    """The matches in a search's first step, and whether those are all. Details aren't read."""
+    if (index := choose_index(actor, wanted)) is None:
+        return 0, True
+    first, end = wanted.id_range(zone)
+    walk = CallLog.unscoped.filter(index).order_by("-id")
+    last = _find_step_end(walk.filter(id__gte=first, id__lt=end))
+    step = _keep_matches(walk, actor, wanted).filter(id__gte=last or first, id__lt=end)
+    return step.count(), last is None
+
+
+def _keep_matches(walk: QuerySet[CallLog], actor: Actor, wanted: LogFilter) -> QuerySet[CallLog]:
+    return walk.filter(unindexed(visible_to(actor) & wanted.matches(actor.organization_id)))
+
+
+def _find_step_end(ahead: QuerySet[CallLog]) -> str | None:
+    return ahead.values_list("id", flat=True)[ROWS_PER_STEP - 1 : ROWS_PER_STEP].first()
 
 
 def _search_details(

@@ -132,6 +132,22 @@
     template.before(template.content.cloneNode(true));
     template.previousElementSibling.querySelector("input, select, textarea")?.focus();
   });
+  // A test's list grows by a blank copy of its last item, under the next number.
+  on("click", "[data-add-item]", (button) => {
+    const items = all("[data-item]", button.closest("fieldset"));
+    const item = items.at(-1).cloneNode(true);
+    const number = Number(item.querySelector("[name]").name.match(/#(\d+)$/)?.[1] ?? 1) + 1;
+    all(".help, .errorlist", item).forEach((note) => note.remove());
+    for (const input of all("[name]", item)) {
+      input.name = `${input.name.replace(/#\d+$/, "")}#${number}`;
+      input.id = input.closest(".field").querySelector("label").htmlFor = `id_${input.name}`;
+      input.value = "";
+      ["aria-invalid", "aria-describedby"].forEach((name) => input.removeAttribute(name));
+    }
+    item.ariaLabel = `Item ${items.length + 1}`;
+    items.at(-1).after(item);
+    item.querySelector("[name]").focus();
+  });
   on("click", "[data-remove-row]", (button) => {
     const rows = button.closest("[data-rows]");
     button.closest("[data-row]").remove();
@@ -183,6 +199,7 @@
   document.addEventListener("htmx:beforeSwap", ({ detail: { target, requestConfig } }) => {
     before = {
       isWrite: requestConfig.verb !== "get",
+      isSent: !!requestConfig.triggeringEvent?.submitter?.matches("[data-enter], .primary"),
       focused: target.contains(document.activeElement) && document.activeElement,
       secrets: all("input[type=password]", target),
     };
@@ -191,6 +208,8 @@
     showChosen();
     const invalid = before.isWrite && firstInvalid(target);
     if (invalid) restoreSecrets(target);
+    // htmx gives the focus back to the button, from where the error may be out of sight.
+    if (invalid && before.isSent) invalid.focus();
     const { focused } = before;
     if (!focused || focused.isConnected || document.activeElement !== document.body) return;
     const twin = focused.name && target.querySelector(`[name="${CSS.escape(focused.name)}"]`);

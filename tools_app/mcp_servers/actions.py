@@ -17,6 +17,7 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.ids import MCP_SERVER, new_id
 from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.origins import origin_of
 from tools_app.actions.links import add_links, set_assignments
 from tools_app.actions.tools import (
     check_owner,
@@ -257,4 +258,6 @@ def _draft(server: McpServer, name: str, taken: Names) -> JsonObject:
 
 def _record(actor: Actor, server: McpServer, event: str, **details: Json) -> None:
     subject = (f"mcp_server.{event}", server.id, server.name)
-    record(actor, *subject, customer_id=server.customer_id, **details)
+    # Only the origin, since some servers keep a key in their path.
+    address = origin_of(server.url)
+    record(actor, *subject, customer_id=server.customer_id, address=address, **details)

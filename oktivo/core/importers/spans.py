@@ -67,7 +67,7 @@ def find_url_spans(tool: JsonObject) -> Iterator[Span]:
         for index, found in enumerate(segments):
             if not PLACEHOLDER.search(found[0]):
                 key, start, end = _find_segment_value(found, previous)
-                label, value = f"Path, after /{key}", unquote(text[start:end])
+                label, value = f"Path, after /{key}" if key else "Path", unquote(text[start:end])
                 yield Span(f"{field}:{index}", label, key, value, field, start, end)
             previous = found[0]
         if has_query:

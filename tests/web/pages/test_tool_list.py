@@ -58,3 +58,17 @@ def test_a_webhooks_step_says_what_to_answer_and_where_the_secret_is(site):
         step = site.get(basics.replace("basics", "endpoint")).text
         assert ("What your server must answer" in step) == says_so
         assert ('href="/settings/signing"' in step) == says_so
+
+
+def test_a_mock_needs_no_test_so_it_is_not_untested(site, api, endpoint):
+    api.add_tool(endpoint.url, toolName="pretend", mock=True)
+    api.add_tool(endpoint.url, toolName="real", fixedParams={"mock": True})
+    assert listed(site, state="untested") == ["real"]
+
+
+def test_the_audit_trail_names_an_mcp_servers_address(site, api):
+    with Scripted() as remote:
+        add_server(api, f"{remote.url}/own-path")
+    trail = site.get("/logs/audit").text
+    assert trail.count(f"Address: {remote.url}") == 2, "the server's row, and its tool's"
+    assert "own-path" not in trail

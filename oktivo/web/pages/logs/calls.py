@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.vary import vary_on_headers
 
 from logs_app.filters import LogFilter
-from logs_app.search import choose_index, search_logs
+from logs_app.search import SearchResult, choose_index, count_logs, search_logs
 from logs_app.selectors import list_logs
 from logs_app.stats import ErrorCount
 from oktivo.accounts.access import Actor, Scope
@@ -51,6 +51,7 @@ def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:
     actor, after = request.actor, request.GET.get("after", "")
     found = search_logs(actor, wanted, timezone.get_current_timezone(), limit=_ROWS, after=after)
     context: dict[str, Any] = {"found": found, "logs": found.logs}
+    context["count"], context["is_all_counted"] = _count(actor, wanted, found, after)
     open_id = wanted.log_id or request.GET.get("log")
     if open_id and (opened := list_logs(actor).filter(id=open_id).first()):
         context["call"] = present_call(actor, opened)
@@ -66,6 +67,17 @@ def _find_calls(request: ActorRequest, wanted: LogFilter) -> dict[str, Any]:
         context["names_caller"] = bool(choose_index(actor, LogFilter.parse({"caller": wanted.q})))
     context["is_by_number"] = bool(request.GET.get("q", "").strip()) and not wanted.q
     return context
+
+
+def _count(actor: Actor, wanted: LogFilter, found: SearchResult, after: str) -> tuple[int, bool]:
+    """How many calls match, and whether that is all of them or only the least there are."""
+    shown = len(found.logs)
+    if not (found.next or after):
+        return shown, True
+    if wanted.reads_details or found.reached:
+        return shown, False
+    count, is_all = count_logs(actor, wanted, timezone.get_current_timezone())
+    return max(count, shown), is_all
 
 
 def _group_recent_errors(actor: Actor, wanted: LogFilter) -> dict[str, Any]:

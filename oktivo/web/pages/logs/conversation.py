@@ -1,12 +1,16 @@
 """A conversation as a story: who called, and what came of each call."""
 
+import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.template.defaultfilters import pluralize
-from django.utils.text import Truncator
+from django.utils import dateformat
+from django.utils.text import Truncator, capfirst
 from pydantic.alias_generators import to_snake
 
 from logs_app.models import CallLog
@@ -25,6 +29,7 @@ from tools_app.selectors import list_tools
 _ROWS = 50
 _ARGUMENTS_SAID = 6
 _LONGEST_VALUE = 80
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:00)?(Z|[+-]\d\d:\d\d)?)?")
 _VERBS = {
     "succeeded": "ran",
     "failed": "tried to run",
@@ -84,16 +89,34 @@ def _tell(log: CallLog, title: str | None, is_waiting: bool) -> dict[str, Any]:
         "title": title or log.tool_name,
         "arguments": _say_arguments(log.detail["arguments"]),
         "cause": f"{cause} (HTTP {log.status})" if log.error == "http_status_error" else cause,
+        "refusal": _say_refusal(log),
         "advice": advise(log),
         "is_waiting": is_waiting,
     }
+
+
+def _say_refusal(log: CallLog) -> str:
+    """Which rule or which values it was, as the agent was told."""
+    result = log.detail.get("result")
+    if not isinstance(result, dict):
+        return ""
+    if log.error == "rule_not_met" and (message := result.get("message")):
+        return f"The agent was told: “{message}”"
+    if log.error == "invalid_arguments" and isinstance(fields := result.get("fields"), dict):
+        faults = "; ".join(f"{_say_name(name)} {fault}" for name, fault in fields.items())
+        return f"{capfirst(faults.rstrip('.'))}." if faults else ""
+    return ""
+
+
+def _say_name(name: str) -> str:
+    return to_snake(name).replace("_", " ")
 
 
 def _say_arguments(arguments: Json) -> str:
     if not isinstance(arguments, dict) or is_cut(arguments):
         return ""
     said = [
-        f"{to_snake(name).replace('_', ' ')} “{Truncator(_say(value)).chars(_LONGEST_VALUE)}”"
+        f"{_say_name(name)} “{Truncator(_say(value)).chars(_LONGEST_VALUE)}”"
         for name, value in list(arguments.items())[:_ARGUMENTS_SAID]
     ]
     more = len(arguments) - len(said)
@@ -103,4 +126,9 @@ def _say_arguments(arguments: Json) -> str:
 def _say(value: Json) -> str:
     if isinstance(value, dict | list):
         return ", ".join(map(_say, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str) and (found := _MOMENT.fullmatch(value)):
+        # A time stays in the zone that it was given in, which is the one the caller spoke of.
+        with suppress(ValueError):
+            day = dateformat.format(moment := datetime.fromisoformat(value), "M j, Y")
+            return f"{day}, {moment:%H:%M} {moment.tzname() or ''}".strip() if found[1] else day
     return ("yes" if value else "no") if isinstance(value, bool) else as_text(value)

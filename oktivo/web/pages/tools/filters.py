@@ -39,10 +39,17 @@ def filter_tools(actor: Actor, tools: QuerySet[Tool], query: QueryDict) -> Query
         case "failing":
             return tools.filter(id__in={each.tool_id for each in list_open_incidents(actor, tools)})
         case "untested":
-            return tools.filter(verified_at=None, kind__in=_TESTABLE)
+            unverified = tools.filter(verified_at=None, kind__in=_TESTABLE)
+            return unverified.exclude(id__in=_list_mock_ids(unverified))
         case "unused":
             return tools.filter(agent=None).exclude(id__in=links)
     return tools
+
+
+def _list_mock_ids(tools: QuerySet[Tool]) -> list[str]:
+    """The stored text narrows them down. A fixed value may be named "mock" too, so each is read."""
+    likely = tools.filter(fields__contains='"mock":true').values_list("id", "fields")
+    return [tool_id for tool_id, fields in likely if fields.get("mock")]
 
 
 def list_filters(actor: Actor, query: QueryDict) -> list[JsonObject]:

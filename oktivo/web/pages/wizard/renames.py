@@ -55,10 +55,13 @@ def follow_renames(draft: ToolDraft) -> None:
     if masked := draft.fields.get("sensitiveParams"):
         draft.fields["sensitiveParams"] = _rename_masked(masked, renames, added)
     _rename_dependencies(draft, renames)
+    keys = {f"argument.{old}": f"argument.{new}" for old, new in renames.items()}
+    # A later item of a list has its number after a "#".
+    tested = [key.partition("#") for key in draft.test_values]
     draft.test_values |= {
-        f"argument.{new}": draft.test_values.pop(f"argument.{old}")
-        for old, new in renames.items()
-        if f"argument.{old}" in draft.test_values
+        keys[key] + sign + item: draft.test_values.pop(key + sign + item)
+        for key, sign, item in tested
+        if key in keys
     }
 
 

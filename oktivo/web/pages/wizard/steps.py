@@ -204,18 +204,16 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
         lines=2,
         placeholder="{{start}} for {{name}}. Shall I book it?",
     )
-    yield Section([read_back])
-    yield Section(
-        [
-            ask.flag(
-                "requiresConfirmation",
-                "Ask a person before it runs",
-                "The call waits under Logs, Needs attention, until an admin or editor approves it "
-                "there. In a chat, the user approves it in your app. The model never can. To ask "
-                "a caller on the phone, use the read-back above.",
-            )
-        ]
+    approval = ask.flag(
+        "requiresConfirmation",
+        "Ask a person before it runs",
+        "The call waits under Logs, Needs attention, until an admin or editor approves it "
+        "there. In a chat, the user approves it in your app. The model never can. To ask "
+        "a caller on the phone, use the read-back above.",
     )
+    # A look-up seldom needs anyone's yes, so only a write shows these unfolded.
+    is_read = draft.values["effect"] == "read"
+    yield Section([read_back, approval], "Read-back and approval" if is_read else "")
     yield Section([rules.ask_requires(actor, draft)], "When it may run")
     yield Section(
         [
@@ -293,7 +291,9 @@ def _ask_owner(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     has_choice = len(customers) > 1 or draft.opened_fields.get("customerUID")
     if has_choice:
         choices = {"": "The whole organization", **customers}
-        yield Section([ask.choice("customerUID", "Belongs to", choices)])
+        owner = ask.choice("customerUID", "Belongs to", choices)
+        owner.field.help_text = "If it uses one customer's account, choose that customer."
+        yield Section([owner])
     yield Section([ask_open_to_all()], shown_when="customerUID=" if has_choice else "")
 
 
@@ -302,8 +302,8 @@ def ask_open_to_all() -> Input:
         "openToAll",
         "Let every customer use it",
         "Their staff can then see it, test it with its credential, and give it to their agents. "
-        "Otherwise only customers with an agent that an admin ticked can, so switching this off "
-        "takes it from the other customers' agents and published versions.",
+        "Switched off, it stays only with customers that an admin gave it to. The others' agents "
+        "lose it, in published versions too.",
     )
 
 

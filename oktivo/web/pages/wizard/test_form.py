@@ -1,6 +1,8 @@
 """A test's form, made from a tool's parameters and the server values that its request uses."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from django import forms
 from django.db.models import prefetch_related_objects
@@ -27,6 +29,19 @@ _TEST_INPUT_KEYS = {
 }
 _SECRET = "user.auth_token"
 _HINTS = {"date": "2030-01-31", "date-time": "2030-01-31T14:30:00Z", "email": "ana@example.com"}
+# The keys of a list's second item end in "#2", and so on.
+_ITEM_MARK = re.compile(r"#[0-9]{1,4}$")
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One input, or a group: the inputs of each of its items, and the one that takes it whole."""
+
+    field: forms.BoundField
+    items: Sequence[Sequence[forms.BoundField]] = ()
+    title: str = ""
+    description: str = ""
+    is_list: bool = False
 
 
 class ToolTestForm(Form):
@@ -45,7 +60,14 @@ class ToolTestForm(Form):
         self.spec = spec
         required = spec.parameter_schema.get("required", ())
         for name, rules in spec.parameters.items():
-            self.fields.update(_ask_parameter(name, rules, name in required))
+            key, is_required = f"argument.{name}", name in required
+            self.fields[key] = _ask_argument(name, rules, is_required)
+            if group := _group_of(rules):
+                self.fields[key].label = f"{name}, as JSON"
+                self.fields[key].help_text = "This is sent in place of the fields above."
+                for mark in self._list_marks(name):
+                    for path, field in _ask_fields("", group, is_required):
+                        self.fields[f"{key}.{path}{mark}"] = field
         for each in (*placeholders_of(spec), *ReplyShaper(spec).placeholders):
             if each.source == "user" and each.path[0] == "creds":
                 self.fields["user.id"] = _ask_server_value("user.id", "user")
@@ -65,6 +87,21 @@ class ToolTestForm(Form):
                 label="Test as", choices=choices, required=False
             )
 
+    def arrange(self) -> list[Part]:
+        required, parts = self.spec.parameter_schema.get("required", ()), []
+        for key in self.fields:
+            source, _, name = key.partition(".")
+            rules = self.spec.parameters.get(name) if source == "argument" else None
+            if rules and (group := _group_of(rules)):
+                paths = [path for path, _ in _ask_fields("", group, False)]
+                marks = self._list_marks(name)
+                items = [[self[f"{key}.{path}{mark}"] for path in paths] for mark in marks]
+                title, about = _label(name, name in required), rules.get("description", "")
+                parts.append(Part(self[key], items, title, about, is_list=group is not rules))
+            elif source != "argument" or rules is not None:
+                parts.append(Part(self[key]))
+        return parts
+
     def to_test_input(self) -> Trial | None:
         """None when a value can't be read, and then the form says why."""
         test_input: JsonObject = {"arguments": {}, "agentId": self.entered["agent"] or None}
@@ -80,27 +117,40 @@ class ToolTestForm(Form):
             value: Json = self.entered.get(key) or None
             try:
                 if source == "argument":
-                    value = self._read_parameter(key, self.spec.parameters[path[0]])
+                    rules = self.spec.parameters[path[0]]
+                    value = self._read_parameter(key, rules, self._list_marks(path[0]))
                     if value is None and path[0] in required:
                         raise Invalid("Enter a value to test with")
             except Invalid as refusal:
-                self.add_error(key, refusal.message)
+                # An empty group's error belongs by its first input, not by the folded JSON.
+                inputs = (each for each in self.fields if each.startswith(f"{key}."))
+                self.add_error(key if self.entered.get(key) else next(inputs, key), refusal.message)
             if value is not None:
                 put_at(test_input, (_TEST_INPUT_KEYS[source], *path), value)
         return None if self.errors else Trial.parse(test_input)
 
-    def _read_parameter(self, key: str, rules: Json) -> Json:
+    def _list_marks(self, name: str) -> list[str]:
+        """What ends the keys of each item: the first one, and any other that was filled in."""
+        if _type_of(self.spec.parameters[name]) != "array":
+            return [""]
+        keys = [k for k, v in self.entered.items() if v and k.startswith(f"argument.{name}.")]
+        marks = {found[0] for key in keys if (found := _ITEM_MARK.search(key))}
+        return ["", *sorted(marks, key=lambda mark: int(mark[1:]))]
+
+    def _read_parameter(self, key: str, rules: Json, marks: Sequence[str]) -> Json:
         """A group is made of its fields' inputs, unless it was written whole, as JSON."""
-        entered = self.entered.get(key, "")
+        entered = self.entered.get(key + marks[0], "")
         if entered.strip() or not (group := _group_of(rules)):
             return read_argument(rules, entered)
-        read = {
-            name: self._read_parameter(f"{key}.{name}", each)
-            for name, each in group["properties"].items()
-        }
-        if not (filled := {name: value for name, value in read.items() if value is not None}):
-            return None
-        return filled if group is rules else [filled]
+        items: list[Json] = []
+        for mark in marks:
+            read = {
+                name: self._read_parameter(f"{key}.{name}", each, [mark])
+                for name, each in group["properties"].items()
+            }
+            if filled := {name: value for name, value in read.items() if value is not None}:
+                items.append(filled)
+        return (items[0] if group is rules else items) if items else None
 
 
 def require_warning(spec: ToolSpec, data: QueryDict) -> None:
@@ -161,24 +211,25 @@ def _group_of(rules: Json) -> JsonObject | None:
     """The schema of a group, or of each item in a list of groups, if its fields are known."""
     group = rules.get("items") if _type_of(rules) == "array" else rules
     fields = group.get("properties") if _type_of(group) == "object" else None
-    is_plain = fields and all("." not in k and isinstance(v, dict) for k, v in fields.items())
+    is_plain = fields and all(
+        not re.search("[.#]", name) and isinstance(each, dict) for name, each in fields.items()
+    )
     return group if is_plain else None
 
 
-def _ask_parameter(
-    path: str, rules: JsonObject, is_required: bool
+def _ask_fields(
+    start: str, group: JsonObject, is_required: bool
 ) -> Iterator[tuple[str, forms.Field]]:
-    field = _ask_argument(path, rules, is_required)
-    if group := _group_of(rules):
-        for name, each in group["properties"].items():
-            is_needed = is_required and name in group.get("required", ())
-            yield from _ask_parameter(f"{path}.{name}", each, is_needed)
-        if "." in path:
-            return
-        field.label = f"{path}, as JSON (optional)"
-        purpose = "" if group is rules else ", for many items"
-        field.help_text = f"In place of its fields{purpose}."
-    yield f"argument.{path}", field
+    for name, rules in group["properties"].items():
+        path, is_needed = start + name, is_required and name in group.get("required", ())
+        if inner := _group_of(rules):
+            yield from _ask_fields(f"{path}.", inner, is_needed)
+        else:
+            yield path, _ask_argument(path, rules, is_needed)
+
+
+def _label(name: str, is_required: bool) -> str:
+    return name if is_required else f"{name} (optional)"
 
 
 def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Field:
@@ -193,8 +244,7 @@ def _ask_argument(name: str, rules: JsonObject, is_required: bool) -> forms.Fiel
     elif kind == "object" or (kind == "array" and _type_of(rules.get("items")) == "object"):
         example = "{}" if kind == "object" else "[{}]"
         widget = forms.Textarea({"rows": 3, "class": "mono", "placeholder": example})
-    label = name if is_required else f"{name} (optional)"
-    help_text = rules.get("description", "")
+    label, help_text = _label(name, is_required), rules.get("description", "")
     return forms.Field(label=label, help_text=help_text, widget=widget, required=False)
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
+from logs_app.search import ROWS_PER_STEP
 from logs_app.stats import read_stats, split_period
 from oktivo.jobs.models import Job
 from tests.support.browser import MARKUP, Site, expect_toast
@@ -73,6 +74,47 @@ def test_24_hours_are_24_hours_in_lists_and_figures(site, tenant, agent):
     assert listed(site, period="24h") == test + inside
     assert listed(site, period="24h", counted=1) == inside
     assert read_stats(tenant.actor, split_period(1, UTC)).total.calls == 1
+
+
+def test_a_long_list_is_counted_on_every_page(site, tenant, agent):
+    calls = add_logs(tenant, agent, 60)
+    add_logs(tenant, agent, 3, outcome="failed")
+    assert " 63 calls" in words(site.get("/logs"))
+    older = site.get("/logs", params={"outcome": "succeeded", "after": sorted(calls)[10]})
+    assert " 60 calls" in words(older)
+    assert "At least" not in words(older)
+    add_logs(tenant, agent, ROWS_PER_STEP)
+    assert f"At least {ROWS_PER_STEP:,} calls" in words(site.get("/logs"))
+
+
+def test_a_conversation_says_dates_and_times_in_words(site, api, agent, endpoint):
+    given = {"born": "1984-03-09", "start": "2031-06-11T15:30:00-05:00", "code": "2031-13-45"}
+    api.add_tool(endpoint.url, agent, parameterSchema=schema(**dict.fromkeys(given, "string")))
+    api.invoke(agent, given, conversationId="c")
+    [log_id] = listed(site)
+    story = words(site.get(f"/logs/{log_id}/conversation"))
+    for said in ("Mar 9, 1984", "Jun 11, 2031, 15:30 UTC-05:00", "2031-13-45"):
+        assert f"“{said}”" in story
+
+
+def test_a_conversation_says_which_value_or_rule_stopped_a_call(site, api, agent, endpoint):
+    rule = {"rule": "{{saved.patient_id}}", "otherwise": "Verify the caller first."}
+    api.add_tool(
+        endpoint.url, agent, toolName="find", parameterSchema=schema("born", born="string")
+    )
+    api.add_tool(endpoint.url, agent, toolName="cancel", requires=[rule])
+    for name in ("find", "cancel"):
+        api.invoke(agent, {}, toolName=name, conversationId="c")
+    story = words(site.get(f"/logs/{listed(site)[0]}/conversation"))
+    assert "Born is required." in story
+    assert "The agent was told: “Verify the caller first.”" in story
+
+
+def test_an_editor_finds_the_settings_that_they_may_use(tenant):
+    editor, viewer = (Site(tenant.server, tenant.add_user(role)) for role in ("editor", "viewer"))
+    assert 'href="/settings/signing"' in editor.get("/logs").text
+    assert editor.get("/settings/signing").status_code == 200
+    assert 'href="/settings' not in viewer.get("/logs").text
 
 
 def test_a_time_of_day_is_read_in_the_zone_that_the_page_names(site, tenant, agent):

@@ -83,6 +83,32 @@ def test_a_group_is_tested_field_by_field_or_whole(site, api, agent, endpoint):
     ]
 
 
+def test_a_list_is_tested_with_many_items_and_no_json(page, api, agent, endpoint):
+    lines = {"type": "array", "items": schema(sku="string", size=schema(width="number"))}
+    tool = api.add_tool(endpoint.url, agent, parameterSchema=schema("lines", lines=lines))
+    page.goto(f"/tools/{tool['toolId']}/test")
+    expect(page.get_by_label("lines, as JSON")).to_be_hidden()
+    page.get_by_label("sku").fill("A7")
+    for typed in ("", "B2"):
+        page.get_by_role("button", name="Add another item").press("Enter")
+        page.keyboard.type(typed)
+    page.get_by_label("size.width").last.fill("3")
+    press(page, "Test Endpoint")
+    press(page, "Send it")
+    expect(page.get_by_text("The test passed")).to_be_visible()
+    [sent] = endpoint.requests
+    assert sent.json()["lines"] == [{"sku": "A7"}, {"sku": "B2", "size": {"width": 3}}]
+    expect(page.get_by_role("group", name="Item 2").get_by_label("sku")).to_have_value("B2")
+
+
+def test_a_refused_step_puts_the_focus_on_what_is_missing(page):
+    page.goto("/tools/new/client")
+    page.get_by_label("Name", exact=True).fill("Book")
+    page.get_by_label("Description").fill("Books a visit")
+    page.get_by_role("button", name="Next").press("Enter")
+    expect(page.get_by_role("radio", name="No, it only looks things up")).to_be_focused()
+
+
 def test_fixed_values_are_plain_text(site, api, endpoint):
     wizard = open_edit(site, api.add_tool(endpoint.url))
     refused = wizard.post("body", rows("fixedValues", "key value type", ("n", "two", "number")))

@@ -261,6 +261,8 @@ def test_a_badge_inserts_a_variable_and_back_loses_nothing(page, api):
     go_on(page, "Request Body")
     press(page, "Add parameter")
     page.get_by_label("Parameter Name").fill("day")
+    expect(page.get_by_label("Body", exact=True)).to_be_hidden()
+    page.get_by_text("Body format and template").click()
     press(page, "{{day}}")
     expect(page.get_by_label("Body", exact=True)).to_have_value("{{day}}")
     page.go_back()
