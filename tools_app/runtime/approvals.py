@@ -35,6 +35,7 @@ from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.read_backs import READ_BACK
 from tools_app.runtime.run import Resumed, Run
+from tools_app.runtime.toolbox import Toolbox
 
 _LONGEST_WAIT_SECONDS = 31
 _CHANGED = failed(
@@ -69,7 +70,7 @@ async def decide(
         raise NotFound("Confirmation not found")
     if claim.state != "held":
         with runtime.capacity.admit(waiters_of(toolbox), is_call=False):
-            return await _report(runtime, claim, tells_model=tells_model)
+            return await _report(runtime, toolbox, claim, tells_model=tells_model)
     run, is_unchanged = await _resume(runtime, actor, claim, tells_model=tells_model)
     run.call.hands_back = hands_back
     if claim.state_at(datetime.now(UTC)) == "expired":
@@ -160,7 +161,7 @@ async def _send_stored(run: Run, claim: Claim) -> CallResult:
     row = await run.compute(build_running_log, run)
     row.detail |= run.resumed.kept_detail or {}
     if not await _start(run, Swap(claim, running, row)):
-        return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
+        return await _report(run.runtime, run.toolbox, claim, tells_model=run.resumed.tells_model)
     return await send_claimed(run, running)
 
 
@@ -186,14 +187,18 @@ async def _close(run: Run, claim: Claim, ending: Ending) -> CallResult:
     swap = Swap(claim, settled(claim, ending), log)
     if await run.runtime.writer.submit(swap_claims, swap, lock=run.conversation_key):
         return run.answer(ending)
-    return await _report(run.runtime, claim, tells_model=run.resumed.tells_model)
+    return await _report(run.runtime, run.toolbox, claim, tells_model=run.resumed.tells_model)
 
 
-async def _report(runtime: Runtime, claim: Claim, *, tells_model: bool) -> CallResult:
+async def _report(
+    runtime: Runtime, toolbox: Toolbox, claim: Claim, *, tells_model: bool
+) -> CallResult:
     """Waits for the result of a call that someone else has already decided."""
     started = time.monotonic()
     latest = await runtime.query(load_claim, claim.id)
-    deadline = started + _LONGEST_WAIT_SECONDS
+    tool, deadline = toolbox.all_tools.get(claim.tool_name), started + _LONGEST_WAIT_SECONDS
+    if tool and tool.spec.answer_after_ms is not None:
+        deadline = started + tool.spec.answer_after_ms / 1000
     claim = await wait_until_settled(runtime, latest or claim, deadline) or claim
     if tells_model:
         await runtime.query(start_window, claim)

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from agents_app.conversations import ConversationState, conversation_key
 from logs_app.entries import Scrubber
@@ -238,7 +238,7 @@ class Run:
         user: JsonObject = self.prepared.values.get("user", self.call.user)
         return user
 
-    def traced(self, work: Awaitable[CallResult]) -> Awaitable[CallResult]:
+    def traced(self, work: Coroutine[Any, Any, CallResult]) -> Coroutine[Any, Any, CallResult]:
         tracer = self.runtime.tracer
         return tracer.trace(self, work) if tracer else work
 

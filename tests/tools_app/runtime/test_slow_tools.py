@@ -123,7 +123,8 @@ def test_an_approved_call_may_be_pending_too(add, book, release, result_of, api,
     add(answerAfterMs=0, requiresConfirmation=True)
     route = f"/agents/{agent}/confirmations/{book()['confirmation']['id']}"
     pending = api.post(route, json={"decision": "approve"}).json()
-    assert pending["outcome"] == "pending"
+    again = api.post(route, json={"decision": "approve"}, timeout=20).json()
+    assert (pending["outcome"], again["outcome"]) == ("pending", "pending")
     release()
     assert result_of(pending)["success"]
 
