@@ -102,7 +102,7 @@ def test_the_signature_snippet_verifies_a_real_call(api, agent, endpoint):
 
 
 def test_the_vault_takes_the_sample_credential(tenant, api):
-    [request] = blocks("tools.md", "")
+    [request] = blocks("credentials.md", "")
     assert send(api, request, customerUID=tenant.customer.id, userId="u1")["success"]
 
 

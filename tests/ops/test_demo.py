@@ -1,4 +1,6 @@
+import doctest
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -12,7 +14,7 @@ import httpx
 import pytest
 
 from tests.support.install import Install
-from tests.support.servers import wait_for
+from tests.support.servers import ROOT, wait_for
 from tests.support.tenants import Api, data
 
 ALEX = {"name": "Alex Sample", "date_of_birth": "1984-03-09"}
@@ -43,9 +45,14 @@ def count_rows(install, rows):
 
 
 @pytest.fixture(scope="module")
-def visitor(tmp_path_factory):
+def demo(tmp_path_factory):
     with Install(tmp_path_factory.mktemp("demo")) as install:
-        yield Visitor(install.serve("--demo"))
+        yield install
+
+
+@pytest.fixture(scope="module")
+def visitor(demo):
+    return Visitor(demo.serve("--demo"))
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
@@ -95,6 +102,40 @@ def test_the_clinic_verifies_reads_back_books_only_a_free_offer_and_cancels(visi
     route = f"/agents/{visitor.agent}/confirmations/{held['confirmation']['id']}"
     assert visitor.api.post(route, json={"decision": "approve"}).json()["success"]
     assert visitor.call("a", "list_slots")["result"]["slots"] == slots
+
+
+def test_the_readmes_phone_call_is_answered_as_shown(visitor):
+    def book(turn):
+        return visitor.call("readme", "book_appointment", turn, slot=slot)["result"]
+
+    slot = visitor.call("readme", "list_slots")["result"]["slots"][0]
+    readme, refused = (ROOT / "README.md").read_text(), book(1)
+    visitor.call("readme", "find_patient", **ALEX)
+    asked, booked, repeated = book(2), book(3), book(4)
+    assert refused["message"] in readme
+    assert (
+        re.sub(r"(?<=That is ).*(?= for )", "Monday, June 9, 2031, 9:00 AM", asked["say"]) in readme
+    )
+    assert repeated.keys() - booked.keys() == {"alreadyDone"}
+    visits = visitor.call("readme", "find_patient", **ALEX)["result"]["appointments"]
+    assert [visit["id"] for visit in visits if visit["slot"] == slot] == [booked["appointment_id"]]
+
+
+def test_the_booking_guide_runs_from_start_to_end(demo, visitor, monkeypatch):
+    monkeypatch.setenv("OKTIVO_URL", visitor.serving.url)
+    monkeypatch.setenv("OKTIVO_API_KEY", visitor.api.token)
+    monkeypatch.setenv("CLINIC_URL", visitor.clinic)
+    monkeypatch.setenv("CLINIC_KEY", (demo.data / "demo/clinic.key").read_text().strip())
+    guide, names = (ROOT / "docs/booking-agent.md").read_text(), {}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    for language, text in re.findall(r"^```(python|pycon)\n(.*?)^```", guide, re.M | re.S):
+        if language == "python":
+            exec(text, names)
+        else:
+            runner.run(doctest.DocTestParser().get_doctest(text, names, "guide", None, 0))
+    names["client"].close()
+    assert runner.tries
+    assert not runner.failures
 
 
 def test_the_clinic_needs_its_key(visitor):
