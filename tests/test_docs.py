@@ -124,6 +124,34 @@ def test_the_sample_call_and_approval_run(api, agent, endpoint):
     assert send(api, approval, agentId=agent, id=hold["id"])["outcome"] == "succeeded"
 
 
+def test_the_sample_type_rules_and_read_back_work_together(api, agent, endpoint):
+    properties = json.loads(blocks("speech.md", "json")[0])
+    rules, read_back = map(json.loads, blocks("rules.md", "json"))
+    texts = {"name": {"type": "string"}, "slot": {"type": "string"}}
+    parameters = {"type": "object", "properties": properties | texts}
+    api.add_tool(endpoint.url, agent, parameterSchema=parameters, **rules, **read_back)
+    saves = {"patient_id": "id", "offered": "slots"}
+    api.add_tool(endpoint.url, agent, toolName="verify_caller", method="GET", saveFields=saves)
+    endpoint.reply({"id": "P1", "slots": ["S7"]})
+    heard = {"conversationId": "call-81", "turn": 1, "user": {"id": "u1"}}
+    booking = {"start": "2131-06-11T15:30", "name": "Ada", "slot": "S7"}
+
+    refused = api.invoke(agent, booking, **heard)["result"]
+    assert refused["message"] == rules["requires"][0]["otherwise"]
+    api.invoke(agent, toolName="verify_caller", **heard)
+    line = api.invoke(agent, booking, **heard)["result"]["say"]
+    assert re.fullmatch(r"\w+, June 11, 2131, 3:30 PM for Ada. Shall I book it\?", line)
+
+
+def test_the_sample_start_is_answered_as_shown(api, agent, endpoint):
+    route, request, _, shown = blocks("phone-calls.md", "jsonc")[0].split("\n", 3)
+    endpoint.reply({"name": "Ada"})
+    api.add_tool(endpoint.url, agent, toolName="find_caller", method="GET")
+    data(api.patch(f"/agents/{agent}", json={"onStart": ["find_caller"]}))
+    started = send(api, f"{route[3:]} {request}", agentId=agent, conversationId="call-81")
+    assert_reads_as(started["data"], json.loads(shown) | {"today": "Today is …"})
+
+
 def test_the_sample_transfer_is_answered_as_shown(api):
     comment, shown = blocks("agents.md", "jsonc")[0].splitlines()
     _, name, arguments = comment.split(maxsplit=2)
