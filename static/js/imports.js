@@ -117,7 +117,9 @@
     const isOver = picked.length > Number(list.dataset.most);
     byId("all").checked = ticked > 0 && ticked === shown.length;
     byId("all").indeterminate = ticked > 0 && ticked < shown.length;
-    byId("shown").textContent = `Select all ${shown.length.toLocaleString("en")}${Object.keys(imported).length ? " not yet imported" : ""}`;
+    byId("all").disabled = !shown.length;
+    const which = Object.keys(imported).length ? " not yet imported" : "";
+    byId("shown").textContent = shown.length ? `Select all ${shown.length.toLocaleString("en")}${which}` : "Nothing more to select";
     byId("unmatched").hidden = rows.some(({ element }) => !element.hidden);
     byId("save").disabled = !picked.length || isOver;
     byId("save").textContent = `Import ${picked.length ? count(picked.length, "tool") : "tools"}`;

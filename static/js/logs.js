@@ -20,8 +20,6 @@
     htmx.ajax("get", `/logs/${row.id}`, { source: detail, target: detail });
   }
 
-  const tab = document.querySelector(".tabs [aria-current]");
-  if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - innerWidth / 3;
   const openRow = document.querySelector(".call[open]");
   if (openRow?.getBoundingClientRect().top > innerHeight / 2) openRow.scrollIntoView();
 

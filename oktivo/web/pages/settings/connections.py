@@ -56,7 +56,7 @@ class ConnectionForm(EditForm):
             customers = customer_choices(actor)
             must_choose = is_new and len(customers) > 1
             self.fields["customer"] = OwnerField(
-                "Available to", "All customers", customers, must_choose=must_choose
+                "Belongs to", "The whole organization", customers, must_choose=must_choose
             )
 
     def to_fields(self, actor: Actor) -> JsonObject:
