@@ -204,11 +204,14 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
     ):
         # The server's new owner must not be able to restore the old owner's secret.
         server.connection.replaced_secrets.all().delete()
+    # Only these, or the replay of an apply's rehearsal would undo a sync that came in between.
+    columns = ["name", "url", "headers", "customer", "connection", "updated_at"]
     if server.url != wanted.url:
         server.pending_listing, server.check_problem = None, ""
+        columns += ["pending_listing", "check_problem"]
     server.name, server.url, server.headers = plan.name, wanted.url, wanted.to_json()["headers"]
     server.customer_id, server.updated_at = plan.customer_id, timezone.now()
-    server.save()
+    server.save(update_fields=None if event == "created" else columns)
     _record(actor, server, event)
 
     if wanted.tools is not None:

@@ -257,6 +257,32 @@ def test_others_can_write_during_the_plan_and_are_not_overwritten(
     assert [each["language"] for each in data(api.get("/agents"))] == ["fr"]
 
 
+def test_a_sync_during_the_plan_keeps_its_findings(tenant, api, agent, monkeypatch):
+    with Scripted() as remote:
+        add_server(api, remote.url, agent, name="Desk")
+        [server] = data(api.get("/mcp-servers"))
+        path, config = f"/mcp-servers/{server['serverId']}", export(api)
+        config["mcpServers"][0]["auth"] = bearer(SECRET)
+        write, synced = applier._write, []
+
+        def sync():
+            data(api.post(f"{path}/sync"))
+            synced.append(data(api.get(path))["syncedAt"])
+
+        def write_and_be_synced(*args):
+            result = write(*args)
+            sync()
+            return result
+
+        if connection.vendor == "sqlite":
+            monkeypatch.setattr(applier, "_write", write_and_be_synced)
+        else:
+            sync()
+        applier.apply_config(tenant.actor, config)
+    saved = data(api.get(path))
+    assert (saved["auth"], saved["syncedAt"]) == ({"type": "bearer"}, synced[-1])
+
+
 def test_a_missing_secret_is_asked_for_in_the_pages(api, site, endpoint):
     config = {"connections": [{"name": "A", "baseUrl": endpoint.url, "auth": {"type": "bearer"}}]}
     apply(api, config)
