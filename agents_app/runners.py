@@ -26,7 +26,7 @@ MAX_RUNNERS_PER_AGENT = 100
 _LONGEST_SUMMARY = 2000
 
 
-class Report(ApiModel):
+class RunnerReport(ApiModel):
     state: Json
     memory: Json = Field(default=None, description="Left out, the stored memory is kept")
     summary: str = ""
@@ -48,7 +48,7 @@ def get_runner(actor: Actor, agent_id: str, name: str) -> Runner:
 
 @transaction.atomic
 def report_in(
-    actor: Actor, *, agent_id: str, name: str, report: Report
+    actor: Actor, *, agent_id: str, name: str, report: RunnerReport
 ) -> tuple[Runner, Json, str]:
     """Returns the runner, its memory and its pending command. Heartbeats aren't audited."""
     actor.require(Scope.INVOKE)

@@ -23,6 +23,8 @@ from oktivo.jobs.models import Job
 
 Event = Literal["failing", "recovered", "held"]
 
+# The kind of job that finds an alert's addresses, and queues a mail to each.
+ADDRESS_ALERT = "alert.email"
 # The kinds of job that deliver one alert to one place.
 MAIL_ALERT, POST_ALERT = "alert.mail", "alert.post"
 
@@ -151,7 +153,7 @@ def raise_sign_in_alert(connection_id: str) -> None:
 
 def _queue(organization_id: str, alert: JsonObject) -> None:
     """Queues one job for each channel, so that one that is down doesn't silence the other."""
-    enqueue("alert.email", alert, owner=organization_id)
+    enqueue(ADDRESS_ALERT, alert, owner=organization_id)
     if alert_url(organization_id):
         enqueue(POST_ALERT, alert, owner=organization_id)
 

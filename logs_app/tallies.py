@@ -55,13 +55,13 @@ class Tally:
 
     def count(self, group: Group) -> None:
         self.name = group.tool_name
-        _raise(self.outcomes, group.outcome, group.calls)
+        _add_count(self.outcomes, group.outcome, group.calls)
         if group.outcome == "held":
             return
         if not group.repeated:
-            _raise(self.durations, str(int(group.milliseconds)), group.calls)
+            _add_count(self.durations, str(int(group.milliseconds)), group.calls)
         if group.error:
-            _raise(self.errors, f"{group.error} {group.tool_id} {group.tool_name}", group.calls)
+            _add_count(self.errors, f"{group.error} {group.tool_id} {group.tool_name}", group.calls)
 
     def add(self, other: "Tally") -> None:
         self.name = other.name
@@ -134,7 +134,7 @@ def start_of(hour: int) -> datetime:
     return datetime.fromtimestamp(hour * 3600, UTC)
 
 
-def _raise(counts: dict[str, int], key: str, by: int) -> None:
+def _add_count(counts: dict[str, int], key: str, by: int) -> None:
     counts[key] = counts.get(key, 0) + by
 
 

@@ -8,6 +8,7 @@ from oktivo.connections.targets import check_auth_targets
 from oktivo.core.auth import NO_AUTH, Credential
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.redaction import Redactor
 from tools_app.models import McpServer, Tool
 
 
@@ -30,6 +31,17 @@ def own_auth(owner: Tool | McpServer | None) -> JsonObject:
 
 def open_credential(tool: Tool) -> Credential | None:
     return tool.connection.open() if tool.connection else None
+
+
+def secret_names_of(owner: Tool | McpServer) -> set[str]:
+    return owner.connection.secret_names if owner.connection else set()
+
+
+def named_secrets_of(tool: Tool) -> Redactor:
+    """A value that has been made a secret still stands in the revisions from before that."""
+    if tool.connection is None or not tool.connection.secret_names:
+        return Redactor()
+    return Redactor(tool.connection.open().auth.secrets.values(), shortest=4)
 
 
 def refuse_credential(fields: JsonObject, stored: Tool | None) -> None:

@@ -20,6 +20,7 @@ from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.auth import authorize
 from oktivo.core.checks import said_placeholders
 from oktivo.core.content import Content, read_content
+from oktivo.core.credential_detection import looks_secret
 from oktivo.core.expressions import Picker
 from oktivo.core.http import PreparedRequest, Reply
 from oktivo.core.interpreter import Bindings
@@ -33,7 +34,6 @@ from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
 from oktivo.core.truncation import is_cut
 from tools_app.credentials import open_credential
-from tools_app.history import looks_secret
 from tools_app.models import Tool
 from tools_app.runtime import CompiledTool
 from tools_app.validation import ToolPlan

@@ -7,12 +7,13 @@ from django.db.models import Q, QuerySet
 
 from oktivo.accounts.access import Actor
 from oktivo.core.api_model import ApiModel
-from oktivo.core.credential_detection import is_literal_credential
+from oktivo.core.credential_detection import looks_secret
 from oktivo.core.errors import NotFound
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import TEMPLATE_FIELDS
+from tools_app.credentials import named_secrets_of
 from tools_app.models import Revision, Tool
 from tools_app.selectors import get_tool
 
@@ -80,13 +81,6 @@ def compare_revisions(
     return list_changes(sides[0], sides[1], names)
 
 
-def named_secrets_of(tool: Tool) -> Redactor:
-    """A value that has been made a secret still stands in the revisions from before that."""
-    if tool.connection is None or not tool.connection.secret_names:
-        return Redactor()
-    return Redactor(tool.connection.open().auth.secrets.values(), shortest=4)
-
-
 def list_changes(before: JsonObject, after: JsonObject, names: Collection[str]) -> list[Change]:
     return [Change(field=name, before=before.get(name), after=after.get(name)) for name in names]
 
@@ -94,10 +88,6 @@ def list_changes(before: JsonObject, after: JsonObject, names: Collection[str]) 
 def changed_names(before: JsonObject, after: JsonObject) -> list[str]:
     # Compared as text, since Python treats 1 as True and ignores the order of parameters.
     return [name for name in after if json_text(after[name]) != json_text(before.get(name))]
-
-
-def looks_secret(name: str, value: Json) -> bool:
-    return isinstance(value, str) and is_literal_credential(name, value)
 
 
 def _readable(actor: Actor, revisions: QuerySet[Revision]) -> QuerySet[Revision]:

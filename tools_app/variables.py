@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from agents_app.models import Agent
 from oktivo.accounts.access import Actor, Scope
-from oktivo.core.credential_detection import names_a_credential
+from oktivo.core.credential_detection import looks_secret, names_a_credential
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.redaction import MASK
 from oktivo.core.request import RequestTemplate
-from tools_app.history import looks_secret
 from tools_app.models import Tool
 from tools_app.selectors import resolve_tools
 

@@ -18,13 +18,8 @@ from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.stored import keep_unread, needed_fields
 from tools_app.access import available_to, may_have
-from tools_app.history import (
-    Change,
-    changed_names,
-    compare_revisions,
-    list_changes,
-    named_secrets_of,
-)
+from tools_app.credentials import named_secrets_of
+from tools_app.history import Change, changed_names, compare_revisions, list_changes
 from tools_app.models import Revision, Tool, Version
 from tools_app.selectors import is_organization_wide, resolve_tools, tools_of
 from tools_app.variables import secret_variables

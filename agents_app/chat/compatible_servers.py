@@ -53,9 +53,9 @@ class _ReplyRepairer(Protocol):
     # The event added to an incomplete stream, so that half a call isn't taken as whole.
     cut_off: JsonObject
 
-    def mend_whole(self, reply: JsonObject) -> JsonObject: ...
+    def repair_whole(self, reply: JsonObject) -> JsonObject: ...
 
-    def mend_event(self, event: JsonObject) -> JsonObject: ...
+    def repair_event(self, event: JsonObject) -> JsonObject: ...
 
     def split(self, reply: JsonObject) -> Iterator[JsonObject]:
         """Splits a whole reply into the events of a stream."""
@@ -74,41 +74,41 @@ async def repair_reply(
     if provider == "gemini" or not response.is_success:
         # Gemini's SDK asks for nothing that these servers leave out.
         return response
-    mender: _ReplyRepairer = _OpenAI() if provider == "openai" else _Anthropic()
+    repairer: _ReplyRepairer = _OpenAI() if provider == "openai" else _Anthropic()
     if as_stream:
-        return httpx2.Response(200, stream=_Events(response, mender))
-    reply = json.dumps(_read_whole(await response.aread(), mender))
+        return httpx2.Response(200, stream=_Events(response, repairer))
+    reply = json.dumps(_read_whole(await response.aread(), repairer))
     return httpx2.Response(200, text=reply, headers={"content-type": "application/json"})
 
 
-def _read_whole(body: bytes, mender: _ReplyRepairer) -> JsonObject:
+def _read_whole(body: bytes, repairer: _ReplyRepairer) -> JsonObject:
     reply = None
     try:
         reply = json.loads(body)
-        return mender.mend_whole(reply)
+        return repairer.repair_whole(reply)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise StrayReply(reply.get("error") if isinstance(reply, dict) else None) from None
 
 
 class _Events(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, mender: _ReplyRepairer) -> None:
-        self._response, self._mender = response, mender
+    def __init__(self, response: httpx2.Response, repairer: _ReplyRepairer) -> None:
+        self._response, self._mender = response, repairer
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        mender, has_begun, other_lines = self._mender, False, []
+        repairer, has_begun, other_lines = self._mender, False, []
         async for line in read_lines(self._response.aiter_bytes()):
             if (data := data_of(line)) is None:
                 other_lines.append(line)
             elif data.strip() == b"[DONE]":
-                mender.has_ended = True
+                repairer.has_ended = True
             elif data.strip():
                 has_begun = True
-                yield _frame(mender.mend_event(json.loads(data)))
+                yield _frame(repairer.repair_event(json.loads(data)))
         if not has_begun:
-            for event in mender.split(_read_whole(b"\n".join(other_lines), mender)):
+            for event in repairer.split(_read_whole(b"\n".join(other_lines), repairer)):
                 yield _frame(event)
-        elif not mender.has_ended:
-            yield _frame(mender.cut_off)
+        elif not repairer.has_ended:
+            yield _frame(repairer.cut_off)
 
     async def aclose(self) -> None:
         await self._response.aclose()
@@ -123,7 +123,7 @@ class _OpenAI:
         # The latest call for each index that the server sent.
         self._latest: dict[Json, _StreamedCall] = {}
 
-    def mend_whole(self, reply: JsonObject) -> JsonObject:
+    def repair_whole(self, reply: JsonObject) -> JsonObject:
         choice = reply["choices"][0]
         message = {**choice["message"], "role": "assistant"}
         for index, call in enumerate(message.get("tool_calls") or ()):
@@ -132,17 +132,17 @@ class _OpenAI:
         choices = [{**choice, "index": 0, "message": message}]
         return {"id": "", "object": "chat.completion", "model": "", "choices": choices}
 
-    def mend_event(self, event: JsonObject) -> JsonObject:
+    def repair_event(self, event: JsonObject) -> JsonObject:
         for choice in event.get("choices") or ():
             self.has_ended |= bool(choice.get("finish_reason"))
             for piece in (choice.get("delta") or {}).get("tool_calls") or ():
-                self._mend_piece(piece)
+                self._repair_piece(piece)
         return {**event, "usage": None}
 
     def split(self, reply: JsonObject) -> Iterator[JsonObject]:
         yield {"choices": [{**choice, "delta": choice["message"]} for choice in reply["choices"]]}
 
-    def _mend_piece(self, piece: JsonObject) -> None:
+    def _repair_piece(self, piece: JsonObject) -> None:
         function = piece["function"] = piece.get("function") or {}
         call_id, name, sent = piece.get("id"), function.get("name"), function.get("arguments")
         arguments = "" if sent is None else _as_text(sent)
@@ -166,15 +166,15 @@ class _Anthropic:
     }
     has_ended = False
 
-    def mend_whole(self, reply: JsonObject) -> JsonObject:
+    def repair_whole(self, reply: JsonObject) -> JsonObject:
         head = {"id": "", "type": "message", "role": "assistant", "model": "", "usage": _NO_USAGE}
         blocks = [_name_block(block) for block in reply["content"]]
         return {**head, "content": blocks, "stop_reason": reply.get("stop_reason")}
 
-    def mend_event(self, event: JsonObject) -> JsonObject:
+    def repair_event(self, event: JsonObject) -> JsonObject:
         match event.get("type"):
             case "message_start":
-                event["message"] = self.mend_whole({**event["message"], "content": []})
+                event["message"] = self.repair_whole({**event["message"], "content": []})
             case "content_block_start":
                 event["content_block"] = _name_block(event["content_block"])
             case "message_delta" | "message_stop":

@@ -208,8 +208,7 @@ class Turn:
                 async with asyncio.timeout(None) as self._asking:
                     reply = await ask_model(self._prompt, entries, list(specs.values()), hear)
         except PromptRefused:
-            # If the refused message stayed in the history, every later request would be refused
-            # too.
+            # Left in the history, the message would have every later request refused too.
             if entries and entries[-1].role == "user":
                 self._history.entries.pop()
             raise

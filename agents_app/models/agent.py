@@ -3,7 +3,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
-from oktivo.accounts.models import Customer, Owned
+from oktivo.accounts.models import Customer, Owned, Row
 from oktivo.connections.models import Connection
 from oktivo.core.agent import AgentSpec
 from oktivo.core.stored import STORED_AGENT
@@ -36,3 +36,21 @@ class Agent(Owned):
         """By slot. To load many agents', prefetch `bindings__connection`."""
         models.prefetch_related_objects([self], "bindings__connection")
         return {binding.slot: binding.connection for binding in self.bindings.all()}
+
+
+class Binding(Row):
+    """One entry of a live agent's `connections`, copied here to be joined and searched."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="bindings")
+    slot = models.CharField(max_length=40)
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="bindings")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "slot"], name="one_binding")]
+
+    def __str__(self) -> str:
+        return f"{self.agent.name} (as {self.slot})"
+
+    @property
+    def customer_id(self) -> str:
+        return self.agent.customer_id

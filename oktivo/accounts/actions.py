@@ -12,7 +12,7 @@ from pydantic import Field
 
 from oktivo.accounts.access import Actor, Feature, Scope, system_actor
 from oktivo.accounts.audit import action, record
-from oktivo.accounts.authentication import KEY_PREFIX, digest_key
+from oktivo.accounts.authentication import KEY_PREFIX, hash_token
 from oktivo.accounts.models import ApiKey, Customer, Organization, Role, User
 from oktivo.accounts.password_tokens import make_password_token
 from oktivo.accounts.selectors import (
@@ -232,7 +232,7 @@ def create_key(
         id=new_id("key"),
         organization_id=actor.organization_id,
         name=_name(name),
-        digest=digest_key(token),
+        digest=hash_token(token),
         hint=token[-4:],
         scopes=[scope for scope in Scope if scope in wanted],
         customer=get_customer(actor, customer_id) if customer_id else None,

@@ -27,7 +27,7 @@ def bearer_token(authorization: str) -> str:
 
 def authenticate(token: str) -> Actor:
     if token.startswith(KEY_PREFIX):
-        return _actor_for_key(ApiKey.unscoped.filter(digest=digest_key(token)))
+        return _actor_for_key(ApiKey.unscoped.filter(digest=hash_token(token)))
     user, claims = _read_token(AccessToken, token)
     return replace(actor_for(user), expires_at=claims["exp"])
 
@@ -69,13 +69,13 @@ def refresh_tokens(refresh: str) -> dict[str, str]:
 def check_internal_secret(sent: str) -> None:
     if not settings.INTERNAL_SECRET:
         raise Unauthenticated("Internal routes are off until OKTIVO_INTERNAL_SECRET is set")
-    if not hmac.compare_digest(digest_key(sent), digest_key(settings.INTERNAL_SECRET)):
+    if not hmac.compare_digest(hash_token(sent), hash_token(settings.INTERNAL_SECRET)):
         raise Unauthenticated("The header x-api-secret is missing or wrong")
 
 
-def digest_key(key: str) -> str:
-    # Keys are long and random, so a fast hash is enough.
-    return hashlib.sha256(key.encode()).hexdigest()
+def hash_token(token: str) -> str:
+    # Keys, links' tokens and recovery codes are long and random, so a fast hash is enough.
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def _actor_for_key(keys: QuerySet[ApiKey]) -> Actor:

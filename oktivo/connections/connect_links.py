@@ -1,6 +1,5 @@
 """Links that let someone with no account sign one connection in, once."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -9,7 +8,7 @@ from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action, record
-from oktivo.accounts.authentication import actor_by_id
+from oktivo.accounts.authentication import actor_by_id, hash_token
 from oktivo.connections.encryption import digest
 from oktivo.connections.models import Connection, ConnectLink
 from oktivo.connections.revocations import label_connection
@@ -30,7 +29,7 @@ def create_link(actor: Actor, *, connection_id: str) -> tuple[ConnectLink, str]:
         id=new_id("lnk"),
         organization_id=actor.organization_id,
         connection=connection,
-        digest=_hash(token),
+        digest=hash_token(token),
         terms=terms_of(connection),
         maker_id=actor.id,
         expires_at=timezone.now() + _LIFETIME,
@@ -58,7 +57,7 @@ def find_live_link(connection: Connection) -> ConnectLink | None:
 
 
 def open_link(token: str) -> ConnectLink:
-    return _check(ConnectLink.unscoped.filter(digest=_hash(token)))
+    return _check(ConnectLink.unscoped.filter(digest=hash_token(token)))
 
 
 def get_link(link_id: str) -> ConnectLink:
@@ -83,10 +82,6 @@ def _check(links: QuerySet[ConnectLink]) -> ConnectLink:
     except Refusal:
         raise NotFound(_GONE) from None
     return link
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def _record(actor: Actor, event: str, connection: Connection) -> None:

@@ -13,7 +13,7 @@ from oktivo.connections import token_store
 from oktivo.connections.token_requests import TokenFailure, fetch_tokens, no_token
 from oktivo.connections.token_store import (
     FETCH_SECONDS,
-    Turn,
+    TokenTurn,
     settings_digest,
     token_key,
     usable_seconds,
@@ -157,7 +157,7 @@ class TokenSource:
         attempts, pause = 0, _POLL_SECONDS
         while not self._is_closing:
             try:
-                turn: Turn = await self._query(take_turn)
+                turn: TokenTurn = await self._query(take_turn)
             except Unavailable:
                 return await self._renew_alone(key, auth)
             if turn.expires_in > 0:
@@ -185,7 +185,7 @@ class TokenSource:
         return failure
 
     async def _fetch(
-        self, key: str, auth: Auth, turn: Turn, attempt: int
+        self, key: str, auth: Auth, turn: TokenTurn, attempt: int
     ) -> AccessToken | CallFailure:
         started = time.monotonic()
         try:

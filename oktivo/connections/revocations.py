@@ -8,7 +8,7 @@ from oktivo.accounts.access import Actor
 from oktivo.connections.models import Connection
 
 
-class Label(NamedTuple):
+class ConnectionLabel(NamedTuple):
     name: str
     customer_id: str | None
     customer_name: str
@@ -20,7 +20,7 @@ def list_revoked(actor: Actor) -> QuerySet[Connection]:
     return connections.select_related("customer").order_by("revoked_at")
 
 
-def label_connection(connection: Connection) -> Label | None:
+def label_connection(connection: Connection) -> ConnectionLabel | None:
     """A private one goes by the name of its server or tool, and has none if nothing uses it."""
     owner: Any = connection
     if connection.is_private:
@@ -28,4 +28,6 @@ def label_connection(connection: Connection) -> Label | None:
         owner = owner.mcp_servers.first() or owner.tools.filter(deleted_at=None).first()
     if owner is None:
         return None
-    return Label(owner.name, owner.customer_id, owner.customer.name if owner.customer else "")
+    return ConnectionLabel(
+        owner.name, owner.customer_id, owner.customer.name if owner.customer else ""
+    )

@@ -78,8 +78,7 @@ def _reencrypt(rows: models.QuerySet[models.Model], column: str) -> Tally:
             except InvalidToken:
                 tally["unreadable"] += 1
                 continue
-            # Only if the value is unchanged. One that was saved meanwhile already has the first
-            # key.
+            # A value that was saved meanwhile has the first key already, and must stay.
             tally["resealed"] += rows.filter(pk=pk, **{column: ciphertext}).update(
                 **{column: rotated}
             )

@@ -57,7 +57,7 @@ class Tokens:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class TokenTurn:
     """What a process finds when it wants a token. Times are in seconds from now."""
 
     tokens: Tokens
@@ -101,7 +101,7 @@ def store_sign_in(auth: Auth, tokens: Tokens) -> Auth:
 
 
 @durable_transaction()
-def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool = True) -> Turn:
+def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool = True) -> TokenTurn:
     """Reads the tokens and, if they are due and nobody else is renewing them, takes the lease.
 
     `spent` is an access token that was refused or has expired, and `due` one that soon will.
@@ -113,9 +113,9 @@ def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool =
         row.expires_at = row.renew_at = now
     elif due and due == tokens.access_token:
         row.renew_at = now
-    turn = Turn(tokens)
+    turn = TokenTurn(tokens)
     if tokens.access_token and tokens.settings == settings_digest(auth):
-        turn = Turn(tokens, _until(row.expires_at, now), _until(row.renew_at, now))
+        turn = TokenTurn(tokens, _until(row.expires_at, now), _until(row.renew_at, now))
     if is_for_call:
         row.used_at = now
     if row.is_revoked:
@@ -127,7 +127,7 @@ def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool =
     return replace(turn, needs_sign_in=row.is_revoked)
 
 
-def _lease(row: TokenSet, auth: Auth, turn: Turn, now: datetime) -> Turn:
+def _lease(row: TokenSet, auth: Auth, turn: TokenTurn, now: datetime) -> TokenTurn:
     works_once = auth.needs_person and not turn.tokens.is_reusable
     if auth.needs_person and (not turn.tokens.refresh_token or (works_once and row.lease)):
         if turn.tokens.refresh_token or turn.expires_in <= 0:

@@ -65,7 +65,9 @@ def _drop_unbound(bindings: object) -> object:
     return {slot: chosen for slot, chosen in sorted(bindings.items()) if chosen not in (None, "")}
 
 
-Bindings = Annotated[dict[SlotName, Name], Field(max_length=100), BeforeValidator(_drop_unbound)]
+SlotBindings = Annotated[
+    dict[SlotName, Name], Field(max_length=100), BeforeValidator(_drop_unbound)
+]
 TimeZone = Annotated[Line, AfterValidator(_check_time_zone)]
 # None leaves an agent all its tools, and an empty list leaves it none.
 ToolNames = Annotated[
@@ -126,7 +128,7 @@ class AgentSpec(ApiModel):
     )
     voice: Annotated[Line | JsonObject, FieldRole.NOT_ABOUT_TOOLS] = ""
     model: Annotated[ModelChoice | None, FieldRole.LIVE, FieldRole.NOT_ABOUT_TOOLS] = None
-    connections: Annotated[Bindings, FieldRole.LIVE] = Field(
+    connections: Annotated[SlotBindings, FieldRole.LIVE] = Field(
         default={}, description="The id of the connection that fills each slot"
     )
     allow_tool_use: bool = True
@@ -140,12 +142,6 @@ class AgentSpec(ApiModel):
     transfers: Annotated[tuple[Transfer, ...], FieldRole.NOT_ABOUT_TOOLS] = Field(
         default=(), max_length=100
     )
-
-    def region(self, now: datetime | None = None, caller_number: str = "") -> Region:
-        return Region(
-            self.time_zone, self.language, self.country, self.currency, caller_number, now
-        )
-
     requires: Annotated[tuple[AgentRule, ...], Label("Rules")] = Field(
         default=(), max_length=MAX_RULES, description="Judged before any of its tools runs"
     )
@@ -155,6 +151,11 @@ class AgentSpec(ApiModel):
         """The tools that its fields refer to by name."""
         exempt = (name for rule in self.requires for name in rule.exempt)
         return {*(self.available_tools or ()), *self.on_start, *exempt}
+
+    def region(self, now: datetime | None = None, caller_number: str = "") -> Region:
+        return Region(
+            self.time_zone, self.language, self.country, self.currency, caller_number, now
+        )
 
     def offers(self, tool_name: str) -> bool:
         narrowed = self.available_tools

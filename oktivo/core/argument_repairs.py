@@ -110,15 +110,17 @@ class Repairs:
         return repaired
 
     def _is_unfilled(self, value: Json, parent: Slot, name: str) -> bool:
-        words = ("",) if name in self._send_null else ("", "null")
-        return isinstance(value, str) and value.strip() in words and name not in parent.required
+        return self._says_nothing(value, name) and name not in parent.required
 
     def _is_blank(self, value: Json, slot: Slot, name: str) -> bool:
-        if not isinstance(value, str):
-            return False
+        return self._says_nothing(value, name) and not (
+            slot.may_take(value) or slot.choices_like(value)
+        )
+
+    def _says_nothing(self, value: Json, name: str) -> bool:
         # Where a null is sent, the word may mean either "clear it" or "leave it".
         words = ("",) if name in self._send_null else ("", "null")
-        return value.strip() in words and not (slot.may_take(value) or slot.choices_like(value))
+        return isinstance(value, str) and value.strip() in words
 
     def _repair_scalar(self, value: Json, slot: Slot, name: str) -> Json:
         if len(alike := slot.choices_like(value)) == 1:

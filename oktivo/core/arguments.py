@@ -10,6 +10,7 @@ from oktivo.core.argument_hints import hint_for
 from oktivo.core.argument_repairs import Repairs
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, depth_of, draft_json, json_text, parse_json
+from oktivo.core.limits import MAX_ARGUMENT_PROBLEMS
 from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import BRANCHES, compile_schema, list_schemas, with_opaque_alternatives
 from oktivo.core.slots import Slot
@@ -23,7 +24,6 @@ from oktivo.core.typed_arguments import (
     with_instants_in_utc,
 )
 
-_PROBLEMS_SHOWN = 20
 _EXPLAINED_DEPTH = 4
 # The validator builds all of its errors at once, so with more values it is asked for the first.
 _EXPLAINED_VALUES = 500
@@ -124,7 +124,7 @@ class ArgumentChecker:
 
     def _find_errors(self, arguments: JsonObject) -> Iterator[ValidationError]:
         if draft_json(arguments).count(b",") < _EXPLAINED_VALUES:
-            yield from islice(self._explainer.iter_errors(arguments), _PROBLEMS_SHOWN)
+            yield from islice(self._explainer.iter_errors(arguments), MAX_ARGUMENT_PROBLEMS)
             return
         try:
             self._explainer.validate(arguments)
@@ -138,7 +138,7 @@ class ArgumentChecker:
             if error.kind.name == "required":
                 problems[".".join([*path, about["property"]])] = "is required"
             elif error.kind.name in ("additionalProperties", "unevaluatedProperties"):
-                for name in about["unexpected"][:_PROBLEMS_SHOWN]:
+                for name in about["unexpected"][:MAX_ARGUMENT_PROBLEMS]:
                     problems[".".join([*path, name[:64]])] = "is not a parameter of this tool"
             else:
                 slot = reduce(Slot.child, error.instance_path, self._root)

@@ -89,6 +89,10 @@ def is_literal_credential(name: str, value: str) -> bool:
     return any(_is_key(name, text) for text in PLACEHOLDER.split(value)[::2])
 
 
+def looks_secret(name: str, value: Json) -> bool:
+    return isinstance(value, str) and is_literal_credential(name, value)
+
+
 def _is_key(name: str, text: str) -> bool:
     return is_issued_key(text) or (may_name_a_credential(name) and _looks_random(text.strip()))
 

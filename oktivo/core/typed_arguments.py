@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.limits import MAX_ARGUMENT_PROBLEMS
 from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import list_schemas, refuse_schema
 from oktivo.core.slots import Slot
@@ -14,7 +15,6 @@ from oktivo.core.speech.times import in_utc, parse_datetime
 
 Path = tuple[str, ...]
 
-_PROBLEMS_SHOWN = 20
 _POSITIONS_CHECKED = 10_000
 # The formats that a type's normalised values have.
 _FORMATS = {"date": "date", "datetime": "date-time", "email": "email"}
@@ -35,7 +35,7 @@ def normalise_arguments(arguments: JsonObject, root: Slot, region: Region) -> Js
             return normalise(value, slot.speech_type, region, slot.when)
         except Unclear as unclear:
             problems[".".join(step[:64] for step in path)] = str(unclear)
-            if len(problems) == _PROBLEMS_SHOWN:
+            if len(problems) == MAX_ARGUMENT_PROBLEMS:
                 raise invalid_arguments(problems) from None
             return value
 

@@ -16,7 +16,7 @@ from django.utils.crypto import constant_time_compare
 from oktivo.accounts.access import Actor
 from oktivo.accounts.actions import end_sessions, get_managed_user
 from oktivo.accounts.audit import action, record
-from oktivo.accounts.authentication import actor_for, digest_key
+from oktivo.accounts.authentication import actor_for, hash_token
 from oktivo.accounts.models import User
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.errors import Conflict, Invalid, Throttled
@@ -45,7 +45,7 @@ def add_second_factor(user: User, *, secret: str, code: str) -> list[str]:
         user=user,
         sealed_secret=encrypt(secret),
         last_step=step,
-        recovery_digests=[digest_key(_clean(each)) for each in codes],
+        recovery_digests=[hash_token(_clean(each)) for each in codes],
     )
     _add(actor_for(user), factor)
     return ["-".join(wrap(each.lower(), 4)) for each in codes]
@@ -100,8 +100,8 @@ def _try_code(actor: Actor, code: str) -> bool:
         raise Throttled(f"Too many wrong codes. Try again in {minutes} min")
     if step := _find_step(decrypt(factor.sealed_secret), code, after=factor.last_step):
         factor.last_step, factor.failures = step, 0
-    elif digest_key(code) in factor.recovery_digests:
-        factor.recovery_digests.remove(digest_key(code))
+    elif hash_token(code) in factor.recovery_digests:
+        factor.recovery_digests.remove(hash_token(code))
         factor.failures = 0
         record(actor, "user.recovery_code_used", actor.id, actor.label, is_cached=False)
     else:

@@ -14,7 +14,7 @@ from oktivo.core.stored import require_readable
 from tools_app.access import may_have
 from tools_app.actions.duplicate import copy_credential
 from tools_app.actions.links import set_links
-from tools_app.actions.tools import revise, save_revisions, start_tool
+from tools_app.actions.revisions import revise, save_revisions, start_tool
 from tools_app.models import Tool
 from tools_app.selectors import tools_of
 from tools_app.validation import plan_tool

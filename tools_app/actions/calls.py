@@ -33,6 +33,15 @@ def list_unsettled(actor: Actor) -> QuerySet[Claim]:
     return actor.owned(live_claims().filter(sealed_call__gt=""), agent_field="agent_id")
 
 
+def list_waiting(actor: Actor) -> QuerySet[Claim]:
+    now = timezone.now()
+    return list_unsettled(actor).filter(
+        Q(state="held", ends_at__gte=now)
+        | Q(state__in=("unknown", "failed"))
+        | Q(only_writes(), state="running", ends_at__lt=now - SETTLING_TIME)
+    )
+
+
 @action
 def settle_unknown(actor: Actor, *, log_id: str, was_done: bool) -> None:
     actor.require(Scope.INVOKE)
@@ -64,10 +73,6 @@ def dismiss_failure(actor: Actor, *, log_id: str) -> None:
     _audit(actor, "call.marked_handled", claim)
 
 
-def _audit(actor: Actor, event: str, claim: Claim) -> None:
-    record(actor, event, claim.id, claim.tool_name, customer_id=claim.customer_id, is_cached=False)
-
-
 def expire_holds() -> None:
     expire_holds_among(Claim.unscoped.all())
 
@@ -80,10 +85,5 @@ def purge_claims() -> None:
     purge(CallCount.unscoped.filter(created_at__lt=now - settings.LOG_RETENTION))
 
 
-def list_waiting(actor: Actor) -> QuerySet[Claim]:
-    now = timezone.now()
-    return list_unsettled(actor).filter(
-        Q(state="held", ends_at__gte=now)
-        | Q(state__in=("unknown", "failed"))
-        | Q(only_writes(), state="running", ends_at__lt=now - SETTLING_TIME)
-    )
+def _audit(actor: Actor, event: str, claim: Claim) -> None:
+    record(actor, event, claim.id, claim.tool_name, customer_id=claim.customer_id, is_cached=False)

@@ -25,7 +25,7 @@ from tools_app.runtime import CompiledTool, compile_tool
 from tools_app.versions import resolve_agent
 
 
-class Report(ApiModel):
+class CallReport(ApiModel):
     tool_id: Name
     agent_id: Name
     success: bool
@@ -41,7 +41,7 @@ class Report(ApiModel):
     executed_at: datetime | None = None
 
 
-def log_report(report: Report) -> CallLog:
+def log_report(report: CallReport) -> CallLog:
     agent = found(Agent.unscoped.all(), report.agent_id, "Agent")
     tools = Tool.unscoped.filter(organization_id=agent.organization_id)
     tool = found(tools, report.tool_id, "Tool")
@@ -81,13 +81,13 @@ def log_report(report: Report) -> CallLog:
     return log
 
 
-def _error_code(report: Report) -> str:
+def _error_code(report: CallReport) -> str:
     if not report.response_status:
         return "connection_failed"
     return "http_status_error" if report.response_status >= 300 else "declared_failure"
 
 
-def _describe(report: Report, tool: CompiledTool) -> JsonObject:
+def _describe(report: CallReport, tool: CompiledTool) -> JsonObject:
     spec, keeps = tool.spec, tool.spec.log_bodies
     sent, received = _parsed(report.request_body), _parsed(report.response_body)
     sensitive = tool.sensitive

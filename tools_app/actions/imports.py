@@ -21,15 +21,14 @@ from oktivo.core.origins import origin_of
 from oktivo.db.pacing import paced
 from tools_app.access import may_have
 from tools_app.actions.links import count_tools, insert_links
-from tools_app.actions.tools import (
-    NAME_TAKEN,
+from tools_app.actions.revisions import (
     apply_plan,
-    list_taken_names,
     next_revision,
     note_connection,
     start_tool,
     write_revisions,
 )
+from tools_app.actions.tools import NAME_TAKEN, list_taken_names
 from tools_app.imports.changes import list_earlier_imports, list_syncable_tools
 from tools_app.models import Baseline, Revision, Tool
 from tools_app.selectors import require_tools

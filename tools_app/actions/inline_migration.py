@@ -21,9 +21,8 @@ from oktivo.accounts.access import Actor, system_actor
 from oktivo.accounts.audit import action, record
 from oktivo.connections.models import Connection
 from oktivo.core.api_model import ApiModel
-from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict, Refusal
-from oktivo.core.ids import SHARED_TOOL, new_id
+from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from oktivo.core.stored import explain_unreadable, needed_fields
@@ -32,7 +31,9 @@ from oktivo.jobs.actions import enqueue, report_progress
 from oktivo.jobs.models import Job, JobState
 from oktivo.jobs.selectors import latest_job
 from tools_app.actions.links import count_tools
-from tools_app.actions.tools import NAME_TAKEN, next_revision, write_revisions
+from tools_app.actions.revisions import next_revision, write_revisions
+from tools_app.actions.share import copy_as_shared
+from tools_app.actions.tools import NAME_TAKEN
 from tools_app.models import Link, Tool
 from tools_app.selectors import list_shared_names
 
@@ -244,40 +245,6 @@ def _definition(tool: Tool) -> dict[str, str]:
 
 def _credential(connection: Connection | None) -> object:
     return connection.open() if connection and connection.is_private else connection
-
-
-def copy_as_shared(originals: list[Tool]) -> Tool:
-    """Neither it nor its private connection is saved yet."""
-    first, connection = originals[0], originals[0].connection
-    if connection and connection.is_private:
-        # Each tool gets its own encrypted copy, so that changing one's secret leaves the other's.
-        connection = Connection(
-            id=new_id("con"),
-            organization_id=connection.organization_id,
-            is_private=True,
-            origins=connection.origins,
-            public_auth=connection.public_auth,
-            sealed_auth=connection.sealed_auth,
-            status=connection.status,
-            revoked_at=connection.revoked_at,
-            token_key=connection.token_key,
-        )
-    customer_ids = {tool.customer_id for tool in originals}
-    secret_names = connection.public_auth.get("secretNames", ()) if connection else ()
-    return Tool(
-        id=new_id(SHARED_TOOL),
-        is_approved=all(tool.is_approved for tool in originals),
-        organization_id=first.organization_id,
-        customer_id=first.customer_id if len(customer_ids) == 1 else None,
-        is_saved_by_member=any(tool.is_saved_by_member for tool in originals),
-        connection=connection,
-        # Deleting one agent's inline tool must not take a shared one from all the others.
-        fields={**first.fields, "parentToolId": None},
-        name=first.name,
-        kind=first.kind,
-        warnings=list_warnings(first.spec, secret_names),
-        verified_at=max(filter(None, (tool.verified_at for tool in originals)), default=None),
-    )
 
 
 @action

@@ -110,10 +110,10 @@ def bind_new_connection(
 
 
 def _create_for_slot(
-    actor: Actor, customer: Customer, model: Agent, slot: str, wanted: NewConnection
+    actor: Actor, customer: Customer, source: Agent, slot: str, wanted: NewConnection
 ) -> Connection:
-    """A connection that fits the tools which `model` has in that slot."""
-    needs = describe_slot(model, slot, is_for_another_customer=customer.id != model.customer_id)
+    """A connection that fits the tools which `source` has in that slot."""
+    needs = describe_slot(source, slot, is_for_another_customer=customer.id != source.customer_id)
     base_url = wanted.base_url
     if base_url and "://" not in base_url:
         base_url = f"https://{base_url}"
@@ -125,7 +125,7 @@ def _create_for_slot(
             "customerUID": customer.id,
             "baseUrl": base_url,
             "origins": [] if base_url else needs.common_origins,
-            "auth": _copy_app(model, slot, base_url) if wanted.auth is None else wanted.auth,
+            "auth": _copy_app(source, slot, base_url) if wanted.auth is None else wanted.auth,
         }
         connection = create_connection(actor, fields=fields)
         if missing := needs.secret_names - connection.secret_names:
@@ -136,10 +136,10 @@ def _create_for_slot(
     return connection
 
 
-def _copy_app(model: Agent, slot: str, base_url: str) -> JsonObject:
-    bound = model.bound_connections.get(slot)
+def _copy_app(source: Agent, slot: str, base_url: str) -> JsonObject:
+    bound = source.bound_connections.get(slot)
     if bound is None or not (auth := bound.open().auth).needs_person:
-        raise Invalid(f"Nobody signs in to {model.name}'s connection, so enter a key for this one")
+        raise Invalid(f"Nobody signs in to {source.name}'s connection, so enter a key for this one")
     if not bound.can_lend_app:
         raise Invalid(f"A member set up the app of {bound.label}, so enter this customer's own")
     issuer = origin_of(auth.token_url)

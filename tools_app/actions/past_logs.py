@@ -4,7 +4,7 @@ from logs_app.entries import mask_logs
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
-from tools_app.history import named_secrets_of
+from tools_app.credentials import named_secrets_of
 from tools_app.models import Tool
 
 MASK_JOB = "logs.mask"

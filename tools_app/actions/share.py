@@ -2,11 +2,14 @@
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
+from oktivo.connections.models import Connection
+from oktivo.core.checks import list_warnings
 from oktivo.core.errors import Conflict
+from oktivo.core.ids import SHARED_TOOL, new_id
 from oktivo.core.stored import keep_unread, require_readable
-from tools_app.actions.inline_migration import copy_as_shared
 from tools_app.actions.links import add_links
-from tools_app.actions.tools import list_taken_names, next_revision, retire, save_revisions
+from tools_app.actions.revisions import next_revision, save_revisions
+from tools_app.actions.tools import list_taken_names, retire
 from tools_app.models import Tool
 from tools_app.selectors import get_tool
 from tools_app.validation import require_changeable
@@ -42,6 +45,40 @@ def share_tool(actor: Actor, *, tool_id: str) -> tuple[Tool, list[str]]:
     if inline.agent.live_version:
         warnings.append(f"{inline.agent.name} runs the inline tool until a new version is pinned")
     return shared, warnings
+
+
+def copy_as_shared(originals: list[Tool]) -> Tool:
+    """Neither it nor its private connection is saved yet."""
+    first, connection = originals[0], originals[0].connection
+    if connection and connection.is_private:
+        # Each tool gets its own encrypted copy, so that changing one's secret leaves the other's.
+        connection = Connection(
+            id=new_id("con"),
+            organization_id=connection.organization_id,
+            is_private=True,
+            origins=connection.origins,
+            public_auth=connection.public_auth,
+            sealed_auth=connection.sealed_auth,
+            status=connection.status,
+            revoked_at=connection.revoked_at,
+            token_key=connection.token_key,
+        )
+    customer_ids = {tool.customer_id for tool in originals}
+    secret_names = connection.public_auth.get("secretNames", ()) if connection else ()
+    return Tool(
+        id=new_id(SHARED_TOOL),
+        is_approved=all(tool.is_approved for tool in originals),
+        organization_id=first.organization_id,
+        customer_id=first.customer_id if len(customer_ids) == 1 else None,
+        is_saved_by_member=any(tool.is_saved_by_member for tool in originals),
+        connection=connection,
+        # Deleting one agent's inline tool must not take a shared one from all the others.
+        fields={**first.fields, "parentToolId": None},
+        name=first.name,
+        kind=first.kind,
+        warnings=list_warnings(first.spec, secret_names),
+        verified_at=max(filter(None, (tool.verified_at for tool in originals)), default=None),
+    )
 
 
 def _set_parent(tool: Tool, parent: Tool) -> None:

@@ -16,7 +16,7 @@ from oktivo.db.pacing import pause_after
 from oktivo.db.rehearsal import Script, rehearse
 from tools_app.configuration.changes import ConfigChange, compare_states, read_states
 from tools_app.configuration.inventory import Inventory
-from tools_app.configuration.writer import ListingsNeeded, Options, Writer, located
+from tools_app.configuration.writer import ApplyOptions, DocumentWriter, ListingsNeeded, located
 from tools_app.mcp_servers.discovery import fetch_listing
 
 _ATTEMPTS = 3
@@ -46,7 +46,7 @@ def apply_config(
     Given the organization's `revision` at a preview, it is refused if anything was saved since.
     """
     actor.require(Scope.TOOLS_WRITE)
-    document, options = ConfigDocument.parse(config), Options(prune, add_only, revision)
+    document, options = ConfigDocument.parse(config), ApplyOptions(prune, add_only, revision)
     if document.agents:
         actor.require(Scope.AGENTS_WRITE)
     attempt = _rehearse_and_write if connection.vendor == "sqlite" else _write_in_place
@@ -63,7 +63,7 @@ def apply_config(
 
 
 def _rehearse_and_write(
-    actor: Actor, document: ConfigDocument, options: Options, dry_run: bool
+    actor: Actor, document: ConfigDocument, options: ApplyOptions, dry_run: bool
 ) -> ApplyResult:
     """Live calls wait for SQLite's one write lock, so it is held only to repeat the statements."""
     with rehearse(actor.organization_id, unread=AuditEntry) as script:
@@ -84,7 +84,7 @@ def _perform(actor: Actor, script: Script, revision: int) -> None:
 
 @action
 def _write_in_place(
-    actor: Actor, document: ConfigDocument, options: Options, dry_run: bool
+    actor: Actor, document: ConfigDocument, options: ApplyOptions, dry_run: bool
 ) -> ApplyResult:
     """On PostgreSQL, calls don't wait for the rows that this locks."""
     result = _write(actor, document, options)
@@ -92,12 +92,12 @@ def _write_in_place(
     return result
 
 
-def _write(actor: Actor, document: ConfigDocument, options: Options) -> ApplyResult:
+def _write(actor: Actor, document: ConfigDocument, options: ApplyOptions) -> ApplyResult:
     if options.revision not in (None, get_organization(actor).revision):
         raise Conflict("Someone has saved a change since this preview. Preview the file again")
     things = Inventory(actor)
     before = read_states(things)
-    writer = Writer(things, before, options)
+    writer = DocumentWriter(things, before, options)
     writer.write(document)
     changes = compare_states(before, read_states(Inventory(actor)))
     return ApplyResult.model_construct(

@@ -14,7 +14,7 @@ from oktivo.core.redaction import MASK
 from oktivo.core.spec import TEMPLATE_FIELDS
 from tools_app.configuration import export
 from tools_app.configuration.inventory import Inventory, Thing
-from tools_app.history import named_secrets_of
+from tools_app.credentials import named_secrets_of
 from tools_app.models import Tool
 
 Kind = Literal["customer", "connection", "mcpServer", "tool", "agent", "link"]

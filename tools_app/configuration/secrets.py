@@ -3,12 +3,11 @@
 from oktivo.core.api_model import without
 from oktivo.core.auth import AUTH_FIELDS, NO_AUTH, NOT_ENTERED, Auth
 from oktivo.core.config_document import AUTH_SECRETS, read_environment_name
-from oktivo.core.credential_detection import credentials_in_body, extract_embedded
+from oktivo.core.credential_detection import credentials_in_body, extract_embedded, looks_secret
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.spec import TEMPLATE_FIELDS, ToolSpec
-from tools_app.history import looks_secret
 
 # What a credential can't work without. Basic auth has its own rule.
 _NEEDED = {

@@ -27,6 +27,7 @@ from oktivo.core.errors import Invalid, NotFound, Refusal
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.redaction import MASK
 from oktivo.core.spec import ToolSpec
+from tools_app.access import may_have
 from tools_app.actions.connections import change_connection
 from tools_app.actions.links import set_links
 from tools_app.actions.tools import create_tool, delete_tool, switch_tool, update_tool
@@ -52,7 +53,7 @@ _RENAMED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ApplyOptions:
     prune: bool
     add_only: bool
     revision: int | None
@@ -132,8 +133,8 @@ def located(path: str) -> Iterator[None]:
         raise kind(f"{first}: {problem}", errors) from None
 
 
-class Writer:
-    def __init__(self, things: Inventory, before: dict[str, State], options: Options) -> None:
+class DocumentWriter:
+    def __init__(self, things: Inventory, before: dict[str, State], options: ApplyOptions) -> None:
         self._things, self._before, self._options = things, before, options
         self._actor = things.actor
         self.warnings: list[str] = []
@@ -316,7 +317,7 @@ class Writer:
         had, wanted = self._things.links[agent.id], {}
         for index, name in enumerate(names):
             tool = self._things.tools.find(None, name)
-            if tool and tool.customer_id in (None, agent.customer_id):
+            if tool and may_have(agent, tool.customer_id):
                 wanted[name] = tool.id
             elif name in had:
                 wanted[name] = had[name]

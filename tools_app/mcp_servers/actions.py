@@ -19,16 +19,15 @@ from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.origins import origin_of
 from tools_app.actions.links import add_links, set_assignments
+from tools_app.actions.revisions import revise, save_revisions
 from tools_app.actions.tools import (
     check_owner,
     check_secrets_unneeded,
     retire,
-    revise,
     save_new_tools,
-    save_revisions,
     update_tool,
 )
-from tools_app.credentials import attach_connection
+from tools_app.credentials import attach_connection, secret_names_of
 from tools_app.mcp_servers.changes import offered_spec, review_server
 from tools_app.mcp_servers.discovery import Discovery, WrongSlash, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
@@ -195,7 +194,7 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Discovery) -> McpServe
 
 def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpServer:
     wanted, before = plan.wanted, _reach(server)
-    had = server.connection.secret_names if server.connection else set()
+    had = secret_names_of(server)
     attach_connection(actor, server, plan.connection, plan.credential)
     if (
         server.connection
@@ -218,7 +217,7 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
         retire(actor, [t for t in picked_tools(server) if t.spec.remote.name not in wanted.tools])
     if _reach(server) != before and (tools := list(picked_tools(server))):
         _readdress(actor, server, tools)
-    if lost := had - (server.connection.secret_names if server.connection else set()):
+    if lost := had - secret_names_of(server):
         for tool in picked_tools(server):
             check_secrets_unneeded(tool, lost)
     if wanted.agent_ids is not None:

@@ -6,7 +6,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.db.pacing import paced, pause_after
-from tools_app.actions.tools import revise, revise_switch, save_revisions
+from tools_app.actions.revisions import revise, revise_switch, save_revisions
 from tools_app.models import Baseline, Revision
 from tools_app.sync.changes import Review, Sync, ToolSync
 from tools_app.validation import plan_tool

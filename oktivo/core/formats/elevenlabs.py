@@ -10,12 +10,12 @@ from oktivo.core.api_model import ForeignId
 from oktivo.core.errors import Invalid
 from oktivo.core.formats.calls import ForeignModel, describe_function
 from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms, waiting_url
-from oktivo.core.formats.simple_schemas import Dialect, simple_schema
+from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject, parse_json
 from oktivo.core.spec import ToolSpec
 from oktivo.core.turns import CallerTurn, read_transcript
 
-_DIALECT = Dialect(frozenset(), frozenset(), takes_free_form_objects=False)
+_DIALECT = SchemaDialect(frozenset(), frozenset(), takes_free_form_objects=False)
 _LONGEST_TIMEOUT_SECONDS = 300
 _CONVERSATION, _CALLER = "system__conversation_id", "system__caller_id"
 _HISTORY = "system__conversation_history"

@@ -4,13 +4,13 @@ from pydantic import Field, model_validator
 
 from oktivo.core.api_model import ForeignId
 from oktivo.core.formats.calls import ModelCall, describe_function, result_text
-from oktivo.core.formats.simple_schemas import Dialect, simple_schema
+from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
 
 # The subset of OpenAPI's schemas that a declaration's `parameters` takes.
-DIALECT = Dialect(
+DIALECT = SchemaDialect(
     frozenset(
         {"nullable", "format", "pattern", "minimum", "maximum"}
         | {"minLength", "maxLength", "minItems", "maxItems"}

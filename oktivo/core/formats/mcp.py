@@ -6,7 +6,7 @@ from oktivo.core.api_model import without
 from oktivo.core.formats.calls import ForeignModel, describe_function, result_text
 from oktivo.core.formats.roots import plain_root
 from oktivo.core.formats.schemas import inline_refs, map_children
-from oktivo.core.formats.simple_schemas import Dialect, simple_schema
+from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.core.spec import Effect, ToolSpec
@@ -24,7 +24,7 @@ class CallMeta(ForeignModel):
     traceparent: object = None
 
 
-def define(spec: ToolSpec, dialect: Dialect | None = None) -> JsonObject:
+def define(spec: ToolSpec, dialect: SchemaDialect | None = None) -> JsonObject:
     """`dialect` is for a client that hands schemas to its model's provider unchanged."""
     if dialect:
         schema = simple_schema(spec.parameter_schema, dialect)

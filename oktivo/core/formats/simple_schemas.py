@@ -10,7 +10,7 @@ _STRUCTURE = frozenset({"type", "items", "properties", "required", "description"
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class SchemaDialect:
     """What a provider accepts beside types, properties, items and enums of strings."""
 
     keywords: frozenset[str]
@@ -19,12 +19,12 @@ class Dialect:
     takes_free_form_objects: bool
 
 
-def simple_schema(root: JsonObject, dialect: Dialect) -> JsonObject:
+def simple_schema(root: JsonObject, dialect: SchemaDialect) -> JsonObject:
     plain = inline_refs(plain_root(root))
     return {"type": "object", **_simplify_properties(plain, dialect)}
 
 
-def _simplify(written: Json, dialect: Dialect) -> JsonObject:
+def _simplify(written: Json, dialect: SchemaDialect) -> JsonObject:
     schema = _flatten(written)
     declared = declared_types(schema)
     schema["type"] = next((name for name in declared if name != "null"), "string")
@@ -51,7 +51,7 @@ def _simplify(written: Json, dialect: Dialect) -> JsonObject:
     return {**schema, "type": "string", "description": description}
 
 
-def _simplify_properties(schema: JsonObject, dialect: Dialect) -> JsonObject:
+def _simplify_properties(schema: JsonObject, dialect: SchemaDialect) -> JsonObject:
     """Gemini refuses a required name that isn't among the properties beside it."""
     written = schema.get("properties", {})
     return {

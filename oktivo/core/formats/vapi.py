@@ -16,7 +16,7 @@ from oktivo.core.formats.calls import (
 )
 from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms
 from oktivo.core.formats.schemas import COMMON_FORMATS
-from oktivo.core.formats.simple_schemas import Dialect, simple_schema
+from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
 from oktivo.core.results import CallResult
@@ -27,7 +27,9 @@ _MESSAGE_TYPES: dict[Message, str] = {
     "delayed": "request-response-delayed",
     "failed": "request-failed",
 }
-_DIALECT = Dialect(frozenset({"pattern", "format"}), COMMON_FORMATS, takes_free_form_objects=True)
+_DIALECT = SchemaDialect(
+    frozenset({"pattern", "format"}), COMMON_FORMATS, takes_free_form_objects=True
+)
 _LONGEST_LINE = 1000
 _TRAVEL_SECONDS = 1
 _LET_THE_MODEL_SPEAK = {

@@ -12,7 +12,7 @@ from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.auth import NO_AUTH
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, operation
-from tools_app.actions.external_logs import Report, log_report
+from tools_app.actions.external_logs import CallReport, log_report
 from tools_app.actions.inline_migration import MigrationStatus, migration_status, start_migration
 from tools_app.handover import explain_withheld
 from tools_app.models import Tool
@@ -79,9 +79,9 @@ class AgentToolsView(ApiView):
 
 
 class ReportsView(ApiView):
-    @operation("Log a call", caller="internal", body=Report, reply=ReportReply, status=201)
+    @operation("Log a call", caller="internal", body=CallReport, reply=ReportReply, status=201)
     def post(self, request: Request) -> Response:
-        log = log_report(Report.parse(self.fields))
+        log = log_report(CallReport.parse(self.fields))
         return self.reply(ReportReply.model_construct(log_id=log.id))
 
 

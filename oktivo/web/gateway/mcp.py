@@ -12,7 +12,7 @@ from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.formats import gemini, mcp
 from oktivo.core.formats.calls import ForeignModel
-from oktivo.core.formats.simple_schemas import Dialect
+from oktivo.core.formats.simple_schemas import SchemaDialect
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.bodies import header
@@ -47,7 +47,7 @@ def _conversation_id(request: CallRequest) -> str:
     return text and ConversationName.parse({"conversationId": text}).conversation_id
 
 
-def _list_tools(request: CallRequest, toolbox: Toolbox, dialect: Dialect | None) -> bytes:
+def _list_tools(request: CallRequest, toolbox: Toolbox, dialect: SchemaDialect | None) -> bytes:
     """Lists all the tools on one page, since the voice frameworks fetch no second one."""
     request.runtime.warm_up.begin(toolbox)
     tools = toolbox.tools.values()

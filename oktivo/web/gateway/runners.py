@@ -6,7 +6,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from agents_app.models import Runner
-from agents_app.runners import Report, delete_runner, list_runners, report_in, send_command
+from agents_app.runners import RunnerReport, delete_runner, list_runners, report_in, send_command
 from oktivo.accounts.access import Scope
 from oktivo.core.api_model import ApiModel, Name, ReplyModel
 from oktivo.core.jsonvalue import Json
@@ -51,7 +51,7 @@ async def show_runners(request: CallRequest) -> Response:
 async def take_report(request: CallRequest) -> Response:
     named = await _name_runner(request)
     runner, memory, command = await request.runtime.query(
-        report_in, request.actor, report=Report.parse(request.fields), **named
+        report_in, request.actor, report=RunnerReport.parse(request.fields), **named
     )
     fields = {**dict(_describe(runner)), "command": command or None}
     return json_response(success(ReportReply.model_construct(**fields, memory=memory)))
@@ -100,7 +100,7 @@ CALL_ROUTES = [
         "PUT",
         "/agents/{agent_id}/runners/{name}",
         take_report,
-        Operation("Report in as a runner", Scope.INVOKE, body=Report, reply=ReportReply),
+        Operation("Report in as a runner", Scope.INVOKE, body=RunnerReport, reply=ReportReply),
     ),
     CallRoute(
         "DELETE",

@@ -6,14 +6,14 @@ from django.db.models import Q
 
 from oktivo.accounts.access import Actor, Scope
 from oktivo.connections.models import Connection
-from oktivo.connections.revocations import Label, label_connection, list_revoked
+from oktivo.connections.revocations import ConnectionLabel, label_connection, list_revoked
 from tools_app.mcp_servers.selectors import list_servers
 from tools_app.selectors import list_tools
 
 
 class LostSignIn(NamedTuple):
     connection: Connection
-    label: Label
+    label: ConnectionLabel
     can_reconnect: bool
 
 
