@@ -101,6 +101,11 @@ class ToolDraft:
         return bool(self.fields.get("agentId"))
 
     @property
+    def chosen_agent_ids(self) -> list[str]:
+        """An inline tool's own agent, or those ticked for a shared tool."""
+        return [self.fields["agentId"]] if self.is_inline else self.agent_ids
+
+    @property
     def has_work(self) -> bool:
         """Whether discarding the draft would lose anything."""
         if self.unread:

@@ -27,8 +27,8 @@ from oktivo.client.transport import (
     SyncTransport,
     client_method,
     is_broken_connection,
-    reaching,
     read_reply,
+    transport_errors,
 )
 
 _RESEND_PAUSES = (Pause(0), Pause(0.5))
@@ -209,7 +209,10 @@ class Oktivo(_Routes, SyncTransport):
     ) -> Iterator[JsonObject]:
         """The turn's events, up to `done`. Each has a `type`."""
         turn = _StreamedTurn(agent_id, message, fields)
-        with reaching(self._http), self._http.stream("POST", turn.path, json=turn.body) as response:
+        with (
+            transport_errors(self._http),
+            self._http.stream("POST", turn.path, json=turn.body) as response,
+        ):
             if not response.is_success:
                 response.read()
                 read_reply(response)
@@ -228,7 +231,7 @@ class AsyncOktivo(_Routes, AsyncTransport):
     ) -> AsyncIterator[JsonObject]:
         """The turn's events, up to `done`. Each has a `type`."""
         turn = _StreamedTurn(agent_id, message, fields)
-        with reaching(self._http):
+        with transport_errors(self._http):
             async with self._http.stream("POST", turn.path, json=turn.body) as response:
                 if not response.is_success:
                     await response.aread()

@@ -73,7 +73,7 @@ class SyncTransport:
         if isinstance(step, Pause):
             return time.sleep(step.seconds)
         if isinstance(step, Request):
-            with reaching(self._http):
+            with transport_errors(self._http):
                 return read_reply(self._http.send(_build(self._http, step)))
         return step()
 
@@ -112,7 +112,7 @@ class AsyncTransport:
         if isinstance(step, Pause):
             return await asyncio.sleep(step.seconds)
         if isinstance(step, Request):
-            with reaching(self._http):
+            with transport_errors(self._http):
                 return read_reply(await self._http.send(_build(self._http, step)))
         # A plain function may block, which would stall every other call on the loop.
         return await settle(await asyncio.to_thread(step))
@@ -151,7 +151,7 @@ async def settle(value: Any) -> Any:
 
 
 @contextmanager
-def reaching(http: httpx.Client | httpx.AsyncClient) -> Iterator[None]:
+def transport_errors(http: httpx.Client | httpx.AsyncClient) -> Iterator[None]:
     try:
         yield
     except httpx.TransportError as error:

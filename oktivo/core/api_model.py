@@ -85,6 +85,10 @@ class ReplyModel(ApiModel):
         return {field.alias or name: values[name] for name, field in fields if name in given}
 
 
+def json_names(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
 def without(fields: Mapping[str, Any], names: frozenset[str]) -> JsonObject:
     return {name: value for name, value in fields.items() if name not in names}
 

@@ -36,7 +36,7 @@ class Credentials:
 def seed(origin: str, clinic_key: str) -> Credentials:
     made = create_organization(name="Sample Clinic", email=EMAIL, superadmin=True)
     actor = actor_for(made.admin)
-    fields = {"name": "Sample clinic API", **_reaching(origin, clinic_key)}
+    fields = {"name": "Sample clinic API", **_connection_fields(origin, clinic_key)}
     connection = create_connection(actor, fields=fields)
     agent = create_agent(actor, fields=AGENT)
     for tool in TOOLS:
@@ -56,7 +56,7 @@ def follow_clinic(admin: User, *, old: str, new: str, clinic_key: str) -> None:
     for connection in list_connections(actor):
         if connection.origins == [old]:
             update_connection(
-                actor, connection_id=connection.id, changes=_reaching(new, clinic_key)
+                actor, connection_id=connection.id, changes=_connection_fields(new, clinic_key)
             )
     for tool in list_tools(actor):
         url = tool.spec.base_url
@@ -67,7 +67,7 @@ def follow_clinic(admin: User, *, old: str, new: str, clinic_key: str) -> None:
                 logger.warning("Point %s at %s yourself: %s", tool.name, new, refusal.message)
 
 
-def _reaching(origin: str, clinic_key: str) -> JsonObject:
+def _connection_fields(origin: str, clinic_key: str) -> JsonObject:
     auth = {"type": "api_key", "token": clinic_key, "headerName": KEY_HEADER}
     return {"origins": [origin], "auth": auth}
 

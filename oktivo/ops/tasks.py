@@ -40,7 +40,7 @@ def address_alert(alert: Job) -> None:
 def mail_alert(alert: Job) -> None:
     if (address := alert.payload["to"]) not in alert_addresses(alert.owner):
         return
-    headline, text = _word(alert)
+    headline, text = _compose(alert)
     try:
         send_mail(f"[Oktivo] {headline}", text, None, [address])
     except OSError as error:
@@ -56,7 +56,7 @@ def post_alert(alert: Job) -> None:
     if not (url := alert_url(alert.owner)):
         return
     # Slack reads <…> as markup, and asks for these three characters to be escaped.
-    text = html.escape(". ".join(_word(alert)), quote=False)
+    text = html.escape(". ".join(_compose(alert)), quote=False)
     origin, rest = split_url(url)
     body = dump_json({"text": text, **alert.payload})
     headers = (("Content-Type", JSON_TYPE),)
@@ -74,7 +74,7 @@ def post_alert(alert: Job) -> None:
         raise Unavailable(f"The webhook answered with HTTP {reply.status}")
 
 
-def _word(alert: Job) -> tuple[str, str]:
+def _compose(alert: Job) -> tuple[str, str]:
     headline, text = format_alert(alert.owner, alert.payload)
     # A retried alert may arrive after the alert that followed it.
     if alert.attempts > 1:

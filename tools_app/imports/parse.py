@@ -10,10 +10,14 @@ from pydantic_core import from_json
 
 from oktivo.core.api_model import ApiModel, Url
 from oktivo.core.errors import Invalid
-from oktivo.core.importers import OpenApiImport, import_openapi
+from oktivo.core.importers import CurlImport, OpenApiImport, import_curl, import_openapi
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_object
 from oktivo.core.origins import origin_of
 from oktivo.outbound.addresses import AddressPolicy
+from tools_app.imports.subprocess import run_in_subprocess
+
+# A longer command is parsed in the subprocess, or it would delay live calls.
+_LONGEST_QUICK_COMMAND = 20_000
 
 
 class OpenApiSource(ApiModel):
@@ -116,3 +120,8 @@ def _read(
 ) -> OpenApiImport:
     check_url = AddressPolicy(allowed).check_url
     return import_openapi(document, base_url=base_url, source_url=source_url, check_url=check_url)
+
+
+def parse_curl(command: str) -> CurlImport:
+    is_quick = len(command) <= _LONGEST_QUICK_COMMAND
+    return import_curl(command) if is_quick else run_in_subprocess(import_curl, command)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from django.db import InterfaceError, OperationalError
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
-from pydantic import BaseModel, Field
+from pydantic import Field
 from rest_framework.negotiation import BaseContentNegotiation
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
@@ -17,7 +17,7 @@ from rest_framework.views import APIView
 
 from oktivo.accounts.access import Actor, M
 from oktivo.accounts.authentication import authenticate, bearer_token, check_internal_secret
-from oktivo.core.api_model import ApiModel, Line
+from oktivo.core.api_model import ApiModel, Line, json_names
 from oktivo.core.errors import MethodNotAllowed, Refusal, Unavailable
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.web.envelope import CRASHED, failure, failure_headers, success
@@ -43,10 +43,6 @@ def operation(summary: str, *args: Any, **kwargs: Any) -> Callable[[Handler], Ha
         return handler
 
     return declare
-
-
-def _names_in(model: type[BaseModel]) -> list[str]:
-    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 class _Json(BaseRenderer):
@@ -83,7 +79,7 @@ class ApiView(APIView):
             self.actor = authenticate(bearer_token(request.headers.get("Authorization", "")))
             self.actor.require(declared.scope, declared.feature)
         if models := list(filter(None, [declared.query, Paging if declared.is_paged else None])):
-            names = [name for model in models for name in _names_in(model)]
+            names = [name for model in models for name in json_names(model)]
             refuse_unknown_filters(request.query_params, names)
 
     @classmethod
@@ -98,7 +94,7 @@ class ApiView(APIView):
 
     def query(self, model: type[S]) -> S:
         """Parses the query parameters that belong to this model. A blank one counts as left out."""
-        names = _names_in(model)
+        names = json_names(model)
         sent: Mapping[str, str] = self.request.query_params.dict()
         return model.parse({name: text for name, text in sent.items() if text and name in names})
 

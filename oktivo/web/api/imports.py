@@ -6,18 +6,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from oktivo.core.api_model import ApiModel, ReplyModel
-from oktivo.core.importers import import_curl
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
 from oktivo.web.api.tools import writing
 from tools_app.imports.download import fetch_document
-from tools_app.imports.parse import OpenApiSource, list_tools_in_body
+from tools_app.imports.parse import OpenApiSource, list_tools_in_body, parse_curl
 from tools_app.imports.subprocess import run_in_subprocess
 
 # A longer body holds a document, and is left for the subprocess to parse.
 _LONGEST_BODY_WITH_URL = 200_000
-# A longer command is parsed in the subprocess, or it would delay live calls.
-_LONGEST_QUICK_COMMAND = 20_000
 
 
 class CurlBody(ApiModel):
@@ -53,9 +50,7 @@ class OpenApiReply(ApiModel):
 class CurlView(ApiView):
     @writing("Make a tool from a cURL command, saving nothing", body=CurlBody, reply=CurlReply)
     def post(self, request: Request) -> Response:
-        command = CurlBody.parse(self.fields).curl
-        is_quick = len(command) <= _LONGEST_QUICK_COMMAND
-        imported = import_curl(command) if is_quick else run_in_subprocess(import_curl, command)
+        imported = parse_curl(CurlBody.parse(self.fields).curl)
         return self.reply(CurlReply.model_construct(tool=imported.tool, warnings=imported.warnings))
 
 

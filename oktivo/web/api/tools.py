@@ -106,13 +106,7 @@ class ToolView(OneToolView):
 
 
 class ShareView(ApiView):
-    @operation(
-        "Make an inline tool a shared one",
-        Scope.TOOLS_WRITE,
-        Feature.DYNAMIC_TOOLS,
-        reply=ToolReply,
-        status=201,
-    )
+    @writing("Make an inline tool a shared one", reply=ToolReply, status=201)
     def post(self, request: Request, tool_id: str) -> Response:
         return self.reply(present_saved_tool(*share_tool(self.actor, tool_id=tool_id)))
 

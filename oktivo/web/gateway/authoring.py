@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
-from oktivo.core.api_model import ApiModel, ForeignId, Name, Paragraph, without
+from oktivo.core.api_model import ApiModel, ForeignId, Name, Paragraph, json_names, without
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.formats import mcp
 from oktivo.core.formats.schemas import inline_refs
@@ -40,7 +40,7 @@ _CONFIG = (
     '{{name}} stands for an argument, as in "/orders/{{order_id}}". Credentials go in auth, such '
     'as {"type": "bearer", "token": "…"}, or connectionId, and never in a header. With mock: true '
     "nothing is sent and no baseUrl is needed. All the fields: "
-) + ", ".join(field.alias or name for name, field in ToolSpec.model_fields.items())
+) + ", ".join(json_names(ToolSpec))
 
 
 class NewAgent(ApiModel):

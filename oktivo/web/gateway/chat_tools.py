@@ -178,9 +178,8 @@ def _shape_output(
     try:
         result, saved = tool.shaper.shape(200, Content(output, is_json=True), secrets, "", bindings)
     except CallFailure as failure:
-        return failed(failure, tool.spec.messages.get("failed", "")), dict.fromkeys(
-            tool.spec.save_fields
-        )
+        ending = failed(failure, tool.spec.messages.get("failed", ""))
+        return ending, dict.fromkeys(tool.spec.save_fields)
     return Ending("succeeded", result), saved
 
 

@@ -12,7 +12,6 @@ from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform,
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
-from oktivo.web.envelope import success
 from oktivo.web.gateway.rest import Version
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import API_ROOT, Operation
@@ -49,9 +48,10 @@ async def list_tools(request: CallRequest) -> Response:
     toolbox = await request.toolbox(wanted.version)
     request.runtime.warm_up.begin(toolbox)
 
-    def listing(define: Callable[[list[ToolSpec]], list[JsonObject]]) -> JsonObject:
+    def listing(define: Callable[[list[ToolSpec]], list[JsonObject]]) -> Listing:
         specs = [with_types_in_words(tool.spec) for tool in toolbox.tools.values()]
-        return {**success(define(specs)), "warnings": export_warnings(wanted.format, specs)}
+        warnings = export_warnings(wanted.format, specs)
+        return Listing.model_construct(success=True, data=define(specs), warnings=warnings)
 
     if wanted.format == "vapi" or wanted.format == "retell" or wanted.format == "elevenlabs":
         # Not cached, since the URL may come from the request's Host header.

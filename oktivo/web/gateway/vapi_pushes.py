@@ -35,10 +35,8 @@ async def push_result(
 
 async def _post(runtime: Runtime, url: str, body: bytes) -> str:
     """What went wrong, if anything. The URL steers the call, so it is never quoted."""
-    request, deadline = (
-        PreparedRequest("POST", url, _HEADERS, body),
-        time.monotonic() + _SECONDS_TO_PUSH,
-    )
+    request = PreparedRequest("POST", url, _HEADERS, body)
+    deadline = time.monotonic() + _SECONDS_TO_PUSH
     try:
         reply = await runtime.sender.send(
             request, send_by=deadline, answer_by=deadline, resendable=True

@@ -32,7 +32,7 @@ async def answer_vapi(request: CallRequest) -> Response:
     sent = vapi.ToolCallsMessage.parse(message, within="message")
     turn = read_transcript(sent.transcript, "message")
     calls = [
-        _on_the_line(
+        _build_call(
             "vapi",
             call.name,
             call.arguments,
@@ -86,7 +86,7 @@ async def answer_retell(request: CallRequest) -> Response:
     sent = retell.FunctionRequest.parse(fields)
     phone = sent.call or retell.PhoneCall()
     turn = read_transcript(phone.transcript_object, "content")
-    call = _on_the_line("retell", sent.name, sent.args, phone.call_id, phone.caller_number, turn)
+    call = _build_call("retell", sent.name, sent.args, phone.call_id, phone.caller_number, turn)
     call.waits = WaitQuery.parse(request.query).wait
     [result] = await invoke_batch(request.runtime, toolbox, [call])
     return json_response(retell.answer(result))
@@ -109,7 +109,7 @@ async def answer_elevenlabs(request: CallRequest) -> Response:
     fields = request.fields if request.body else {}
     sent = elevenlabs.ToolRequest.parse(fields)
     name, arguments = fit_name(request.params["tool_name"]), elevenlabs.arguments_in(fields)
-    call = _on_the_line(
+    call = _build_call(
         "elevenlabs", name, arguments, sent.conversation_id, sent.caller_number, sent.turn
     )
     call.waits = WaitQuery.parse(request.query).wait
@@ -152,7 +152,7 @@ async def _start(
     return start_variables(started.results, specs, started.today)
 
 
-def _on_the_line(
+def _build_call(
     platform: Platform,
     name: str,
     arguments: Json,

@@ -18,7 +18,7 @@ from django_htmx.middleware import HtmxDetails
 from oktivo.accounts.access import Actor, Feature, M, Scope
 from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.web.envelope import failure_headers
-from oktivo.web.pages.wording import reword
+from oktivo.web.pages.labels import reword
 
 View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 Audience = Literal["anyone", "user", "admin", "superadmin"]

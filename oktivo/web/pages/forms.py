@@ -14,10 +14,12 @@ from pydantic.alias_generators import to_snake
 from oktivo.connections.encryption import digest
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import Json, JsonObject, json_text, parse_object
+from oktivo.web.pages.labels import name_field, reword
 from oktivo.web.pages.rows import Rows
-from oktivo.web.pages.wording import name_field, reword
 
 _OVERTAKEN = "Someone else changed this while you were editing. Save again to replace their change"
+# Each field makes its own copy of a widget.
+SWITCH = forms.CheckboxInput({"class": "switch", "role": "switch"})
 
 
 class Renderer(TemplatesSetting):

@@ -18,8 +18,8 @@ from pygments.lexers import get_lexer_by_name
 from oktivo.connections.encryption import digest
 from oktivo.core.jsonvalue import Json, json_text
 from oktivo.core.results import PUT_OFF
+from oktivo.web.pages.labels import reword
 from oktivo.web.pages.rows import Row
-from oktivo.web.pages.wording import reword
 
 register = template.Library()
 register.filter("reword", stringfilter(reword))

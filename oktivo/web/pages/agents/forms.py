@@ -25,7 +25,7 @@ from oktivo.web.pages.agents.rows import (
     transfer_rows,
     variable_rows,
 )
-from oktivo.web.pages.forms import AddressField, EditForm, SecretField, described
+from oktivo.web.pages.forms import SWITCH, AddressField, EditForm, SecretField, described
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard.inputs import split_list
 from tools_app.saved_values import list_savers
@@ -34,6 +34,10 @@ from tools_app.variables import show_variables
 
 _PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}
 _NEW_KEY = "new"
+_MODEL_KEYS = {
+    f"model_{name}": to_camel(name)
+    for name in ("provider", "name", "connection_id", "base_url", "temperature")
+}
 
 
 class TimeZoneSelect(forms.Widget):
@@ -183,12 +187,6 @@ class SetupForm(StepForm):
         return changes
 
 
-_MODEL_KEYS = {
-    f"model_{name}": to_camel(name)
-    for name in ("provider", "name", "connection_id", "base_url", "temperature")
-}
-
-
 class VoiceForm(StepForm):
     plain = (
         *("voice", "language", "time_zone", "country", "currency"),
@@ -216,7 +214,7 @@ class VoiceForm(StepForm):
         label="Allow tool use",
         required=False,
         help_text="Switched off, the agent has no tools at all, in pinned versions too.",
-        widget=forms.CheckboxInput({"class": "switch", "role": "switch"}),
+        widget=SWITCH,
     )
     narrowing = forms.ChoiceField(
         label="Available tools",

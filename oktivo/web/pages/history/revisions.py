@@ -10,7 +10,7 @@ from oktivo.core.errors import Conflict, Invalid
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
 from oktivo.web.pages.forms import Form
 from oktivo.web.pages.history.diffs import diff_change
-from oktivo.web.pages.wording import reword
+from oktivo.web.pages.labels import reword
 from tools_app.actions.restore import restore_tool
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.history import describe_revisions, list_revisions

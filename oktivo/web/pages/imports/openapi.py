@@ -18,8 +18,8 @@ from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.forms import errors_onto, posted
 from oktivo.web.pages.imports.forms import SaveForm, SourceForm, propose_auth
+from oktivo.web.pages.labels import reword
 from oktivo.web.pages.sync_review import present_sync
-from oktivo.web.pages.wording import reword
 from tools_app.actions.imports import accept_document, import_tools
 from tools_app.imports.changes import list_earlier_imports
 from tools_app.imports.download import fetch_document

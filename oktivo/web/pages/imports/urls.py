@@ -4,7 +4,7 @@ from oktivo.web.pages.imports import openapi
 
 app_name = "imports"
 urlpatterns = [
-    # The server takes a body of a document's size only at an address that ends like this one.
+    # `oktivo.web.admission` names this path, to allow it a body of a document's size.
     path("tools/import/openapi", openapi.read_source, name="source"),
     path("tools/import/openapi/<draft_id>", openapi.pick_operations, name="pick"),
     path("tools/import/openapi/<draft_id>/operations", openapi.send_listing, name="operations"),

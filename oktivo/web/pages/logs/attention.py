@@ -52,12 +52,12 @@ def settle(request: ActorRequest, log_id: str) -> HttpResponse:
         toast(request, f"Marked {log.tool_name} as handled")
     elif decision == "send_again":
         result = run_sync(lambda runtime: send_again(runtime, actor, log.id))
-        toast(request, *_word_ending(log, result.ending, "Sent again"))
+        toast(request, *_describe_ending(log, result.ending, "Sent again"))
     elif decision in ("approve", "decline"):
         hold_id, approve = Claim(id=log.id).confirmation_id, decision == "approve"
         result = run_sync(lambda run: decide(run, actor, log.agent_id, hold_id, approve=approve))
         taken = "Decided already" if result.repeated else f"{decision.capitalize()}d"
-        toast(request, *_word_ending(log, result.ending, taken))
+        toast(request, *_describe_ending(log, result.ending, taken))
     else:
         raise Invalid.about(
             "decision", "Use approve, decline, done, not_done, send_again or handled"
@@ -65,7 +65,7 @@ def settle(request: ActorRequest, log_id: str) -> HttpResponse:
     return go(request, "/logs/attention")
 
 
-def _word_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
+def _describe_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Level]:
     if ending.outcome == "succeeded":
         return f"{taken}: {log.tool_name} succeeded", "success"
     if ending.outcome == "pending":

@@ -5,7 +5,6 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
-from pydantic.alias_generators import to_snake
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Scope
@@ -13,6 +12,7 @@ from oktivo.accounts.models import AuditEntry
 from oktivo.accounts.selectors import list_audit_entries, list_customers, name_customers
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.web.pages.base import ActorRequest, page
+from oktivo.web.pages.labels import in_words
 from oktivo.web.pages.logs.tabs import present_tabs
 from oktivo.web.pages.settings.layout import FEATURES
 from oktivo.web.queries import refuse_unknown_filters
@@ -132,16 +132,16 @@ def _present_entry(
         "after": after,
         "link": link.format(entry.subject_id),
         "customer": customer_names.get(_find_customer_id(entry)),
-        "notes": _word_details(entry.details, is_update=verb in ("updated", "restored")),
+        "notes": _describe_details(entry.details, is_update=verb in ("updated", "restored")),
     }
 
 
-def _word_details(details: JsonObject, *, is_update: bool) -> list[str]:
+def _describe_details(details: JsonObject, *, is_update: bool) -> list[str]:
     if "features" in details:
         details = details | {"features": [FEATURES.get(key, key) for key in details["features"]]}
     notes = [f"{word}: {_list(details[name])}" for name, word in _NOTED.items() if name in details]
     if is_update and (changed := details.get("changed")):
-        names = [_FIELDS.get(name) or to_snake(name).replace("_", " ") for name in changed]
+        names = [_FIELDS.get(name) or in_words(name) for name in changed]
         notes.append(f"Changed: {_list(names)}")
     if is_update and details.get("authChanged"):
         notes.append("The credential was changed")

@@ -11,7 +11,6 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.utils import dateformat
 from django.utils.text import Truncator, capfirst
-from pydantic.alias_generators import to_snake
 
 from logs_app.models import CallLog
 from logs_app.selectors import get_log, list_conversation
@@ -21,6 +20,7 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
+from oktivo.web.pages.labels import in_words
 from oktivo.web.pages.logs.labels import SOURCES, advise, error_label, name_caller_of
 from tools_app.actions.calls import list_waiting
 from tools_app.actions.erasures import erase_caller_of, erase_conversation_of
@@ -60,7 +60,9 @@ def show_conversation(request: ActorRequest, log_id: str) -> HttpResponse:
         "calls_url": f"/logs?{urlencode({'caller': sought})}" if sought else "",
         "customer": name_customers(actor, [log.customer_id]).get(log.customer_id),
         "source": SOURCES.get(log.source, log.source),
-        "rows": [_tell(each, titles.get(each.tool_id), (each.id,) in waiting) for each in logs],
+        "rows": [
+            _present_row(each, titles.get(each.tool_id), (each.id,) in waiting) for each in logs
+        ],
         "next": logs[-1].id if len(found) > _ROWS else None,
         "can_erase": Scope.LOGS_WRITE in actor.scopes,
     }
@@ -80,7 +82,7 @@ def erase_from_page(request: ActorRequest, log_id: str) -> HttpResponse:
     return go(request, "/logs?type=all")
 
 
-def _tell(log: CallLog, title: str | None, is_waiting: bool) -> dict[str, Any]:
+def _present_row(log: CallLog, title: str | None, is_waiting: bool) -> dict[str, Any]:
     verb = "is running" if log.is_running else _VERBS.get(log.outcome, "asked to run")
     cause = "" if log.is_running or log.outcome == "succeeded" else error_label(log.error)
     return {
@@ -103,20 +105,16 @@ def _say_refusal(log: CallLog) -> str:
     if log.error == "rule_not_met" and (message := result.get("message")):
         return f"The agent was told: “{message}”"
     if log.error == "invalid_arguments" and isinstance(fields := result.get("fields"), dict):
-        faults = "; ".join(f"{_say_name(name)} {fault}" for name, fault in fields.items())
+        faults = "; ".join(f"{in_words(name)} {fault}" for name, fault in fields.items())
         return f"{capfirst(faults.rstrip('.'))}." if faults else ""
     return ""
-
-
-def _say_name(name: str) -> str:
-    return to_snake(name).replace("_", " ")
 
 
 def _say_arguments(arguments: Json) -> str:
     if not isinstance(arguments, dict) or is_cut(arguments):
         return ""
     said = [
-        f"{_say_name(name)} “{Truncator(_say(value)).chars(_LONGEST_VALUE)}”"
+        f"{in_words(name)} “{Truncator(_say(value)).chars(_LONGEST_VALUE)}”"
         for name, value in list(arguments.items())[:_ARGUMENTS_SAID]
     ]
     more = len(arguments) - len(said)

@@ -15,6 +15,7 @@ from logs_app.search import choose_index
 from logs_app.stats import split_period
 from oktivo.accounts.models import Customer
 from oktivo.accounts.selectors import list_customers
+from oktivo.core.api_model import json_names
 from oktivo.core.errors import Invalid
 from oktivo.core.http import Method
 from oktivo.core.results import Outcome
@@ -28,7 +29,7 @@ from tools_app.selectors import list_tools
 
 Namer = Callable[[QuerySet[Any]], dict[str, str]]
 
-_NAMES = [field.alias or name for name, field in LogFilter.model_fields.items()]
+_NAMES = json_names(LogFilter)
 # These parameters hold the list's position, and filter nothing.
 _PLACE = ("type", "log", "after")
 _PERIODS = {

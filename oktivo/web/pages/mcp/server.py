@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from oktivo.accounts.access import Actor, Feature, Scope
@@ -47,7 +48,7 @@ def edit(request: ActorRequest) -> HttpResponse:
                 raise Invalid("Tick the tools that you want to add")
             agent_ids = form.cleaned_data["agents"]
             added = pick_tools(actor, server_id=server.id, names=names, agent_ids=agent_ids)
-            toast(request, f"Added {len(added)} tool{'' if len(added) == 1 else 's'}")
+            toast(request, f"Added {len(added)} tool{pluralize(len(added))}")
             return go(request, server_url(server))
     context = {"form": form, "ticked": set(names), **_describe(actor, server)}
     return render(request, "mcp/server.html", context)

@@ -21,7 +21,7 @@ from tools_app.mcp_servers.selectors import list_servers_to_review
 from tools_app.selectors import list_links, list_tools
 
 _SHOWN = 6
-_TRIALS = ("test", "playground")
+_TEST_SOURCES = ("test", "playground")
 
 
 @page(Scope.LOGS_READ)
@@ -45,7 +45,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
     if Scope.ORG_MANAGE in actor.scopes and not actor.customer_id:
         since = timezone.now() - timedelta(1)
         context["has_undelivered"] = any(a.raised_at > since for a in list_undelivered(actor))
-    if all(log.source in _TRIALS for log in logs) and not _has_live_call(actor):
+    if all(log.source in _TEST_SOURCES for log in logs) and not _has_live_call(actor):
         context["start"] = {
             "has_tool": tools.exists(),
             "agent": list_agents(actor).order_by("id").first(),
@@ -56,4 +56,4 @@ def show_overview(request: ActorRequest) -> HttpResponse:
 
 
 def _has_live_call(actor: Actor) -> bool:
-    return list_logs(actor).exclude(source__in=_TRIALS).exists()
+    return list_logs(actor).exclude(source__in=_TEST_SOURCES).exists()

@@ -11,7 +11,7 @@ from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
 from oktivo.connections.signing_secrets import rotate_signing_secret, show_signing_secrets
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, toast
-from oktivo.web.pages.forms import EditForm, SecretField, errors_onto, posted, with_https
+from oktivo.web.pages.forms import SWITCH, EditForm, SecretField, errors_onto, posted, with_https
 from oktivo.web.pages.settings.layout import FEATURES, customer_choices, finish, show_form
 
 
@@ -47,7 +47,7 @@ def edit_customer(request: ActorRequest, customer_id: str = "") -> HttpResponse:
             help_text=""
             if feature in plan
             else "Not in your organization's plan: ask a superadmin.",
-            widget=forms.CheckboxInput({"class": "switch", "role": "switch"}),
+            widget=SWITCH,
         )
     if form.is_valid():
         name, features = form.cleaned_data["name"], [f for f in FEATURES if form.cleaned_data[f]]

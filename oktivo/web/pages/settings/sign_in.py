@@ -11,10 +11,8 @@ from oktivo.signin.requirements import set_requirements
 from oktivo.signin.second_factors import find_second_factor
 from oktivo.web.pages.account.sessions import has_used_sso
 from oktivo.web.pages.base import FORM, ActorRequest, page
-from oktivo.web.pages.forms import EditForm, errors_onto, posted
+from oktivo.web.pages.forms import SWITCH, EditForm, errors_onto, posted
 from oktivo.web.pages.settings.layout import finish
-
-_SWITCH = forms.CheckboxInput({"class": "switch", "role": "switch"})
 
 
 class RequirementsForm(EditForm):
@@ -22,13 +20,13 @@ class RequirementsForm(EditForm):
         label="Require a second factor",
         required=False,
         help_text="Anyone who has none is signed out, and adds one when they next sign in.",
-        widget=_SWITCH,
+        widget=SWITCH,
     )
     sso = forms.BooleanField(
         label="Require single sign-on",
         required=False,
         help_text="Everyone else is signed out, and passwords stop working.",
-        widget=_SWITCH,
+        widget=SWITCH,
     )
 
 

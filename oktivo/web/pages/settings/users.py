@@ -14,7 +14,7 @@ from oktivo.accounts.models import ApiKey, Role, User
 from oktivo.accounts.selectors import found, list_keys, list_users
 from oktivo.signin.second_factors import reset_second_factor
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate, site_url, toast
-from oktivo.web.pages.forms import EditForm, described, errors_onto, posted
+from oktivo.web.pages.forms import SWITCH, EditForm, described, errors_onto, posted
 from oktivo.web.pages.settings.invitations import invite
 from oktivo.web.pages.settings.layout import customer_choices, finish, show_form
 from oktivo.web.reset_links import reset_link
@@ -39,7 +39,7 @@ class UserForm(EditForm):
     is_active = forms.BooleanField(
         label="Can sign in",
         required=False,
-        widget=forms.CheckboxInput({"class": "switch", "role": "switch"}),
+        widget=SWITCH,
     )
 
     field_order = ["email", "role", "customer"]

@@ -63,7 +63,7 @@ def show_tools(request: ActorRequest) -> HttpResponse:
 
 
 @page()
-def leave_library(request: ActorRequest) -> HttpResponse:
+def redirect_to_list(request: ActorRequest) -> HttpResponse:
     return redirect("tools:list")
 
 

@@ -9,7 +9,7 @@ register_converter(detail.ToolId, "tool")
 app_name = "tools"
 urlpatterns = [
     path("tools", index.show_tools, name="list"),
-    path("tool-library", index.leave_library),
+    path("tool-library", index.redirect_to_list),
     *(
         path(f"tools/{verb}/{family}", view, {"family": family}, name=f"{verb}-{family}")
         for verb, view in (("new", wizard.add_tool), ("edit", wizard.edit_tool))

@@ -19,11 +19,11 @@ from oktivo.core.results import CallFailure
 from oktivo.core.spec import SLOT_ORIGIN, ToolSpec
 from oktivo.core.speech import TYPES
 from oktivo.core.typed_arguments import with_types_in_words
+from oktivo.web.pages.labels import reword
 from oktivo.web.pages.wizard.credentials import public_auth
 from oktivo.web.pages.wizard.parameters import list_undeclared, parameters_of
 from oktivo.web.pages.wizard.read_back import preview_line
 from oktivo.web.pages.wizard.test_form import read_argument
-from oktivo.web.pages.wording import reword
 from tools_app.drafts import ToolDraft
 
 _NOT_OF_THE_SPEC = frozenset({"auth", "connectionId", "agentId", "customerUID", "openToAll"})
@@ -84,7 +84,7 @@ def offer_variables(actor: Actor, draft: ToolDraft, step: str) -> JsonObject:
 def list_agent_variables(actor: Actor, draft: ToolDraft) -> list[str]:
     """The variables of the chosen agents or, while there are none, of those on offer."""
     agents = list_agent_names(actor)
-    if chosen := [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids:
+    if chosen := draft.chosen_agent_ids:
         agents = agents.filter(id__in=chosen)
     stored = agents.values_list("fields", flat=True)[:_MOST_OFFERED]
     return list(dict.fromkeys(name for fields in stored for name in fields["variables"]))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
 from oktivo.core.errors import Forbidden, Invalid, NotFound
+from oktivo.web.pages.labels import reword
 from oktivo.web.pages.wizard.inputs import Input, explain_unread
 from oktivo.web.pages.wizard.steps import Step, list_steps
-from oktivo.web.pages.wording import reword
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.drafts import ToolDraft, plan_draft
 from tools_app.selectors import list_tools

@@ -15,6 +15,7 @@ from oktivo.core.sensitive import Sensitive
 from oktivo.core.spec import ToolSpec
 from oktivo.core.speech import Region
 from oktivo.core.speech.types import TYPES
+from oktivo.web.pages.labels import in_words
 from oktivo.web.pages.wizard.parameters import parameters_of
 from tools_app.drafts import ToolDraft
 
@@ -32,7 +33,7 @@ def propose_line(actor: Actor, draft: ToolDraft) -> str:
     required = values["parameterSchema"].get("required")
     sensitive = Sensitive(values["sensitiveParams"], common=True)
     said = [
-        f"{to_snake(name).replace('_', ' ')} {{{{{name}}}}}"
+        f"{in_words(name)} {{{{{name}}}}}"
         for name, rules in parameters_of(values).items()
         if isinstance(required, list) and name in required
         if _is_sayable(name, rules) and not sensitive.covers(name)
@@ -47,7 +48,7 @@ def preview_line(actor: Actor, draft: ToolDraft, spec: ToolSpec) -> str:
     values: Values = {"argument": {}, "region": region, "now": datetime.now(UTC).isoformat()}
     for each in line.placeholders:
         if each.source not in ("fixed", "now"):
-            name = f"[{to_snake(each.path[-1]).replace('_', ' ')}]"
+            name = f"[{in_words(each.path[-1])}]"
             stand_in = StandIn(name) if each.filters else name
             example = TYPES[each.speech_type].example if each.speech_type else stand_in
             put_at(values, (each.source, *each.path), example)
@@ -63,6 +64,5 @@ def _is_sayable(name: str, rules: Json) -> bool:
 
 
 def _find_region(actor: Actor, draft: ToolDraft) -> Region:
-    ids = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids[:1]
-    agent = list_agents(actor).filter(id__in=ids).first()
+    agent = list_agents(actor).filter(id__in=draft.chosen_agent_ids[:1]).first()
     return agent.spec.region() if agent else Region()

@@ -71,8 +71,7 @@ def list_chosen_agents(actor: Actor, draft: ToolDraft) -> list[Agent]:
 
 
 def _find_chosen(actor: Actor, draft: ToolDraft) -> QuerySet[Agent]:
-    ids = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids
-    return list_agent_names(actor).filter(id__in=ids)
+    return list_agent_names(actor).filter(id__in=draft.chosen_agent_ids)
 
 
 def show_preview(wizard: WizardRequest) -> HttpResponse:

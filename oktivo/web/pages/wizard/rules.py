@@ -22,7 +22,7 @@ _USUAL_HOURS = 24
 
 def ask_requires(actor: Actor, draft: ToolDraft) -> Input:
     def find_savers() -> dict[str, list[str]]:
-        agents = [draft.fields["agentId"]] if draft.is_inline else draft.agent_ids
+        agents = draft.chosen_agent_ids
         shared = Q(links__agent_id__in=agents) if agents else Q(agent=None)
         beside = list_tools(actor).filter(shared | Q(agent_id__in=agents))
         return list_savers(beside.exclude(id=draft.tool_id))

@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.errors import Invalid, NotFound
-from oktivo.core.importers import CurlImport, import_curl
+from oktivo.core.importers import CurlImport
 from oktivo.core.spec import method_of
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.tool_types import FAMILIES, edit_url, tool_type_of
@@ -18,6 +18,7 @@ from oktivo.web.pages.wizard.steps import Step, list_steps
 from oktivo.web.pages.wizard.test_form import read_test_values
 from tools_app.actions.drafts import find_test
 from tools_app.drafts import ToolDraft, change_draft, draft_from, get_draft, keep_draft
+from tools_app.imports.parse import parse_curl
 from tools_app.selectors import can_change, get_tool, require_tools
 
 
@@ -145,6 +146,6 @@ def _settle(wizard: WizardRequest) -> None:
 
 def _read_curl(command: str) -> CurlImport | Invalid:
     try:
-        return import_curl(command)
+        return parse_curl(command)
     except Invalid as refusal:
         return refusal

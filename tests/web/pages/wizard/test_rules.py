@@ -243,6 +243,15 @@ def test_a_second_curl_replaces_the_request_and_keeps_what_was_typed(site, api, 
     assert [tool[name] for name in names] == ["delete_visits", "/visits", "Mine", True, 3000]
 
 
+def test_a_long_curl_command_is_imported_whole(site, api, endpoint):
+    note, wizard = "word " * 5000, Wizard(site)
+    wizard.post("basics", {"curl": f"""curl {endpoint.url}/notes --json '{{"note": "{note}"}}'"""})
+    wizard.post("basics", {"toolDescription": "Mine", "effect": "write"})
+    assert wizard.save("save:untested")
+    [tool] = data(api.get("/shared-tools"))
+    assert note in tool["bodyTemplate"]
+
+
 @pytest.mark.parametrize(
     ("flags", "is_example"),
     [

@@ -11,7 +11,7 @@ from oktivo.core.agent import AgentSpec
 from oktivo.core.auth import Auth
 from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.forms import with_https
-from oktivo.web.pages.wording import reword
+from oktivo.web.pages.labels import reword
 from tests.support.browser import Site
 
 ROOT = Path(__file__).parents[3]
@@ -25,7 +25,7 @@ API_NAME = re.compile(rf"\b({NAMES})\b|\b(auth|model)\.[a-z]|\bin auth\b")
 # Only programs read these, or people who have written the fields' names in a file.
 FOR_PROGRAMS = re.compile(
     r"migrations|web/(api|gateway)|oktivo/(client|demo|ops)/|configuration|config_document"
-    r"|core/formats/|core/mcp/offers|pages/wording"
+    r"|core/formats/|core/mcp/offers|pages/labels"
 )
 
 

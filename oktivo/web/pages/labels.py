@@ -2,6 +2,8 @@
 
 import re
 
+from pydantic.alias_generators import to_snake
+
 from oktivo.core.agent import AgentSpec
 from oktivo.core.field_roles import label_of
 from oktivo.core.spec import ToolSpec
@@ -86,6 +88,11 @@ def name_field(path: str) -> str:
     name = names[-1] if names[0] in ("auth", "model", "connections") else names[0]
     label = _LABELS.get(name) or label_of(name, ToolSpec, AgentSpec)
     return re.sub(r"\b(url|id)\b", lambda word: word[0].upper(), label)
+
+
+def in_words(name: str) -> str:
+    """`dateOfBirth` is "date of birth"."""
+    return to_snake(name).replace("_", " ")
 
 
 def _is_field(path: str) -> bool:
