@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core import checks
 
-from oktivo.web.reset_links import can_mail_links
+from oktivo.web.one_time_links import can_mail_links
 
 
 def check_mail_server(**_: Any) -> list[checks.CheckMessage]:

@@ -5,7 +5,7 @@ from oktivo.accounts.selectors import find_active_user
 from oktivo.core.errors import Unavailable
 from oktivo.jobs.models import Job
 from oktivo.jobs.registry import job
-from oktivo.web.reset_links import can_mail_links, reset_link
+from oktivo.web.one_time_links import can_mail_links, reset_link
 
 
 @job("password.reset")

@@ -1,7 +1,5 @@
 from datetime import datetime
 
-from django.conf import settings
-from django.urls import reverse
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,15 +8,12 @@ from oktivo.accounts.access import Scope
 from oktivo.connections.connect_links import create_link
 from oktivo.core.api_model import ReplyModel
 from oktivo.web.api.base import ApiView, operation
+from oktivo.web.one_time_links import connect_url
 
 
 class ConnectLinkReply(ReplyModel):
     url: str = Field(description="Works once, with no account. It replaces any earlier link")
     expires_at: datetime
-
-
-def connect_url(request: Request, token: str) -> str:
-    return request.build_absolute_uri(settings.PUBLIC_URL + reverse("connect:link", args=[token]))
 
 
 class ConnectLinkView(ApiView):

@@ -20,7 +20,7 @@ from oktivo.core.api_model import ApiModel, Name, ReplyModel, Url
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView, each, operation
-from oktivo.web.api.connect_links import connect_url
+from oktivo.web.one_time_links import connect_url
 from tools_app.actions.new_customer import NewConnection, set_up_customer
 
 

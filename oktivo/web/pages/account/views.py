@@ -16,10 +16,10 @@ from oktivo.accounts.selectors import find_active_user
 from oktivo.core.errors import Forbidden, NotFound
 from oktivo.jobs.actions import enqueue
 from oktivo.signin.requirements import check_password_allowed
+from oktivo.web.one_time_links import can_mail_links
 from oktivo.web.pages.account.sessions import admit, wanted_page
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, site_url, toast
 from oktivo.web.pages.forms import Form, posted
-from oktivo.web.reset_links import can_mail_links
 
 _SECONDS_BETWEEN_MAILS = 60
 

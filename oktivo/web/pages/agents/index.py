@@ -14,8 +14,8 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import time_zones
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, toast
+from oktivo.web.pages.choices import customer_choices
 from oktivo.web.pages.forms import Form, errors_onto, posted
-from oktivo.web.pages.settings.layout import customer_choices
 from tools_app.actions.agents import remove_agent
 from tools_app.actions.links import count_tools
 

@@ -7,7 +7,8 @@ from django.urls import reverse
 from oktivo.accounts.access import Scope
 from oktivo.connections.connect_links import cancel_link, create_link, open_link
 from oktivo.core.errors import Forbidden, Refusal
-from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, site_url, toast
+from oktivo.web.one_time_links import connect_url
+from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, toast
 from oktivo.web.pages.connect.sign_in import describe_connection, start_sign_in
 
 _OTHER_ORGANIZATION = (
@@ -19,7 +20,7 @@ _OTHER_ORGANIZATION = (
 @page(Scope.TOOLS_WRITE, methods=POST)
 def make_link(request: ActorRequest, connection_id: str) -> HttpResponse:
     link, token = create_link(request.actor, connection_id=connection_id)
-    url = site_url(request) + reverse("connect:link", args=[token])
+    url = connect_url(request, token)
     context = {"connection": link.connection, "link": link, "secret": url}
     return render(request, "connect/connection.html#link", context)
 

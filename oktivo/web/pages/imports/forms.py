@@ -11,8 +11,8 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_DOCUMENT_BYTES
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.auth_form import AuthForm
+from oktivo.web.pages.choices import name_connection
 from oktivo.web.pages.forms import AddressField, Form
-from oktivo.web.pages.wizard.credentials import name_connection
 
 _MISSING = {"file": "Choose a file", "text": "Paste the document", "url": "Enter its address"}
 

@@ -19,8 +19,8 @@ from oktivo.core.api_model import json_names
 from oktivo.core.errors import Invalid
 from oktivo.core.http import Method
 from oktivo.core.results import Outcome
-from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import ActorRequest
+from oktivo.web.pages.choices import name_agents
 from oktivo.web.pages.logs.labels import SOURCES, error_label
 from oktivo.web.pages.logs.stats import PERIODS
 from oktivo.web.queries import refuse_unknown_filters

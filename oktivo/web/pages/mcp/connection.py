@@ -15,10 +15,9 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
+from oktivo.web.pages.choices import connection_choices, customer_choices
 from oktivo.web.pages.forms import AddressField, EditForm, errors_onto, posted
 from oktivo.web.pages.mcp.sign_in import SignInForm, add_connection, sign_in_to_server
-from oktivo.web.pages.settings.layout import customer_choices
-from oktivo.web.pages.wizard.credentials import connection_choices
 from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import reconnect_server, register_server
 from tools_app.mcp_servers.authorization import find_sign_in

@@ -13,8 +13,8 @@ from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.core.results import CallResult
 from oktivo.web.gateway.rest import Decision, Invocation
-from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page
+from oktivo.web.pages.choices import name_agents
 from oktivo.web.pages.playground.caller import SOURCE, CallerForm, read_caller, read_version
 from oktivo.web.pages.playground.explanations import explain_call
 from oktivo.web.pages.wizard.test_form import ToolTestForm, read_test_values

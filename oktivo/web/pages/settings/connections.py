@@ -15,9 +15,10 @@ from oktivo.connections.selectors import get_changeable, list_own_connections
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AUTH_TYPES, AuthForm
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, site_url
+from oktivo.web.pages.choices import OwnerField, customer_choices
 from oktivo.web.pages.forms import AddressField, EditForm, errors_onto, posted, with_https
 from oktivo.web.pages.mcp.connection import server_url
-from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
+from oktivo.web.pages.settings.layout import finish, show_form
 from tools_app.actions.connections import change_connection, remove_connection, restore_secret
 from tools_app.mcp_servers.selectors import list_servers
 from tools_app.selectors import list_tools

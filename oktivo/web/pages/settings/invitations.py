@@ -3,9 +3,9 @@ from django.http import HttpResponse
 from oktivo.accounts.models import User
 from oktivo.accounts.password_tokens import make_password_token
 from oktivo.jobs.actions import enqueue
+from oktivo.web.one_time_links import can_mail_links, reset_link
 from oktivo.web.pages.base import ActorRequest, site_url
 from oktivo.web.pages.settings.layout import show_form
-from oktivo.web.reset_links import can_mail_links, reset_link
 
 
 def invite(request: ActorRequest, parent: str, heading: str, user: User) -> HttpResponse:

@@ -9,10 +9,10 @@ from agents_app.selectors import list_agents
 from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import create_key, revoke_key
 from oktivo.accounts.selectors import list_keys
-from oktivo.web.pages.agents.layout import name_agents
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate
+from oktivo.web.pages.choices import OwnerField, customer_choices, name_agents
 from oktivo.web.pages.forms import Form, described, errors_onto, posted
-from oktivo.web.pages.settings.layout import OwnerField, customer_choices, finish, show_form
+from oktivo.web.pages.settings.layout import finish, show_form
 
 _SCOPES = {
     Scope.INVOKE: (

@@ -3,15 +3,15 @@
 from django import forms
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
-from django.urls import reverse
 
 from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agent_names
 from oktivo.accounts.access import Actor
 from oktivo.connections.selectors import list_connections
 from oktivo.core.agent import time_zones
-from oktivo.web.pages.agents.layout import name_agents
-from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
+from oktivo.web.one_time_links import connect_url
+from oktivo.web.pages.base import FORM, ActorRequest, page
+from oktivo.web.pages.choices import name_agents
 from oktivo.web.pages.forms import Form, errors_onto, posted
 from oktivo.web.pages.slot_form import SlotForm
 from oktivo.web.pages.tools.packs import AnswersForm
@@ -96,10 +96,7 @@ def add_customer(request: ActorRequest) -> HttpResponse:
                 time_zone=form.cleaned_data["time_zone"],
                 slots={slot: filling for slot, filling in fillings.items() if filling},
             )
-            links = {
-                slot: site_url(request) + reverse("connect:link", args=[token])
-                for slot, token in made.link_tokens.items()
-            }
+            links = {slot: connect_url(request, token) for slot, token in made.link_tokens.items()}
             return render(request, "settings/new_customer.html", {"made": made, "links": links})
     context = {"form": form, "slots": slots, "has_agent": bool(agent_id)}
     return render(request, "settings/new_customer.html", context)

@@ -11,8 +11,9 @@ from oktivo.accounts.actions import create_customer, update_customer
 from oktivo.accounts.selectors import get_customer, get_organization, list_customers
 from oktivo.connections.signing_secrets import rotate_signing_secret, show_signing_secrets
 from oktivo.web.pages.base import FORM, POST, ActorRequest, go, page, paginate, toast
+from oktivo.web.pages.choices import customer_choices
 from oktivo.web.pages.forms import SWITCH, EditForm, SecretField, errors_onto, posted, with_https
-from oktivo.web.pages.settings.layout import FEATURES, customer_choices, finish, show_form
+from oktivo.web.pages.settings.layout import FEATURES, finish, show_form
 
 
 class CustomerForm(EditForm):

@@ -13,11 +13,12 @@ from oktivo.accounts.actions import create_user, issue_reset_token
 from oktivo.accounts.models import ApiKey, Role, User
 from oktivo.accounts.selectors import found, list_keys, list_users
 from oktivo.signin.second_factors import reset_second_factor
+from oktivo.web.one_time_links import reset_link
 from oktivo.web.pages.base import FORM, POST, ActorRequest, page, paginate, site_url, toast
+from oktivo.web.pages.choices import customer_choices
 from oktivo.web.pages.forms import SWITCH, EditForm, described, errors_onto, posted
 from oktivo.web.pages.settings.invitations import invite
-from oktivo.web.pages.settings.layout import customer_choices, finish, show_form
-from oktivo.web.reset_links import reset_link
+from oktivo.web.pages.settings.layout import finish, show_form
 from tools_app.actions.members import change_access
 
 _ROLES = {

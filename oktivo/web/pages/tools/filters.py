@@ -6,9 +6,9 @@ from django.http import QueryDict
 from agents_app.selectors import list_agent_names
 from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Actor
-from oktivo.accounts.selectors import list_customers
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.kinds import KINDS
+from oktivo.web.pages.choices import customer_choices
 from tools_app.models import Tool
 from tools_app.selectors import list_links
 
@@ -54,7 +54,7 @@ def _list_mock_ids(tools: QuerySet[Tool]) -> list[str]:
 
 def list_filters(actor: Actor, query: QueryDict) -> list[JsonObject]:
     """The selects, less those with nothing to choose between."""
-    customers = dict(list_customers(actor).order_by("name").values_list("id", "name"))
+    customers = dict(customer_choices(actor))
     agents = {
         key: f"{name} · {customers[owner]}" if len(customers) > 1 else name
         for key, name, owner in list_agent_names(actor).values_list("id", "name", "customer")

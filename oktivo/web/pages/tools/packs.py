@@ -10,8 +10,8 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.agents.forms import TimeZoneSelect
 from oktivo.web.pages.base import FORM, ActorRequest, page, site_url
+from oktivo.web.pages.choices import customer_choices
 from oktivo.web.pages.forms import Form, SecretField, errors_onto, posted
-from oktivo.web.pages.settings.layout import customer_choices
 from tools_app.packs.actions import install_pack
 from tools_app.packs.catalog import Pack
 

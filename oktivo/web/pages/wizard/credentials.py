@@ -3,9 +3,6 @@
 from django.http import QueryDict
 from pydantic.alias_generators import to_camel
 
-from oktivo.accounts.access import Actor
-from oktivo.connections.models import Connection
-from oktivo.connections.selectors import list_connections
 from oktivo.core.api_model import without
 from oktivo.core.auth import SECRET_FIELDS, Auth
 from oktivo.core.jsonvalue import JsonObject
@@ -50,20 +47,6 @@ def public_auth(draft: ToolDraft) -> JsonObject:
         hidden.update(Auth.model_construct(**auth).secret_fields)
     named = {**dict.fromkeys(opened.get("secretNames", ()), True), **auth.get("secrets", {})}
     return {**without(auth, frozenset(hidden)), "secretNames": list(_filled(named))}
-
-
-def connection_choices(actor: Actor, attached_id: str | None) -> list[tuple[str, str]]:
-    return [
-        (each.id, f"{name_connection(actor, each)} ({', '.join(each.origins)})")
-        for each in list_connections(actor).select_related("customer").order_by("name")
-        if each.id == attached_id or actor.can_change(each.customer_id)
-    ]
-
-
-def name_connection(actor: Actor, connection: Connection) -> str:
-    """A connection's label, with its customer if the user sees several customers' connections."""
-    owner = None if actor.customer_id else connection.customer
-    return f"{connection.name} · {owner.name}" if owner else connection.name
 
 
 def _filled(auth: JsonObject) -> JsonObject:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from oktivo.accounts.access import Actor
-from oktivo.accounts.selectors import list_customers
 from oktivo.core.importers.names import snake_case
 from oktivo.core.kinds import KINDS
+from oktivo.web.pages.choices import connection_choices, customer_choices
 from oktivo.web.pages.forms import described
 from oktivo.web.pages.wizard import inputs as ask
 from oktivo.web.pages.wizard import parameters, plain_values, rules
-from oktivo.web.pages.wizard.credentials import connection_choices
 from oktivo.web.pages.wizard.inputs import Column, Input
 from tools_app.drafts import ToolDraft
 
@@ -287,7 +286,7 @@ def _ask_settings(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
 def _ask_owner(actor: Actor, draft: ToolDraft) -> Iterator[Section]:
     if not actor.is_org_admin:
         return
-    customers = {each.id: each.name for each in list_customers(actor).order_by("name")}
+    customers = dict(customer_choices(actor))
     has_choice = len(customers) > 1 or draft.opened_fields.get("customerUID")
     if has_choice:
         choices = {"": "The whole organization", **customers}
