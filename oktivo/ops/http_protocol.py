@@ -5,7 +5,8 @@ rest of one, or for a client to read its answer.
 """
 
 import asyncio
-from typing import ClassVar
+import re
+from typing import ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -17,6 +18,27 @@ _CHECKS_TO_CLOSE = 6
 # Less than this is a trickle, which only keeps the connection open.
 _PROGRESS_BYTES = 16 * 1024
 _LARGEST_HEAD_BYTES = 256 * 1024
+_PROMISES_BODY = re.compile(rb"\r\ncontent-length: [1-9]")
+
+
+class _Outlet:
+    """One response's transport, which sends a head together with the start of its body.
+
+    uvicorn writes them apart, which costs a second packet and wakes the client twice.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head, self._is_first = transport, b"", True
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        is_head, self._is_first = self._is_first, False
+        # A stream has no length, and its first piece may be long in coming.
+        if is_head and _PROMISES_BODY.search(data):
+            self._head = data
+            return
+        data, self._head = self._head + data, b""
+        self._transport.write(data)
 
 
 class WatchedProtocol(HttpToolsProtocol):
@@ -59,6 +81,8 @@ class WatchedProtocol(HttpToolsProtocol):
         self._awaits_head, self._awaits_body = False, True
         self._unused.pop(self, None)
         super().on_headers_complete()
+        if self.scope["method"] != "HEAD":
+            self.cycle.transport = cast(asyncio.Transport, _Outlet(self.transport))
 
     def on_message_complete(self) -> None:
         self._awaits_body = False
