@@ -4,8 +4,9 @@ import asyncio
 import logging
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connections, transaction
@@ -49,9 +50,13 @@ class _Entry:
 class Writer:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "oktivo-writer", leave_pool)
         self._waiting: list[_Entry] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._is_idle = asyncio.Event()
+        self._is_idle.set()
+        # An executor's futures and locks would be a tenth of a lone call. An empty batch ends it.
+        self._batches = SimpleQueue[list[_Entry]]()
+        self._thread = Thread(target=self._work, name="oktivo-writer", daemon=True)
+        self._thread.start()
 
     def submit(
         self,
@@ -68,30 +73,40 @@ class Writer:
         """
         done = self._loop.create_future()
         self._waiting.append(_Entry(handler, item, lock, durable, done))
-        if self._draining is None:
-            self._draining = self._loop.create_task(self._drain())
+        if self._is_idle.is_set():
+            self._is_idle.clear()
+            self._loop.call_soon(self._hand_over)
         return done
 
     async def close(self) -> None:
-        if self._draining:
-            await self._draining
-        await self._loop.run_in_executor(self._thread, connections.close_all)
-        self._thread.shutdown()
+        while not self._is_idle.is_set():
+            await self._is_idle.wait()
+        self._batches.put([])
+        await asyncio.to_thread(self._thread.join)
 
-    async def _drain(self) -> None:
-        try:
-            while batch := self._waiting[:LARGEST_BATCH]:
-                del self._waiting[:LARGEST_BATCH]
-                answers = await self._loop.run_in_executor(self._thread, _write, batch)
-                for entry, answer in zip(batch, answers, strict=True):
-                    if entry.done.cancelled():
-                        continue
-                    if isinstance(answer, Exception):
-                        entry.done.set_exception(answer)
-                    else:
-                        entry.done.set_result(answer)
-        finally:
-            self._draining = None
+    def _hand_over(self) -> None:
+        if batch := self._waiting[:LARGEST_BATCH]:
+            del self._waiting[:LARGEST_BATCH]
+            self._batches.put(batch)
+        else:
+            self._is_idle.set()
+
+    def _work(self) -> None:
+        leave_pool()
+        while batch := self._batches.get():
+            self._loop.call_soon_threadsafe(self._wake_callers, batch, _write(batch))
+        connections.close_all()
+
+    def _wake_callers(self, batch: list[_Entry], answers: list[Any]) -> None:
+        for entry, answer in zip(batch, answers, strict=True):
+            if entry.done.cancelled():
+                continue
+            if isinstance(answer, Exception):
+                entry.done.set_exception(answer)
+            else:
+                entry.done.set_result(answer)
+        # After the callers, so that their answers don't wait while the next batch is written.
+        self._loop.call_soon(self._hand_over)
 
 
 def _write(batch: list[_Entry]) -> list[Any]:
