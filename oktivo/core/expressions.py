@@ -11,6 +11,7 @@ from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
 
 from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.interpreter import NO_BINDINGS, Bindings, CallFunctions, Interpreter, Node, Operand
@@ -33,6 +34,8 @@ _CHAINS = (
 )
 # A function given the wrong type, such as `length()` of nothing, raises one of these.
 EVALUATION_ERRORS = (JMESPathError, TypeError, ValueError, OverflowError)
+# `search` would make one for each value, and leave it to the garbage collector.
+_STANDARD = TreeInterpreter()
 
 
 class Picker:
@@ -47,14 +50,14 @@ class Picker:
             return f"'{_MARK}{len(operands) - 1}'"
 
         try:
-            self._parsed = jmespath.compile(_TOKEN.sub(mark, expression))
+            parsed: Node = jmespath.compile(_TOKEN.sub(mark, expression)).parsed
         except (JMESPathError, RecursionError):
             raise ValueError(
                 f"{expression!r} isn't valid JMESPath. Put a name with a dash or a space in "
                 "double quotes, text in single quotes, and a number in backticks"
             ) from None
         self.placeholders = tuple(operand.placeholder for operand in operands)
-        self.tree: Node = _bind(self._parsed.parsed, operands) if operands else self._parsed.parsed
+        self.tree: Node = _bind(parsed, operands) if operands else parsed
         self.functions = _check_nodes(self.tree)
         self.needs_bindings = bool(operands) or not self.functions.isdisjoint(_OUR_FUNCTIONS)
 
@@ -79,9 +82,8 @@ class Picker:
 
     def pick(self, value: Json, bindings: Bindings = NO_BINDINGS) -> Json:
         try:
-            if self.needs_bindings:
-                return Interpreter(bindings).visit(self.tree, value)
-            return self._parsed.search(value)
+            interpreter = Interpreter(bindings) if self.needs_bindings else _STANDARD
+            return interpreter.visit(self.tree, value)
         except EVALUATION_ERRORS:
             return None
 

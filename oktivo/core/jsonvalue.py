@@ -17,21 +17,21 @@ JsonObject = dict[str, Any]
 draft_json = msgspec.json.Encoder(enc_hook=to_jsonable_python).encode
 
 _ITEMS_PER_SLICE = 64
+_TOO_DEEP = f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most"
 
 
 def parse_json(data: bytes | str) -> Json:
     """Read JSON that a user sent. Raises `Invalid`, naming the place."""
     raw = (data.encode() if isinstance(data, str) else data).removeprefix(b"\xef\xbb\xbf")
-    too_deep = Invalid(f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most")
     try:
         value = from_json(raw, allow_inf_nan=False)
     except ValueError as error:
         if "recursion limit" in str(error):
-            raise too_deep from None
+            raise Invalid(_TOO_DEEP) from None
         raise Invalid(f"Not valid JSON: {error}") from None
     # Counting brackets is far cheaper than walking, and rules out nearly every document.
     if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH and depth_of(value) > MAX_JSON_DEPTH:
-        raise too_deep
+        raise Invalid(_TOO_DEEP)
     return value
 
 

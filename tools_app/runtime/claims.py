@@ -6,7 +6,6 @@ batch writer, under each conversation's lock.
 """
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
@@ -205,7 +204,7 @@ class _ClaimBatch:
 
     def decide(self, request: ClaimRequest) -> ClaimResult:
         # Work on a copy, since the writer may retry a batch.
-        claim, free_keys = copy(request.claim), []
+        claim, free_keys = new_row(Claim, **vars(request.claim)), []
         # 1. A resend: this call id has been seen before.
         for key in request.call_keys:
             earlier = self._by_call.get(key)
