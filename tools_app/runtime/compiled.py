@@ -73,6 +73,12 @@ class CompiledTool:
         return ReadBackLine(self.spec) if self.spec.read_back else None
 
     @cached_property
+    def may_use_speech(self) -> bool:
+        """Judged by its text, so that a tool which is never called needn't be parsed."""
+        text = self.spec.model_dump_json()
+        return bool(self.spec.read_back) or '"x-type"' in text or "spoken" in text
+
+    @cached_property
     def shaper(self) -> ReplyShaper:
         return ReplyShaper(self.wire_spec)
 

@@ -22,6 +22,7 @@ from oktivo.core.jsonvalue import Json, dump_json
 from oktivo.core.kinds import traits_of
 from oktivo.core.results import ErrorCode
 from oktivo.core.rules import RuleSet
+from oktivo.core.speech import load_libraries
 from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
@@ -87,6 +88,9 @@ def load_toolbox(organization_id: str, agent_id: str, version: int | None = None
     tools = {tool.name: _compile_in(resolved, tool, agent) for tool in resolved.tools}
     if built_in := transfer_tool(agent, resolved.agent):
         tools.setdefault(TRANSFER_TOOL, built_in)
+    if any(tool.may_use_speech for tool in tools.values()):
+        # Here on a thread, since an import on the event loop would hold up every call.
+        load_libraries(resolved.agent.region())
     toolbox = pack_toolbox(
         agent.organization_id, agent.customer_id, agent.id, resolved.agent, tools
     )

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.speech import codes, emails, money, phones, times
 from oktivo.core.speech.region import Region, Unclear
-from oktivo.core.speech.words import clean
+from oktivo.core.speech.words import clean, read_number
 
 _LONGEST = 500
 
@@ -99,6 +100,15 @@ def speak(value: Json, type_name: str, region: Region) -> str:
         with suppress(Unclear):
             return TYPES[type_name].say(text_of(value, type_name), region)
     return as_text(value)
+
+
+@lru_cache(maxsize=256)
+def load_libraries(region: Region) -> None:
+    """Loads the code and data that the first value of each type would otherwise wait for."""
+    read_number("twenty", ("en",))
+    for name, speech_type in TYPES.items():
+        with suppress(Unclear):
+            speak(normalise(speech_type.example, name, region), name, region)
 
 
 def text_of(value: Json, type_name: str) -> str:
