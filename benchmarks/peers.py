@@ -25,7 +25,7 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "okt
 @contextmanager
 def run_fastmcp(folder: Path, endpoint: str) -> Iterator[Product]:
     home = _install(
-        f"fastmcp-{FASTMCP_VERSION}",
+        f"fastmcp-{FASTMCP_VERSION}-{sys.implementation.cache_tag}",
         [sys.executable, "-m", "venv", "."],
         ["bin/pip", "install", "-q", f"fastmcp=={FASTMCP_VERSION}", "uvicorn[standard]", "httpx2"],
     )
