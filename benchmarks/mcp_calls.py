@@ -5,7 +5,7 @@ import json
 from benchmarks.load import Request
 from benchmarks.work import ARGUMENTS, Work
 
-_HEADERS = {
+HEADERS = {
     "Content-Type": "application/json",
     "Accept": "application/json, text/event-stream",
     "MCP-Protocol-Version": "2025-06-18",
@@ -15,4 +15,4 @@ _HEADERS = {
 def mcp_request(url: str, work: Work, **headers: str) -> Request:
     call = {"method": "tools/call", "params": {"name": work.tool, "arguments": ARGUMENTS}}
     message = {"method": "tools/list"} if work.route == "list" else call
-    return Request(url, _HEADERS | headers, json.dumps({"jsonrpc": "2.0", "id": 1, **message}))
+    return Request(url, HEADERS | headers, json.dumps({"jsonrpc": "2.0", "id": 1, **message}))

@@ -32,7 +32,8 @@ from logs_app.rollups import roll_up
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.accounts.actions import create_customer, create_key, create_organization
 from oktivo.accounts.authentication import actor_for
-from oktivo.accounts.models import Customer, User
+from oktivo.accounts.models import AuditEntry, Customer, User
+from oktivo.connections.actions import create_connection
 from oktivo.core.caller import Caller
 from oktivo.core.ids import first_id_at, new_id
 from oktivo.core.jsonvalue import JsonObject, json_text
@@ -44,7 +45,9 @@ _CUSTOMERS = 50
 _SHARED_PART = 0.2
 _LINKS_PER_AGENT = 4
 _CALLS_PER_CONVERSATION = 4
+_CALLS_PER_EDIT = 20
 _SPAN = timedelta(days=29)
+_HOST = "https://api.example.com"
 _VERBS = ("find", "book", "cancel", "check", "update", "list", "send", "quote")
 _NOUNS = ("order", "visit", "table", "invoice", "parcel", "patient", "room", "refund", "ticket")
 # Outcome, error and status, with how many calls in a thousand end so.
@@ -79,6 +82,7 @@ def seed(logs: int, tools: int, agents: int) -> JsonObject:
             customer=small,
         )
         toolboxes = _add_tools(actor, _add_agents(actor, customers, agents), tools)
+        _add_audit(actor, toolboxes, logs // _CALLS_PER_EDIT)
         _insert_logs(_make_logs(toolboxes, logs))
     if connection.vendor == "postgresql":
         # As autovacuum soon would.
@@ -99,9 +103,19 @@ def seed(logs: int, tools: int, agents: int) -> JsonObject:
 
 
 def _add_agents(actor: Actor, customers: Sequence[Customer], count: int) -> list[Agent]:
+    """Each has its customer's own connection in the slot `pms`."""
     owners = [*itertools.islice(itertools.cycle(customers[:-1]), count - 1), customers[-1]]
+    pms = {"name": "PMS", "baseUrl": _HOST, "auth": {"type": "bearer", "token": "a-seeded-token"}}
+    slots = {
+        each: {"pms": create_connection(actor, fields={**pms, "customerUID": each.id}).id}
+        for each in customers
+    }
     return [
-        create_agent(actor, fields={"name": f"Front desk {n}"}, customer_id=customer.id)
+        create_agent(
+            actor,
+            fields={"name": f"Front desk {n}", "connections": slots[customer]},
+            customer_id=customer.id,
+        )
         for n, customer in enumerate(owners)
     ]
 
@@ -112,7 +126,7 @@ def _add_tools(actor: Actor, agents: list[Agent], count: int) -> list[tuple[Agen
     fields = {
         "toolName": "find_caller",
         "toolDescription": "Looks something up for the caller",
-        "baseUrl": "https://api.example.com",
+        "baseUrl": _HOST,
         "path": "/v1/records",
         "parameterSchema": {"type": "object", "properties": {"name": name}, "required": ["name"]},
     }
@@ -137,15 +151,33 @@ def _add_tools(actor: Actor, agents: list[Agent], count: int) -> list[tuple[Agen
 def _copy_tool(model: Tool, number: int, agent: Agent | None) -> Tool:
     name = f"{random.choice(_VERBS)}_{random.choice(_NOUNS)}_{number}"
     kind = "webhook" if number % 10 == 9 else "request"
+    slot = {"connectionSlot": "pms"} if number % 10 < 3 else {}
     return Tool(
         id=new_id("dtl" if agent else "stl"),
         organization_id=model.organization_id,
         agent=agent,
         customer_id=agent.customer_id if agent else None,
-        fields={**model.fields, "toolName": name, "kind": kind},
+        fields={**model.fields, "toolName": name, "kind": kind, **slot},
         name=name,
         kind=kind,
     )
+
+
+def _add_audit(actor: Actor, toolboxes: list[tuple[Agent, list[Tool]]], count: int) -> None:
+    edited = (random.choice(tools) for _, tools in random.choices(toolboxes, k=count))
+    entries = [
+        AuditEntry(
+            id=new_id("aud"),
+            organization_id=actor.organization_id,
+            customer_id=tool.customer_id,
+            actor_label="admin@example.com",
+            action="tool.updated",
+            subject_id=tool.id,
+            subject_name=tool.name,
+        )
+        for tool in edited
+    ]
+    AuditEntry.unscoped.bulk_create(entries, 500)
 
 
 def _make_logs(toolboxes: list[tuple[Agent, list[Tool]]], count: int) -> Iterator[list[Any]]:

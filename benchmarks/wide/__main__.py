@@ -16,9 +16,12 @@ import django
 from benchmarks.endpoint import run_endpoint
 from benchmarks.wide.install import open_install, serve
 from benchmarks.wide.remote import run_remote
-from benchmarks.wide.timing import READY_MS, Row, describe
+from benchmarks.wide.timing import READY_MS, Cost, Row, describe
 
-_PARTS = ("pages", "routes", "forms", "chat", "importers", "live", "purge", "commands")
+_PARTS = (
+    *("config", "pages", "routes", "forms", "calls", "chat"),
+    *("importers", "live", "purge", "commands"),
+)
 
 
 def main() -> None:
@@ -36,7 +39,7 @@ def main() -> None:
             every += (rows := list(timed))
             print(describe(title, rows), end="\n\n", flush=True)
     misses = [row for row in every if row.is_miss]
-    targets, untimed = sum(bool(row.target) for row in every), sum(r.ms is None for r in every)
+    targets, untimed = sum(bool(row.target) for row in every), sum(not r.cost for r in every)
     print(f"{targets - len(misses)} of {targets} targets met; {untimed} rows not timed.")
     if misses:
         print(f"\n{describe('Misses', misses)}")
@@ -46,18 +49,20 @@ def _time_parts(
     folder: Path, seeded: dict[str, str], parts: Iterable[str]
 ) -> Iterator[tuple[str, Iterable[Row]]]:
     # These need Django, which needs the install.
-    from benchmarks.wide import background, chat, forms, routes
+    from benchmarks.wide import background, calls, chat, config, forms, routes
     from benchmarks.wide.world import World
 
     with run_endpoint(folder) as endpoint, run_remote() as remote:
         with serve(folder) as server:
-            ready = Row("`oktivo serve`, until ready", server.ready_ms, READY_MS)
+            ready = Row("`oktivo serve`, until ready", Cost(server.ready_ms), READY_MS)
             yield "Starting", [ready, *background.time_jobs()]
-            world = World(server.url, seeded, endpoint, remote)
+            world = World(server, seeded, endpoint, remote)
             timers = {
+                "config": config.time_config,
                 "pages": routes.time_pages,
                 "routes": routes.time_routes,
                 "forms": forms.time_forms,
+                "calls": calls.time_calls,
                 "chat": chat.time_chat,
                 "importers": background.time_importers,
                 "live": background.time_live_calls,
@@ -65,7 +70,7 @@ def _time_parts(
             yield from ((p.capitalize(), timer(world)) for p, timer in timers.items() if p in parts)
         if "purge" in parts:
             with serve(folder, OKTIVO_LOG_RETENTION_DAYS="28") as server:
-                yield "Purge", background.time_purge(World(server.url, seeded, endpoint, remote))
+                yield "Purge", background.time_purge(World(server, seeded, endpoint, remote))
     if "commands" in parts:
         yield "Commands", background.time_commands(folder)
 

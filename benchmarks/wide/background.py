@@ -1,6 +1,7 @@
 """Importers, jobs and commands, and how live calls fare while the heavy ones run."""
 
 import asyncio
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from django.db.models import F
 
 from benchmarks.instance import OKTIVO
 from benchmarks.wide.remote import RESTLESS, RESTLESS_TOOLS
-from benchmarks.wide.timing import LIVE_MS, Row, time_once
+from benchmarks.wide.timing import LIVE_MS, Cost, Row
 from benchmarks.wide.world import World
 from benchmarks.work import ARGUMENTS, READ, WRITE
 from oktivo.core.errors import Conflict
@@ -44,18 +45,23 @@ def time_jobs() -> Iterator[Row]:
 def time_importers(world: World) -> Iterator[Row]:
     for count in (500, 5000):
         body = dump_json({"document": world.document(count)})
-        yield Row(f"OpenAPI, {count:,} operations", time_once(partial(_import, world, body)))
+        yield Row(
+            f"OpenAPI, {count:,} operations", world.meter.time_once(partial(_import, world, body))
+        )
     for count in (50_000, 500_000):
         curl = {"curl": f"curl {world.endpoint} -d note={'a' * count}"}
-        ms = time_once(partial(world.api.post, "/dynamic-tools/import/curl", json=curl))
-        yield Row(f"cURL, {count // 1000} kB", ms)
+        cost = world.meter.time_once(
+            partial(world.api.post, "/dynamic-tools/import/curl", json=curl)
+        )
+        yield Row(f"cURL, {count // 1000} kB", cost)
 
 
 def time_commands(folder: Path) -> Iterator[Row]:
     setup = ["setup", "--org", "Another", "--email", "another@example.com"]
     for command in (["migrate"], setup, ["rotate-keys"], ["backup", str(folder)]):
-        run = partial(subprocess.run, [*OKTIVO, *command], check=True, stdout=subprocess.DEVNULL)
-        yield Row(f"`oktivo {command[0]}`", time_once(run))
+        started = time.perf_counter()
+        subprocess.run([*OKTIVO, *command], check=True, stdout=subprocess.DEVNULL)
+        yield Row(f"`oktivo {command[0]}`", Cost((time.perf_counter() - started) * 1000))
 
 
 def time_live_calls(world: World) -> Iterator[Row]:
@@ -63,9 +69,17 @@ def time_live_calls(world: World) -> Iterator[Row]:
     yield _call_during("nothing else", world, partial(time.sleep, _LIVE_SECONDS))
     yield _call_during("an import", world, partial(_import, world, document))
     yield _call_during("saving 200 imported tools", world, partial(_save, world, world.add_draft()))
+    yield _call_during("a sync of 200 OpenAPI operations", world, _prepare_import_sync(world))
+    erase = partial(world.ask, "POST", "/erasures", {"callerNumber": world.new_caller()})
+    yield _call_during("an erasure", world, erase)
+    config = world.client.export_config()
+    for tool in config["sharedTools"][:5]:
+        tool["toolDescription"] = world.new_name()
+    yield _call_during("exporting the configuration", world, world.client.export_config)
+    yield _call_during("applying it", world, partial(world.client.apply_config, config))
     accept = _prepare_sync(world)
     yield _call_during(f"accepting a sync of {RESTLESS_TOOLS} MCP tools", world, accept)
-    yield _call_during("an export", world, partial(_export, world))
+    yield _call_during("an export of logs", world, partial(_export, world))
     yield _call_during("a migration", world, partial(_migrate, world))
     yield _describe_job("Job `tools.migrate`", "tools.migrate")
 
@@ -82,7 +96,7 @@ def _describe_job(label: str, kind: str) -> Row:
     job = ended.order_by(F("started_at") - F("finished_at"))[0]
     if job.state != JobState.SUCCEEDED or not (job.started_at and job.finished_at):
         return Row(label, None, note=f"not timed: {job.state}. {job.error}")
-    return Row(label, (job.finished_at - job.started_at).total_seconds() * 1000)
+    return Row(label, Cost((job.finished_at - job.started_at).total_seconds() * 1000))
 
 
 def _import(world: World, body: bytes) -> None:
@@ -93,6 +107,19 @@ def _save(world: World, draft_id: str) -> None:
     picked = {"pick": list(range(200)), "connection": "none", "auth-type": "none"}
     if not world.site.post(f"/tools/import/openapi/{draft_id}", data=picked).is_redirect:
         raise RuntimeError("The imported tools weren't saved")
+
+
+def _prepare_import_sync(world: World) -> Callable[[], object]:
+    """Every imported operation is reworded."""
+    page = f"/tools/import/openapi/{world.add_draft(wording=world.new_name())}"
+    [sync_id] = re.findall(r'name="accept" value="(.*?)"', world.site.get(page).text)
+
+    def accept() -> None:
+        answer = world.site.post(page, data={"accept": sync_id}, follow_redirects=True)
+        if "Changes accepted" not in answer.text:
+            raise RuntimeError("The sync wasn't accepted")
+
+    return accept
 
 
 def _prepare_sync(world: World) -> Callable[[], object]:
@@ -124,10 +151,12 @@ def _purge() -> None:
 def _call_during(label: str, world: World, work: Callable[[], object]) -> Row:
     for name in (READ, WRITE):
         world.call(name)
-    times = asyncio.run(_call_steadily(world, work))
+    costs: list[Cost] = []
+    times = asyncio.run(_call_steadily(world, lambda: costs.append(world.meter.time_once(work))))
     note = f"median {median(times):.1f}, worst {max(times):,.0f}, {len(times):,} calls"
+    note += f" in {costs[0].ms / 1000:.1f} s"
     p99 = quantiles(times, n=100, method="inclusive")[-1]
-    return Row(f"Live calls' p99 during {label}", p99, LIVE_MS, note=note)
+    return Row(f"Live calls' p99 during {label}", costs[0]._replace(ms=p99), LIVE_MS, note=note)
 
 
 async def _call_steadily(world: World, work: Callable[[], object]) -> list[float]:

@@ -6,7 +6,7 @@ from functools import partial
 import httpx
 
 from benchmarks.wide.remote import LAST_WORDS
-from benchmarks.wide.timing import PAGE_MS, Row, time_request
+from benchmarks.wide.timing import PAGE_MS, Row
 from benchmarks.wide.world import World
 from benchmarks.work import DESCRIPTION, SCHEMA
 from oktivo.core.jsonvalue import JsonObject
@@ -41,7 +41,9 @@ def time_chat(world: World) -> Iterator[Row]:
         (f"A turn that brings {_NEW_TOOLS} new tools", world.api, partial(turn, _NEW_TOOLS)),
         ("A turn in the playground", world.site, play),
     ):
-        yield Row(label, time_request(client, prepare, LAST_WORDS), PAGE_MS)
+        yield Row(label, world.meter.time_request(client, prepare, LAST_WORDS), PAGE_MS)
     yield Row(
-        f"Saving {_NEW_TOOLS} new tools with an agent", time_request(world.api, save), PAGE_MS
+        f"Saving {_NEW_TOOLS} new tools with an agent",
+        world.meter.time_request(world.api, save),
+        PAGE_MS,
     )

@@ -8,8 +8,8 @@ import httpx
 
 from benchmarks.wide.background import wait_for_jobs
 from benchmarks.wide.routes import WIZARD_STEPS
-from benchmarks.wide.timing import PAGE_MS, Row, time_request
-from benchmarks.wide.world import World
+from benchmarks.wide.timing import PAGE_MS, Row
+from benchmarks.wide.world import World, sign_in
 from benchmarks.work import ARGUMENTS, DESCRIPTION, READ
 from oktivo.core.jsonvalue import JsonObject
 
@@ -20,10 +20,13 @@ Submission = tuple[str, Callable[[], Filled], str]
 
 
 def time_forms(world: World) -> Iterator[Row]:
-    for submissions in (_edit_tool, _add_tool, _press_buttons, _edit_agent, _change_settings):
+    groups = (_edit_tool, _add_tool, _press_buttons, _edit_agent, _change_settings)
+    for submissions in (*groups, _serve_customers, _erase):
         for label, fill, sign in submissions(world):
-            ms = time_request(world.site, partial(_post, world, fill), sign)
-            yield Row(label, ms, PAGE_MS)
+            cost = world.meter.time_request(world.site, partial(_post, world, fill), sign)
+            yield Row(label, cost, PAGE_MS)
+    yield from _time_sign_ins(world)
+    yield from _time_authoring(world)
 
 
 def _post(world: World, fill: Callable[[], Filled]) -> httpx.Request:
@@ -122,7 +125,7 @@ def _change_settings(world: World) -> Iterator[Submission]:
     features = {"dynamic_tools": "on", "ivr_call_transfer": "on"}
     token = {"origins": world.endpoint, "auth-type": "bearer", "auth-token": "a-token"}
     forms = {
-        "/integrations/new": (token, "^/integrations$"),
+        "/integrations/new": ({**token, "customer": world.customer_id}, "^/integrations$"),
         "/settings/customers/new": (features, "^/settings$"),
         f"/settings/customers/{world.customer_id}": (features, "^/settings$"),
         "/settings/keys/new": ({"scopes": "invoke", "limit": world.agent_id}, "Key created"),
@@ -134,3 +137,75 @@ def _change_settings(world: World) -> Iterator[Submission]:
 
     for address, (_, sign) in forms.items():
         yield f"`POST {address.replace(world.customer_id, '{id}')}`", partial(fill, address), sign
+
+
+def _serve_customers(world: World) -> Iterator[Submission]:
+    slot = {"connections.pms-base_url": world.endpoint, "connections.pms.auth-type": "bearer"}
+    slot["connections.pms.auth-token"] = "a-token-for-the-benchmark"
+    source, connections = world.seeded["agentId"], cycle([world.add_connection() for _ in "ab"])
+    slack = {"SLACK_BOT_TOKEN": "xoxb-for-the-benchmark", "SLACK_CHANNEL_ID": "C0123456789"}
+
+    def add_customer() -> Filled:
+        fields = {"name": world.new_name(), "agent": source, "connections.pms-source": "key"}
+        return "/settings/customers/from-agent", fields | slot
+
+    def install_pack() -> Filled:
+        """Its tools name a public host, so they are never run."""
+        customer = world.add_customer()
+        agent = world.ask("POST", "/agents", {"name": "Desk", "customerUID": customer})["agentId"]
+        return "/tools/packs/slack", {**slack, "customer": customer, "agents": agent}
+
+    def bind() -> Filled:
+        return f"/agents/{source}/slots?slot=pms", {"connections_pms": next(connections)}
+
+    yield "Fill a slot", bind, "/slots$"
+    yield (
+        "Fill a slot with a new connection",
+        lambda: (f"/agents/{world.add_agent()}/slots/new?slot=pms", slot),
+        "/slots$",
+    )
+    yield "A new customer from an agent", add_customer, "Open their agent"
+    yield "Install a pack", install_pack, "Try it in the playground"
+
+
+def _erase(world: World) -> Iterator[Submission]:
+    def fill(what: str) -> Filled:
+        return f"/logs/{world.add_conversation(4)}/erase", {"what": what}
+
+    for what in ("caller", "conversation"):
+        yield f"Erase a {what}", partial(fill, what), "^/logs"
+
+
+def _time_sign_ins(world: World) -> Iterator[Row]:
+    def connect() -> httpx.Request:
+        return world.site.build_request("POST", world.add_link())
+
+    def come_back() -> httpx.Request:
+        left = world.site.post(f"/integrations/{world.add_connectable()}/connect")
+        query = {"code": "a-code", "state": httpx.URL(left.headers["location"]).params["state"]}
+        return world.site.build_request("GET", "/oauth/callback", params=query)
+
+    time_request = partial(world.meter.time_request, world.site)
+    yield Row("Connect: leave by a link", time_request(connect, "/authorizeUrl"), PAGE_MS)
+    yield Row("Connect: come back", time_request(come_back, "^/integrations$"), PAGE_MS)
+    member = (str(world.site.base_url), world.seeded["memberEmail"], world.seeded["password"])
+    # The password's hash is slow on purpose, so this has no target.
+    yield Row("Sign in", world.meter.time_often(partial(sign_in, *member)))
+
+
+def _time_authoring(world: World) -> Iterator[Row]:
+    def new_tool() -> JsonObject:
+        config = world.tool_fields()
+        named = {"aiAgentId": world.seeded["agentId"], "name": config.pop("toolName")}
+        return {**named, "toolType": "request", "config": config}
+
+    def edit() -> JsonObject:
+        config = {"toolDescription": world.new_name()}
+        return {"toolId": world.seeded["sharedToolId"], "config": config}
+
+    def ask(name: str, fill: Callable[[], JsonObject]) -> httpx.Request:
+        return world.mcp_request("/mcp", name=name, arguments=fill())
+
+    for name, fill in (("create_tool", new_tool), ("update_tool", edit), ("list_tools", dict)):
+        cost = world.meter.time_request(world.api, partial(ask, name, fill), '"isError":false')
+        yield Row(f"Authoring over MCP: `{name}`", cost, PAGE_MS)

@@ -15,9 +15,10 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
-from benchmarks.instance import OKTIVO, ROOT
+from benchmarks.instance import ROOT
 from benchmarks.ports import free_port
 from benchmarks.processes import run_postgres, run_server
+from benchmarks.wide.timing import Meter
 
 INTERNAL_SECRET = "internal-secret-for-the-benchmark"
 
@@ -28,6 +29,7 @@ _SMALL = ["--logs", "1000", "--tools", "50", "--agents", "10"]
 class Server:
     url: str
     ready_ms: float
+    meter: Meter
 
 
 @contextmanager
@@ -59,10 +61,13 @@ def open_install(
 @contextmanager
 def serve(folder: Path, **env: str) -> Iterator[Server]:
     port, started = free_port(), time.perf_counter()
-    url, command = f"http://127.0.0.1:{port}", [*OKTIVO, "serve", "--port", str(port)]
-    with run_server(command, port, folder / "oktivo.log", {**os.environ, **env}):
+    url, tally = f"http://127.0.0.1:{port}", folder / "queries"
+    command = [sys.executable, "-m", "benchmarks.wide.server", str(tally)]
+    command += ["serve", "--port", str(port)]
+    env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
+    with run_server(command, port, folder / "oktivo.log", env) as pid:
         httpx.get(f"{url}/healthz", trust_env=False, verify=False, timeout=120).raise_for_status()
-        yield Server(url, (time.perf_counter() - started) * 1000)
+        yield Server(url, (time.perf_counter() - started) * 1000, Meter(pid, tally))
 
 
 @contextmanager

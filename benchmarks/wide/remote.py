@@ -1,4 +1,4 @@
-"""An MCP server and an OpenAI-style model, which do only what the timed requests need."""
+"""An MCP server, a model and a token endpoint, which do only what the timed requests need."""
 
 import itertools
 import json
@@ -19,7 +19,12 @@ _numbers = itertools.count()
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path == "/tokenUrl":
+            tokens = {"access_token": "an-access-token", "refresh_token": "a-refresh-token"}
+            self._send(200, json.dumps({**tokens, "token_type": "Bearer", "expires_in": 3600}))
+            return
+        message = json.loads(body)
         if "messages" in message:
             self._answer_as_model(message)
         elif result := _mcp_result(message["method"], self.path):

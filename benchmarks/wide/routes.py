@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import httpx
 from django.contrib.auth.tokens import default_token_generator
 from django.urls import URLPattern, URLResolver, get_resolver
 
-from benchmarks.wide.timing import PAGE_MS, SEARCH_MS, Row, time_request
+from benchmarks.wide.timing import PAGE_MS, SEARCH_MS, Row
 from benchmarks.wide.world import World, names_in
 from benchmarks.work import ARGUMENTS
 from oktivo.accounts.models import User
@@ -24,6 +25,8 @@ _SEARCHES = (
     *("q=Caller+7", "q=nowhere+to+be+found", "outcome=unknown", "status=5xx", "method=PUT"),
     *("agentId={agent_id}", "toolId={tool_id}&outcome=failed", "conversationId=conversation_7"),
     *("agentId={agent_id}&error=circuit_open", "type=mcp", "source=chat"),
+    *("caller=%2B14152000002", "caller=(415)+200-0002", "caller=2000002", "caller=nobody"),
+    *("customerUID={customer_id}", "customerUID={customer_id}&outcome=unknown"),
 )
 # What a page or route is asked with, where its bare address isn't the whole story.
 _QUERIES = {
@@ -36,7 +39,19 @@ _QUERIES = {
     "/logs/figures": ("agentId={agent_id}", "agentId={agent_id}&period=30d"),
     "/playground": ("", "agent={agent_id}"),
     "/playground/{agent_id}/call": ("tool=find_caller",),
-    "/tools": ("", "q=refund", "q=looks+up+caller", "q=path", "type=webhook", "page=1000"),
+    "/tools": (
+        "",
+        "q=refund",
+        "q=looks+up+caller",
+        "q=path",
+        "type=webhook",
+        "page=1000",
+        *("agentId={agent_id}", "customerUID={customer_id}", "customerUID={customer_id}&state=off"),
+        *("state=on", "state=failing", "state=untested", "state=unused"),
+    ),
+    "/tools/packs/cal": ("", "customer={customer_id}"),
+    "/settings/customers/from-agent": ("", "agent={agent_id}"),
+    "/agents/{agent_id}/slots/new": ("slot=pms",),
     "/tools/{tool_id}": ("", "period=30d"),
     "/tools/edit/client": ("id={tool_id}",),
     "/tools/edit/webhook": ("id={tool_id}",),
@@ -48,42 +63,54 @@ _QUERIES = {
 _CHARTS = {"/", "/logs/figures", "/tools/{tool_id}"}
 # The first waits on a password hash, which is slow on purpose, and the rest on other processes.
 _NO_TARGET = re.compile(r"/auth/token|.*/import/openapi$|/mcp-servers|.*/mcp/sync")
-# These end the run's own session, or are timed by `chat` or `background`.
-_LEFT_OUT = {"/logout", "/playground/{agent_id}/chat", "/internal/scripts/migrate-shared-tools"}
+# These end the run's own sessions, or are timed by another part.
+_LEFT_OUT = {
+    *("/logout", "/playground/{agent_id}/chat", "/internal/scripts/migrate-shared-tools"),
+    *("/config", "/config/apply", "/settings/configuration/export"),
+    *("/oauth/callback", "/oauth/callback/{provider}", "/logs/{log_id}/erase"),
+}
 # Every field that some button needs.
 _FORM = {
     **{"seen": "2", "feature": "dynamic_tools", "on": "on", "decision": "approve"},
     **{"name": "calendar", "command": "pause"},
 }
+_OF_INLINE_TOOLS = ("/tools/{tool_id}/delete", "/share")
 WIZARD_STEPS = ("basics", "endpoint", "body", "settings", "agents", "verify")
 
 
 def time_pages(world: World) -> Iterator[Row]:
     ids = _find_ids(world)
     for path, methods in _pages_in(get_resolver().url_patterns):
+        if path in _LEFT_OUT:
+            continue
         if "GET" in methods:
-            yield from _time_reading(world, world.site, world.member_site, path, ids)
-        elif path not in _LEFT_OUT:
-            yield _time("POST", path, world.site, partial(_press, world, path, ids))
+            known = ids | _make_connectable(world, path)
+            yield from _time_reading(world, world.site, world.member_site, path, known)
+        else:
+            yield _time(world, "POST", path, world.site, partial(_press, world, path, ids))
     draft = world.site.get(f"/tools/edit/client?id={ids['tool_id']}").headers["location"]
     for step in WIZARD_STEPS:
         request = partial(world.site.build_request, "GET", re.sub(r"\w+$", step, draft))
-        yield _time("GET", f"/tools/edit/client ({step})", world.site, request)
+        yield _time(world, "GET", f"/tools/edit/client ({step})", world.site, request)
     server = world.ask("PUT", f"/mcp-servers/{world.add_server()}", {"tools": ["t0"]})
     address = f"/tools/edit/mcp?id={server['offers'][0]['toolIds'][0]}"
     request = partial(world.site.build_request, "GET", address)
-    yield _time("GET", "/tools/edit/mcp?id={tool_id}", world.site, request)
+    yield _time(world, "GET", "/tools/edit/mcp?id={tool_id}", world.site, request)
 
 
 def time_routes(world: World) -> Iterator[Row]:
     ids = _find_ids(world)
     for method, path, _ in list_routes()[len(CALL_ROUTES) :]:
         known = ids | {"tool_id": world.seeded["inlineToolId"]} if "/dynamic-" in path else ids
+        # PATCH is PUT under another name.
+        if path in _LEFT_OUT or (method == "PATCH" and not path.startswith("/customers")):
+            continue
         if method == "GET":
             yield from _time_reading(world, world.api, world.member_api, path, known)
-        # PATCH is PUT under another name.
-        elif method != "PATCH" and path not in _LEFT_OUT:
-            yield _time(method, path, world.api, partial(_change, world, method, path, known))
+        else:
+            yield _time(
+                world, method, path, world.api, partial(_change, world, method, path, known)
+            )
 
 
 def _pages_in(
@@ -109,7 +136,8 @@ def _find_ids(world: World) -> Ids:
         "connection_id": world.add_connection(),
         "server_id": world.add_server(),
         "draft_id": world.add_draft(),
-        "log_id": world.call()["logId"],
+        "log_id": world.add_conversation(50),
+        "provider": "a-provider",
         "name": "calendar",
         "number": "1",
         "token": default_token_generator.make_token(member),
@@ -122,15 +150,16 @@ def _time_reading(
     for query in _QUERIES.get(path, ("",)):
         address = f"{path}?{query}" if query else path
         is_search = path in _CHARTS or ("log" in path and bool(query))
-        row = _time("GET", address, admin, partial(_read, admin, address, ids), is_search)
+        row = _time(world, "GET", address, admin, partial(_read, admin, address, ids), is_search)
         own = ids | {"agent_id": world.seeded["memberAgentId"]}
         with suppress(httpx.HTTPStatusError, KeyError):
-            member_ms = time_request(member, partial(_read, member, address, own))
-            row = Row(row.label, row.ms, row.target, member_ms, row.note)
+            cost = world.meter.time_request(member, partial(_read, member, address, own))
+            row = replace(row, member_ms=cost.ms)
         yield row
 
 
 def _time(
+    world: World,
     method: str,
     address: str,
     client: httpx.Client,
@@ -140,12 +169,12 @@ def _time(
     label = f"`{method} {address}`"
     has_target = method == "GET" or not _NO_TARGET.match(address)
     try:
-        ms = time_request(client, prepare)
+        cost = world.meter.time_request(client, prepare)
     except httpx.HTTPStatusError as error:
         return Row(label, None, note=f"not timed: answered {error.response.status_code}")
     except KeyError as error:
         return Row(label, None, note=f"not timed: needs a {error.args[0]}")
-    return Row(label, ms, (SEARCH_MS if is_search else PAGE_MS) if has_target else None)
+    return Row(label, cost, (SEARCH_MS if is_search else PAGE_MS) if has_target else None)
 
 
 def _read(client: httpx.Client, address: str, ids: Ids) -> httpx.Request:
@@ -155,27 +184,30 @@ def _read(client: httpx.Client, address: str, ids: Ids) -> httpx.Request:
 def _press(world: World, path: str, ids: Ids) -> httpx.Request:
     """A button, on things made for it."""
     address = "?".join([path, *_QUERIES.get(path, ())])
-    ids = ids | _make_things(world, address)
-    if "/deleted/" in path or path.endswith("/restore"):
+    ids = ids | _make_things(world, address) | _make_connectable(world, path)
+    if "/deleted/" in path or path.endswith("/history/restore"):
         world.ask("DELETE", f"/shared-tools/{ids['tool_id']}")
+    _replace_secret(world, path, ids)
     if "/versions/" in path:
         world.ask("POST", f"/agents/{ids['agent_id']}/versions")
     if "/runners/" in path:
         world.ask("PUT", f"/agents/{ids['agent_id']}/runners/{_FORM['name']}", {"state": {}})
+    if path.endswith("/calls/{log_id}"):
+        ids["agent_id"] = world.agent_id
     if path.endswith(("/settle", "{confirmation_id}")):
         ids |= world.hold_call()
-    if "{key_id}" in path:
-        ids["key_id"] = world.add_key(ids["agent_id"])
     return world.site.build_request("POST", address.format_map(ids), data=_FORM)
 
 
 def _change(world: World, method: str, path: str, ids: Ids) -> httpx.Request:
     """On the busiest things, unless it would use them up or send them a request."""
-    if method == "DELETE" or path.endswith(("/test", "/restore")):
+    if method == "DELETE" or path.endswith(("/test", "/restore", "/share")):
         ids = ids | _make_things(world, path)
+    ids = ids | _make_connectable(world, path)
     address = path.format_map(ids)
-    if path.endswith("/restore"):
+    if path.endswith("{tool_id}/restore"):
         world.ask("DELETE", address.removesuffix("/restore"))
+    _replace_secret(world, path, ids)
     if method == "DELETE" and "/credentials/" in path:
         world.ask("PUT", address, _write_body(world, "PUT", path, ids))
     return world.api.build_request(method, address, json=_write_body(world, method, path, ids))
@@ -186,16 +218,33 @@ def _make_things(world: World, path: str) -> Ids:
         "agent_id": world.add_agent,
         "connection_id": world.add_connection,
         "server_id": world.add_server,
+        "user_id": world.add_user,
     }
     made = {name: makers[name]() for name in names_in(path) if name in makers}
+    if "{key_id}" in path:
+        made["key_id"] = world.add_key(made.get("agent_id", world.agent_id))
+    if path == "/customers/{customer_id}":
+        made["customer_id"] = world.add_customer()
     if "{tool_id}" not in path:
         return made
-    if path.startswith("/dynamic-tools") or path.endswith("/tools/{tool_id}/delete"):
+    if path.startswith("/dynamic-tools") or path.endswith(_OF_INLINE_TOOLS):
         return made | {"tool_id": world.add_tool(agentId=made.get("agent_id", world.agent_id))}
     made["tool_id"] = world.add_tool()
     if "agent_id" in made:
         world.ask("POST", f"/agents/{made['agent_id']}/linked-tools", {"toolId": made["tool_id"]})
     return made
+
+
+def _replace_secret(world: World, path: str, ids: Ids) -> None:
+    if path.endswith("{connection_id}/restore"):
+        auth = {"type": "bearer", "token": "another-token-for-the-benchmark"}
+        world.ask("PUT", f"/connections/{ids['connection_id']}", {"auth": auth})
+
+
+def _make_connectable(world: World, path: str) -> Ids:
+    if path == "/connect/{token}":
+        return {"token": world.add_link().rpartition("/")[2]}
+    return {"connection_id": world.add_connectable()} if "{connection_id}/connect" in path else {}
 
 
 def _write_body(world: World, method: str, path: str, ids: Ids) -> JsonObject:
@@ -207,6 +256,9 @@ def _write_body(world: World, method: str, path: str, ids: Ids) -> JsonObject:
             "refresh": world.ask("POST", "/auth/token", signing_in)["refresh"]
         },
         "POST /agents": world.agent_fields,
+        "POST /api-keys": lambda: {"name": world.new_name(), "scopes": ["invoke"]},
+        "(POST|PATCH|PUT) /customers(/[^/]*)?": lambda: {"name": world.new_name()},
+        "POST /erasures": lambda: {"callerNumber": world.new_caller()},
         "POST /connections": world.connection_fields,
         "POST /mcp-servers": world.server_fields,
         "POST /shared-tools": world.tool_fields,
