@@ -27,7 +27,7 @@ from oktivo.core.api_model import ApiModel, ForeignId, ReplyModel
 from oktivo.core.caller import Caller
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import JsonObject
-from tools_app.models import CallerCall, Tool
+from tools_app.models import CallerCall, Revision, Tool
 from tools_app.runtime import (
     Runtime,
     caller_limit_key,
@@ -199,10 +199,12 @@ def _forget_counts(actor: Actor, callers: Sequence[Caller], log_ids: Sequence[st
     if actor.agent_id or not CallerCall.unscoped.exists():
         return
     customers = set(_list_agents(actor).values_list("customer_id", flat=True))
-    tools = actor.owned_or_shared(Tool.unscoped.all()).values_list("id", "customer_id")
+    # Only a tool that has ever had such a limit can have counts.
+    limited = Revision.unscoped.filter(fields__contains='"maxCallsPerCaller":{').values("tool")
+    tools = actor.owned_or_shared(Tool.unscoped.filter(id__in=limited))
     keys = [
         caller_limit_key(customer_id, tool_id, caller.identity)
-        for tool_id, owner in tools
+        for tool_id, owner in tools.values_list("id", "customer_id")
         for customer_id in ([owner] if owner else customers)
         for caller in callers
         if caller.identity
