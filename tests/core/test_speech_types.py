@@ -214,7 +214,16 @@ def test_a_normalised_value_stays_as_it_is(type_name):
         (12.5, "money", US, "$12.50"),
         (1250, "money", DE, "1.250,00 €"),
         (12.345, "money", US, "12.345"),
-        (["15:30", "Ada"], "", GB, "15:30, Ada"),
+        (["15:30", None, "Ada"], "", GB, "15:30, Ada"),
+        (True, "", US, "yes"),
+        (False, "", DE, "nein"),
+        (1, "", US, "1"),
+        (
+            {"newPatient": True, "at": "15:30", "note": None},
+            "",
+            US,
+            "new patient: yes, at: 3:30 PM",
+        ),
     ],
 )
 def test_a_value_is_said_in_the_agents_language(value, type_name, region, said):

@@ -6,12 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
+from pydantic.alias_generators import to_snake
+
 from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.speech import codes, emails, money, phones, times
 from oktivo.core.speech.region import Region, Unclear
 from oktivo.core.speech.words import clean, read_number
 
 _LONGEST = 500
+_NO_AND_YES = {"en": ("no", "yes"), "es": ("no", "sí"), "fr": ("non", "oui"), "de": ("nein", "ja")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +96,15 @@ def normalise(value: Json, type_name: str, region: Region, when: str = "") -> Js
 def speak(value: Json, type_name: str, region: Region) -> str:
     """The value as it should be said. One that isn't of its type is said as it is written."""
     if isinstance(value, list):
-        return ", ".join(speak(item, type_name, region) for item in value)
+        return ", ".join(speak(item, type_name, region) for item in value if item is not None)
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{to_snake(name).replace('_', ' ')}: {speak(item, '', region)}"
+            for name, item in value.items()
+            if item is not None
+        )
+    if isinstance(value, bool):
+        return _NO_AND_YES.get(region.locale.language, _NO_AND_YES["en"])[value]
     if isinstance(value, str) and not type_name:
         type_name = next((name for name, shape in _SHAPES.items() if shape.fullmatch(value)), "")
     if type_name:
