@@ -1,6 +1,7 @@
 from collections.abc import Collection
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from agents_app.models import Agent
 from agents_app.selectors import list_agent_names, list_agents
@@ -100,6 +101,17 @@ def resolve_tools(agent: Agent) -> list[Tool]:
     tools = list(tools_of(agent).filter(is_active=True))
     inline = {tool.name for tool in tools if not tool.is_shared}
     return [tool for tool in tools if not (tool.is_shared and tool.name in inline)]
+
+
+def list_savers(tools: QuerySet[Tool]) -> dict[str, list[str]]:
+    """For each saved value's name, the names of the tools that save it."""
+    savers: dict[str, list[str]] = {}
+    saving = tools.alias(text=Cast("fields", TextField())).filter(text__contains='"saveFields":{"')
+    for tool in saving.order_by("name"):
+        for name in tool.spec.save_fields:
+            if tool.name not in savers.setdefault(name, []):
+                savers[name].append(tool.name)
+    return savers
 
 
 def list_links(actor: Actor) -> QuerySet[Link]:

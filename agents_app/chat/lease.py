@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
@@ -16,9 +14,7 @@ from agents_app.models import Transcript
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.errors import Conflict, Unavailable
 from oktivo.core.ids import new_id
-
-# Runs a function that uses the database on a thread.
-Query = Callable[..., Coroutine[Any, Any, Any]]
+from oktivo.db.threads import Query
 
 _LIFETIME = timedelta(seconds=20)
 _LONGEST_WAIT_SECONDS = 30

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
-from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, parse_if_json
 from oktivo.core.spec import ToolSpec
 
 _MARK = "Tool:"
@@ -60,12 +58,14 @@ def _name_values(written: str, parameters: list[str]) -> JsonObject:
     """Values with no parameter go under `args`, which only an open schema accepts."""
     values = list(_split_values(written.strip()))
     arguments = {
-        name: _read(value) if value.startswith(('"', "[", "{")) or value == "null" else value
+        name: parse_if_json(value)
+        if value.startswith(('"', "[", "{")) or value == "null"
+        else value
         for name, value in zip(parameters, values, strict=False)
         if value
     }
     if spare := values[len(parameters) :]:
-        arguments["args"] = [_read(value) for value in spare]
+        arguments["args"] = [parse_if_json(value) for value in spare]
     return arguments
 
 
@@ -79,9 +79,3 @@ def _split_values(written: str) -> Iterator[str]:
             start = token.end()
     if written:
         yield written[start:].strip()
-
-
-def _read(value: str) -> Json:
-    with suppress(Invalid):
-        return parse_json(value)
-    return value

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -24,11 +24,9 @@ from oktivo.core.errors import Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure
+from oktivo.db.threads import Query
 from oktivo.outbound.retries import retry_delay
 from oktivo.outbound.sender import Sender
-
-# Runs database work on a thread. Raises `Unavailable`.
-Query = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 _TOKENS_KEPT = 4096
 _ATTEMPTS = 3

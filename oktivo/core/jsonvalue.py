@@ -1,6 +1,7 @@
 """JSON in and out, keeping long integers and the order of keys."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -32,6 +33,13 @@ def parse_json(data: bytes | str) -> Json:
     # Counting brackets is far cheaper than walking, and rules out nearly every document.
     if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH and depth_of(value) > MAX_JSON_DEPTH:
         raise Invalid(_TOO_DEEP)
+    return value
+
+
+def parse_if_json(value: Json) -> Json:
+    """Text that is JSON as the value that it spells, and anything else as it is."""
+    with suppress(Invalid):
+        return parse_json(value) if isinstance(value, str) else value
     return value
 
 

@@ -1,12 +1,16 @@
 """Database connections for threads that run outside Django's request cycle."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
 
 from django.db import close_old_connections, connection, connections
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# Runs a function that uses the database on a thread. Raises `Unavailable`.
+Query = Callable[..., Coroutine[Any, Any, Any]]
+
 
 _STATEMENT_SECONDS_FOR_CALLS = 5
 

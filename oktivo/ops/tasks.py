@@ -9,7 +9,14 @@ from smtplib import SMTPRecipientsRefused
 from django.core.mail import send_mail
 from django.db import transaction
 
-from logs_app.alerts import MAIL_ALERT, POST_ALERT, alert_addresses, alert_url, format_alert
+from logs_app.alerts import (
+    ADDRESS_ALERT,
+    MAIL_ALERT,
+    POST_ALERT,
+    alert_addresses,
+    alert_url,
+    format_alert,
+)
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.errors import Unavailable
 from oktivo.core.http import PreparedRequest
@@ -28,7 +35,7 @@ _POST_SECONDS = 10
 _ALERT_PATIENCE = timedelta(hours=1)
 
 
-@job("alert.email")
+@job(ADDRESS_ALERT)
 def address_alert(alert: Job) -> None:
     """Queues a job for each address, so that no recipient delays or sees another."""
     with transaction.atomic():

@@ -1,6 +1,5 @@
 """Logs of calls that an agent server sent by itself, scrubbed like our own."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 from urllib.parse import parse_qsl
@@ -17,7 +16,7 @@ from oktivo.core.api_model import ApiModel, ForeignId, Line, Name
 from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.errors import Invalid
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_if_json
 from oktivo.core.pairs import escape
 from oktivo.core.redaction import MASK, Redactor
 from tools_app.models import Tool
@@ -89,7 +88,7 @@ def _error_code(report: CallReport) -> str:
 
 def _describe(report: CallReport, tool: CompiledTool) -> JsonObject:
     spec, keeps = tool.spec, tool.spec.log_bodies
-    sent, received = _parsed(report.request_body), _parsed(report.response_body)
+    sent, received = parse_if_json(report.request_body), parse_if_json(report.response_body)
     sensitive = tool.sensitive
     hidden = {
         p.name for p in tool.placeholders if p.is_secret or any(map(sensitive.covers, p.path))
@@ -147,9 +146,3 @@ def _describe(report: CallReport, tool: CompiledTool) -> JsonObject:
         "attempts": [],
         "notes": ["Reported by an agent server"],
     }
-
-
-def _parsed(body: Json) -> Json:
-    with suppress(Invalid):
-        return parse_json(body) if isinstance(body, str) else body
-    return body

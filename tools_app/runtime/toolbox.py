@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
@@ -27,6 +27,7 @@ from oktivo.core.stored import explain_unreadable, needed_fields
 from oktivo.core.transfers import TRANSFER_TOOL, answer_transfer, transfer_spec
 from oktivo.db.fast_reads import Lookup, select_by_id
 from oktivo.db.snapshots import Snapshot, take_snapshot
+from oktivo.db.threads import Query
 from tools_app.bindings import fill_slot
 from tools_app.models import Tool
 from tools_app.runtime.compiled import CompiledTool
@@ -180,7 +181,6 @@ def _disable(tool: Tool, detail: str) -> CompiledTool:
 
 
 T = TypeVar("T")
-Query = Callable[..., Coroutine[Any, Any, Any]]
 
 _Entry = tuple[int, asyncio.Task[Snapshot[T]]]
 

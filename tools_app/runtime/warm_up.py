@@ -13,8 +13,9 @@ from oktivo.connections.targets import address_policy
 from oktivo.core.auth import Auth
 from oktivo.core.bounded_cache import BoundedCache
 from oktivo.core.errors import Refusal
+from oktivo.db.threads import Query
 from oktivo.outbound.sender import Sender
-from tools_app.runtime.toolbox import Query, Toolbox
+from tools_app.runtime.toolbox import Toolbox
 
 # Few callers say when a conversation is over, so it is taken to be after this long a silence.
 _CONVERSATION_SECONDS = 300

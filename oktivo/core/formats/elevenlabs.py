@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Collection
-from contextlib import suppress
 
 from pydantic import ConfigDict, Field
 
 from oktivo.core.api_model import ForeignId
-from oktivo.core.errors import Invalid
 from oktivo.core.formats.calls import ForeignModel, describe_function
 from oktivo.core.formats.platforms import KEY_HEADERS, platform_timeout_ms, waiting_url
 from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
-from oktivo.core.jsonvalue import Json, JsonObject, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, parse_if_json
 from oktivo.core.spec import ToolSpec
 from oktivo.core.turns import CallerTurn, read_transcript
 
@@ -32,10 +30,7 @@ class ToolRequest(ForeignModel):
 
     @property
     def turn(self) -> CallerTurn:
-        history = self.history
-        if isinstance(history, str):
-            with suppress(Invalid):
-                history = parse_json(history)
+        history = parse_if_json(self.history)
         entries = history.get("entries") if isinstance(history, dict) else history
         return read_transcript(entries, "message")
 

@@ -28,8 +28,7 @@ from oktivo.web.pages.agents.rows import (
 from oktivo.web.pages.forms import SWITCH, AddressField, EditForm, SecretField, described
 from oktivo.web.pages.rows import Row
 from oktivo.web.pages.wizard.inputs import split_list
-from tools_app.saved_values import list_savers
-from tools_app.selectors import tools_of
+from tools_app.selectors import list_savers, tools_of
 from tools_app.variables import show_variables
 
 _PROVIDERS = {"openai": "OpenAI", "anthropic": "Anthropic", "gemini": "Gemini"}

@@ -13,8 +13,7 @@ from oktivo.web.pages.rows import Row, Rows
 from oktivo.web.pages.wizard.inputs import Input, make_field, number
 from oktivo.web.pages.wizard.parameters import parameters_of
 from tools_app.drafts import ToolDraft
-from tools_app.saved_values import list_savers
-from tools_app.selectors import list_tools
+from tools_app.selectors import list_savers, list_tools
 
 _LIMIT = "maxCallsPerCaller"
 _USUAL_HOURS = 24
