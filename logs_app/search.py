@@ -53,6 +53,7 @@ def search_logs(
     first, end = wanted.id_range(zone)
     end = min(end, after or end)
     logs: list[CallLog] = []
+    looked_at = 0
     # One bound on each side, since SQLite seeks by only one of several.
     while True:
         # Tenants' conversations may share an id, and another's row must not become a cursor.
@@ -61,14 +62,15 @@ def search_logs(
         step, room = rows.filter(id__gte=last or first, id__lt=end), limit + 1 - len(logs)
         if wanted.reads_details:
             found, last_read = _search_details(step, actor, wanted, room)
-            logs, last = logs + found, last_read or last
         else:
-            logs += step[:room]
+            found, last_read = list(step[:room]), None
+        logs, last = logs + found, last_read or last
+        looked_at += _DETAILS_PER_STEP if last_read else ROWS_PER_STEP
         if len(logs) > limit:
             return SearchResult(logs[:limit], logs[limit - 1].id)
         if last is None:
             return SearchResult(logs)
-        if time.monotonic() > stops_at:
+        if looked_at >= ROWS_PER_STEP and time.monotonic() > stops_at:
             moments = CallLog.unscoped.filter(id=last).values_list("created_at", flat=True)
             return SearchResult(logs, last, moments.first())
         end = last

@@ -82,3 +82,12 @@ def test_a_search_reads_on_through_details_a_batch_at_a_time(tenant, agent, monk
             found = search_logs(tenant.actor, LogFilter(q="Needle"), limit=limit, after=after)
             seen, after = seen + [log.id for log in found.logs], found.next
         assert seen[::-1] == [i for i, text in zip(ids, results, strict=True) if text == "needle"]
+
+
+def test_a_text_search_whose_time_is_up_has_looked_at_a_whole_step(tenant, agent, monkeypatch):
+    monkeypatch.setattr("logs_app.search.ROWS_PER_STEP", 6)
+    monkeypatch.setattr("logs_app.search._DETAILS_PER_STEP", 2)
+    monkeypatch.setattr("logs_app.search._SECONDS_FOR_TEXT", -1)
+    ids = [add_logs(tenant, agent, detail={"result": "needle"})[0] for _ in range(9)]
+    found = search_logs(tenant.actor, LogFilter(q="needle"), limit=20)
+    assert ([log.id for log in found.logs], found.next) == (ids[:2:-1], ids[3])

@@ -1,5 +1,6 @@
 """Searches find every call in the end, and none walks more rows than it must."""
 
+import json
 import re
 
 import pytest
@@ -32,7 +33,9 @@ def test_a_search_that_runs_out_of_time_says_so_and_carries_on(tenant, agent, sh
     while after is not None:
         asked = {"q": "needle", "limit": 2, "after": after}
         headers = {"Authorization": f"Bearer {tenant.api.token}"}
-        reply = client.get("/api/v1/dynamic-tool-logs", asked, headers=headers).json()
+        streamed = client.get("/api/v1/dynamic-tool-logs", asked, headers=headers)
+        with pytest.warns(match="asynchronous iterators"):
+            reply = json.loads(b"".join(streamed))
         seen, after = seen + [log["logId"] for log in reply["data"]], reply["next"]
     assert seen == [ids[10], ids[9], ids[8], ids[0]]
 
