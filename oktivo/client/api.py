@@ -28,6 +28,7 @@ from oktivo.client.transport import (
     client_method,
     is_broken_connection,
     read_reply,
+    trace_headers,
     transport_errors,
 )
 
@@ -211,7 +212,9 @@ class Oktivo(_Routes, SyncTransport):
         turn = _StreamedTurn(agent_id, message, fields)
         with (
             transport_errors(self._http),
-            self._http.stream("POST", turn.path, json=turn.body) as response,
+            self._http.stream(
+                "POST", turn.path, json=turn.body, headers=trace_headers()
+            ) as response,
         ):
             if not response.is_success:
                 response.read()
@@ -232,7 +235,9 @@ class AsyncOktivo(_Routes, AsyncTransport):
         """The turn's events, up to `done`. Each has a `type`."""
         turn = _StreamedTurn(agent_id, message, fields)
         with transport_errors(self._http):
-            async with self._http.stream("POST", turn.path, json=turn.body) as response:
+            async with self._http.stream(
+                "POST", turn.path, json=turn.body, headers=trace_headers()
+            ) as response:
                 if not response.is_success:
                     await response.aread()
                     read_reply(response)

@@ -6,6 +6,7 @@ A method is a generator. It yields what it needs done, and is sent the answer or
 import asyncio
 import inspect
 import os
+import sys
 import time
 from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager
@@ -178,8 +179,17 @@ def read_reply(response: httpx.Response) -> JsonObject:
     raise OktivoError(message, status, reply.get("errors"), reply.get("conversationId"))
 
 
+def trace_headers() -> dict[str, str]:
+    """Names the caller's current span. A program that hasn't imported OpenTelemetry has none."""
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace is None or not (span := trace.get_current_span().get_span_context()).is_valid:
+        return {}
+    return {"traceparent": f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"}
+
+
 def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
-    return http.build_request(request.method, request.path, json=request.body, params=request.query)
+    method, path, body, query = request
+    return http.build_request(method, path, json=body, params=query, headers=trace_headers())
 
 
 def _http_options(url: str | None, api_key: str | None, timeout: float) -> JsonObject:

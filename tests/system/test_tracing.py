@@ -1,15 +1,19 @@
 """Spans, as a collector on loopback receives them."""
 
+import asyncio
 import socket
 from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags, use_span
 
+from oktivo.client import AsyncOktivo, Oktivo
 from tests.support.endpoint import Endpoint
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.model import call
 from tests.support.servers import Server, wait_for
+from tests.support.sites import Site
 from tests.support.tenants import Api, schema
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
@@ -159,6 +163,27 @@ def test_a_chats_calls_are_in_its_trace_and_its_words_are_not(traced, endpoint, 
     assert not any(b"planted" in request.body for request in collector.requests)
 
 
+def test_the_python_clients_pass_on_their_callers_span(traced, tracing, endpoint, collector, model):
+    agent, access = traced.add_agent(model=model.fields(traced)), (tracing[1].url, traced.token)
+    traced.add_tool(endpoint.url, agent, method="GET")
+    model.will(call("book"), "Done", call("book"), "Done")
+
+    async def use_async_client():
+        async with AsyncOktivo(*access) as client:
+            await client.invoke(agent, "book")
+            return [event async for event in client.stream(agent, "Hi")]
+
+    own = SpanContext(int(TRACE, 16), int(PARENT, 16), False, TraceFlags(TraceFlags.SAMPLED))
+    with Oktivo(*access) as client:
+        with use_span(NonRecordingSpan(own)):
+            client.invoke(agent, "book")
+            list(client.stream(agent, "Hi"))
+            asyncio.run(use_async_client())
+        client.invoke(agent, "book")
+    parents = [span.parent[1] for span in wait_for_spans(collector, 5)]
+    assert parents == [PARENT] * 4 + [""]
+
+
 def test_the_page_of_a_call_shows_its_trace(traced, agent, endpoint, collector, site):
     traced.add_tool(endpoint.url, agent, logBodies=False)
     result = ROUTES["invoke"](traced, agent).json()
@@ -180,6 +205,19 @@ def test_the_last_spans_are_sent_on_stopping(api, agent, endpoint):
         with Server(**env, OTEL_BSP_SCHEDULE_DELAY="600000") as server:
             Api(server, api.token).invoke(agent)
         assert [span.service for span in wait_for_spans(collector)] == ["tools"]
+
+
+def test_a_worker_sends_its_last_spans_on_stopping(endpoint, redis_url, tmp_path):
+    with Endpoint() as collector, Site(tmp_path, OKTIVO_REDIS_URL=redis_url) as site:
+        site.set_up()
+        _, api = site.open()
+        site.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = collector.url
+        site.env["OTEL_BSP_SCHEDULE_DELAY"] = "600000"
+        worker = site.start("worker")
+        tool = {"baseUrl": endpoint.url, "method": "GET"}
+        wait_for(lambda: api.post("/dynamic-tools/verify", json=tool).json()["success"])
+        worker.stop()
+        assert [span.name for span in read_spans(collector)] == ["execute_tool unsaved_tool"]
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])

@@ -22,7 +22,7 @@ from tools_app.runtime.erase import (
 from tools_app.runtime.invocation import find_bindings, invoke, invoke_batch
 from tools_app.runtime.limits import caller_limit_key
 from tools_app.runtime.log_entry import shown_result
-from tools_app.runtime.process import Runtime, open_runtime, run_sync
+from tools_app.runtime.process import Runtime, flush_spans, open_runtime, run_sync
 from tools_app.runtime.run import Call
 from tools_app.runtime.send import HANDED_BACK
 from tools_app.runtime.starts import Start, start_conversation, store_context
@@ -51,6 +51,7 @@ __all__ = [
     "erase_conversations",
     "expire_holds_among",
     "find_bindings",
+    "flush_spans",
     "invoke",
     "invoke_batch",
     "live_claims",

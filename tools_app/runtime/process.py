@@ -203,6 +203,12 @@ def run_sync(work: Callable[[Runtime], Coroutine[Any, Any, T]]) -> T:
     return with_connection(asyncio.run_coroutine_threadsafe, work(runtime), runtime.loop).result()
 
 
+def flush_spans() -> None:
+    """For a process that is about to exit. Nothing closes the runtime that `run_sync` makes."""
+    if _current and _current.tracer:
+        _current.tracer.close()
+
+
 async def _new_runtime() -> Runtime:
     return Runtime()
 

@@ -5,6 +5,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from oktivo.jobs.worker import run_worker
 from oktivo.ops.startup import prepare_database
+from tools_app.runtime import flush_spans
 
 
 class Command(BaseCommand):
@@ -20,5 +21,7 @@ class Command(BaseCommand):
         prepare_database()
         self.stdout.write("Oktivo's worker is starting. Stop it with Ctrl-C.")
         self.stdout.flush()
-        if code := run_worker():
+        code = run_worker()
+        flush_spans()
+        if code:
             raise CommandError("The worker stopped on an error", returncode=code)
