@@ -21,7 +21,7 @@ from oktivo.core.errors import Invalid, Refusal
 from oktivo.db.threads import with_connection
 from oktivo.jobs.worker import embedded_worker
 from oktivo.ops.startup import load_digest_key
-from oktivo.web.admission import Admission, body_limit
+from oktivo.web.admission import Admission, SignedOut, body_limit, lead_to_sign_in
 from oktivo.web.bodies import Body, header
 from oktivo.web.envelope import CRASHED, failure, failure_headers
 from oktivo.web.gateway.probes import PROBES
@@ -63,6 +63,8 @@ class Server:
             app = await self._route(scope, content)
         except ClientDisconnect:
             return
+        except SignedOut:
+            await body.refuse(lead_to_sign_in(scope), send)
         except Refusal as refusal:
             answer = json_response(failure(refusal), refusal.status, failure_headers(refusal))
             await body.refuse(answer, send)

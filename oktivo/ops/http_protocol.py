@@ -79,6 +79,8 @@ class WatchedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._awaits_head, self._awaits_body = False, True
+        # The body gets its own time, however long the connection was open beforehand.
+        self._strikes = 0
         self._unused.pop(self, None)
         super().on_headers_complete()
         if self.scope["method"] != "HEAD":

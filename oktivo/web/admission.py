@@ -8,7 +8,9 @@ from weakref import WeakValueDictionary
 
 from django.conf import settings
 from django.contrib.auth import get_user
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, parse_cookie
+from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oktivo.accounts.authentication import bearer_token, check_internal_secret
@@ -44,6 +46,17 @@ def body_limit(scope: Scope) -> int:
     return MAX_DOCUMENT_BYTES if is_document else MAX_REQUEST_BYTES
 
 
+class SignedOut(Exception):
+    """A page's upload came with no session."""
+
+
+def lead_to_sign_in(scope: Scope) -> Response:
+    url = redirect_to_login(scope["path"]).url
+    if header(scope, b"hx-request"):
+        return Response(headers={"HX-Redirect": url})
+    return RedirectResponse(url, 302)
+
+
 class _Queue:
     def __init__(self, at_once: int) -> None:
         self._turns, self._room = asyncio.Semaphore(at_once), at_once + _LONGEST_QUEUE
@@ -70,7 +83,9 @@ class Admission:
         """A turn to send a large body. Strangers share one queue, and can't send a document."""
         sender, limit = await self._identify(scope), body_limit(scope)
         if not sender and limit > MAX_REQUEST_BYTES:
-            raise Unauthenticated("Sign in again, or send an API key, to upload a document")
+            if _is_page(scope):
+                raise SignedOut
+            raise Unauthenticated("Send an API key or a token to upload a document")
         queue = self._queues.setdefault((sender, limit), _Queue(_UPLOAD_BYTES // limit))
         async with queue.turn("uploads"):
             yield
@@ -97,7 +112,7 @@ class Admission:
         """The sender's organization, or "" for a stranger whom the route itself must judge."""
         if found := find_route(scope):
             return (await authorize(self._runtime, found[0], scope))[0].organization_id
-        if not scope["path"].startswith(f"{API_ROOT}/"):
+        if _is_page(scope):
             return await self._runtime.query(_find_organization, header(scope, b"cookie"))
         with suppress(Unauthenticated):
             check_internal_secret(header(scope, b"x-api-secret"))
@@ -106,6 +121,10 @@ class Admission:
             actor, _ = await self._runtime.catalog.admit(bearer_token(authorization))
             return actor.organization_id
         return ""
+
+
+def _is_page(scope: Scope) -> bool:
+    return not scope["path"].startswith(f"{API_ROOT}/")
 
 
 def _find_organization(cookies: str) -> str:

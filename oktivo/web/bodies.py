@@ -14,7 +14,10 @@ from oktivo.core.errors import TooLarge
 _SMALL_BYTES = 64 * 1024
 _LINGER_SECONDS = 30
 _LINGER_SILENT_SECONDS = 2
-_PAUSE_BETWEEN_DISCARDS = 0.02
+# For all refused bodies together, since reading them takes time from live calls.
+_DISCARDED_BYTES_PER_SECOND = 32 * 1024**2
+
+_discard_turn = asyncio.Lock()
 
 
 def header(scope: Scope, name: bytes) -> str:
@@ -70,8 +73,9 @@ class Body:
         with suppress(TimeoutError, ClientDisconnect):
             async with asyncio.timeout(_LINGER_SECONDS):
                 while self._has_more:
-                    await asyncio.wait_for(self._next_piece(), _LINGER_SILENT_SECONDS)
-                    await asyncio.sleep(_PAUSE_BETWEEN_DISCARDS)
+                    size = len(await asyncio.wait_for(self._next_piece(), _LINGER_SILENT_SECONDS))
+                    async with _discard_turn:
+                        await asyncio.sleep(size / _DISCARDED_BYTES_PER_SECOND)
         await send({"type": "http.response.body"})
 
     async def _read_within(self, limit: int) -> bool:

@@ -4,6 +4,7 @@ from oktivo.core.api_model import ApiModel
 from oktivo.core.errors import MethodNotAllowed, Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
 
+RETRY_AFTER = {"Retry-After": "1"}
 CRASHED: JsonObject = {
     "success": False,
     "message": "Oktivo failed, and has logged why",
@@ -30,4 +31,4 @@ def failure_headers(refusal: Refusal) -> dict[str, str]:
         return {"Allow": refusal.allowed}
     if refusal.status == 401:
         return {"WWW-Authenticate": "Bearer"}
-    return {"Retry-After": "1"} if refusal.status == 503 else {}
+    return RETRY_AFTER if refusal.status == 503 else {}

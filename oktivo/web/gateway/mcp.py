@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from oktivo.accounts.access import Scope
 from oktivo.connections.encryption import decrypt, digest, encrypt
-from oktivo.core.errors import Invalid, NotFound
+from oktivo.core.errors import Invalid, NotFound, Unavailable
 from oktivo.core.formats import gemini, mcp
 from oktivo.core.formats.calls import ForeignModel
 from oktivo.core.formats.simple_schemas import SchemaDialect
@@ -21,7 +21,7 @@ from oktivo.web.gateway.mcp_exchange import McpHandlers, Message, ToolRequest, e
 from oktivo.web.gateway.rest import ConversationName
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
-from tools_app.runtime import CALLER_TRACE, Call, Toolbox, decide, invoke_batch
+from tools_app.runtime import CALLER_TRACE, Call, Toolbox, decide
 
 # Our own header, then Vapi's for a call, for a chat's session, and for a chat that has none.
 _CONVERSATION_HEADERS = (b"x-conversation-id", b"x-call-id", b"x-session-id", b"x-chat-id")
@@ -83,7 +83,7 @@ async def _call_tool(
         turn=meta.turn,
         caller_said=meta.caller_said or "",
     )
-    [result] = await invoke_batch(request.runtime, toolbox, [call])
+    [result] = await request.invoke(toolbox, [call])
     if result.ending.error == "tool_not_found":
         raise Invalid(result.ending.detail)
     if tool_request.can_ask and (held := result.confirmation):
@@ -110,6 +110,9 @@ async def _resume(
         )
     except NotFound as gone:
         raise Invalid(gone.message) from None
+    except Unavailable:
+        request.was_busy = True
+        raise
     return mcp.answer(result)
 
 

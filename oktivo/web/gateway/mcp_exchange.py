@@ -72,7 +72,7 @@ async def exchange(request: CallRequest, offer: McpHandlers) -> ASGIApp:
         # The SDK takes most of a second to import: not at start-up, and not on the loop.
         sdk = await asyncio.to_thread(import_module, "oktivo.web.gateway.mcp_sdk")
         _serve_with_sdk = sdk.serve
-    return partial(_serve_with_sdk, offer)
+    return request.with_retry_after(partial(_serve_with_sdk, offer))
 
 
 def _check_origin(request: CallRequest) -> None:

@@ -8,13 +8,13 @@ from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp_types import CallToolRequestParams, ElicitResult, PaginatedRequestParams
+from mcp_types import INTERNAL_ERROR, CallToolRequestParams, ElicitResult, PaginatedRequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import from_json
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from oktivo.core.errors import Invalid
+from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.formats.calls import fit_name
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_json
 from oktivo.web.gateway.mcp_exchange import INVALID_PARAMS, McpHandlers, ToolRequest
@@ -63,6 +63,8 @@ async def _call_tool(context: Context, params: CallToolRequestParams) -> JsonObj
         return {"resultType": "complete", **await _offer(context).call(request)}
     except Invalid as refusal:
         raise MCPError(INVALID_PARAMS, refusal.message) from None
+    except Unavailable as refusal:
+        raise MCPError(INTERNAL_ERROR, refusal.message) from None
 
 
 def _offer(context: Context) -> McpHandlers:

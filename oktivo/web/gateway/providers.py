@@ -15,7 +15,7 @@ from oktivo.core.turns import TurnFields
 from oktivo.web.gateway.rest import Confirmation
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
-from tools_app.runtime import Call, invoke_batch
+from tools_app.runtime import Call
 
 
 class ToolCalls(TurnFields, Context):
@@ -54,18 +54,15 @@ async def run_tool_calls(request: CallRequest) -> Response:
         )
         for call in asked
     ]
-    results = await invoke_batch(request.runtime, toolbox, calls)
+    results = await request.invoke(toolbox, calls)
     held = [
         HeldCall.model_construct(**each.confirmation, call_id=each.call_id)
         for each in results
         if each.confirmation
     ]
     answers = list(map(translation.answer, asked, results))
-    # A call that the server couldn't take has no log row.
-    is_busy = any(each.ending.error == "internal_error" and not each.log_id for each in results)
     return json_response(
-        ToolResults.model_construct(success=True, data=answers, confirmations=held),
-        headers={"Retry-After": "1"} if is_busy else None,
+        ToolResults.model_construct(success=True, data=answers, confirmations=held)
     )
 
 

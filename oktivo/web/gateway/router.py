@@ -53,7 +53,9 @@ async def enter(
     runtime: Runtime, route: CallRoute, params: dict[str, str], scope: Scope, body: bytes
 ) -> ASGIApp:
     actor, revision = await authorize(runtime, route, scope)
-    return await route.answer(CallRequest(runtime, actor, revision, scope, params, body))
+    request = CallRequest(runtime, actor, revision, scope, params, body)
+    app = await route.answer(request)
+    return request.with_retry_after(app) if request.was_busy else app
 
 
 async def authorize(runtime: Runtime, route: CallRoute, scope: Scope) -> tuple[Actor, int]:

@@ -1,21 +1,24 @@
 """What a call route is made of. These bypass Django, whose handler costs more than a call."""
 
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
-from starlette.datastructures import QueryParams
+from starlette.datastructures import MutableHeaders, QueryParams
 from starlette.responses import Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Send
 from starlette.types import Scope as AsgiScope
 
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.errors import as_field_error
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json, parse_object
 from oktivo.core.origins import origin_of
+from oktivo.core.results import CallResult
 from oktivo.web.bodies import header
+from oktivo.web.envelope import RETRY_AFTER
 from oktivo.web.operations import Operation
-from tools_app.runtime import Runtime, Toolbox
+from tools_app.runtime import Call, Runtime, Toolbox, invoke_batch
 
 
 @dataclass(slots=True)
@@ -28,6 +31,8 @@ class CallRequest:
     asgi: AsgiScope
     params: dict[str, str]
     body: bytes
+    # Whether the server couldn't take a call, on a route that answers with a 200 even so.
+    was_busy: bool = False
 
     @property
     def fields(self) -> JsonObject:
@@ -53,6 +58,29 @@ class CallRequest:
             self.actor.require(Scope.AGENTS_WRITE)
         agent_id = self.params["agent_id"]
         return await self.runtime.catalog.toolbox(self.actor, agent_id, version, self.revision)
+
+    async def invoke(
+        self, toolbox: Toolbox, calls: Sequence[Call], seconds: float = math.inf
+    ) -> list[CallResult]:
+        results = await invoke_batch(self.runtime, toolbox, calls, seconds=seconds)
+        # A call that the server couldn't take has no log row.
+        self.was_busy = any(
+            not each.log_id and each.ending.error == "internal_error" for each in results
+        )
+        return results
+
+    def with_retry_after(self, app: ASGIApp) -> ASGIApp:
+        """`app`, with the header added if the server has been busy by the time that it answers."""
+
+        async def answer(scope: AsgiScope, receive: Receive, send: Send) -> None:
+            async def send_with_header(message: Message) -> None:
+                if self.was_busy and message["type"] == "http.response.start":
+                    MutableHeaders(scope=message).update(RETRY_AFTER)
+                await send(message)
+
+            await app(scope, receive, send_with_header)
+
+        return answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from oktivo.core.turns import CallerTurn, read_transcript
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.gateway.vapi_pushes import push_result
 from oktivo.web.operations import Operation
-from tools_app.runtime import Call, Toolbox, invoke_batch, start_conversation, waiters_of
+from tools_app.runtime import Call, Toolbox, start_conversation, waiters_of
 
 
 class WaitQuery(ForeignModel):
@@ -45,7 +45,7 @@ async def answer_vapi(request: CallRequest) -> Response:
     ]
     called = [tool.spec for call in calls if (tool := toolbox.tools.get(call.tool_name))]
     seconds = vapi.seconds_to_answer(called) if called else math.inf
-    results = await invoke_batch(request.runtime, toolbox, calls, seconds=seconds)
+    results = await request.invoke(toolbox, calls, seconds=seconds)
     for call, result in zip(calls, results, strict=True):
         tool = toolbox.tools.get(call.tool_name)
         if result.ending.outcome == "pending":
@@ -88,7 +88,7 @@ async def answer_retell(request: CallRequest) -> Response:
     turn = read_transcript(phone.transcript_object, "content")
     call = _build_call("retell", sent.name, sent.args, phone.call_id, phone.caller_number, turn)
     call.waits = WaitQuery.parse(request.query).wait
-    [result] = await invoke_batch(request.runtime, toolbox, [call])
+    [result] = await request.invoke(toolbox, [call])
     return json_response(retell.answer(result))
 
 
@@ -113,7 +113,7 @@ async def answer_elevenlabs(request: CallRequest) -> Response:
         "elevenlabs", name, arguments, sent.conversation_id, sent.caller_number, sent.turn
     )
     call.waits = WaitQuery.parse(request.query).wait
-    [result] = await invoke_batch(request.runtime, toolbox, [call])
+    [result] = await request.invoke(toolbox, [call])
     return json_response(result.result)
 
 

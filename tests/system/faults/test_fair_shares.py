@@ -1,10 +1,11 @@
 """One organization's load, and clients that stall, leave room for everyone else."""
 
 import resource
+import selectors
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.support.tenants import PASSWORD, Api, Tenant, data
 from tools_app.runtime.capacity import Capacity
 
 # With this many open files, a process has 50 places for calls and 150 for connections.
-FILES = 300
+FILES, PLACES = 300, 50
 IMPORT = "/api/v1/shared-tools/import/openapi"
 
 
@@ -146,6 +147,63 @@ def test_waiting_for_a_result_takes_a_place(small, hanging, endpoint):
     assert {poll.result().status_code for poll in polls} == {200, 503}
 
 
+@contextmanager
+def filled(server, endpoint):
+    """Hanging calls take every place. That needs several organizations."""
+    with ThreadPoolExecutor(PLACES) as pool:
+        try:
+            while len(endpoint.requests) < PLACES:
+                api, agent = add_agent(server, endpoint)
+                while len(endpoint.requests) < PLACES and _is_taken(pool, endpoint, api, agent):
+                    pass
+            yield
+        finally:
+            endpoint.released.set()
+
+
+def _is_taken(pool, endpoint, api, agent):
+    before, sent = len(endpoint.requests), pool.submit(call, api, agent)
+    wait_for(lambda: sent.done() or len(endpoint.requests) > before)
+    return not sent.done()
+
+
+def call_over_mcp(api, agent, version):
+    headers = {"MCP-Protocol-Version": version, "Mcp-Method": "tools/call", "Mcp-Name": "book"}
+    meta = {"protocolVersion": version, "clientCapabilities": {}}
+    meta = {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}
+    params = {"name": "book", "arguments": {}, "_meta": meta}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    return api.post(f"/agents/{agent}/mcp", json=message, headers={**headers, "Accept": "*/*"})
+
+
+def test_every_route_of_a_full_server_says_when_to_try_again(small, hanging, endpoint, model):
+    api = Tenant(small).api
+    agent = api.add_agent(model=model.fields(api))
+    api.add_tool(endpoint.url, agent, method="GET")
+    api.add_tool(endpoint.url, agent, toolName="pay", requiresConfirmation=True)
+    held = api.invoke(agent, toolName="pay")["confirmation"]["id"]
+    model.will("Hello")
+    vapi_call = {"id": "one", "function": {"name": "book", "arguments": "{}"}}
+    bodies = {
+        f"confirmations/{held}": {"decision": "approve"},
+        "chat": {"message": "Hi", "conversationId": "one"},
+        "vapi": {"message": {"type": "tool-calls", "toolCallList": [vapi_call]}},
+        "retell": {"name": "book", "args": {}},
+        "elevenlabs/book": {},
+    }
+
+    def send_all():
+        answers = [api.post(f"/agents/{agent}/{path}", json=body) for path, body in bodies.items()]
+        answers += [call_over_mcp(api, agent, version) for version in ("2025-11-25", "2026-07-28")]
+        return [(each.status_code, each.headers.get("Retry-After")) for each in answers]
+
+    with filled(small, hanging):
+        assert send_all() == [(503, "1")] * 2 + [(200, "1")] * 5
+        assert endpoint.requests == []
+    assert send_all() == [(200, None)] * 7
+    assert [each.method for each in endpoint.requests] == ["POST", *["GET"] * 5]
+
+
 def test_our_own_lack_of_files_is_not_held_against_the_endpoint(small, endpoint):
     api, agent = add_agent(small, endpoint)
     endpoint.reply(headers={"Connection": "close"})
@@ -194,19 +252,73 @@ def test_a_stalled_request_is_closed_and_an_idle_connection_is_kept(clock):
         assert not is_closed(idle)
 
 
+def test_a_slow_upload_on_a_connection_that_was_opened_early_is_not_cut_off(clock):
+    def pass_twenty_seconds():
+        for _ in range(4):
+            Api(clock).get(f"{clock.url}/healthz")
+            clock.advance(5)
+
+    piece = b" " * 16 * 1024
+    with connect(clock) as wire:
+        pass_twenty_seconds()
+        wire.sendall(head("/api/v1/auth/token", 3 * len(piece)))
+        for _ in range(3):
+            pass_twenty_seconds()
+            wire.sendall(piece)
+        assert wire.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_a_client_that_never_reads_its_answer_is_closed(clock):
+    with socket.socket() as wire:
+        wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        wire.connect(("127.0.0.1", clock.port))
+        # More than the kernel's buffers hold.
+        wire.sendall(b"GET /static/css/app.css HTTP/1.1\r\nHost: localhost\r\n\r\n" * 500)
+
+        def is_reset():
+            clock.advance(5)
+            with suppress(ConnectionError):
+                return not wire.send(b"\r\n")
+            return True
+
+        wait_for(is_reset)
+
+
 @pytest.mark.parametrize("key", [[], ["Authorization: Bearer okt_wrong"]])
 @pytest.mark.parametrize(
-    ("path", "size"),
-    [
-        (IMPORT, 19_000_000),
-        ("/tools/import/openapi", 19_000_000),
-        ("/api/v1/agents/a/invoke", 10**6),
-    ],
+    ("path", "size"), [(IMPORT, 19_000_000), ("/api/v1/agents/a/invoke", 10**6)]
 )
 def test_a_strangers_large_body_is_refused_before_it_is_sent(server, path, size, key):
     with connect(server) as wire:
         wire.sendall(head(path, size, *key))
         assert wire.recv(100).startswith(b"HTTP/1.1 401")
+
+
+@pytest.mark.parametrize("path", ["/tools/import/openapi", "/settings/configuration"])
+@pytest.mark.parametrize(
+    ("headers", "status", "name"),
+    [([], 302, "location"), (["HX-Request: true"], 200, "hx-redirect")],
+)
+def test_a_pages_upload_with_no_session_leads_to_sign_in(server, path, headers, status, name):
+    with connect(server) as wire:
+        wire.sendall(head(path, 19_000_000, "Cookie: sessionid=expired", *headers))
+        answer = wire.recv(1000).decode()
+    assert answer.startswith(f"HTTP/1.1 {status}")
+    assert f"\r\n{name}: /login?next={path}\r\n" in answer
+
+
+def test_a_full_queue_of_uploads_refuses_the_next_and_then_recovers(server, api):
+    upload = head(IMPORT, 19_000_000, f"Authorization: Bearer {api.token}")
+    with ExitStack() as stack, selectors.DefaultSelector() as answered:
+        for _ in range(2 + 100 + 1):
+            answered.register(wire := stack.enter_context(connect(server)), selectors.EVENT_READ)
+            wire.sendall(upload)
+        [(refused, _)] = answered.select(30)
+        answer = refused.fileobj.recv(1000)
+    assert answer.startswith(b"HTTP/1.1 503")
+    assert b"retry-after: 1" in answer
+    document = {"document": " " * 100_000}
+    wait_for(lambda: api.post(server.url + IMPORT, json=document).status_code == 400)
 
 
 def test_stalled_uploads_hold_up_only_their_own_organization(server, api):
