@@ -15,7 +15,7 @@ _SMALL_BYTES = 64 * 1024
 _LINGER_SECONDS = 30
 _LINGER_SILENT_SECONDS = 2
 # For all refused bodies together, since reading them takes time from live calls.
-_DISCARDED_BYTES_PER_SECOND = 32 * 1024**2
+_DISCARDED_BYTES_PER_SECOND = 128 * 1024**2
 
 _discard_turn = asyncio.Lock()
 
