@@ -125,6 +125,17 @@ def test_a_call_under_way_doesnt_bring_its_caller_back(api, agent, endpoint, met
     assert find(api, caller=ADA) == {later["logId"]}
 
 
+def test_an_erasure_finds_a_count_that_outlived_its_log_and_its_limit(api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent, maxCallsPerCaller={"calls": 9, "hours": 1})
+    gone, kept = (api.invoke(agent, **calling(number)) for number in (ADA, BOB))
+    CallLog.unscoped.filter(agent_id=agent).delete()
+    data(api.put(f"/shared-tools/{tool['toolId']}", json={"maxCallsPerCaller": None}))
+    ids = [gone["logId"], kept["logId"]]
+    assert CallerCall.unscoped.filter(id__in=ids).count() == 2
+    erase(api, callerNumber=ADA)
+    assert CallerCall.unscoped.filter(id__in=ids).get().id == kept["logId"]
+
+
 def test_an_erasure_keeps_to_what_its_actor_sees(tenant, api, agent, endpoint):
     hill = tenant.add_customer()
     theirs = api.add_agent(customerUID=hill.id)

@@ -37,16 +37,14 @@ def apply_config(
     *,
     dry_run: bool = False,
     prune: bool = False,
-    add_only: bool = False,
     revision: int | None = None,
 ) -> ApplyResult:
     """Call it outside a transaction. A refusal's `errors` are by path, as in `agents.0.name`.
 
-    With `add_only`, whatever exists stays as it is, though an agent still gains tools and links.
     Given the organization's `revision` at a preview, it is refused if anything was saved since.
     """
     actor.require(Scope.TOOLS_WRITE)
-    document, options = ConfigDocument.parse(config), ApplyOptions(prune, add_only, revision)
+    document, options = ConfigDocument.parse(config), ApplyOptions(prune, revision)
     if document.agents:
         actor.require(Scope.AGENTS_WRITE)
     attempt = _rehearse_and_write if connection.vendor == "sqlite" else _write_in_place
@@ -99,7 +97,7 @@ def _write(actor: Actor, document: ConfigDocument, options: ApplyOptions) -> App
     before = read_states(things)
     writer = DocumentWriter(things, before, options)
     writer.write(document)
-    changes = compare_states(before, read_states(Inventory(actor)))
+    changes = compare_states(before, read_states(Inventory(actor), before))
     return ApplyResult.model_construct(
         changes=changes, warnings=list(dict.fromkeys(writer.warnings))
     )

@@ -45,8 +45,11 @@ class State:
         return json_text(self.entry) == json_text(other.entry) and self.hidden == other.hidden
 
 
-def read_states(things: Inventory) -> dict[str, State]:
-    """By id, in the order that a document is applied in."""
+def read_states(things: Inventory, earlier: dict[str, State] | None = None) -> dict[str, State]:
+    """By id, in the order that a document is applied in.
+
+    Describing tools is most of the work, so one at its `earlier` revision keeps that state.
+    """
     states = {
         row.id: State("customer", row.name, None, None, export.describe_customer(row))
         for row in things.customers.by_id.values()
@@ -56,6 +59,12 @@ def read_states(things: Inventory) -> dict[str, State]:
         customer = export.name_customer(things, getattr(row, "customer_id", None))
         states[row.id] = State(kind, row.name, customer, agent or None, entry, hidden, row)
 
+    def add_tool(tool: Tool, agent: str = "") -> None:
+        if earlier and (state := earlier.get(tool.id)) and state.hidden == tool.revision:
+            states[tool.id] = state
+        else:
+            add("tool", tool, export.describe_tool(things, tool), tool.revision, agent)
+
     for each in things.connections.by_id.values():
         add("connection", each, export.describe_connection(things, each), read_secrets(each))
     for server in things.servers.by_id.values():
@@ -63,11 +72,11 @@ def read_states(things: Inventory) -> dict[str, State]:
         hidden = read_secrets(server.connection) if is_own else None
         add("mcpServer", server, export.describe_server(things, server), hidden)
     for tool in things.shared:
-        add("tool", tool, export.describe_tool(things, tool), tool.revision)
+        add_tool(tool)
     for agent in things.agents.by_id.values():
         add("agent", agent, export.describe_agent(things, agent), json_text(agent.fields))
         for tool in things.inline[agent.id]:
-            add("tool", tool, export.describe_tool(things, tool), tool.revision, agent.name)
+            add_tool(tool, agent.name)
         customer = states[agent.id].customer
         for name, tool_id in things.links[agent.id].items():
             states[f"{agent.id} {tool_id}"] = State("link", name, customer, agent.name, {})

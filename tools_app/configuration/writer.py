@@ -55,7 +55,6 @@ _RENAMED = {
 @dataclass(frozen=True, slots=True)
 class ApplyOptions:
     prune: bool
-    add_only: bool
     revision: int | None
     # What each new MCP server offers, by the path of its entry.
     listings: dict[str, Discovery] = field(default_factory=dict)
@@ -175,7 +174,7 @@ class DocumentWriter:
         customer = self._things.customers.find_to_save(None, wanted.name)
         if customer is None:
             customer = create_customer(actor, name=wanted.name, features=features)
-        elif customer.active_features != set(features) and not self._options.add_only:
+        elif customer.active_features != set(features):
             customer = update_customer(
                 actor, customer_id=customer.id, name=wanted.name, features=features
             )
@@ -244,8 +243,6 @@ class DocumentWriter:
         name, agent_id = wanted.tool_name, agent.id if agent else None
         self._see("tool", agent_id, name)
         stored = things.tools.find(agent_id, name)
-        if stored and self._options.add_only:
-            self.warnings.append(f"{name} already exists, and was left as it is")
         if stored and self._is_settled(stored.id, entry):
             self._keep(stored)
             return
@@ -463,7 +460,7 @@ class DocumentWriter:
     def _is_settled(self, row_id: str, entry: JsonObject) -> bool:
         """Whether a thing that exists needs no save, as its entry is just what an export gives."""
         state = self._before.get(row_id)
-        return self._options.add_only or (state is not None and _is_same(entry, state.entry))
+        return state is not None and _is_same(entry, state.entry)
 
     def _undo_if_same(self, row_id: str, entry: JsonObject, secrets: Connection | None) -> None:
         """These actions audit a save that changes nothing, as one that repeats a secret."""

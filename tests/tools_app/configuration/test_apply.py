@@ -229,14 +229,6 @@ def test_an_mcp_server_travels_with_its_tools(server, api, agent):
         assert changes(other, config) == []
 
 
-def test_add_only_overwrites_nothing(tenant, api, agent, endpoint):
-    api.add_tool(endpoint.url)
-    config = {"sharedTools": [tool(name, "https://example.com") for name in ("book", "move")]}
-    result = applier.apply_config(tenant.actor, config, add_only=True)
-    assert [each.name for each in result.changes] == ["move"]
-    assert result.warnings == ["book already exists, and was left as it is"]
-
-
 def test_others_can_write_during_the_plan_and_are_not_overwritten(
     tenant, api, endpoint, monkeypatch
 ):

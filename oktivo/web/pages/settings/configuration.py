@@ -12,6 +12,7 @@ from oktivo.accounts.access import Scope
 from oktivo.accounts.selectors import get_organization
 from oktivo.core.config_document import ConfigFile, read_config, write_config
 from oktivo.core.errors import Refusal
+from oktivo.db.pacing import paced
 from oktivo.web.pages.base import FORM, ActorRequest, page, toast
 from oktivo.web.pages.forms import Form, posted
 from tools_app.configuration.apply import apply_config
@@ -42,9 +43,10 @@ class ApplyForm(Form):
 
 @page(Scope.TOOLS_READ)
 def download(request: ActorRequest) -> HttpResponse:
+    config = export_config(request.actor)
     disposition = content_disposition_header(True, "oktivo.yaml")
     return HttpResponse(
-        write_config(export_config(request.actor)),
+        write_config({name: paced(entries) for name, entries in config.items()}),
         content_type="application/yaml; charset=utf-8",
         headers={"Content-Disposition": disposition},
     )
