@@ -38,7 +38,8 @@ from oktivo.core.caller import Caller
 from oktivo.core.ids import first_id_at, new_id
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.ops.startup import prepare_database
-from tools_app.actions.tools import create_tool, next_revision
+from tools_app.actions.revisions import next_revision
+from tools_app.actions.tools import create_tool
 from tools_app.models import Link, Revision, Tool
 
 _CUSTOMERS = 50
