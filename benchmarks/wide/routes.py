@@ -13,7 +13,7 @@ from django.urls import URLPattern, URLResolver, get_resolver
 
 from benchmarks.wide.timing import PAGE_MS, SEARCH_MS, Row
 from benchmarks.wide.world import World, names_in
-from benchmarks.work import ARGUMENTS
+from benchmarks.work import ARGUMENTS, WRITE
 from oktivo.accounts.models import User
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.reference import list_routes
@@ -147,7 +147,9 @@ def _find_ids(world: World) -> Ids:
 def _time_reading(
     world: World, admin: httpx.Client, member: httpx.Client, path: str, ids: Ids
 ) -> Iterator[Row]:
-    for query in _QUERIES.get(path, ("",)):
+    # The API has this address too, but no search on it.
+    is_plain = path == "/agents" and admin is world.api
+    for query in ("",) if is_plain else _QUERIES.get(path, ("",)):
         address = f"{path}?{query}" if query else path
         is_search = path in _CHARTS or ("log" in path and bool(query))
         row = _time(world, "GET", address, admin, partial(_read, admin, address, ids), is_search)
@@ -193,7 +195,7 @@ def _press(world: World, path: str, ids: Ids) -> httpx.Request:
     if "/runners/" in path:
         world.ask("PUT", f"/agents/{ids['agent_id']}/runners/{_FORM['name']}", {"state": {}})
     if path.endswith("/calls/{log_id}"):
-        ids["agent_id"] = world.agent_id
+        ids |= {"agent_id": world.agent_id, "log_id": world.call(WRITE)["logId"]}
     if path.endswith(("/settle", "{confirmation_id}")):
         ids |= world.hold_call()
     return world.site.build_request("POST", address.format_map(ids), data=_FORM)
