@@ -1,5 +1,6 @@
 """Reading logs. A row past retention never shows, whether or not it has been purged yet."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
@@ -23,6 +24,12 @@ def list_logs(actor: Actor) -> QuerySet[CallLog]:
 
 def get_log(actor: Actor, log_id: str) -> CallLog:
     return found(list_logs(actor), log_id, "Log")
+
+
+def find_logs(actor: Actor, ids: Collection[str]) -> dict[str, CallLog]:
+    """By id. Given `list_logs`, SQLite would walk the organization's whole index for them."""
+    is_listed = visible_to(actor) & Q(id__gte=oldest_kept_id())
+    return CallLog.unscoped.filter(unindexed(is_listed)).in_bulk(ids)
 
 
 def find_last_logs(actor: Actor, tools: QuerySet[Any]) -> dict[str, CallLog]:

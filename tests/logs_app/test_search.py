@@ -8,6 +8,7 @@ from django.db import connection
 
 from logs_app.filters import LogFilter
 from logs_app.search import search_logs
+from logs_app.selectors import find_logs
 from oktivo.accounts.authentication import actor_for
 from tests.support.browser import Site, django_client
 from tests.support.log_rows import add_logs
@@ -81,6 +82,17 @@ def test_a_filter_walks_its_own_index(tenant, role, asked, index):
 
 # PostgreSQL plans by its statistics, which favour no index on a table this small.
 test_a_filter_walks_its_own_index.__test__ = connection.vendor == "sqlite"
+
+
+def test_calls_are_fetched_by_id_without_a_walk(server, tenant, agent):
+    ids, actor, sent = add_logs(tenant, agent, 4), tenant.actor, []
+    with connection.execute_wrapper(lambda run, *query: sent.append(query) or run(*query)):
+        assert find_logs(actor, ids).keys() == set(ids)
+    assert find_logs(Tenant(server).actor, ids) == {}
+    if connection.vendor == "sqlite":
+        [(sql, parameters, *_)] = sent
+        [(*_, plan)] = connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
+        assert plan.endswith("(id=?)")
 
 
 def test_each_tab_has_its_type_and_a_link_finds_a_call_in_any(site, tenant, agent):

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from logs_app.filters import LogFilter
 from logs_app.models import CallLog
 from logs_app.search import search_logs
-from logs_app.selectors import get_log, list_logs
+from logs_app.selectors import find_logs, get_log
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
@@ -90,7 +90,7 @@ def _stream_page(actor: Actor, ids: list[str], next_id: str | None) -> AsyncIter
 
     def write_next(count: int) -> Piece:
         nonlocal separator
-        logs, content = list_logs(actor).in_bulk(ids[:count]), bytearray()
+        logs, content = find_logs(actor, ids[:count]), bytearray()
         # A row may have been erased since it was found.
         for log in filter(None, map(logs.get, ids[:count])):
             content += separator + dump_json(present_log(log))

@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from logs_app.entries import Scrubber
 from logs_app.models import CallLog
-from logs_app.selectors import get_log, list_logs
+from logs_app.selectors import find_logs, get_log
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.selectors import name_customers
 from oktivo.core.errors import Invalid
@@ -81,7 +81,7 @@ def _describe_ending(log: CallLog, ending: Ending, taken: str) -> tuple[str, Lev
 
 
 def _present_claims(actor: Actor, claims: Sequence[Claim]) -> list[dict[str, Any]]:
-    logs = list_logs(actor).in_bulk([claim.id for claim in claims])
+    logs = find_logs(actor, [claim.id for claim in claims])
     tools = list_tools(actor, deleted_too=True).in_bulk({log.tool_id for log in logs.values()})
     customers = name_customers(actor, (log.customer_id for log in logs.values()))
     rows = []
