@@ -6,6 +6,7 @@ from typing import Self
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from logs_app.details import DETAIL_COLUMNS, pack_detail
@@ -23,6 +24,7 @@ from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.core.truncation import cut_result, cut_text
 from oktivo.db.bulk import upsert
 from oktivo.db.pacing import pause_after, purge
+from oktivo.db.planner import unindexed
 
 _ESCAPED_MASK = escape(MASK)
 _LONGEST_LINE = 8000
@@ -136,7 +138,7 @@ def mask_logs(organization_id: str, tool_id: str, secrets: Redactor) -> None:
 
 def erase_logs(agent_id: str, conversation_id: str) -> int:
     logs = CallLog.unscoped.filter(IN_CONVERSATION, conversation_id=conversation_id)
-    return logs.filter(agent_id=agent_id).delete()[0]
+    return logs.filter(unindexed(Q(agent_id=agent_id))).delete()[0]
 
 
 def oldest_kept_id() -> str:

@@ -15,9 +15,10 @@ from django.db.models.functions import Cast
 from logs_app.details import DETAIL_COLUMNS, read_detail_text
 from logs_app.filters import TYPES, LogFilter, list_caller_matches
 from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
-from logs_app.selectors import unindexed, visible_to
+from logs_app.selectors import visible_to
 from oktivo.accounts.access import Actor
 from oktivo.core.ids import INLINE_TOOL, SAVED_TOOLS, is_id_of
+from oktivo.db.planner import unindexed
 
 ROWS_PER_STEP = 2500
 _DETAILS_PER_STEP = 500

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, When
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from logs_app.details import DETAIL_COLUMNS
 from logs_app.entries import oldest_kept_id
@@ -12,6 +12,7 @@ from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, IN_CONVERSATION, CallLo
 from oktivo.accounts.access import Actor
 from oktivo.accounts.selectors import found
 from oktivo.core.ids import first_id_at
+from oktivo.db.planner import unindexed
 
 # The call that opens an incident began this long before it, at most.
 _LONGEST_CALL = timedelta(minutes=6)
@@ -80,11 +81,3 @@ def visible_to(actor: Actor) -> Q:
     """The same rule as `Actor.owned`, as a `Q`."""
     limits = {"customer_id": actor.customer_id, "agent_id": actor.agent_id}
     return Q(organization_id=actor.organization_id, **{k: v for k, v in limits.items() if v})
-
-
-def unindexed(condition: Q) -> Case:
-    """The same condition, written so that the database can't use an index for it.
-
-    SQLite has no statistics, and might scan a whole organization's index instead of one agent's.
-    """
-    return Case(When(condition, then=True), default=False, output_field=BooleanField())

@@ -13,10 +13,11 @@ from logs_app.filters import LogFilter
 from logs_app.models import CallLog, Rollup
 from logs_app.rollups import Key, oldest_whole_hour, rolled_until, tool_key_for
 from logs_app.search import choose_index
-from logs_app.selectors import unindexed, visible_to
+from logs_app.selectors import visible_to
 from logs_app.tallies import Group, Tally, add_counts, group_calls, hour_of, start_of
 from oktivo.accounts.access import Actor
 from oktivo.core.ids import SAVED_TOOLS, first_id_at, is_id_of
+from oktivo.db.planner import unindexed
 
 # Up to this many calls are counted from the log itself, so every change shows at once.
 FEW_CALLS = 2000

@@ -6,10 +6,12 @@ import re
 import pytest
 from django.db import connection
 
+from logs_app.entries import erase_logs, mask_logs
 from logs_app.filters import LogFilter
 from logs_app.search import search_logs
 from logs_app.selectors import find_logs
 from oktivo.accounts.authentication import actor_for
+from oktivo.core.redaction import Redactor
 from tests.support.browser import Site, django_client
 from tests.support.log_rows import add_logs
 from tests.support.tenants import Tenant, data
@@ -84,15 +86,30 @@ def test_a_filter_walks_its_own_index(tenant, role, asked, index):
 test_a_filter_walks_its_own_index.__test__ = connection.vendor == "sqlite"
 
 
-def test_calls_are_fetched_by_id_without_a_walk(server, tenant, agent):
-    ids, actor, sent = add_logs(tenant, agent, 4), tenant.actor, []
-    with connection.execute_wrapper(lambda run, *query: sent.append(query) or run(*query)):
-        assert find_logs(actor, ids).keys() == set(ids)
+def test_calls_are_fetched_by_id_only_for_those_who_may_see_them(server, tenant, agent):
+    ids = add_logs(tenant, agent, 4)
+    assert find_logs(tenant.actor, ids).keys() == set(ids)
     assert find_logs(Tenant(server).actor, ids) == {}
-    if connection.vendor == "sqlite":
-        [(sql, parameters, *_)] = sent
-        [(*_, plan)] = connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
-        assert plan.endswith("(id=?)")
+
+
+@pytest.mark.parametrize(
+    ("work", "index"),
+    [
+        (lambda actor: find_logs(actor, ["a", "b", "c", "d"]), "(id=?)"),
+        (lambda actor: erase_logs("agt_1", "c1"), "logs_by_conversation"),
+        (lambda actor: mask_logs(actor.organization_id, "stl_1", Redactor([])), "logs_by_tool"),
+    ],
+)
+def test_work_on_a_few_calls_doesnt_walk_all_of_their_owners(tenant, work, index):
+    actor, sent = tenant.actor, []
+    with connection.execute_wrapper(lambda run, *query: sent.append(query) or run(*query)):
+        work(actor)
+    [(sql, parameters, *_)] = [query for query in sent if "calllog" in query[0]]
+    [(*_, plan)] = connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
+    assert index in plan
+
+
+test_work_on_a_few_calls_doesnt_walk_all_of_their_owners.__test__ = connection.vendor == "sqlite"
 
 
 def test_each_tab_has_its_type_and_a_link_finds_a_call_in_any(site, tenant, agent):

@@ -19,7 +19,7 @@ from logs_app.callers import (
 )
 from logs_app.erasure import finish_erasure
 from logs_app.models import IN_CONVERSATION, CallLog
-from logs_app.selectors import get_log, unindexed, visible_to
+from logs_app.selectors import get_log, visible_to
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.audit import record
 from oktivo.connections.models import UserCredential
@@ -27,6 +27,7 @@ from oktivo.core.api_model import ApiModel, ForeignId, ReplyModel
 from oktivo.core.caller import Caller
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.db.planner import unindexed
 from tools_app.models import CallerCall, Revision, Tool
 from tools_app.runtime import (
     Runtime,
