@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from stringzilla import contains
+
 SHORTEST_CARD = 14
 _LONGEST_CARD = 19
 # Digits may be grouped in any way, since a transcript may space each. Decimals don't match.
@@ -14,6 +16,12 @@ _RUNS = bytes(ord("0" if byte in b"0123456789" + _GAPS_IN_LATIN_1 else "x") for 
 _DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"0" * 10)
 _SHORTEST_RUN = b"0" * SHORTEST_CARD
 _DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}+")
+# Dots count only between a card's printed groups, which no decimal or list of them looks like.
+_DOTTED = re.compile(
+    r"(?<![0-9])([2-6][0-9]{3}\.(?:[0-9]{4}\.[0-9]{4}\.[0-9]{4}|[0-9]{6}\.[0-9]{4,5}))"
+    r"(?:\.[0-9]{3})?(?![0-9])"
+)
+_DOTTED_SHAPES = (b"0000.0000.0000.0000", b"0000.000000.0000")
 _GROUP = re.compile(r"[0-9]+")
 # Anything longer is a table, whose neighbouring numbers would often pass for a card.
 _LONGEST_RUN = 200
@@ -31,7 +39,15 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 
 def may_hold_card(written: bytes) -> bool:
-    return _SHORTEST_RUN in written.translate(_DIGITS_ALIKE, _GAPS_IN_UTF_8)
+    joined = written.translate(_DIGITS_ALIKE, _GAPS_IN_UTF_8)
+    # Joining makes a list of decimals look dotted, so the text itself has the last word.
+    return _SHORTEST_RUN in joined or (
+        _has_dotted_shape(joined) and _has_dotted_shape(written.translate(_DIGITS_ALIKE))
+    )
+
+
+def _has_dotted_shape(digits_alike: bytes) -> bool:
+    return any(contains(digits_alike, shape) for shape in _DOTTED_SHAPES)
 
 
 def find_cards(text: str) -> Iterator[str]:
@@ -51,6 +67,10 @@ def find_cards(text: str) -> Iterator[str]:
                 for last in range(first + SHORTEST_CARD, first + _LONGEST_CARD + 1):
                     if last in ends and _is_card(digits[first:last]):
                         yield text[start : ends[last]]
+    if _has_dotted_shape(text.encode(errors="replace").translate(_DIGITS_ALIKE)):
+        for dotted in _DOTTED.finditer(text):
+            # Three more digits are the end of a long number, or the card's code.
+            yield from (each for each in {dotted[0], dotted[1]} if _is_card(each.replace(".", "")))
 
 
 def _find_runs(text: str) -> Iterator[re.Match[str]]:

@@ -37,6 +37,21 @@ _KINDS: tuple[tuple[re.Pattern[str], Callable[[str], str]], ...] = (
     ),
 )
 
+_ALPHANUMERIC_HEX = "(?:3[0-9]|[46][1-9A-Fa-f]|[57][0-9Aa])"
+_ALPHANUMERIC_DECIMAL = "(?:4[89]|5[0-7]|6[5-9]|[78][0-9]|9[07-9]|1[01][0-9]|12[0-2])"
+_ALPHANUMERIC_ENTITY = f"(?:0*+{_ALPHANUMERIC_DECIMAL}|[xX]0*+{_ALPHANUMERIC_HEX})"
+# By first character, which is far quicker to look for than the pattern.
+_ESCAPED_ALPHANUMERICS = (
+    ("#", re.compile(f"#{_ALPHANUMERIC_ENTITY};")),
+    ("%", re.compile(f"%(?:(?:25)?(?:u00)?{_ALPHANUMERIC_HEX}|23{_ALPHANUMERIC_ENTITY}%3[Bb])")),
+    ("\\", re.compile(rf"\\(?:u00|x){_ALPHANUMERIC_HEX}")),
+)
+
+
+def escapes_alphanumerics(text: str) -> bool:
+    """Whether it has an escaped ASCII letter or digit, which few encoders write."""
+    return any(first in text and pattern.search(text) for first, pattern in _ESCAPED_ALPHANUMERICS)
+
 
 def find_escaped(
     text: str, find: Callable[[str], Collection[Span]], layers: int = _LAYERS

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from oktivo.core.escapes import Span, find_escaped
+from oktivo.core.escapes import Span, escapes_alphanumerics, find_escaped
 from oktivo.core.jsonvalue import Json, as_text, draft_json, map_suspects
 from oktivo.core.phrases import Phrases
 
@@ -17,14 +17,14 @@ SHORTEST_SECRET = 8
 _DISTINCTIVE = re.compile(r"(?=.*[^\W\d_])(?=.*[\d!#$%&*+=?@^~]).{5,}")
 # Each of these secrets costs a pass over the text. The rest share one pass, as whole words.
 _SOUGHT_ONE_BY_ONE = 32
-# Characters that no server escapes.
+# Characters that few servers escape.
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 _CLUES = 4
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = (), *, shortest: int = SHORTEST_SECRET) -> None:
-        # Each spelling maps to its clues: the parts that stay the same under any escaping.
+        # Each spelling maps to its clues: the parts that stay the same under the usual escaping.
         self._spellings: dict[str, list[str]] = {}
         # Further secrets.
         self._phrases: tuple[Phrases, ...] = ()
@@ -66,7 +66,9 @@ class Redactor:
             )
         return scrubbed if masking.has_masked else value
 
-    def _suspects(self, text: str, spellings: Iterable[str]) -> list[str]:
+    def _suspects(self, text: str, spellings: Collection[str]) -> list[str]:
+        if spellings and escapes_alphanumerics(text):
+            return list(spellings)
         holds = text.__contains__
         return [each for each in spellings if all(map(holds, self._spellings[each]))]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from oktivo.core.cards import find_cards
+from oktivo.core.cards import find_cards, may_hold_card
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive
 
@@ -23,6 +23,13 @@ SECRET = "k7/Qz+'9\"<x>&w ~=é"
         (SECRET, "k7%2fQz%2b%279%22%3cx%3e%26w+%7e%3d%c3%a9"),
         (SECRET, "k7%252FQz%252B%25279%2522%253Cx%253E%2526w%2520~%253D%25C3%25A9"),
         (SECRET, r"k7/Qz+\u0026#39;9\u0026#34;\u0026lt;x\u0026gt;\u0026amp;w ~=é"),
+        *(
+            ("sk-Live-12345", "".join(escape.format(ord(each)) for each in "sk-Live-12345"))
+            for escape in (
+                *("&#{};", "&#{:04};", "&#x{:X};", "&amp;#{};", r"\u0026#x{:x};", "%26%23{}%3B"),
+                *("%{:02X}", "%25{:02x}", r"\u{:04x}", r"\x{:02X}"),
+            )
+        ),
         ("sk-live-12345", r"sk\u002Dlive\u002D12345"),
         ("100%41/&amp;done", "100%41&#x2F;&amp;amp;done"),
         ("пароль😀пароль", json.dumps("пароль😀пароль")[1:-1]),
@@ -46,6 +53,11 @@ def test_secrets_that_overlap_leave_no_part_showing():
         ("3782 822463 10005", "3782 822463 10005"),
         ("12 4242 4242 4242 4242 09 31", "4242 4242 4242 4242"),
         (" ".join("6011111111111117"), " ".join("6011111111111117")),
+        ("pay 5555.5555.5555.4444.", "5555.5555.5555.4444"),
+        ("4242.4242.4242.4242.123", "4242.4242.4242.4242"),
+        ("3782.822463.10005", "3782.822463.10005"),
+        ("4111.1111.1111.1112", None),
+        ("4111.1111, 1111.1111", None),
         ("4111111111111112", None),
         ("1234567812345670", None),
         ("0.4111111111111111", None),
@@ -55,6 +67,11 @@ def test_secrets_that_overlap_leave_no_part_showing():
 )
 def test_a_card_has_an_issuer_and_a_check_digit(text, card):
     assert list(find_cards(text))[:1] == ([card] if card else [])
+
+
+def test_a_dotted_card_is_masked_and_decimals_need_no_search():
+    assert scrub({"note": "It is 4111.1111.1111.1111"}) == {"note": f"It is {MASK}"}
+    assert not may_hold_card(json.dumps([12.34, 56.78, 4111.1111] * 9 + [12.34] * 9).encode())
 
 
 def scrub(value, *names):
