@@ -80,6 +80,15 @@ def attach_connection(
         owner.connection = save_private_connection(actor, owner.connection, credential)
 
 
+def with_secrets(fields: JsonObject, secrets: dict[str, str]) -> JsonObject:
+    sent = fields.get("auth", {})
+    auth = {"type": "none"} if sent is None else sent
+    if not isinstance(auth, dict) or not isinstance(named := auth.get("secrets") or {}, dict):
+        # It is about to be refused.
+        return fields
+    return {**fields, "auth": {**auth, "secrets": named | secrets}}
+
+
 def own_credential(
     fields: JsonObject, origin: str, stored: Tool | McpServer | None
 ) -> Credential | None:

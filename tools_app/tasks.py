@@ -8,7 +8,7 @@ from oktivo.jobs.registry import job
 from tools_app.actions.calls import expire_holds, purge_claims
 from tools_app.actions.connections import purge_unused_secrets
 from tools_app.actions.inline_migration import MIGRATION_JOB, run_migration
-from tools_app.actions.past_logs import MASK_JOB, run_masking
+from tools_app.actions.past_values import MASK_JOB, run_masking
 from tools_app.actions.tool_tests import VERIFY_JOB, run_verification
 from tools_app.drafts import purge_drafts
 from tools_app.mcp_servers.daily_check import check_servers

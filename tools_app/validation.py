@@ -13,7 +13,7 @@ from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Name, without
 from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool
-from oktivo.core.credential_detection import extract_embedded
+from oktivo.core.credential_detection import extract_embedded, keys_in_fixed_params
 from oktivo.core.errors import Conflict, Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.kinds import traits_of
@@ -23,6 +23,7 @@ from tools_app.credentials import (
     credential_of,
     own_credential,
     refuse_credential,
+    with_secrets,
 )
 from tools_app.history import changed_names
 from tools_app.mcp_servers.selectors import get_changeable_server
@@ -75,6 +76,8 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
     A new tool is inline when it has an `agentId`.
     """
     plan, origin = _plan_without_credential(actor, fields, stored)
+    if plan.server or not plan.spec.traits.has_endpoint:
+        _refuse_fixed_keys(plan, stored)
     if plan.server:
         _refuse_own_address(fields, plan.server)
         return _reconnect(actor, plan, origin, stored, None)
@@ -88,7 +91,7 @@ def plan_tool(actor: Actor, fields: JsonObject, stored: Tool | None = None) -> T
             raise Invalid.about(field, f"This holds a credential. {ADD_TO_CONNECTION}")
         return _connect(plan, connection, origin) if connection else plan
     if secrets:
-        plan, fields = replace(plan, spec=parse_tool(hidden)), _with_secrets(fields, secrets)
+        plan, fields = replace(plan, spec=parse_tool(hidden)), with_secrets(fields, secrets)
     return replace(plan, credential=own_credential(fields, origin, stored))
 
 
@@ -154,13 +157,17 @@ def _plan_without_credential(
     return plan, origin
 
 
-def _with_secrets(fields: JsonObject, secrets: dict[str, str]) -> JsonObject:
-    sent = fields.get("auth", {})
-    auth = {"type": "none"} if sent is None else sent
-    if not isinstance(auth, dict) or not isinstance(named := auth.get("secrets") or {}, dict):
-        # It is about to be refused.
-        return fields
-    return {**fields, "auth": {**auth, "secrets": named | secrets}}
+def _refuse_fixed_keys(plan: ToolPlan, stored: Tool | None) -> None:
+    """An MCP tool's secrets are its server's, and a local tool has none."""
+    had = stored.spec.fixed_params if stored and stored.kind == plan.spec.kind else {}
+    for name in keys_in_fixed_params(plan.spec):
+        if had.get(name) != plan.spec.fixed_params[name]:
+            advice = (
+                "Add it to the MCP server's named secrets, and write {{secrets.its_name}} here"
+                if plan.server
+                else "It can't be encrypted here, so keep it in the app that runs this tool"
+            )
+            raise Invalid.about("fixedParams", f"{name} holds a credential. {advice}")
 
 
 def _find_server(actor: Actor, fields: JsonObject) -> McpServer:

@@ -75,7 +75,9 @@ SECRET_FIELDS = ("token", "clientSecret", "refreshToken", "privateKey")
 # Parameters are shown to readers, so these have no place among them.
 _SECRET_PARAMS = ("client_secret", "refresh_token", "assertion", "client_assertion", "password")
 _LONGEST_LOGIN_BODY = 20_000
-_ONLY_SHOWN = ("secretNames", "missingSecrets")
+# A sign-in can do without these, so `optionalSecrets` names those that it has.
+OPTIONAL_SECRETS = ("clientSecret", "refreshToken")
+_ONLY_SHOWN = ("secretNames", "missingSecrets", "optionalSecrets")
 # Holds the place of a secret that a configuration file left out. No request is sent with it.
 NOT_ENTERED = "[not entered yet]"
 SECRET_NEEDED = "The credential's secret hasn't been entered yet"
@@ -198,6 +200,8 @@ class Auth(ApiModel):
         """The fields without their secrets. Sending them back unchanged keeps every secret."""
         hidden = (*self.secret_fields, "secrets", "signIn")
         shown = {name: value for name, value in self.whole().items() if name not in hidden}
+        if self.needs_person and (had := [n for n in OPTIONAL_SECRETS if n in self.whole()]):
+            shown["optionalSecrets"] = had
         if self.lacks_secret:
             held = {**self.whole(), **{f"secrets.{k}": v for k, v in self.secrets.items()}}
             shown["missingSecrets"] = [name for name, value in held.items() if value == NOT_ENTERED]

@@ -58,6 +58,7 @@ _RAW_FIELDS = (
 # What comes before the key in an address that is its own credential, as a chat's webhook is.
 _HOOK_ADDRESS = re.compile(r"(?i)[/.](?:hooks?|webhook)[/.]|/webhooks/[0-9]+/$|/bot[0-9]+:$")
 _PATH_PART = re.compile(r"(?<![^/:])[A-Za-z0-9_.~-]{8,}+(?=/|$)")
+_LONG_URL_PART = re.compile(r"[A-Za-z0-9_.~%=+/:-]{20,}")
 _USER_INFO = re.compile(r"(?i)^(\s*https?://)([^/?#]*)@")
 
 # Stores a value that is sent under a name, and returns the new named secret's name.
@@ -227,10 +228,12 @@ def _secrets_in_use(fields: JsonObject) -> set[str]:
 
 def _replace_embedded(fields: JsonObject, keep: KeepSecret) -> JsonObject:
     fields = dict(fields)
-    # A local tool has no secrets, and an MCP tool has only its server's.
+    # A local tool has no secrets.
     traits = KINDS.get(str(fields.get("kind")))
-    if traits is None or not traits.has_endpoint or traits.is_from_server:
+    if traits is None or not traits.has_endpoint:
         return fields
+    if traits.is_from_server and (url := fields.get("baseUrl")):
+        fields["baseUrl"] = _hide_in_server_url(url, keep)
     before = ""
     for field in ("baseUrl", "path"):
         if written := fields.get(field):
@@ -241,6 +244,31 @@ def _replace_embedded(fields: JsonObject, keep: KeepSecret) -> JsonObject:
     if fixed := fields.get("fixedParams"):
         fields["fixedParams"] = _hide_in_tree("", fixed, keep)
     return fields
+
+
+def keys_in_fixed_params(spec: ToolSpec) -> list[str]:
+    """The names of the fixed parameters that hold a credential."""
+    fixed = spec.fixed_params
+    return [n for n in fixed if _hide_in_tree(n, fixed[n], lambda *_: "found") != fixed[n]]
+
+
+def _hide_in_server_url(url: str, keep: KeepSecret) -> str:
+    """Hosted MCP services put the key anywhere in the URL, so whatever looks generated is one."""
+
+    def hide(name: str, written: str, decode: Callable[[str], str]) -> str:
+        words = re.split(r"[^A-Za-z0-9]+", text := decode(written))
+        if _LONG_URL_PART.fullmatch(written) and not all(map(_READABLE_PART.fullmatch, words)):
+            return "{{secrets." + keep(name, text) + "}}"
+        return written
+
+    start, mark, query = url.partition("?")
+    parts = start.split("/")
+    parts[3:] = [hide("url key", part, unquote) for part in parts[3:]]
+    pairs = [
+        name + equals + hide(name, value, unquote_plus)
+        for name, equals, value in (pair.partition("=") for pair in query.split("&"))
+    ]
+    return "/".join(parts) + mark + "&".join(pairs)
 
 
 def _hide_in_path(before: str, written: str, keep: KeepSecret) -> str:

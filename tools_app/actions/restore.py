@@ -9,6 +9,7 @@ from oktivo.accounts.access import Actor, Feature
 from oktivo.accounts.audit import action
 from oktivo.connections.actions import list_replaced_secrets, save_private_connection
 from oktivo.connections.models import Connection
+from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Conflict, Forbidden, Refusal
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
@@ -88,7 +89,7 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
     plan = plan_with_connection(actor, fields, tool, connection)
     # An MCP tool uses its server's current connection, whichever the revision had.
     if connection and not plan.server:
-        warnings += _restore_secret(actor, revision, connection)
+        warnings += _restore_secret(actor, revision, connection, secrets_used_by(plan.spec))
         return replace(plan, credential=connection.open()), warnings
     if plan.server or not revision.connection_id:
         return plan, warnings
@@ -100,7 +101,9 @@ def _plan(actor: Actor, tool: Tool, revision: Revision) -> tuple[ToolPlan, list[
     return off, [*warnings, f"{problem}. It is switched off: give it a credential first"]
 
 
-def _restore_secret(actor: Actor, revision: Revision, connection: Connection) -> list[str]:
+def _restore_secret(
+    actor: Actor, revision: Revision, connection: Connection, needed: frozenset[str]
+) -> list[str]:
     """Puts back the secret that the revision had, or else warns that the present one stays."""
     then = revision.created_at
     since = list_replaced_secrets().filter(connection=connection, created_at__gt=then)
@@ -112,7 +115,11 @@ def _restore_secret(actor: Actor, revision: Revision, connection: Connection) ->
         if connection.updated_at <= then:
             return []
         if replaced := since.filter(saved_at__lte=then).first():
-            save_private_connection(actor, connection, replaced.open())
+            # A value that has been made a secret since is missing from the older credential.
+            old, present = replaced.open(), connection.open().auth.secrets
+            secrets = {name: present[name] for name in needed & present.keys()} | old.auth.secrets
+            auth = old.auth.model_copy(update={"secrets": secrets})
+            save_private_connection(actor, connection, replace(old, auth=auth))
             return []
     return ["It keeps its present secret: a replaced one can be brought back for only a day"]
 

@@ -12,7 +12,7 @@ from oktivo.core.errors import Conflict, Invalid, NotFound
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import WRITE_METHODS, method_of
 from tools_app.actions.links import check_room, set_assignments, unlink_tool
-from tools_app.actions.past_logs import mask_past_logs
+from tools_app.actions.past_values import hide_past_values
 from tools_app.actions.revisions import (
     next_revision,
     revise,
@@ -149,7 +149,7 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
     had = secret_names_of(tool)
     fields_before = tool.fields
     save_revisions(actor, [revise(actor, tool, plan, event)])
-    mask_past_logs(tool, fields_before)
+    hide_past_values(tool, fields_before)
     if lost := had - secret_names_of(tool):
         check_secrets_unneeded(tool, lost)
 

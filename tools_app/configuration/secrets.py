@@ -27,7 +27,7 @@ def show_auth(public: JsonObject) -> JsonObject:
     usual = NO_AUTH.to_json()
     return {
         name: value
-        for name, value in without(public, frozenset({"missingSecrets"})).items()
+        for name, value in without(public, frozenset({"missingSecrets", "optionalSecrets"})).items()
         if name == "type" or not (value == usual.get(name) or stands_for_secret(value))
     }
 

@@ -19,6 +19,7 @@ from oktivo.core.importers.names import Names, snake_case
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.origins import origin_of
 from tools_app.actions.links import add_links, set_assignments
+from tools_app.actions.past_values import hide_past_values
 from tools_app.actions.revisions import revise, save_revisions
 from tools_app.actions.tools import (
     check_owner,
@@ -205,10 +206,10 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
         server.connection.replaced_secrets.all().delete()
     # Only these, or the replay of an apply's rehearsal would undo a sync that came in between.
     columns = ["name", "url", "headers", "customer", "connection", "updated_at"]
-    if server.url != wanted.url:
+    if server.url != plan.url:
         server.pending_listing, server.check_problem = None, ""
         columns += ["pending_listing", "check_problem"]
-    server.name, server.url, server.headers = plan.name, wanted.url, wanted.to_json()["headers"]
+    server.name, server.url, server.headers = plan.name, plan.url, wanted.to_json()["headers"]
     server.customer_id, server.updated_at = plan.customer_id, timezone.now()
     server.save(update_fields=None if event == "created" else columns)
     _record(actor, server, event)
@@ -232,7 +233,10 @@ def _readdress(actor: Actor, server: McpServer, tools: list[Tool]) -> None:
     first = plan_tool(actor, {}, tools[0])
     check_owner(tools, first.customer_id)
     pairs = zip(tools, _plan_alike(first, server, [tool.fields for tool in tools]), strict=True)
+    before = [tool.fields for tool in tools]
     save_revisions(actor, [revise(actor, tool, plan, "updated") for tool, plan in pairs])
+    for tool, fields in zip(tools, before, strict=True):
+        hide_past_values(tool, fields)
 
 
 def _plan_alike(first: ToolPlan, server: McpServer, tools: list[JsonObject]) -> list[ToolPlan]:

@@ -58,7 +58,8 @@ def fetch_listing(plan: ServerPlan) -> Discovery:
         address = replace(request, allowed_origins=origins)
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
-        if isinstance(failure, SendError) and failure.status == 401 and tool.auth.is_empty:
+        has_none = tool.auth.type == "none" and tool.auth.secrets.keys() <= plan.url_secrets
+        if isinstance(failure, SendError) and failure.status == 401 and has_none:
             need = NeedsCredential.about("url", failure.detail)
             need.url = plan.wanted.url
             raise need from None

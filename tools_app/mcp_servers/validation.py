@@ -12,12 +12,14 @@ from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Line, Name, Url, without
 from oktivo.core.auth import Credential
 from oktivo.core.checks import parse_tool, placeholders_of
+from oktivo.core.credential_detection import extract_embedded
 from oktivo.core.errors import Forbidden, Invalid
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.origins import origin_of
 from oktivo.core.spec import HeaderRow, ToolSpec
-from tools_app.credentials import choose_connection, own_credential
+from tools_app.credentials import choose_connection, own_credential, with_secrets
 from tools_app.models import McpServer
+from tools_app.validation import ADD_TO_CONNECTION
 
 # Ignored when sent, so that what GET returns can be sent back.
 _READ_ONLY = frozenset(
@@ -47,6 +49,9 @@ class ServerPlan:
     address: ToolSpec
     connection: Connection | None
     credential: Credential | None
+    # The URL to store, and the named secrets that stand in it for the keys that were typed.
+    url: str
+    url_secrets: frozenset[str]
 
     @property
     def name(self) -> str:
@@ -66,9 +71,19 @@ def plan_server(actor: Actor, fields: JsonObject, stored: McpServer | None = Non
     is_same = all(kept.get(name) == wanted.to_json()[name] for name in ("url", "headers"))
     if connection := choose_connection(actor, fields, stored, is_same):
         check_fits(connection, customer_id=customer_id, origin=origin)
+    # Beside a connection, a generated part is likely an account's id, so only a sure key counts.
+    typed = {"baseUrl": wanted.url, "headers": wanted.to_json()["headers"]}
+    hidden, secrets = extract_embedded({**typed, "kind": "request" if connection else "mcp"})
+    if secrets:
+        if connection:
+            raise Invalid.about("url", f"This holds a credential. {ADD_TO_CONNECTION}")
+        address = _parse_address(wanted.model_copy(update={"url": hidden["baseUrl"]}))
+        fields = with_secrets(fields, secrets)
     credential = connection.open() if connection else own_credential(fields, origin, stored)
     _check_placeholders(address, credential)
-    return ServerPlan(wanted, customer_id, address, connection, credential)
+    return ServerPlan(
+        wanted, customer_id, address, connection, credential, hidden["baseUrl"], frozenset(secrets)
+    )
 
 
 def settings_of(server: McpServer) -> JsonObject:

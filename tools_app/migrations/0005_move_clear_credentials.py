@@ -185,7 +185,7 @@ def _has_credential(fields: JsonObject) -> bool:
 
 
 def _address(server: Any) -> JsonObject:
-    return {"baseUrl": server.url, "headers": server.headers}
+    return {"kind": "mcp", "baseUrl": server.url, "headers": server.headers}
 
 
 def _rows(apps: Apps, model: str) -> Any:

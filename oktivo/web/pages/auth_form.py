@@ -7,7 +7,7 @@ from django import forms
 from django.http import QueryDict
 from pydantic.alias_generators import to_camel, to_snake
 
-from oktivo.core.auth import AUTH_FIELDS, SECRET_FIELDS
+from oktivo.core.auth import AUTH_FIELDS, OPTIONAL_SECRETS, SECRET_FIELDS
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.login_body import lift_secrets, parse_login_body
 from oktivo.web.pages.forms import AddressField, EditForm, SecretField
@@ -87,6 +87,8 @@ class AuthForm(EditForm):
     refresh_token = SecretField(
         help_text="Only if you have one already. Otherwise save, and then press Connect."
     )
+    remove_client_secret = forms.BooleanField(label="Remove the client secret", required=False)
+    remove_refresh_token = forms.BooleanField(label="Remove the refresh token", required=False)
     private_key = SecretField(
         label="Key file or private key",
         help_text="Paste all of Google's JSON key file to fill in the account and the token URL.",
@@ -133,7 +135,13 @@ class AuthForm(EditForm):
             for name in fields_of(self.stored):
                 if isinstance(field := self.fields[name], SecretField):
                     is_missing = to_camel(name) in self.stored.get("missingSecrets", ())
-                    field.is_set = name != "refresh_token" and not is_missing
+                    field.is_set = not is_missing and to_camel(name) not in self._empty_secrets
+
+    @property
+    def _empty_secrets(self) -> set[str]:
+        if self.stored.get("grant") != "authorization_code":
+            return set()
+        return {*OPTIONAL_SECRETS} - {*self.stored.get("optionalSecrets", ())}
 
     def describe_stored(self) -> JsonObject:
         return {**super().describe_stored(), "secretNames": self.stored.get("secretNames", [])}
@@ -165,6 +173,8 @@ class AuthForm(EditForm):
             value = _read(name, self.cleaned_data[name])
             if value or not (isinstance(self.fields[name], SecretField) or name == "client_auth"):
                 auth[to_camel(name)] = value
+            elif grant == "authorization_code" and self.cleaned_data.get(f"remove_{name}"):
+                auth[to_camel(name)] = ""
         named = self._named()
         removed = {name: None for name in stored if name not in named}
         entered = {name: value for name, value in named.items() if value or name not in stored}

@@ -7,6 +7,7 @@ import pytest
 from django.apps import apps
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import F
+from pydantic.alias_generators import to_snake
 
 from logs_app.models import CallLog
 from oktivo.connections.encryption import decrypt
@@ -150,17 +151,48 @@ def test_an_upgrade_encrypts_an_mcp_servers_key(api, agent):
     with Scripted() as remote:
         server = McpServer.unscoped.get(id=add_server(api, remote.url, agent)["serverId"])
         server.headers = [{"key": "X-Key", "value": KEY, "enabled": True}]
+        server.url += "/s/q7Lm2xTz9wB4nR8cV1kY6dHs/mcp"
         server.save()
         tool = server.tools.get()
         for row in (tool, *tool.revisions.all()):
             row.fields["headers"] = server.headers
+            row.fields |= {"baseUrl": server.url, "fixedParams": {"api_key": OLD_KEY}}
             row.save()
         assert UPGRADE.move_all(AppsBeforeCompression())
 
-        assert KEY not in api.get("/mcp-servers").text + api.get("/shared-tools").text
+        shown = api.get("/mcp-servers").text + api.get("/shared-tools").text
+        assert not [clear for clear in (KEY, OLD_KEY, "q7Lm2x") if clear in shown]
         data(api.patch(f"/mcp-servers/{server.id}", json={"name": "Renamed"}))
         assert api.invoke(agent, {"slot": "S7"})["success"]
-        assert remote.got("tools/call")[0].headers["X-Key"] == KEY
+        [call] = remote.got("tools/call")
+        assert (call.headers["X-Key"], call.target) == (KEY, "/s/q7Lm2xTz9wB4nR8cV1kY6dHs/mcp")
+        assert call.json()["params"]["arguments"]["api_key"] == OLD_KEY
+
+
+@pytest.mark.parametrize("name", ["client_secret", "refresh_token"])
+def test_the_form_removes_an_optional_secret_and_then_shows_it_empty(
+    site, api, agent, endpoint, name
+):
+    auth = {
+        "type": "oauth2",
+        "grant": "authorization_code",
+        "authorizeUrl": f"{endpoint.url}/authorize",
+        "tokenUrl": f"{endpoint.url}/token",
+        "clientId": "app",
+    }
+    secrets = {"clientSecret": "the-client-secret", "refreshToken": "the-refresh-token"}
+    tool = api.add_tool(endpoint.url, agent, auth=auth | secrets)
+    path = f"/tools/edit/client?id={tool['toolId']}"
+    wizard = Wizard(site, path)
+    assert wizard.get("settings").text.count(">Set<") == 2
+    entered = {f"auth-{to_snake(key)}": value for key, value in auth.items()}
+    wizard.post("settings", entered | {f"auth-remove_{name}": "on"})
+    wizard.post("verify", do="save:untested")
+
+    left = data(api.get(route(tool)))["auth"]["optionalSecrets"]
+    assert left == [each for each in secrets if to_snake(each) != name]
+    page = Wizard(site, path).get("settings").text
+    assert (page.count(">Set<"), f"auth-remove_{name}" in page) == (1, False)
 
 
 def test_a_restore_brings_back_a_replaced_secret_for_a_day(tenant, api, agent, endpoint):

@@ -3,10 +3,13 @@
 import pytest
 
 from oktivo.core.credential_detection import extract_embedded
+from tests.support.mcp_server import Scripted, add_server, tool_path
 from tests.support.servers import wait_for
+from tests.support.stored_text import rows_as_text
 from tests.support.tenants import data
-from tests.support.tools import add_connection, bearer, edit, route
+from tests.support.tools import add_connection, bearer, edit, freeze, restore, route
 from tests.support.wizard import Wizard
+from tools_app.models import Revision
 
 KEY = "q7Lm2xTz9wB4nR8cV1kY6dHs"
 
@@ -82,3 +85,70 @@ def test_a_value_that_is_made_secret_leaves_the_earlier_logs(api, agent, endpoin
     headers = [{"key": "X-Branch", "value": "{{secrets.branch}}"}]
     edit(api, tool, headers=headers, auth={"secrets": {"branch": "rosebud"}})
     wait_for(lambda: "rosebud" not in shown(api, tool))
+
+
+def stored_revisions(tenant):
+    return str(rows_as_text(Revision.unscoped.filter(tool__organization=tenant.organization)))
+
+
+@pytest.mark.parametrize("auth", [{}, bearer()])
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda text: {"headers": [{"key": "X-Branch", "value": text}]},
+        lambda text: {"path": f"/{text}/visits?branch={text}"},
+        lambda text: {"bodyTemplate": f'{{"rosebuds":1,"branch":"{text}"}}'},
+        lambda text: {"bodyType": "form", "bodyTemplate": f"a=1&branch={text}"},
+        lambda text: {"fixedParams": {"at": [{"branch": text}]}},
+    ],
+)
+def test_a_value_that_is_made_secret_leaves_older_revisions_which_send_what_they_did(
+    tenant, api, agent, endpoint, place, auth
+):
+    def send():
+        assert api.invoke(agent)["success"]
+        request = endpoint.requests.pop()
+        return request.target, request.body, request.headers.get("X-Branch")
+
+    tool = api.add_tool(endpoint.url, agent, auth=auth, effect="read", **place("rosebud"))
+    freeze(api, agent)
+    sent = send()
+    edit(api, tool, auth={"secrets": {"branch": "rosebud"}}, **place("{{secrets.branch}}"))
+    assert "rosebud" not in stored_revisions(tenant).replace("rosebuds", "")
+    assert send() == sent
+    data(restore(api, tool, revision=1))
+    freeze(api, agent)
+    assert send() == sent
+
+
+@pytest.mark.parametrize(
+    ("rest", "key"),
+    [
+        (f"/api/mcp/s/{KEY}/mcp", KEY),
+        ("/u/7c9e6679-7425-40de-944b-e07fc1f90ae7/mcp", "e07fc1f90ae7"),
+        (f"/mcp?instance={KEY}&profile=front-desk-appointments", KEY),
+    ],
+)
+def test_a_key_in_an_mcp_servers_url_is_encrypted(tenant, api, agent, rest, key):
+    with Scripted() as remote:
+        server = add_server(api, remote.url + rest, agent)
+        data(api.patch(f"/mcp-servers/{server['serverId']}", json={"name": "Renamed"}))
+        log = api.log(api.invoke(agent, {"slot": "S7"}))
+        assert remote.got("tools/call")[0].target == rest
+    assert key not in f"{server}{log}{stored_revisions(tenant)}"
+
+
+def test_an_mcp_tools_fixed_key_must_be_one_of_its_servers_secrets(api, agent):
+    with Scripted() as remote:
+        path = tool_path(add_server(api, remote.url, agent, auth={"secrets": {"k": KEY}}))
+        refused = api.patch(path, json={"fixedParams": {"api_key": KEY}})
+        assert (refused.status_code, "server's named secrets" in refused.text) == (400, True)
+        data(api.patch(path, json={"fixedParams": {"api_key": "{{secrets.k}}"}}))
+        api.invoke(agent, {"slot": "S7"})
+        assert remote.got("tools/call")[0].json()["params"]["arguments"]["api_key"] == KEY
+
+
+def test_a_local_tool_takes_no_key(api):
+    tool = {"toolName": "open", "toolDescription": "Opens", "kind": "local"}
+    refused = api.post("/shared-tools", json=tool | {"fixedParams": {"login": {"apiKey": KEY}}})
+    assert (refused.status_code, "login holds a credential" in refused.text) == (400, True)

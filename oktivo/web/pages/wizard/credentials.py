@@ -4,7 +4,7 @@ from django.http import QueryDict
 from pydantic.alias_generators import to_camel
 
 from oktivo.core.api_model import without
-from oktivo.core.auth import SECRET_FIELDS, Auth
+from oktivo.core.auth import OPTIONAL_SECRETS, SECRET_FIELDS, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.auth_form import AuthForm, fields_of
 from oktivo.web.pages.forms import SecretField
@@ -36,7 +36,8 @@ def take_auth(draft: ToolDraft, data: QueryDict) -> None:
     needed = draft.entered_secrets.keys() & set(map(to_camel, fields_of(sent)))
     sent = {**{key: draft.entered_secrets[key] for key in needed}, **sent}
     auth = {**sent, "secrets": named} if named else sent
-    is_untouched = _filled(auth) == without(_opened(draft), frozenset({"secretNames"}))
+    settings = without(_opened(draft), frozenset({"secretNames", "optionalSecrets"}))
+    is_untouched = _filled(auth) == settings and not auth.keys() & {*OPTIONAL_SECRETS}
     draft.fields["auth"] = _opened(draft) if is_untouched else auth
 
 
@@ -46,7 +47,12 @@ def public_auth(draft: ToolDraft) -> JsonObject:
     if auth["type"] == "basic" and auth.get("username") != opened.get("username"):
         hidden.update(Auth.model_construct(**auth).secret_fields)
     named = {**dict.fromkeys(opened.get("secretNames", ()), True), **auth.get("secrets", {})}
-    return {**without(auth, frozenset(hidden)), "secretNames": list(_filled(named))}
+    had = opened.get("optionalSecrets", ())
+    return {
+        **without(auth, frozenset(hidden)),
+        "secretNames": list(_filled(named)),
+        "optionalSecrets": [name for name in OPTIONAL_SECRETS if auth.get(name, name in had)],
+    }
 
 
 def _filled(auth: JsonObject) -> JsonObject:
