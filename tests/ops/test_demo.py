@@ -114,7 +114,7 @@ def test_the_readmes_phone_call_is_answered_as_shown(visitor):
     asked, booked, repeated = book(2), book(3), book(4)
     assert refused["message"] in readme
     assert (
-        re.sub(r"(?<=That is ).*(?= for )", "Monday, June 9, 2031, 9:00 AM", asked["say"]) in readme
+        re.sub(r"(?<=That is ).*(?= for )", "Monday, June 9, 2031, 9:30 AM", asked["say"]) in readme
     )
     assert repeated.keys() - booked.keys() == {"alreadyDone"}
     visits = visitor.call("readme", "find_patient", **ALEX)["result"]["appointments"]
