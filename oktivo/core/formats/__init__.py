@@ -28,7 +28,7 @@ class Translation(NamedTuple):
     answer: Callable[[ModelCall, CallResult], JsonObject]
 
 
-MODEL_FORMATS: dict[ModelFormat, Translation] = {
+MODEL_FORMATS: dict[str, Translation] = {
     "openai": Translation(openai.define_for_chat, openai.ChatCall, openai.answer_chat),
     "openai-responses": Translation(
         openai.define_for_responses, openai.ItemCall, openai.answer_responses

@@ -53,7 +53,7 @@ async def list_tools(request: CallRequest) -> Response:
         warnings = export_warnings(wanted.format, specs)
         return Listing.model_construct(success=True, data=define(specs), warnings=warnings)
 
-    if wanted.format == "vapi" or wanted.format == "retell" or wanted.format == "elevenlabs":
+    if wanted.format in PLATFORMS:
         # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
         export = PLATFORMS[wanted.format]
