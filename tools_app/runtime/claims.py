@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
-from logs_app.models import NOT_SUCCEEDED, CallLog
+from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
 from oktivo.connections.encryption import decrypt, digest, encrypt
 from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.ids import first_id_at
@@ -26,6 +26,7 @@ from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, done_ear
 from oktivo.core.stored import read_record
 from oktivo.db.bulk import new_row, upsert
 from oktivo.db.clock import database_now
+from oktivo.db.planner import unindexed
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.limits import Limit, counted_calls, limit_keys_of, refund, spend_limits
@@ -437,14 +438,21 @@ def current_ending(claim: Claim) -> tuple[Ending, JsonObject]:
 
 def update_repeats(claim: Claim, outcome: str, error: str | None) -> None:
     """Copies the write's outcome to its repeats' log rows. Their logged results don't change."""
-    candidates = CallLog.unscoped.filter(
-        NOT_SUCCEEDED,
+    logs = CallLog.unscoped
+    is_open_repeat = NOT_SUCCEEDED & Q(
         outcome__in=("held", "unknown", "failed"),
         organization_id=claim.organization_id,
         id__gte=first_id_at("log", claim.created_at - _EARLIEST_REPEAT),
         agent_id=claim.agent_id,
         repeated=True,
     )
+    # Where it can, this reads one conversation, and not all of the organization's calls since.
+    if conversation := logs.filter(id=claim.id).values_list("conversation_id", flat=True).first():
+        candidates = logs.filter(
+            IN_CONVERSATION, unindexed(is_open_repeat), conversation_id=conversation
+        )
+    else:
+        candidates = logs.filter(is_open_repeat)
     candidates.alias(text=Cast("plain_detail", TextField())).filter(
         text__contains=f'"repeatOf":"{claim.id}"'
     ).update(outcome=outcome, error=error or "", running_until=None)

@@ -31,7 +31,8 @@ def test_a_page_is_not_shown_before_its_scripts_have_run(page, agent):
         page.goto(path)
         loaded = page.evaluate("performance.getEntriesByType('resource').map((e) => e.toJSON())")
         scripts = [each for each in loaded if each["name"].endswith(".js")]
-        assert [script["renderBlockingStatus"] for script in scripts] == ["blocking"] * 3
+        assert len(scripts) == page.locator("script[src]").count() >= 3
+        assert {script["renderBlockingStatus"] for script in scripts} == {"blocking"}
 
 
 def test_sign_in_never_leads_to_another_site(site):
