@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from django.db import OperationalError, connection, models
 
+from oktivo.db.rehearsal import is_rehearsing
+
 T = TypeVar("T")
 
 # On SQLite, live calls wait for each batch, and for several times as long as it takes.
@@ -55,12 +57,13 @@ def empty_write_ahead_log() -> bool:
 def paced(items: Iterable[T]) -> Iterator[T]:
     """Wrap a long, CPU-bound loop in this. It pauses for as long as each item took.
 
-    Otherwise a live call would wait 5 ms for the interpreter after each of its reads and writes.
+    Otherwise a live call would wait for the interpreter after each of its reads and writes.
     """
     for item in items:
         started = time.thread_time()
         yield item
-        if not connection.in_atomic_block:
+        # Sleeping in a transaction would prolong its locks. A rehearsal's has none.
+        if not connection.in_atomic_block or is_rehearsing():
             time.sleep(time.thread_time() - started)
 
 

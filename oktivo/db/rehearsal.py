@@ -16,6 +16,7 @@ from typing import Any
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 
+_IN_MEMORY = ":memory:"
 _WRITE = re.compile(r'(?:INSERT (?:OR IGNORE )?INTO|UPDATE|DELETE FROM) "(\w+)"')
 
 
@@ -42,7 +43,7 @@ def rehearse(organization_id: str, *, unread: type[models.Model]) -> Iterator[Sc
     It may write only this organization's rows. `unread` is a large table that it only adds to.
     """
     real, script = connections[DEFAULT_DB_ALIAS], Script()
-    stage = type(real)({**real.settings_dict, "NAME": ":memory:", "OPTIONS": {}}, real.alias)
+    stage = type(real)({**real.settings_dict, "NAME": _IN_MEMORY, "OPTIONS": {}}, real.alias)
     stage.ensure_connection()
     with closing(stage.connection) as database:
         # Parent rows may be in the other database. The real write checks them.
@@ -57,6 +58,10 @@ def rehearse(organization_id: str, *, unread: type[models.Model]) -> Iterator[Sc
                 script.on_commit, stage.run_on_commit = stage.run_on_commit, []
         finally:
             connections[DEFAULT_DB_ALIAS] = real
+
+
+def is_rehearsing() -> bool:
+    return bool(connections[DEFAULT_DB_ALIAS].settings_dict["NAME"] == _IN_MEMORY)
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from oktivo.core.config_document import write_yaml
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.core.redaction import MASK
 from oktivo.core.spec import TEMPLATE_FIELDS
+from oktivo.db.pacing import paced
 from tools_app.configuration import export
 from tools_app.configuration.inventory import Inventory, Thing
 from tools_app.credentials import named_secrets_of
@@ -71,9 +72,9 @@ def read_states(things: Inventory, earlier: dict[str, State] | None = None) -> d
         is_own = server.connection and server.connection.is_private
         hidden = read_secrets(server.connection) if is_own else None
         add("mcpServer", server, export.describe_server(things, server), hidden)
-    for tool in things.shared:
+    for tool in paced(things.shared):
         add_tool(tool)
-    for agent in things.agents.by_id.values():
+    for agent in paced(things.agents.by_id.values()):
         add("agent", agent, export.describe_agent(things, agent), json_text(agent.fields))
         for tool in things.inline[agent.id]:
             add_tool(tool, agent.name)

@@ -27,6 +27,7 @@ from oktivo.core.errors import Invalid, NotFound, Refusal
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 from oktivo.core.redaction import MASK
 from oktivo.core.spec import ToolSpec
+from oktivo.db.pacing import paced
 from tools_app.access import may_have
 from tools_app.actions.connections import change_connection
 from tools_app.actions.links import set_links
@@ -149,7 +150,7 @@ class DocumentWriter:
             ("customers", self._write_customer, document.customers),
             ("connections", self._write_connection, document.connections),
         ):
-            for index, entry in enumerate(entries):
+            for index, entry in paced(enumerate(entries)):
                 with located(f"{name}.{index}"):
                     write(entry)
         for index, entry in enumerate(document.mcp_servers):
@@ -161,7 +162,7 @@ class DocumentWriter:
             # A server's change revises its tools.
             self._things.tools = Inventory(self._actor).tools
         self._write_tools("sharedTools", document.shared_tools, None)
-        for index, entry in enumerate(document.agents):
+        for index, entry in paced(enumerate(document.agents)):
             with located(f"agents.{index}"):
                 self._write_agent(entry)
         if self._options.prune:
@@ -234,7 +235,7 @@ class DocumentWriter:
             # Parents come first. Tools that wait for each other go on, to be refused.
             names = {str(entry.get("toolName")) for entry in waiting.values()}
             ready = [i for i, entry in waiting.items() if str(entry.get("parent")) not in names]
-            for index in ready or list(waiting):
+            for index in paced(ready or list(waiting)):
                 with located(f"{path}.{index}"):
                     self._write_tool(waiting.pop(index), agent)
 
