@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils.text import get_text_list
 
 from logs_app.alerts import send_test_alert, show_alert_settings, update_alert_settings
 from oktivo.accounts.access import Scope
@@ -97,7 +98,7 @@ def edit_alerts(request: ActorRequest) -> HttpResponse:
         with errors_onto(form):
             update_alert_settings(request.actor, changes={"email": sent["email"], "url": url})
             if "test" in request.POST:
-                places = ", ".join(send_test_alert(request.actor))
+                places = get_text_list([*send_test_alert(request.actor)], "and")
                 return finish(request, "alerts", f"Alerts saved. A test is on its way to {places}")
             return finish(request, "alerts", "Alerts saved")
     return render(

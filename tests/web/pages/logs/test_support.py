@@ -152,7 +152,7 @@ def test_a_test_alert_goes_where_alerts_go(page, tenant):
         page.goto("/settings/alerts")
         page.get_by_label("Webhook URL").fill(f"{chat.url}/secret-part")
         page.get_by_role("button", name="Send a test").click()
-        expect_toast(page, f"A test is on its way to {tenant.admin.email}")
+        expect_toast(page, f"A test is on its way to {tenant.admin.email} and the webhook")
         wait_for(lambda: chat.requests)
         assert chat.requests[0].json()["text"].startswith("This is a test alert")
     page.goto("/logs/audit")
