@@ -12,6 +12,7 @@ from functools import partial
 from logs_app.entries import save_logs
 from oktivo.connections.encryption import digest
 from oktivo.core.arguments import read_arguments
+from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import Bindings
@@ -241,7 +242,7 @@ def _number(toolbox: Toolbox, calls: Sequence[Call], *, is_large: bool) -> None:
         call.request_id = request_id
         if (tool := toolbox.tools.get(call.tool_name)) and tool.runs_once:
             with suppress(CallFailure):
-                caller_number = str(call.variables.get("caller_number", ""))
+                caller_number = str(call.variables.get(CALLER_NUMBER, ""))
                 region = toolbox.agent.region(caller_number=caller_number)
                 try:
                     checked = tool.checker.check(call.arguments, region=region, is_large=is_large)

@@ -7,10 +7,11 @@ from logs_app.entries import load_log
 from oktivo.core.errors import NotFound
 from oktivo.core.results import CallResult, still_running
 from tools_app.models import Claim
-from tools_app.runtime.claims import current_ending, describe_hold, load_claim, start_window
+from tools_app.runtime.claims import current_ending, load_claim, start_window
 from tools_app.runtime.idempotency import wait_until_settled
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.read_backs import READ_BACK
+from tools_app.runtime.stored_calls import describe_hold
 
 
 async def wait_for_result(
