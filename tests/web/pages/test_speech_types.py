@@ -17,7 +17,7 @@ def test_types_are_chosen_from_lists_and_the_log_shows_what_was_heard(page, api,
     page.goto(f"/agents/{agent}/voice")
     page.get_by_label("Country").select_option(label="United States")
     page.get_by_label("Currency").select_option("USD")
-    with page.expect_response(lambda response: response.request.method == "POST"):
+    with page.expect_event("load"):
         page.locator("button.primary").first.click()
     assert data(api.get(f"/agents/{agent}"))["currency"] == "USD"
 
