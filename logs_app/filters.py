@@ -3,22 +3,30 @@
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, tzinfo
-from typing import Annotated, Literal
+from functools import reduce
+from operator import or_
+from typing import Annotated
 
 from django.db.models import Q
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from logs_app.callers import is_like_a_number, match_number, match_user
 from logs_app.entries import oldest_kept_id
-from logs_app.models import OF_MCP, OF_WEBHOOK
 from logs_app.tallies import is_counted
 from oktivo.core.api_model import ApiModel, Line
 from oktivo.core.http import Method
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import json_text
+from oktivo.core.kinds import FAMILIES
+from oktivo.core.kinds.base import Family
 from oktivo.core.results import Outcome
 
-TYPES = {"client": ~(OF_WEBHOOK | OF_MCP), "webhook": OF_WEBHOOK, "mcp": OF_MCP}
+# Spelled with OR, as the partial indexes are.
+TYPES = {
+    family: reduce(or_, (Q(kind=name) for name in names)) for family, names in FAMILIES.items()
+}
+# A call of a tool that doesn't exist has no kind, and is listed here too.
+TYPES["client"] = ~(TYPES["webhook"] | TYPES["mcp"])
 
 _LAST_YEAR = 3000
 _EXACT = ("customer_id", "agent_id", "tool_id", "conversation_id", "outcome", "error", "source")
@@ -61,7 +69,7 @@ class LogFilter(ApiModel):
     outcome: Outcome | None = None
     error: Line = ""
     source: Line = ""
-    type: Literal["client", "webhook", "mcp"] | None = None
+    type: Family | None = None
     method: Method | None = None
     status: Annotated[Line, AfterValidator(_check_status)] = ""
     since: Moment | None = Field(default=None, alias="from")

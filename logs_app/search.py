@@ -14,7 +14,7 @@ from django.db.models.functions import Cast
 
 from logs_app.details import DETAIL_COLUMNS, read_detail_text
 from logs_app.filters import TYPES, LogFilter, list_caller_matches
-from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
+from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, OF_MCP, OF_WEBHOOK, CallLog
 from logs_app.selectors import visible_to
 from oktivo.accounts.access import Actor
 from oktivo.core.ids import INLINE_TOOL, SAVED_TOOLS, is_id_of
@@ -134,7 +134,10 @@ def choose_index(actor: Actor, wanted: LogFilter) -> Q | None:
     own = Q(organization_id=actor.organization_id)
     if wanted.outcome not in (None, "succeeded"):
         return own & NOT_SUCCEEDED & Q(outcome=wanted.outcome)
-    return own & TYPES[wanted.type] if wanted.type in ("webhook", "mcp") else own
+    # A family that has gained a kind no longer fits its index, and is checked row by row.
+    if wanted.type and TYPES[wanted.type] in (OF_WEBHOOK, OF_MCP):
+        return own & TYPES[wanted.type]
+    return own
 
 
 def _index_of_caller(actor: Actor, text: str) -> Q | None:

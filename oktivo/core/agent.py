@@ -3,7 +3,7 @@
 import zoneinfo
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import phonenumbers
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, StringConstraints
@@ -99,6 +99,8 @@ class Transfer(ApiModel):
 class LocalTool(ApiModel):
     """A tool that the caller of chat runs itself."""
 
+    KIND: ClassVar = "local"
+
     name: Name
     description: Paragraph = ""
     parameters: Schema | None = None
@@ -108,7 +110,7 @@ class LocalTool(ApiModel):
         return {
             "toolName": self.name,
             "toolDescription": self.description or self.name,
-            "kind": "local",
+            "kind": self.KIND,
             "parameterSchema": anything if self.parameters is None else self.parameters,
         }
 

@@ -107,7 +107,8 @@ def describe_local_tool(tool: Tool) -> JsonObject:
 
 
 def _set_local_tools(actor: Actor, agent: Agent, details: tuple[LocalTool, ...]) -> None:
-    stored = {tool.name: tool for tool in agent.inline_tools.filter(kind="local", deleted_at=None)}
+    local = agent.inline_tools.filter(kind=LocalTool.KIND, deleted_at=None)
+    stored = {tool.name: tool for tool in local}
     plans: list[ToolPlan] = []
     for index, detail in enumerate(details):
         tool, fields = stored.pop(detail.name, None), detail.to_tool_fields()

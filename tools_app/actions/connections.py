@@ -22,6 +22,7 @@ from oktivo.connections.selectors import get_changeable
 from oktivo.core.checks import secrets_used_by
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.kinds import kinds_where
 from oktivo.core.origins import origin_of, split_url
 from oktivo.core.spec import ToolSpec
 from tools_app.models import Revision, Tool, Version
@@ -62,7 +63,9 @@ def remove_connection(actor: Actor, *, connection_id: str) -> None:
 def purge_unused_secrets() -> None:
     """Erases the secrets that no call can send, once it is too late to undo their removal."""
     purge_replaced_secrets()
-    restorable = Tool.unscoped.filter(agent__deleted_at=None).exclude(kind="mcp", mcp_server=None)
+    from_servers = kinds_where(lambda kind: kind.is_from_server)
+    restorable = Tool.unscoped.filter(agent__deleted_at=None)
+    restorable = restorable.exclude(kind__in=from_servers, mcp_server=None)
     attached = restorable.exclude(connection=None).values("connection_id")
     left = Connection.unscoped.filter(is_private=True, mcp_servers=None).exclude(id__in=attached)
     for organization_id in set(left.values_list("organization_id", flat=True)):

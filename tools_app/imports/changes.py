@@ -13,6 +13,7 @@ from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry
 from oktivo.core.checks import parse_tool
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.kinds import kinds_where
 from oktivo.core.origins import origin_of
 from oktivo.core.spec import implied_defaults
 from oktivo.db.pacing import paced
@@ -88,7 +89,7 @@ class _Document:
 
 
 def list_syncable_tools(actor: Actor) -> QuerySet[Tool]:
-    tools = list_shared_tools(actor).filter(kind="request")
+    tools = list_shared_tools(actor).filter(kind__in=kinds_where(lambda kind: kind.has_own_body))
     return tools.filter(customer_id=actor.customer_id) if actor.customer_id else tools
 
 

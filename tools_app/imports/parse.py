@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 from pydantic_core import from_json
 
-from oktivo.core.api_model import ApiModel, Url
+from oktivo.core.api_model import ApiModel, ReplyModel, Url
 from oktivo.core.errors import Invalid
 from oktivo.core.importers import CurlImport, OpenApiImport, import_curl, import_openapi
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_object
@@ -39,29 +39,53 @@ class OpenApiSource(ApiModel):
         return self
 
 
+class ImportedOperation(ReplyModel):
+    operation: str
+    tool_name: str
+    tags: list[str]
+    tokens: int = Field(description="Roughly what its definition costs a model on every turn")
+    warnings: list[str]
+
+
+class SkippedOperation(ReplyModel):
+    operation: str
+    reason: str
+
+
+class OpenApiReply(ReplyModel):
+    title: str
+    tools: list[JsonObject] = Field(description="Each can be posted to /shared-tools as it is")
+    operations: list[ImportedOperation] = Field(description="One for each of tools, in order")
+    skipped: list[SkippedOperation]
+    connection: JsonObject | None = Field(description="Add its secret, and post it to /connections")
+
+
 def list_tools_in_body(body: bytes, fetched: bytes, allowed: Sequence[str]) -> bytes:
-    """Returns the API's `data`, as JSON. `fetched` is the download of the body's `url`, if any."""
+    """Returns an `OpenApiReply` as JSON. `fetched` is the download of the body's `url`, if any."""
     sent = OpenApiSource.parse(parse_object(body))
     found = _read(sent.document or fetched, sent.base_url or "", sent.url or "", allowed)
     operations = [
-        {
-            "operation": each.operation,
-            "toolName": each.tool["toolName"],
-            "tags": each.tags,
-            "tokens": each.tokens,
-            "warnings": each.warnings,
-        }
+        ImportedOperation.model_construct(
+            operation=each.operation,
+            tool_name=each.tool["toolName"],
+            tags=each.tags,
+            tokens=each.tokens,
+            warnings=each.warnings,
+        )
         for each in found.operations
     ]
-    return dump_json(
-        {
-            "title": found.title,
-            "tools": [each.tool for each in found.operations],
-            "operations": operations,
-            "skipped": found.skipped,
-            "connection": found.connection,
-        }
+    skipped = [
+        SkippedOperation.model_construct(operation=each["operation"], reason=each["reason"])
+        for each in found.skipped
+    ]
+    reply = OpenApiReply.model_construct(
+        title=found.title,
+        tools=[each.tool for each in found.operations],
+        operations=operations,
+        skipped=skipped,
+        connection=found.connection,
     )
+    return dump_json(reply)
 
 
 def prepare_choice(

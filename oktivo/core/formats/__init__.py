@@ -1,7 +1,7 @@
 """A tool, a call and a result as each model provider and voice platform spells them."""
 
 from collections.abc import Callable, Collection
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from oktivo.core.formats import anthropic, elevenlabs, gemini, openai, retell, vapi
 from oktivo.core.formats.calls import ModelCall
@@ -19,13 +19,18 @@ ModelFormat = Literal[
     "gemini-live",
     "gemini-interactions",
 ]
-Platform = Literal["vapi", "retell", "elevenlabs"]
 
 
 class Translation(NamedTuple):
     define: Callable[[ToolSpec], JsonObject]
     call: type[ModelCall]
     answer: Callable[[ModelCall, CallResult], JsonObject]
+
+
+class Platform(NamedTuple):
+    label: str
+    # Takes the tools, and the URL of our route for this platform.
+    export: Callable[[Collection[ToolSpec], str], list[JsonObject]]
 
 
 MODEL_FORMATS: dict[str, Translation] = {
@@ -43,12 +48,15 @@ MODEL_FORMATS: dict[str, Translation] = {
         gemini.define_for_interactions, gemini.StepCall, gemini.answer_interactions
     ),
 }
-# Each takes the URL of our route for that platform.
-PLATFORMS: dict[str, Callable[[Collection[ToolSpec], str], list[JsonObject]]] = {
-    "vapi": vapi.export,
-    "retell": retell.export,
-    "elevenlabs": elevenlabs.export,
+PLATFORMS = {
+    "vapi": Platform("Vapi", vapi.export),
+    "retell": Platform("Retell", retell.export),
+    "elevenlabs": Platform("ElevenLabs", elevenlabs.export),
 }
+if TYPE_CHECKING:
+    ExportFormat = str
+else:
+    ExportFormat = Literal[(*MODEL_FORMATS, *PLATFORMS)]
 # What each format can't take as it is, in one tool.
 _TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {
     "openai": openai.list_warnings,
@@ -73,9 +81,7 @@ def toolset_warnings(tool_count: int) -> list[str]:
     return openai.list_count_warnings(tool_count)
 
 
-def export_warnings(
-    format: ModelFormat | Platform | None, specs: Collection[ToolSpec]
-) -> list[str]:
+def export_warnings(format: ExportFormat | None, specs: Collection[ToolSpec]) -> list[str]:
     """The warnings that concern one format."""
     warnings = openai.list_count_warnings(len(specs)) if format == "openai" else []
     if format and (check := _TOOL_CHECKS.get(format)):

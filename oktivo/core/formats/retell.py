@@ -55,6 +55,10 @@ def fits(result: Json) -> bool:
     return len(dump_json(result)) <= _LONGEST_RESULT
 
 
+def answer_start(variables: JsonObject) -> JsonObject:
+    return {"call_inbound": {"dynamic_variables": variables}}
+
+
 def answer(result: CallResult) -> Json:
     """The result within Retell's limit. What says how the call ended stays whole, and first."""
     told = result.result

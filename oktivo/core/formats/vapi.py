@@ -147,6 +147,10 @@ def _define(spec: ToolSpec, url: str, seconds: int) -> JsonObject:
     }
 
 
+def answer_start(assistant_id: str, variables: JsonObject) -> JsonObject:
+    return {"assistantId": assistant_id, "assistantOverrides": {"variableValues": variables}}
+
+
 def answer(call: ModelCall, result: CallResult) -> JsonObject:
     line = re.sub(r"[\r\n]+", " ", result_text(result))
     named = {"toolCallId": call.id, "name": call.name}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
@@ -10,14 +10,15 @@ from oktivo.core.placeholders import Values
 if TYPE_CHECKING:
     from oktivo.core.spec import ToolSpec
 
-# From the tool, the call's values, its arguments with the fixed parameters, and its id.
+Family = Literal["client", "webhook", "mcp"]
+# Takes the tool, the call's values, its arguments with the fixed parameters, and its id.
 Envelope = Callable[["ToolSpec", Values, JsonObject, str], JsonObject]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolKind:
     # The type that pages list it under, and how the wizard offers it.
-    family: str
+    family: Family
     title: str
     summary: str
     # Shown in an agent's tools in place of the method.

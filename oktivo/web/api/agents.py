@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from agents_app.models import Agent
 from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Scope
-from oktivo.core.agent import AgentSpec
+from oktivo.core.agent import AgentSpec, LocalTool
 from oktivo.core.api_model import ReplyModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.api.base import ApiView, operation
@@ -44,7 +44,7 @@ def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[AgentReply]:
     for agent_id, tool_id in links.values_list("agent_id", "tool_id"):
         linked[agent_id].append(tool_id)
     local: dict[str | None, list[Json]] = {agent.id: [] for agent in agents}
-    for tool in list_tools(actor).filter(agent_id__in=linked, kind="local").order_by("id"):
+    for tool in list_tools(actor).filter(agent_id__in=linked, kind=LocalTool.KIND).order_by("id"):
         local[tool.agent_id].append(describe_local_tool(tool))
     return [
         AgentReply.model_construct(

@@ -10,7 +10,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.api.base import ApiView
 from oktivo.web.api.tools import writing
 from tools_app.imports.download import fetch_document
-from tools_app.imports.parse import OpenApiSource, list_tools_in_body, parse_curl
+from tools_app.imports.parse import OpenApiReply, OpenApiSource, list_tools_in_body, parse_curl
 from tools_app.imports.subprocess import run_in_subprocess
 
 # A longer body holds a document, and is left for the subprocess to parse.
@@ -24,27 +24,6 @@ class CurlBody(ApiModel):
 class CurlReply(ReplyModel):
     tool: JsonObject
     warnings: list[str]
-
-
-class ImportedOperation(ApiModel):
-    operation: str
-    tool_name: str
-    tags: list[str]
-    tokens: int = Field(description="Roughly what its definition costs a model on every turn")
-    warnings: list[str]
-
-
-class SkippedOperation(ApiModel):
-    operation: str
-    reason: str
-
-
-class OpenApiReply(ApiModel):
-    title: str
-    tools: list[JsonObject] = Field(description="Each can be posted to /shared-tools as it is")
-    operations: list[ImportedOperation] = Field(description="One for each of tools, in order")
-    skipped: list[SkippedOperation]
-    connection: JsonObject | None = Field(description="Add its secret, and post it to /connections")
 
 
 class CurlView(ApiView):

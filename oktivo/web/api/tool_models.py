@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from oktivo.core.api_model import ReplyModel
 from oktivo.core.auth import NO_AUTH, Auth
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
@@ -18,7 +19,7 @@ class VerifyBody(Trial, ToolBody):
     tool_id: str | None = Field(None, description="Try the fields as changes to this saved tool")
 
 
-class TrialReply(CallReply):
+class TrialReply(ReplyModel, CallReply):
     request: JsonObject | None
     response: JsonObject | None
     reason: str

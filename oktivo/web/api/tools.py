@@ -115,7 +115,8 @@ class TestView(OneToolView):
     @writing("Really send a tool's request", body=Trial, reply=TrialReply, is_wrapped=False)
     def post(self, request: Request, tool_id: str) -> Response:
         tool = self.find(tool_id)
-        return self.reply(run_tool_test(self.actor, tool=tool, test_input=Trial.parse(self.fields)))
+        result = run_tool_test(self.actor, tool=tool, test_input=Trial.parse(self.fields))
+        return self.reply(TrialReply.model_construct(**result))
 
 
 class VerifyView(ApiView):
@@ -131,9 +132,8 @@ class VerifyView(ApiView):
             fields = {**unnamed, **fields, "agentId": test_input.agent_id}
         plan = plan_tool(self.actor, fields, stored)
         tool_id = stored.id if stored else ""
-        return self.reply(
-            verify_tool(self.actor, plan=plan, test_input=test_input, tool_id=tool_id)
-        )
+        result = verify_tool(self.actor, plan=plan, test_input=test_input, tool_id=tool_id)
+        return self.reply(TrialReply.model_construct(**result))
 
 
 def _group_by_base_url(tools: Sequence[Tool]) -> list[ToolGroup]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import Field
 from starlette.types import ASGIApp
@@ -11,11 +11,20 @@ from starlette.types import ASGIApp
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.agent import Context, Instructions, ModelChoice
-from oktivo.core.api_model import ApiModel, ForeignId, Name, Paragraph, json_names, without
+from oktivo.core.api_model import (
+    ApiModel,
+    ForeignId,
+    Name,
+    Paragraph,
+    ReplyModel,
+    json_names,
+    without,
+)
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.core.formats import mcp
 from oktivo.core.formats.schemas import inline_refs
 from oktivo.core.jsonvalue import JsonObject, dump_json, json_text
+from oktivo.core.kinds import KINDS, kinds_where
 from oktivo.core.spec import Effect, ToolSpec
 from oktivo.db.threads import with_connection
 from oktivo.web.envelope import failure
@@ -27,7 +36,7 @@ from tools_app.actions.agents import save_agent
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.actions.tools import create_tool, update_tool
 from tools_app.models import Tool
-from tools_app.representation import present_saved_tool, present_tool
+from tools_app.representation import ToolReply, present_saved_tool, present_tool
 from tools_app.runtime import Trial
 from tools_app.selectors import get_tool, list_tools, require_tools, tools_of
 
@@ -41,6 +50,17 @@ _CONFIG = (
     'as {"type": "bearer", "token": "…"}, or connectionId, and never in a header. With mock: true '
     "nothing is sent and no baseUrl is needed. All the fields: "
 ) + ", ".join(json_names(ToolSpec))
+# An MCP server's tools are picked from it, and can't be written by hand.
+_OWN_KINDS = kinds_where(lambda kind: not kind.is_from_server)
+_TOOL_TYPES = " ".join(
+    f"{name}: {KINDS[name].summary}{' The request is signed.' if KINDS[name].is_signed else ''}"
+    for name in _OWN_KINDS
+)
+
+if TYPE_CHECKING:
+    ToolType = str
+else:
+    ToolType = Literal[(*_OWN_KINDS, "client")]
 
 
 class NewAgent(ApiModel):
@@ -53,10 +73,7 @@ class NewAgent(ApiModel):
 
 class NewTool(ApiModel):
     ai_agent_id: Name
-    tool_type: Literal["request", "client", "webhook", "function", "local"] = Field(
-        description="request (or client) sends the HTTP request that config describes. webhook and "
-        "function post a signed envelope. local is run by the caller of chat"
-    )
+    tool_type: ToolType = Field(description=f"{_TOOL_TYPES} client: Another name for request.")
     name: Name = Field(description="In snake_case, such as lookup_order")
     config: JsonObject = Field(description=_CONFIG)
 
@@ -88,10 +105,23 @@ class Talk(Context):
     conversation_id: ForeignId | None = Field(default=None, description="To go on with one")
 
 
+class NewAgentReply(ReplyModel):
+    ai_agent_id: str
+    name: str
+    mcp_url: str
+
+
+class ToolPage(ReplyModel):
+    tools: list[ToolReply]
+    next: str | None
+
+
 async def _create_agent(request: CallRequest, sent: NewAgent) -> JsonObject:
     agent, _ = await request.runtime.query(save_agent, request.actor, fields=sent.to_json())
     mcp_url = f"{request.base_url}{API_ROOT}/agents/{agent.id}/mcp"
-    return {"aiAgentId": agent.id, "name": agent.name, "mcpUrl": mcp_url}
+    return NewAgentReply.model_construct(
+        ai_agent_id=agent.id, name=agent.name, mcp_url=mcp_url
+    ).to_json()
 
 
 async def _create_tool(request: CallRequest, sent: NewTool) -> JsonObject:
@@ -150,10 +180,11 @@ def _page_of_tools(actor: Actor, wanted: ToolQuery) -> JsonObject:
         tools = tools_of(agent)
     found = list(tools.filter(id__gt=wanted.after or "").order_by("id")[: _PAGE + 1])
     following = found[_PAGE - 1].id if len(found) > _PAGE else None
-    return {"tools": [present_tool(tool).to_json() for tool in found[:_PAGE]], "next": following}
+    shown = [present_tool(tool) for tool in found[:_PAGE]]
+    return ToolPage.model_construct(tools=shown, next=following).to_json()
 
 
-class _Command(NamedTuple):
+class _AuthoringTool(NamedTuple):
     description: str
     scope: Scope
     effect: Effect
@@ -161,43 +192,43 @@ class _Command(NamedTuple):
     run: Callable[[CallRequest, Any], Awaitable[JsonObject]]
 
 
-_COMMANDS = {
-    "create_ai_agent": _Command(
+_TOOLS = {
+    "create_ai_agent": _AuthoringTool(
         "Create an agent, and get its aiAgentId.",
         Scope.AGENTS_WRITE,
         "write",
         NewAgent,
         _create_agent,
     ),
-    "create_tool": _Command(
+    "create_tool": _AuthoringTool(
         "Create a tool that an agent can call at once. It is strict unless config says otherwise.",
         Scope.TOOLS_WRITE,
         "write",
         NewTool,
         _create_tool,
     ),
-    "update_tool": _Command(
+    "update_tool": _AuthoringTool(
         "Change some of a tool's fields. The change holds for the next call.",
         Scope.TOOLS_WRITE,
         "idempotent_write",
         ToolChanges,
         _update_tool,
     ),
-    "list_tools": _Command(
+    "list_tools": _AuthoringTool(
         "List tools with all their fields but their secrets.",
         Scope.TOOLS_READ,
         "read",
         ToolQuery,
         _list_tools,
     ),
-    "test_tool": _Command(
+    "test_tool": _AuthoringTool(
         "Really send a tool's request. Gives the request, the response and what a model would get.",
         Scope.TOOLS_WRITE,
         "write",
         ToolTrial,
         _test_tool,
     ),
-    "talk_to_agent": _Command(
+    "talk_to_agent": _AuthoringTool(
         "Send a message to an agent that has a model, and get its answer. Its tools really run.",
         Scope.INVOKE,
         "write",
@@ -208,29 +239,29 @@ _COMMANDS = {
 
 
 async def author(request: CallRequest) -> ASGIApp:
-    return await exchange(request, McpHandlers(_list_commands, partial(_run_command, request)))
+    return await exchange(request, McpHandlers(_describe_tools, partial(_run_tool, request)))
 
 
 @cache
-def _list_commands() -> bytes:
+def _describe_tools() -> bytes:
     tools = [
         {
             "name": name,
-            "description": f"{command.description} Needs the scope {command.scope}.",
-            "inputSchema": inline_refs(command.arguments_model.model_json_schema()),
-            "annotations": mcp.annotations(command.effect),
+            "description": f"{tool.description} Needs the scope {tool.scope}.",
+            "inputSchema": inline_refs(tool.arguments_model.model_json_schema()),
+            "annotations": mcp.annotations(tool.effect),
         }
-        for name, command in _COMMANDS.items()
+        for name, tool in _TOOLS.items()
     ]
     return dump_json({"tools": tools})
 
 
-async def _run_command(request: CallRequest, tool_request: ToolRequest) -> JsonObject:
-    if (command := _COMMANDS.get(tool_request.name)) is None:
+async def _run_tool(request: CallRequest, tool_request: ToolRequest) -> JsonObject:
+    if (tool := _TOOLS.get(tool_request.name)) is None:
         raise Invalid(f"There is no tool {tool_request.name}")
     try:
-        request.actor.require(command.scope)
-        reply = await command.run(request, command.arguments_model.parse(tool_request.arguments))
+        request.actor.require(tool.scope)
+        reply = await tool.run(request, tool.arguments_model.parse(tool_request.arguments))
     except Refusal as refusal:
         reply = failure(refusal)
     return mcp.tool_result(reply, json_text(reply), is_error=reply.get("success") is False)

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from oktivo.accounts.access import Scope
 from oktivo.core.api_model import ApiModel, ReplyModel
-from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ModelFormat, Platform, export_warnings
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS, ExportFormat, export_warnings
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
@@ -33,7 +33,7 @@ _SHOWN = {
 
 
 class ListingQuery(ApiModel):
-    format: Literal[ModelFormat, Platform] | None = None
+    format: ExportFormat | None = None
     version: Version | None = None
 
 
@@ -56,7 +56,7 @@ async def list_tools(request: CallRequest) -> Response:
     if wanted.format in PLATFORMS:
         # Not cached, since the URL may come from the request's Host header.
         url = f"{request.base_url}{API_ROOT}/agents/{toolbox.agent_id}/{wanted.format}"
-        export = PLATFORMS[wanted.format]
+        export = PLATFORMS[wanted.format].export
         return json_response(listing(lambda specs: export(specs, url)))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
     body = toolbox.render(wanted.format, lambda: listing(lambda specs: [*map(describe, specs)]))

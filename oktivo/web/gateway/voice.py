@@ -9,7 +9,7 @@ from agents_app.conversations import conversation_key
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
 from oktivo.core.caller import CALLER_NUMBER
-from oktivo.core.formats import Platform, elevenlabs, retell, vapi
+from oktivo.core.formats import elevenlabs, retell, vapi
 from oktivo.core.formats.calls import ForeignModel, fit_name
 from oktivo.core.formats.platforms import start_variables
 from oktivo.core.jsonvalue import Json, JsonObject
@@ -75,7 +75,7 @@ async def _answer_vapi_event(request: CallRequest, toolbox: Toolbox, message: Js
     )
     if not (is_asking and assistant_id):
         return {}
-    return {"assistantId": assistant_id, "assistantOverrides": {"variableValues": variables}}
+    return vapi.answer_start(assistant_id, variables)
 
 
 async def answer_retell(request: CallRequest) -> Response:
@@ -97,7 +97,7 @@ async def _answer_retell_event(request: CallRequest, toolbox: Toolbox, fields: J
     phone = sent.call_inbound or sent.call or retell.PhoneCall()
     if sent.event == "call_inbound":
         variables = await _start(request, toolbox, phone.call_id, phone.caller_number)
-        return {"call_inbound": {"dynamic_variables": variables}}
+        return retell.answer_start(variables)
     if sent.event == "call_started":
         await _start(request, toolbox, phone.call_id, phone.caller_number, is_notice=True)
     return {}
@@ -153,7 +153,7 @@ async def _start(
 
 
 def _build_call(
-    platform: Platform,
+    platform: str,
     name: str,
     arguments: Json,
     conversation_id: str | None,

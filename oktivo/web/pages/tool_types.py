@@ -1,13 +1,9 @@
 """The three types that the pages sort a tool's kinds into."""
 
-from oktivo.core.kinds import KINDS, traits_of
+from oktivo.core.kinds import traits_of
 from tools_app.models import Tool
 
 LABELS = {"client": "Client", "webhook": "Webhook", "mcp": "MCP"}
-FAMILIES = {
-    family: tuple(name for name, kind in KINDS.items() if kind.family == family)
-    for family in LABELS
-}
 
 
 def tool_type_of(kind: str) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from logs_app.models import CallLog
 from oktivo.web.api.logs import LogReply
+from oktivo.web.api.tool_models import TrialReply
 from oktivo.web.gateway.rest import CallReply
 from tests.support.tenants import data
 
@@ -20,3 +21,12 @@ def test_a_call_and_its_log_have_only_their_declared_fields(fields, api, agent, 
     assert (reply.confirmation is not None) == ("requiresConfirmation" in fields)
     assert LogReply.parse(log).outcome == reply.outcome
     assert CallLog.unscoped.get(id=reply.log_id).detail.keys() <= log.keys()
+
+
+def test_a_tools_test_answers_with_every_declared_field(api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent)
+
+    sent = api.post(f"/shared-tools/{tool['toolId']}/test", json={"arguments": {}}).json()
+
+    assert TrialReply.parse(sent).response["status"] == 200
+    assert "confirmation" not in sent

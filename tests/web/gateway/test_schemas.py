@@ -79,7 +79,7 @@ def test_a_schema_that_strict_mode_refuses_is_warned_of_and_sent_without_it(valu
 def exports(spec):
     """Each format's description and schema."""
     found = [definition(format, spec) for format in MODEL_FORMATS]
-    found += [mcp.define(spec), *(export([spec], "")[0] for export in PLATFORMS.values())]
+    found += [mcp.define(spec), *(each.export([spec], "")[0] for each in PLATFORMS.values())]
     for each in found:
         each = each.get("function") or each.get("tool_config") or each
         if body := each.get("api_schema", {}).get("request_body_schema"):
@@ -168,7 +168,9 @@ def test_gemini_live_gets_no_schema_for_a_tool_without_parameters():
     ],
 )
 def test_vapi_gets_one_type_and_the_rest_in_words(value, simplified):
-    exported = PLATFORMS["vapi"]([tool(value)], "")[0]["function"]["parameters"]["properties"]["x"]
+    exported = PLATFORMS["vapi"].export([tool(value)], "")[0]["function"]["parameters"][
+        "properties"
+    ]["x"]
     assert (
         exported.pop("type"),
         exported.pop("description"),
@@ -183,7 +185,7 @@ def test_references_that_loop_or_fan_out_are_written_out_within_bounds(platform)
         return {"$ref": f"#/$defs/d{(n + 1) % 60}"}
 
     definitions = {f"d{n}": schema(left=link(n), right=link(n)) for n in range(60)}
-    text = json.dumps(PLATFORMS[platform]([tool(link(0), root={"$defs": definitions})], ""))
+    text = json.dumps(PLATFORMS[platform].export([tool(link(0), root={"$defs": definitions})], ""))
     assert "$ref" not in text
     assert '"left"' in text
     assert len(text) < 1_000_000
@@ -231,8 +233,8 @@ def test_any_schema_that_can_be_saved_can_be_exported_everywhere():
         assert openai["strict"] == (provider_warnings(spec) == [])
         for exported in (
             openai["parameters"],
-            PLATFORMS["vapi"]([spec], "")[0]["function"]["parameters"],
-            PLATFORMS["retell"]([spec], "")[0]["parameters"],
+            PLATFORMS["vapi"].export([spec], "")[0]["function"]["parameters"],
+            PLATFORMS["retell"].export([spec], "")[0]["parameters"],
             mcp.define(spec)["inputSchema"],
         ):
             compile_schema(exported)

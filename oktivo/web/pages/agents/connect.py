@@ -11,6 +11,7 @@ from oktivo.accounts.access import Scope
 from oktivo.accounts.actions import revoke_key
 from oktivo.accounts.selectors import found, list_keys
 from oktivo.core.checks import placeholders_of
+from oktivo.core.formats import PLATFORMS
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.spec import ToolSpec
 from oktivo.web.pages.agents.examples import make_up_caller, write_snippets
@@ -48,6 +49,7 @@ def show_snippets(request: ActorRequest, agent_id: str) -> HttpResponse:
         needed=[*(f"user.{name}" for name in caller.get("user", ())), *caller.get("variables", ())],
         stack=next((s for s in snippets if s.slug == request.POST.get("stack")), snippets[0]),
         is_public=bool(settings.PUBLIC_URL),
+        platforms=",".join(PLATFORMS),
         keys=list_keys(actor)
         .filter(agent_id=agent.id, revoked_at=None)
         .select_related("created_by")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.template.loader import render_to_string
 
+from oktivo.core.formats import PLATFORMS
 from oktivo.core.formats.platforms import KEY_PLACEHOLDER
 from oktivo.core.jsonvalue import JsonObject, json_text
 from oktivo.web.operations import API_ROOT
@@ -18,19 +19,18 @@ class Snippet(NamedTuple):
     code: str
 
 
+# By the name of each one's file in templates/snippets: its label and its language.
 _STACKS = {
-    "LiveKit": "python",
-    "Pipecat": "python",
-    "Vapi": "python",
-    "Retell": "python",
-    "ElevenLabs": "python",
-    "OpenAI": "python",
-    "Anthropic": "python",
-    "Gemini": "python",
-    "MCP": "json",
-    "curl": "bash",
-    "Python": "python",
-    "TypeScript": "typescript",
+    "livekit": ("LiveKit", "python"),
+    "pipecat": ("Pipecat", "python"),
+    **{name: (platform.label, "python") for name, platform in PLATFORMS.items()},
+    "openai": ("OpenAI", "python"),
+    "anthropic": ("Anthropic", "python"),
+    "gemini": ("Gemini", "python"),
+    "mcp": ("MCP", "json"),
+    "curl": ("curl", "bash"),
+    "python": ("Python", "python"),
+    "typescript": ("TypeScript", "typescript"),
 }
 
 
@@ -71,8 +71,8 @@ def list_snippets(
         "py_arguments": repr(arguments or {}),
     }
     return [
-        Snippet(label.lower(), label, language, _render(label.lower(), context))
-        for label, language in _STACKS.items()
+        Snippet(slug, label, language, _render(slug, context))
+        for slug, (label, language) in _STACKS.items()
     ]
 
 

@@ -1,6 +1,7 @@
 """The log's codes, in the words that pages use."""
 
 from logs_app.models import CallLog
+from oktivo.core.formats import PLATFORMS
 
 SOURCES = {
     "api": "API",
@@ -8,9 +9,7 @@ SOURCES = {
     "playground": "Playground",
     "chat": "Chat",
     "mcp": "MCP",
-    "vapi": "Vapi",
-    "retell": "Retell",
-    "elevenlabs": "ElevenLabs",
+    **{name: platform.label for name, platform in PLATFORMS.items()},
     "start": "Start of a call",
     "openai": "OpenAI",
     "openai-responses": "OpenAI Responses",

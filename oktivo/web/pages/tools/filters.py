@@ -7,7 +7,7 @@ from agents_app.selectors import list_agent_names
 from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Actor
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.core.kinds import KINDS
+from oktivo.core.kinds import kinds_where
 from oktivo.web.pages.choices import customer_choices
 from tools_app.models import Tool
 from tools_app.selectors import list_links
@@ -21,7 +21,7 @@ _STATES = {
     "untested": "Untested",
     "unused": "No agents",
 }
-_TESTABLE = [name for name, kind in KINDS.items() if kind.has_endpoint]
+_TESTABLE = kinds_where(lambda kind: kind.has_endpoint)
 
 
 def filter_tools(actor: Actor, tools: QuerySet[Tool], query: QueryDict) -> QuerySet[Tool]:

@@ -11,8 +11,9 @@ from django.views.decorators.vary import vary_on_headers
 from logs_app.selectors import find_last_logs
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.kinds import FAMILIES
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
-from oktivo.web.pages.tool_types import FAMILIES, LABELS, edit_url, tool_type_of
+from oktivo.web.pages.tool_types import LABELS, edit_url, tool_type_of
 from oktivo.web.pages.tools.filters import FILTERS, filter_tools, list_filters
 from oktivo.web.pages.wizard.render import step_url
 from tools_app.actions.duplicate import duplicate_tool

@@ -6,9 +6,10 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.errors import Invalid, NotFound
 from oktivo.core.importers import CurlImport
+from oktivo.core.kinds import FAMILIES
 from oktivo.core.spec import method_of
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
-from oktivo.web.pages.tool_types import FAMILIES, edit_url, tool_type_of
+from oktivo.web.pages.tool_types import edit_url, tool_type_of
 from oktivo.web.pages.wizard.buttons import press
 from oktivo.web.pages.wizard.credentials import take_auth
 from oktivo.web.pages.wizard.inputs import take_inputs
