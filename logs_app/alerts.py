@@ -21,7 +21,7 @@ from oktivo.core.origins import origin_of
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
 
-Event = Literal["failing", "recovered", "held"]
+AlertEvent = Literal["failing", "recovered", "held"]
 
 # The kind of job that finds an alert's addresses, and queues a mail to each.
 ADDRESS_ALERT = "alert.email"
@@ -119,7 +119,7 @@ def send_test_alert(actor: Actor) -> list[str]:
     return [_name_recipient(to) for to in (*alert_addresses(actor.organization_id), *webhook)]
 
 
-def raise_alert(event: Event, log: CallLog) -> None:
+def raise_alert(event: AlertEvent, log: CallLog) -> None:
     customer_names = Customer.unscoped.filter(id=log.customer_id).values_list("name", flat=True)
     alert = {
         "event": event,

@@ -39,7 +39,7 @@ class ChatStep:
 
 
 @dataclass(slots=True)
-class Entry:
+class HistoryEntry:
     role: Literal["user", "model"]
     text: str
     steps: list[ChatStep] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Entry:
 
 @dataclass(slots=True)
 class ChatHistory:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[HistoryEntry] = field(default_factory=list)
     # The options of the request that left calls waiting. Requests that answer inherit them.
     options: JsonObject = field(default_factory=dict)
 
@@ -73,7 +73,7 @@ class ChatHistory:
         spoken = [e for e in self.entries if e.turn or (e.role == "model" and e.text.strip())]
         is_same_turn = bool(spoken and spoken[-1].turn)
         number = (self.caller_turn.number or 0) + (not is_same_turn)
-        self.entries.append(Entry("user", text, turn=number))
+        self.entries.append(HistoryEntry("user", text, turn=number))
 
     def waiting(self, state: str) -> list[ChatStep]:
         return [step for step in self.last_steps if step.state == state]
@@ -98,7 +98,8 @@ class ChatHistory:
 def read_history(stored: JsonObject, *, since: float) -> ChatHistory:
     entries = [
         read_record(
-            Entry, {**entry, "steps": [read_record(ChatStep, step) for step in entry["steps"]]}
+            HistoryEntry,
+            {**entry, "steps": [read_record(ChatStep, step) for step in entry["steps"]]},
         )
         for entry in stored["entries"]
         if entry["at"] >= since

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 
-from agents_app.chat.history import Entry
+from agents_app.chat.history import HistoryEntry
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import check_fits
 from oktivo.connections.targets import address_policy
@@ -88,16 +88,16 @@ def plan_access(model: ModelChoice, credential: Credential, access_token: str = 
 
 async def ask_model(
     prompt: Prompt,
-    entries: Sequence[Entry],
+    entries: Sequence[HistoryEntry],
     tools: Sequence[ToolSpec],
     on_text: Callable[[str], None],
-) -> Entry:
+) -> HistoryEntry:
     """Returns the model's next reply, and streams it to `on_text`. Raises `ModelFailed`."""
     here = asyncio.get_running_loop()
 
-    async def ask() -> Entry:
+    async def ask() -> HistoryEntry:
         providers = await asyncio.to_thread(import_module, "agents_app.chat.providers")
-        reply: Entry = await providers.request_reply(
+        reply: HistoryEntry = await providers.request_reply(
             _sender(), prompt, entries, tools, lambda text: here.call_soon_threadsafe(on_text, text)
         )
         return reply

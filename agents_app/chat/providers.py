@@ -26,7 +26,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from agents_app.chat.compatible_servers import StrayReply
-from agents_app.chat.history import ChatStep, Entry
+from agents_app.chat.history import ChatStep, HistoryEntry
 from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused
 from agents_app.chat.sdks import open_model, speaks_responses
 from agents_app.chat.text_tool_calls import ends_in_call
@@ -52,10 +52,10 @@ _STRAY = "The model's reply isn't in its provider's format: check the agent's mo
 async def request_reply(
     sender: Sender,
     prompt: Prompt,
-    entries: Sequence[Entry],
+    entries: Sequence[HistoryEntry],
     tools: Sequence[ToolSpec],
     on_text: Callable[[str], object],
-) -> Entry:
+) -> HistoryEntry:
     redactor = Redactor(prompt.access.secrets)
     try:
         return _read_reply(await _request(sender, prompt, entries, tools, on_text), bool(tools))
@@ -70,7 +70,7 @@ async def request_reply(
 async def _request(
     sender: Sender,
     prompt: Prompt,
-    entries: Sequence[Entry],
+    entries: Sequence[HistoryEntry],
     tools: Sequence[ToolSpec],
     on_text: Callable[[str], object],
 ) -> ModelResponse:
@@ -119,7 +119,7 @@ def _define(tool: ToolSpec, provider: Provider) -> ToolDefinition:
     )
 
 
-def _write_entry(entry: Entry, provider: Provider) -> Iterator[ModelMessage]:
+def _write_entry(entry: HistoryEntry, provider: Provider) -> Iterator[ModelMessage]:
     if entry.role == "user":
         yield ModelRequest([UserPromptPart(entry.text)])
     elif entry.native:
@@ -146,7 +146,7 @@ def _sendable(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
-def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
+def _read_reply(response: ModelResponse, has_tools: bool) -> HistoryEntry:
     steps: dict[str, ChatStep] = {}
     for part in response.parts:
         if isinstance(part, ToolCallPart):
@@ -167,7 +167,7 @@ def _read_reply(response: ModelResponse, has_tools: bool) -> Entry:
     is_plain = all(isinstance(p, TextPart) and not p.provider_details for p in response.parts)
     native = None if is_plain else ModelMessagesTypeAdapter.dump_python([response], mode="json")
     is_cut = response.finish_reason == "length"
-    return Entry("model", _storable(text), list(steps.values()), native, is_cut=is_cut)
+    return HistoryEntry("model", _storable(text), list(steps.values()), native, is_cut=is_cut)
 
 
 def _storable(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Protocol
 
 from agents_app.chat import events
 from agents_app.chat.events import CONFIRM, DECLINE, Event
-from agents_app.chat.history import ChatStep, Entry
+from agents_app.chat.history import ChatStep, HistoryEntry
 from agents_app.chat.lease import Lease
 from agents_app.chat.model_client import ModelFailed, Prompt, PromptRefused, ask_model
 from agents_app.chat.text_tool_calls import TextFilter, split_calls
@@ -158,7 +158,7 @@ class Turn:
             await self._take_late_results()
             if said.is_answer:
                 # A click on a stale button is no answer to a read-back.
-                history.entries.append(Entry("user", _NOTHING_HELD))
+                history.entries.append(HistoryEntry("user", _NOTHING_HELD))
             else:
                 history.add_message(said.message)
 
@@ -169,7 +169,7 @@ class Turn:
             result = await self._tools.find_result(step)
             if result.ending.outcome != "pending":
                 self._settle(step, result)
-                entries.append(Entry("user", _HAS_ENDED.format(step.name)))
+                entries.append(HistoryEntry("user", _HAS_ENDED.format(step.name)))
 
     async def _go_on(self) -> None:
         history = self._history
@@ -188,7 +188,7 @@ class Turn:
             await self._lease.save()
             await self._tools.run(reply.steps, history.caller_turn, self._follow)
 
-    async def _ask(self) -> Entry:
+    async def _ask(self) -> HistoryEntry:
         specs, speech, heard = self._tools.specs, TextFilter(), []
         # A blank line separates an earlier round's text from this round's.
         gap = ["\n\n"] if self._text and not self._text[-1].endswith("\n") else []
@@ -215,7 +215,7 @@ class Turn:
         finally:
             self._asking = None
         if reply is None:
-            return Entry("model", "".join(heard))
+            return HistoryEntry("model", "".join(heard))
         spoken = reply.text
         if specs and not reply.steps:
             spoken, calls = split_calls(reply.text, specs)

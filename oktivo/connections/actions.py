@@ -11,7 +11,7 @@ from oktivo.connections.encryption import encrypt
 from oktivo.connections.models import UNDO_PERIOD, Connection, ReplacedSecret
 from oktivo.connections.selectors import get_changeable
 from oktivo.connections.targets import check_auth_targets, check_base_url, clean_origins
-from oktivo.connections.token_store import Tokens, status_of, store_sign_in, token_key
+from oktivo.connections.token_store import TokenValues, status_of, store_sign_in, token_key
 from oktivo.core.api_model import ApiModel, Name, Url, without
 from oktivo.core.auth import NO_AUTH, Auth, Credential
 from oktivo.core.errors import Conflict, Forbidden, Invalid
@@ -63,7 +63,9 @@ def undo_replacement(actor: Actor, *, connection_id: str) -> Connection:
 
 
 @action
-def finish_sign_in(actor: Actor, *, connection_id: str, auth: Auth, tokens: Tokens) -> Connection:
+def finish_sign_in(
+    actor: Actor, *, connection_id: str, auth: Auth, tokens: TokenValues
+) -> Connection:
     """Stores the tokens that `auth` got for a person's sign-in.
 
     The caller has checked who may sign in, since a connect link's user has no account.

@@ -211,7 +211,7 @@ class TokenSource:
             return CallFailure("integration_unavailable", "The database is down: no token is kept")
         started = time.monotonic()
         try:
-            tokens = await fetch_tokens(self._sender, auth, token_store.Tokens())
+            tokens = await fetch_tokens(self._sender, auth, token_store.TokenValues())
         except TokenFailure as failure:
             return failure
         return self._hold(key, tokens, started, *usable_seconds(tokens.lifetime))
@@ -226,7 +226,12 @@ class TokenSource:
                 await asyncio.sleep(1)
 
     def _hold(
-        self, key: str, tokens: token_store.Tokens, start: float, expires_in: float, renew_in: float
+        self,
+        key: str,
+        tokens: token_store.TokenValues,
+        start: float,
+        expires_in: float,
+        renew_in: float,
     ) -> AccessToken:
         redactor = Redactor([tokens.access_token, tokens.refresh_token])
         token = AccessToken(tokens.access_token, redactor, start + expires_in, start + renew_in)

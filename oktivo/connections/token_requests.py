@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
-from oktivo.connections.token_store import FETCH_SECONDS, Tokens
+from oktivo.connections.token_store import FETCH_SECONDS, TokenValues
 from oktivo.core.auth import Auth, basic_credentials
 from oktivo.core.bodies import FORM_TYPE, JSON_TYPE
 from oktivo.core.content import read_content
@@ -46,7 +46,7 @@ class TokenFailure(CallFailure):
     retry_after = ""
 
 
-async def fetch_tokens(sender: Sender, auth: Auth, held: Tokens) -> Tokens:
+async def fetch_tokens(sender: Sender, auth: Auth, held: TokenValues) -> TokenValues:
     """New tokens in place of those held. Raises `TokenFailure`."""
     if auth.type == "login":
         return await _log_in(sender, auth)
@@ -63,13 +63,13 @@ async def fetch_tokens(sender: Sender, auth: Auth, held: Tokens) -> Tokens:
 
 
 async def request_tokens(
-    sender: Sender, auth: Auth, form: dict[str, str], held: Tokens | None = None
-) -> tuple[Tokens, JsonObject]:
+    sender: Sender, auth: Auth, form: dict[str, str], held: TokenValues | None = None
+) -> tuple[TokenValues, JsonObject]:
     """Posts a grant as the client. Returns the tokens and the whole answer.
 
     Raises `TokenFailure`.
     """
-    held = held or Tokens()
+    held = held or TokenValues()
     works_once = auth.needs_person and not held.is_reusable
     is_plain = held.wants_plain_basic
     request = _token_request(auth, form, is_plain)
@@ -85,7 +85,7 @@ async def request_tokens(
     given = fields.get("refresh_token") if auth.needs_person else None
     refresh_token = given if given and isinstance(given, str) else held.refresh_token
     is_final = auth.needs_person and not refresh_token
-    tokens = Tokens(
+    tokens = TokenValues(
         access_token,
         refresh_token,
         _lifetime(fields.get("expires_in"), _LONGEST_LIFETIME if is_final else _ASSUMED_LIFETIME),
@@ -109,14 +109,14 @@ def no_token(auth: Auth, reason: str) -> TokenFailure:
     return TokenFailure("integration_unavailable", f"The {server} gave no token: {reason}")
 
 
-async def _log_in(sender: Sender, auth: Auth) -> Tokens:
+async def _log_in(sender: Sender, auth: Auth) -> TokenValues:
     body = dump_json(fill_login_body(auth.login_body, auth.secrets))
     reply, answer = await _post(sender, auth, _request(auth.login_url, JSON_TYPE, body), False)
     picked = Picker(auth.token_path).pick(answer)
     if isinstance(picked, str) and not auth.header_name:
         picked = picked.removeprefix("Bearer ")
     token = _require_token(auth, reply, answer, picked, [])
-    return Tokens(token, lifetime=auth.ttl_seconds or _ASSUMED_LIFETIME)
+    return TokenValues(token, lifetime=auth.ttl_seconds or _ASSUMED_LIFETIME)
 
 
 def _token_request(auth: Auth, form: dict[str, str], is_plain: bool) -> PreparedRequest:

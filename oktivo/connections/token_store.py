@@ -43,7 +43,7 @@ _KEPT_WARM_FOR = timedelta(days=7)
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class TokenValues:
     access_token: str = field(default="", repr=False)
     refresh_token: str = field(default="", repr=False)
     # Seconds for which the access token is good.
@@ -60,7 +60,7 @@ class Tokens:
 class TokenTurn:
     """What a process finds when it wants a token. Times are in seconds from now."""
 
-    tokens: Tokens
+    tokens: TokenValues
     # Not above zero if there is no access token that the process may use.
     expires_in: float = 0
     renew_in: float = 0
@@ -93,7 +93,7 @@ def status_of(auth: Auth) -> ConnectionStatus:
     return ConnectionStatus.READY if is_ready else ConnectionStatus.NEEDS_SIGN_IN
 
 
-def store_sign_in(auth: Auth, tokens: Tokens) -> Auth:
+def store_sign_in(auth: Auth, tokens: TokenValues) -> Auth:
     """Returns the credential that uses these tokens."""
     auth = auth.model_copy(update={"sign_in": new_id("sig"), "refresh_token": ""})
     _keep(TokenSet(id=auth.sign_in), auth, tokens, database_now())
@@ -108,7 +108,7 @@ def take_turn(auth: Auth, *, spent: str = "", due: str = "", is_for_call: bool =
     """
     row, _ = _locked().get_or_create(id=token_key(auth))
     now = database_now()
-    tokens = _open(row) if row.sealed_tokens else Tokens(refresh_token=auth.refresh_token)
+    tokens = _open(row) if row.sealed_tokens else TokenValues(refresh_token=auth.refresh_token)
     if spent and spent == tokens.access_token:
         row.expires_at = row.renew_at = now
     elif due and due == tokens.access_token:
@@ -141,7 +141,7 @@ def _lease(row: TokenSet, auth: Auth, turn: TokenTurn, now: datetime) -> TokenTu
 
 
 @durable_transaction()
-def finish_renewal(auth: Auth, lease: str, tokens: Tokens, age: float) -> None:
+def finish_renewal(auth: Auth, lease: str, tokens: TokenValues, age: float) -> None:
     """Stores what a request that was sent `age` seconds ago brought."""
     if row := _locked().filter(id=token_key(auth), lease=lease).first():
         if row.is_revoked:
@@ -193,7 +193,7 @@ def usable_seconds(lifetime: float) -> tuple[float, float]:
     return lifetime - min(lifetime / 10, _LONGEST_MARGIN_SECONDS), lifetime * _RENEW_AFTER
 
 
-def _keep(row: TokenSet, auth: Auth, tokens: Tokens, issued_at: datetime) -> None:
+def _keep(row: TokenSet, auth: Auth, tokens: TokenValues, issued_at: datetime) -> None:
     row.sealed_tokens = encrypt(asdict(replace(tokens, settings=settings_digest(auth))))
     row.expires_at, row.renew_at = (
         issued_at + timedelta(seconds=seconds) for seconds in usable_seconds(tokens.lifetime)
@@ -219,8 +219,8 @@ def _locked() -> QuerySet[TokenSet]:
     return TokenSet.unscoped.select_for_update()
 
 
-def _open(row: TokenSet) -> Tokens:
-    return read_record(Tokens, decrypt(row.sealed_tokens))
+def _open(row: TokenSet) -> TokenValues:
+    return read_record(TokenValues, decrypt(row.sealed_tokens))
 
 
 def _until(moment: datetime | None, now: datetime) -> float:

@@ -27,7 +27,7 @@ _PAUSE = "x-oktivo-pause"
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
+class _Subschema:
     schema: Json
     path: tuple[str, ...] = ()
     is_property: bool = False
@@ -115,7 +115,7 @@ def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
         jsonschema_rs.meta.validate(schema)
         _check_refs(schema)
         _lift_into_root(schema)
-        places = list(_walk(_Place(schema)))
+        places = list(_walk(_Subschema(schema)))
         for place in places:
             _check(place, schema, strict)
         counted: dict[int, int] = {}
@@ -137,13 +137,17 @@ def repair_schema(written: JsonObject, *, strict: bool = False) -> JsonObject:
 
 
 def undescribed_parameters(schema: JsonObject) -> list[str]:
-    return [_name(place.path) for place in _walk(_Place(schema)) if _is_undescribed(place, schema)]
+    return [
+        _name(place.path) for place in _walk(_Subschema(schema)) if _is_undescribed(place, schema)
+    ]
 
 
 def list_schemas(root: JsonObject) -> list[tuple[tuple[str, ...], JsonObject]]:
     """Every schema inside this one, with its path."""
     return [
-        (each.path, each.schema) for each in _walk(_Place(root)) if isinstance(each.schema, dict)
+        (each.path, each.schema)
+        for each in _walk(_Subschema(root))
+        if isinstance(each.schema, dict)
     ]
 
 
@@ -180,7 +184,7 @@ def listed_types(schema: JsonObject) -> list[str]:
     return list(dict.fromkeys(_TYPES[type(value)] for value in listed))
 
 
-def _walk(place: _Place) -> Iterator[_Place]:
+def _walk(place: _Subschema) -> Iterator[_Subschema]:
     yield place
     schema, path = place.schema, place.path
     if not isinstance(schema, dict):
@@ -190,22 +194,22 @@ def _walk(place: _Place) -> Iterator[_Place]:
         for name, child in schema.get(keyword, {}).items():
             is_property = keyword == "properties" and not in_condition
             is_partial = in_condition or keyword == "dependentSchemas"
-            yield from _walk(_Place(child, (*path, keyword, name), is_property, is_partial))
+            yield from _walk(_Subschema(child, (*path, keyword, name), is_property, is_partial))
     for keyword in (*_SINGLE, *_CONDITIONS):
         if keyword in schema:
             is_partial = in_condition or keyword in (*_CONDITIONS, "contains")
-            yield from _walk(_Place(schema[keyword], (*path, keyword), is_partial=is_partial))
+            yield from _walk(_Subschema(schema[keyword], (*path, keyword), is_partial=is_partial))
     for keyword in (*BRANCHES, "prefixItems"):
         children = schema.get(keyword, ())
         shares = bool(schema.get("properties")) or not path or place.is_partial
         is_partial = shares or (keyword == "allOf" and len(children) > 1)
         for index, child in enumerate(children):
-            yield from _walk(_Place(child, (*path, keyword, str(index)), is_partial=is_partial))
+            yield from _walk(_Subschema(child, (*path, keyword, str(index)), is_partial=is_partial))
 
 
 def _check_refs(root: JsonObject) -> None:
     """Refuses a `$ref` that points outside schema keywords, where no other check would look."""
-    places = [place for place in _walk(_Place(root)) if isinstance(place.schema, dict)]
+    places = [place for place in _walk(_Subschema(root)) if isinstance(place.schema, dict)]
     known = {id(place.schema) for place in places}
     for place in places:
         if "$ref" in place.schema and id(follow_ref(root, place.schema["$ref"])) not in known:
@@ -240,7 +244,7 @@ def _lift_into_root(root: JsonObject) -> None:
         root["allOf"] = rest
 
 
-def _check(place: _Place, root: JsonObject, strict: bool) -> None:
+def _check(place: _Subschema, root: JsonObject, strict: bool) -> None:
     schema, path = place.schema, place.path
     if place.is_property:
         if len(path) == 2 and not PARAMETER_NAME.fullmatch(path[1]):
@@ -292,7 +296,7 @@ def _count_alternatives(
     return counted[id(schema)]
 
 
-def _close_objects(places: list[_Place], root: JsonObject) -> None:
+def _close_objects(places: list[_Subschema], root: JsonObject) -> None:
     objects = [place for place in places if isinstance(place.schema, dict)]
     # Closing one part of an `allOf` would refuse the properties of the other parts.
     parts = {
@@ -319,7 +323,7 @@ def _borrows_properties(schema: JsonObject, root: JsonObject) -> bool:
     )
 
 
-def _is_undescribed(place: _Place, root: JsonObject) -> bool:
+def _is_undescribed(place: _Subschema, root: JsonObject) -> bool:
     if not place.is_property:
         return False
     described = [place.schema, *branches_of(place.schema, root)]

@@ -14,14 +14,14 @@ Work = Callable[[Job], Json]
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class JobKind:
     work: Work
     every: timedelta | None
     rerun: bool
     retry_for: timedelta
 
 
-_kinds: dict[str, Kind] = {}
+_kinds: dict[str, JobKind] = {}
 
 
 def job(
@@ -40,13 +40,13 @@ def job(
     def register(work: Work) -> Work:
         if kind in _kinds:
             raise ValueError(f"There is already a job of kind {kind!r}")
-        _kinds[kind] = Kind(work, every, rerun, retry_for)
+        _kinds[kind] = JobKind(work, every, rerun, retry_for)
         return work
 
     return register
 
 
 @cache
-def known_kinds() -> Mapping[str, Kind]:
+def known_kinds() -> Mapping[str, JobKind]:
     autodiscover_modules("tasks")
     return _kinds

@@ -19,7 +19,7 @@ from oktivo.signin.identities import Identity
 _FETCH_SECONDS = 10
 
 
-class Provider(BaseModel):
+class IdentityProvider(BaseModel):
     """Its discovery document."""
 
     issuer: str
@@ -30,11 +30,11 @@ class Provider(BaseModel):
     token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
 
 
-async def discover(sender: Sender) -> Provider:
+async def discover(sender: Sender) -> IdentityProvider:
     issuer = settings.OIDC_ISSUER.rstrip("/")
     document = await _get(sender, f"{issuer}/.well-known/openid-configuration")
     try:
-        provider = Provider.model_validate(document)
+        provider = IdentityProvider.model_validate(document)
     except ValidationError:
         raise Unavailable("OKTIVO_OIDC_ISSUER isn't an OpenID Connect provider") from None
     if provider.issuer.rstrip("/") != issuer:
@@ -43,7 +43,7 @@ async def discover(sender: Sender) -> Provider:
 
 
 async def fetch_identity(
-    sender: Sender, provider: Provider, exchange: dict[str, str], nonce: str
+    sender: Sender, provider: IdentityProvider, exchange: dict[str, str], nonce: str
 ) -> Identity:
     """Trades a callback's code for who the person is."""
     takes_basic = "client_secret_basic" in provider.token_endpoint_auth_methods_supported

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from playwright.sync_api import expect
 
 from oktivo.connections.token_requests import TokenFailure, fetch_tokens
-from oktivo.connections.token_store import Tokens
+from oktivo.connections.token_store import TokenValues
 from oktivo.core.auth import Auth
 from oktivo.outbound.addresses import AddressPolicy
 from oktivo.outbound.sender import Sender
@@ -146,7 +146,7 @@ def test_the_guard_covers_every_token_request(issuer, auths):
     async def fetch(auth):
         sender = Sender(AddressPolicy([]))
         try:
-            await fetch_tokens(sender, Auth.parse(auth), Tokens(refresh_token="refresh"))
+            await fetch_tokens(sender, Auth.parse(auth), TokenValues(refresh_token="refresh"))
         finally:
             await sender.close()
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 from oktivo.connections.actions import finish_sign_in
 from oktivo.connections.encryption import encrypted_columns
 from oktivo.connections.models import Connection, TokenSet
-from oktivo.connections.token_store import Tokens, purge_tokens
+from oktivo.connections.token_store import TokenValues, purge_tokens
 from tests.support.browser import Site
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.issuers import Issuer
@@ -191,7 +191,7 @@ def test_retry_after_is_honoured(api, agent, issuer, connection):
 def test_a_copy_of_a_tool_shares_its_sign_in(api, tenant, site, agent, endpoint, issuer, seed):
     tool_id = api.add_tool(endpoint.url, auth=issuer.auth(""))["toolId"]
     own = Tool.unscoped.get(id=tool_id).connection
-    tokens = Tokens("first-access", seed, lifetime=0)
+    tokens = TokenValues("first-access", seed, lifetime=0)
     finish_sign_in(tenant.actor, connection_id=own.id, auth=own.open().auth, tokens=tokens)
     copy_id = site.post(f"/tools/{tool_id}/duplicate").headers["location"].partition("id=")[2]
     for each in (tool_id, copy_id):

@@ -86,7 +86,7 @@ def run_migration(job: Job) -> JsonObject:
     label = f"Migration run by {job.payload.get('by', 'an operator')}"[:254]
     organizations = _list_groups()
     total = sum(len(group.tool_ids) for groups in organizations.values() for group in groups)
-    tally = _Tally(Counter(total=total))
+    tally = _MigrationCounts(Counter(total=total))
     report_progress(job, dict(tally.counts))
     for organization_id, groups in organizations.items():
         actor = system_actor(organization_id, label)
@@ -100,13 +100,13 @@ def run_migration(job: Job) -> JsonObject:
 
 
 @dataclass(frozen=True, slots=True)
-class _Group:
+class _IdenticalTools:
     name: str
     tool_ids: list[str]
 
 
 @dataclass(frozen=True, slots=True)
-class _Tally:
+class _MigrationCounts:
     counts: Counter[str]
     skipped: list[JsonObject] = field(default_factory=list)
     errors: list[JsonObject] = field(default_factory=list)
@@ -119,13 +119,13 @@ _Share = tuple[Tool, list[Tool]]
 class _Migration:
     """One organization's part of a run."""
 
-    def __init__(self, actor: Actor, dry_run: bool, tally: _Tally) -> None:
+    def __init__(self, actor: Actor, dry_run: bool, tally: _MigrationCounts) -> None:
         self._actor = actor
         self._dry_run, self._tally = dry_run, tally
         self._taken = set(list_shared_names(actor.organization_id))
         self._tool_counts: Counter[str] = Counter()
 
-    def migrate(self, groups: list[_Group]) -> None:
+    def migrate(self, groups: list[_IdenticalTools]) -> None:
         try:
             self._migrate(groups)
         except (OperationalError, InterfaceError):
@@ -142,7 +142,7 @@ class _Migration:
             logger.error("The migration left %s: %s", groups[0].tool_ids[0], reason)
             self._tally.errors.append(self._explain(groups[0], reason))
 
-    def _migrate(self, groups: list[_Group]) -> None:
+    def _migrate(self, groups: list[_IdenticalTools]) -> None:
         ids = [tool_id for group in groups for tool_id in group.tool_ids]
         tools = _active_inline_tools().select_related("connection").in_bulk(ids)
         unseen = {tool.agent_id or "" for tool in tools.values()} - self._tool_counts.keys()
@@ -167,7 +167,7 @@ class _Migration:
         self._tally.counts.update(created=len(shares), linked=added.total(), skipped=len(skipped))
         self._tally.skipped.extend(skipped)
 
-    def _explain(self, group: _Group, reason: str) -> JsonObject:
+    def _explain(self, group: _IdenticalTools, reason: str) -> JsonObject:
         names = {"orgUID": self._actor.organization_id, "toolName": group.name}
         return {**names, "toolIds": group.tool_ids, "reason": reason}
 
@@ -185,7 +185,7 @@ def _active_inline_tools() -> QuerySet[Tool]:
     return Tool.unscoped.filter(agent__isnull=False, is_active=True, deleted_at=None)
 
 
-def _list_groups() -> dict[str, list[_Group]]:
+def _list_groups() -> dict[str, list[_IdenticalTools]]:
     """Groups by organization. Among groups that want the same name, the largest comes first."""
     groups: dict[tuple[str, str, str], list[str]] = {}
     # As text, so that a row that can't be read fails alone, in its turn.
@@ -196,13 +196,13 @@ def _list_groups() -> dict[str, list[_Group]]:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             base_url = json.loads(text)["baseUrl"].rstrip("/")
         groups.setdefault((organization_id, name, base_url), []).append(tool_id)
-    organizations: dict[str, list[_Group]] = {}
+    organizations: dict[str, list[_IdenticalTools]] = {}
     for (organization_id, name, _), ids in sorted(groups.items(), key=lambda item: -len(item[1])):
-        organizations.setdefault(organization_id, []).append(_Group(name, ids))
+        organizations.setdefault(organization_id, []).append(_IdenticalTools(name, ids))
     return organizations
 
 
-def _batch(groups: Iterable[_Group]) -> Iterator[list[_Group]]:
+def _batch(groups: Iterable[_IdenticalTools]) -> Iterator[list[_IdenticalTools]]:
     batch, size = [], 0
     for group in groups:
         batch.append(group)
@@ -213,7 +213,9 @@ def _batch(groups: Iterable[_Group]) -> Iterator[list[_Group]]:
         yield batch
 
 
-def _find_obstacle(group: _Group, originals: list[Tool], is_taken: bool, most_tools: int) -> str:
+def _find_obstacle(
+    group: _IdenticalTools, originals: list[Tool], is_taken: bool, most_tools: int
+) -> str:
     if is_taken:
         return NAME_TAKEN
     if {tool.name for tool in originals} != {group.name}:

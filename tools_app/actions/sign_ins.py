@@ -8,7 +8,7 @@ from oktivo.connections.models import Connection, ConnectLink
 from oktivo.connections.selectors import get_connectable
 from oktivo.connections.targets import check_target
 from oktivo.connections.token_requests import TokenFailure, request_tokens
-from oktivo.connections.token_store import Tokens
+from oktivo.connections.token_store import TokenValues
 from oktivo.core.auth import Auth
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.core.jsonvalue import JsonObject
@@ -47,7 +47,7 @@ def _save(
     terms: str,
     link_id: str,
     auth: Auth,
-    tokens: Tokens,
+    tokens: TokenValues,
     answer: JsonObject,
 ) -> Connection:
     if link_id:

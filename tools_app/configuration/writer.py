@@ -68,7 +68,7 @@ class ListingsNeeded(Exception):
     plans: dict[str, ServerPlan]
 
 
-class _Entry(ApiModel):
+class _EntryFields(ApiModel):
     """The fields of an entry that aren't its spec's."""
 
     customer: Name | None = None
@@ -82,14 +82,14 @@ class _Entry(ApiModel):
         return cls.parse({name: entry[name] for name in own & entry.keys()}), without(entry, own)
 
 
-class _ConnectionEntry(_Entry):
+class _ConnectionEntry(_EntryFields):
     name: Name
     base_url: Json = None
     origins: Json = None
     auth: Json = None
 
 
-class _ServerEntry(_Entry):
+class _ServerEntry(_EntryFields):
     name: Name
     url: Json = None
     headers: Json = None
@@ -97,7 +97,7 @@ class _ServerEntry(_Entry):
     auth: Json = None
 
 
-class _ToolEntry(_Entry):
+class _ToolEntry(_EntryFields):
     tool_name: Name
     open_to_all: bool = False
     parent: Name | None = None
@@ -111,7 +111,7 @@ class _Remote(ApiModel):
     server: Name
 
 
-class _AgentEntry(_Entry):
+class _AgentEntry(_EntryFields):
     name: Name
     linked_tools: Annotated[tuple[Name, ...], NULL_AS_EMPTY] = ()
     tools: Entries = ()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from oktivo.core.credential_detection import names_a_credential
 from oktivo.core.errors import Invalid
 from oktivo.core.importers.names import Names, snake_case
-from oktivo.core.importers.spans import Span, find_body_spans, find_url_spans
+from oktivo.core.importers.spans import ValueSpan, find_body_spans, find_url_spans
 from oktivo.core.importers.speech_types import type_of_sample
 from oktivo.core.jsonvalue import Json, JsonObject, as_text, json_text, parse_json
 from oktivo.core.kinds import traits_of
@@ -76,7 +76,7 @@ def _read_schema(tool: JsonObject) -> JsonObject:
     return schema
 
 
-def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
+def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, ValueSpan]]:
     tool = {**implied_defaults(tool), **tool}
     # A parameter named like a variable in use would take its place.
     in_use = [name.partition(".")[0] for name in list_names(json_text(tool))]
@@ -99,17 +99,19 @@ def _find_samples(tool: JsonObject) -> Iterator[tuple[Sample, Span]]:
         yield Sample(span.place, span.label, free_names[name], value), span
 
 
-def _find_spans(tool: JsonObject) -> Iterator[Span]:
+def _find_spans(tool: JsonObject) -> Iterator[ValueSpan]:
     yield from find_url_spans(tool)
     for index, row in enumerate(tool.get("query") or ()):
         key, value = row.get("key", ""), as_text(row.get("value", ""))
         if row.get("enabled", True) and not PLACEHOLDER.search(value):
-            yield Span(f"query:{index}", f"Query: {key}", key, value, "query", index, index + 1)
+            yield ValueSpan(
+                f"query:{index}", f"Query: {key}", key, value, "query", index, index + 1
+            )
     if traits_of(tool.get("kind")).has_own_body:
         yield from find_body_spans(tool)
 
 
-def _name_segment(span: Span) -> str:
+def _name_segment(span: ValueSpan) -> str:
     if stand_in := _STAND_IN.fullmatch(span.value):
         return snake_case(stand_in[1], "value")
     if not re.fullmatch(r"[A-Za-z_-]+", span.key) or _API_PREFIX.fullmatch(span.key):

@@ -29,7 +29,7 @@ _ORIGIN = re.compile(r"\s*https?://[^/?]*", re.I)
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class ValueSpan:
     # An address for the value, which stays the same while other values become placeholders.
     place: str
     label: str
@@ -55,7 +55,7 @@ def is_json_template(text: str) -> bool:
     return True
 
 
-def find_url_spans(tool: JsonObject) -> Iterator[Span]:
+def find_url_spans(tool: JsonObject) -> Iterator[ValueSpan]:
     previous = ""
     for field in ("baseUrl", "path"):
         text = tool.get(field) or ""
@@ -68,13 +68,13 @@ def find_url_spans(tool: JsonObject) -> Iterator[Span]:
             if not PLACEHOLDER.search(found[0]):
                 key, start, end = _find_segment_value(found, previous)
                 label, value = f"Path, after /{key}" if key else "Path", unquote(text[start:end])
-                yield Span(f"{field}:{index}", label, key, value, field, start, end)
+                yield ValueSpan(f"{field}:{index}", label, key, value, field, start, end)
             previous = found[0]
         if has_query:
             yield from _find_pairs(text, len(path) + 1, field, "Query")
 
 
-def find_body_spans(tool: JsonObject) -> Iterator[Span]:
+def find_body_spans(tool: JsonObject) -> Iterator[ValueSpan]:
     text, body_type = tool.get("bodyTemplate") or "", tool.get("bodyType")
     if body_type in ("json", "form", "multipart") and is_json_template(text):
         yield from _find_json_values(text)
@@ -91,15 +91,15 @@ def _find_segment_value(segment: re.Match[str], previous: str) -> tuple[str, int
     return parts["noun"] or previous, *parts.span("key" if parts["noun"] else "value")
 
 
-def _find_pairs(text: str, start: int, field: str, where: str) -> Iterator[Span]:
+def _find_pairs(text: str, start: int, field: str, where: str) -> Iterator[ValueSpan]:
     for index, found in enumerate(_PAIR.finditer(text[start:])):
         if not PLACEHOLDER.search(found[2]):
             key, value = unquote_plus(found[1]), unquote_plus(found[2])
             ends = start + found.start(2), start + found.end(2)
-            yield Span(f"{field}:pair:{index}", f"{where}: {key}", key, value, field, *ends)
+            yield ValueSpan(f"{field}:pair:{index}", f"{where}: {key}", key, value, field, *ends)
 
 
-def _find_json_values(text: str) -> Iterator[Span]:
+def _find_json_values(text: str) -> Iterator[ValueSpan]:
     # The way to the present value: an index for each array, and a key for each object.
     steps: list[int | str | None] = []
     position = 0
@@ -118,7 +118,7 @@ def _find_json_values(text: str) -> Iterator[Span]:
         elif token != "null" and not PLACEHOLDER.search(token) and is_json_template(token):
             keys = [step[:100] for step in steps if isinstance(step, str)]
             label = "".join(f"[{s}]" if isinstance(s, int) else f".{s!s:.100}" for s in steps)
-            yield Span(
+            yield ValueSpan(
                 place="bodyTemplate:" + "/".join(quote(f"{s!s:.100}", safe="") for s in steps),
                 label=f"Body: {label.removeprefix('.') or 'all of it'}",
                 key=keys[-1] if keys else "body",

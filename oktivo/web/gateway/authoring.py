@@ -29,7 +29,7 @@ from oktivo.core.spec import Effect, ToolSpec
 from oktivo.db.threads import with_connection
 from oktivo.web.envelope import failure
 from oktivo.web.gateway.chat_turns import ToolOutput, TurnFailed, talk
-from oktivo.web.gateway.mcp_exchange import McpHandlers, ToolRequest, exchange
+from oktivo.web.gateway.mcp_exchange import McpHandlers, McpToolCall, exchange
 from oktivo.web.gateway.routes import CallRequest
 from oktivo.web.operations import API_ROOT
 from tools_app.actions.agents import save_agent
@@ -256,7 +256,7 @@ def _describe_tools() -> bytes:
     return dump_json({"tools": tools})
 
 
-async def _run_tool(request: CallRequest, tool_request: ToolRequest) -> JsonObject:
+async def _run_tool(request: CallRequest, tool_request: McpToolCall) -> JsonObject:
     if (tool := _TOOLS.get(tool_request.name)) is None:
         raise Invalid(f"There is no tool {tool_request.name}")
     try:

@@ -17,7 +17,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.bodies import header
 from oktivo.web.gateway.authoring import author
-from oktivo.web.gateway.mcp_exchange import McpHandlers, Message, ToolRequest, exchange
+from oktivo.web.gateway.mcp_exchange import McpHandlers, McpToolCall, Message, exchange
 from oktivo.web.gateway.rest import ConversationName
 from oktivo.web.gateway.routes import CallRequest, CallRoute
 from oktivo.web.operations import Operation
@@ -58,7 +58,7 @@ def _list_tools(request: CallRequest, toolbox: Toolbox, dialect: SchemaDialect |
 
 
 async def _call_tool(
-    request: CallRequest, toolbox: Toolbox, conversation_id: str, tool_request: ToolRequest
+    request: CallRequest, toolbox: Toolbox, conversation_id: str, tool_request: McpToolCall
 ) -> JsonObject:
     about = (
         request.actor.id,
@@ -93,7 +93,7 @@ async def _call_tool(
 
 
 async def _resume(
-    request: CallRequest, toolbox: Toolbox, tool_request: ToolRequest, state: str, binding: str
+    request: CallRequest, toolbox: Toolbox, tool_request: McpToolCall, state: str, binding: str
 ) -> JsonObject:
     """Approves or rejects a held call once. A state that is sent again gets the first outcome."""
     confirmation_id, question = _open_state(state, binding)

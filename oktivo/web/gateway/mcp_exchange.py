@@ -41,7 +41,7 @@ class Message(ForeignModel):
 
 
 @dataclass(frozen=True, slots=True)
-class ToolRequest:
+class McpToolCall:
     name: str
     arguments: JsonObject
     # Whether the client can put a question to its user. If it has, it sends these back.
@@ -57,7 +57,7 @@ class McpHandlers:
 
     # The result of `tools/list`, serialised.
     listing: Callable[[], bytes]
-    call: Callable[[ToolRequest], Awaitable[JsonObject]]
+    call: Callable[[McpToolCall], Awaitable[JsonObject]]
 
 
 _serve_with_sdk: Callable[..., Awaitable[None]] | None = None
@@ -101,7 +101,7 @@ async def _answer_directly(request: CallRequest, offer: McpHandlers) -> Response
         case "tools/call", {"name": str(name)} if isinstance(params.get("arguments", {}), dict):
             arguments, meta = params.get("arguments", {}), params.get("_meta")
             try:
-                result = await offer.call(ToolRequest(fit_name(name), arguments, meta=meta))
+                result = await offer.call(McpToolCall(fit_name(name), arguments, meta=meta))
             except Invalid as refusal:
                 error = {"code": INVALID_PARAMS, "message": refusal.message}
                 return _reply(request_id, b"error", dump_json(error))

@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from oktivo.core.errors import Invalid, Unavailable
 from oktivo.core.formats.calls import fit_name
 from oktivo.core.jsonvalue import JsonObject, dump_json, parse_json
-from oktivo.web.gateway.mcp_exchange import INVALID_PARAMS, McpHandlers, ToolRequest
+from oktivo.web.gateway.mcp_exchange import INVALID_PARAMS, McpHandlers, McpToolCall
 
 Context = ServerRequestContext[Any, Request]
 
@@ -52,7 +52,7 @@ async def _call_tool(context: Context, params: CallToolRequestParams) -> JsonObj
     try:
         # The SDK's parser accepts deeper JSON than our other routes do.
         arguments = parse_json(dump_json(params.arguments or {}))
-        request = ToolRequest(
+        request = McpToolCall(
             fit_name(params.name),
             arguments,
             _can_ask(context),

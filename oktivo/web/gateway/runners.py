@@ -35,7 +35,8 @@ class RunnerReply(ReplyModel):
     reported_at: datetime
 
 
-class ReportReply(RunnerReply):
+# The title is its name in the OpenAPI document, from which clients are generated.
+class RunnerReportReply(RunnerReply, title="ReportReply"):
     memory: Json
 
 
@@ -54,7 +55,7 @@ async def take_report(request: CallRequest) -> Response:
         report_in, request.actor, report=RunnerReport.parse(request.fields), **named
     )
     fields = {**dict(_describe(runner)), "command": command or None}
-    return json_response(success(ReportReply.model_construct(**fields, memory=memory)))
+    return json_response(success(RunnerReportReply.model_construct(**fields, memory=memory)))
 
 
 async def command_runner(request: CallRequest) -> Response:
@@ -100,7 +101,9 @@ CALL_ROUTES = [
         "PUT",
         "/agents/{agent_id}/runners/{name}",
         take_report,
-        Operation("Report in as a runner", Scope.INVOKE, body=RunnerReport, reply=ReportReply),
+        Operation(
+            "Report in as a runner", Scope.INVOKE, body=RunnerReport, reply=RunnerReportReply
+        ),
     ),
     CallRoute(
         "DELETE",

@@ -40,7 +40,7 @@ _PLAIN_SEGMENT = re.compile(r"/[A-Za-z0-9_-]{1,50}(?=/|\Z)")
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class ConvertedOperation:
     operation: str
     tool: JsonObject
     tags: list[str]
@@ -53,7 +53,7 @@ class Operation:
 class OpenApiImport:
     title: str
     base_url: str
-    operations: list[Operation]
+    operations: list[ConvertedOperation]
     # {operation, reason}
     skipped: list[dict[str, str]]
     # {name, origins, auth}, with no secret values.
@@ -61,7 +61,7 @@ class OpenApiImport:
 
 
 @dataclass(frozen=True, slots=True)
-class _Route:
+class _PathOperation:
     method: str
     path: str
     # The operation, its path item and the document.
@@ -132,7 +132,7 @@ def _check_base_url(url: str, check_url: Callable[[str], object]) -> str:
 
 def _list_routes(
     root: JsonObject, chosen: str, source_url: str, skipped: list[dict[str, str]]
-) -> Iterator[_Route]:
+) -> Iterator[_PathOperation]:
     count, usual = 0, find_base_url([root], chosen, source_url)
     for path, written in root["paths"].items():
         try:
@@ -148,17 +148,17 @@ def _list_routes(
                 levels = [operation, item, root]
                 has_own = "servers" in operation or "servers" in item or "schemes" in operation
                 base_url = find_base_url(levels, chosen, source_url) if has_own else usual
-                yield _Route(key.upper(), path, levels, base_url)
+                yield _PathOperation(key.upper(), path, levels, base_url)
 
 
 def _convert(
-    route: _Route,
+    route: _PathOperation,
     merger: Merger,
     security: Security,
     names: Names,
     base_url: str,
     checked: dict[bytes, int],
-) -> Operation:
+) -> ConvertedOperation:
     if route.method not in get_args(Method):
         raise Unimportable("A tool's method is GET, POST, PUT, PATCH or DELETE")
     operation, _, root = route.levels
@@ -184,7 +184,7 @@ def _convert(
     words = dump_json([tool["toolName"], tool["toolDescription"]])
     tokens = (len(words) + _check(tool, checked)) // _BYTES_PER_TOKEN
     tags = [prose_of(tag, 80) for tag in list_of(operation.get("tags"))[:20]]
-    return Operation(route.label, tool, tags, warnings, tokens)
+    return ConvertedOperation(route.label, tool, tags, warnings, tokens)
 
 
 def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
@@ -201,14 +201,14 @@ def _check(tool: JsonObject, checked: dict[bytes, int]) -> int:
     return checked[structure]
 
 
-def _name(route: _Route) -> str:
+def _name(route: _PathOperation) -> str:
     # FastAPI adds the path and the method to a function's name.
     suffix = re.sub(r"\W", "_", f"{route.path}_{route.method.lower()}")
     name = snake_case(text_of(route.levels[0].get("operationId")).removesuffix(suffix), "call")
     return snake_case(route.label, "call") if name == "call" else name
 
 
-def _describe(route: _Route) -> str:
+def _describe(route: _PathOperation) -> str:
     operation, item, _ = route.levels
     summary, details = (
         prose_of(operation.get(key), _LONGEST_DESCRIPTION) for key in ("summary", "description")

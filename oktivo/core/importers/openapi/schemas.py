@@ -34,7 +34,7 @@ class _TooBig(Exception):
 def convert_schemas(merger: Merger, schemas: JsonObject) -> tuple[JsonObject, list[str]]:
     """Each parameter's schema, as deep as one tool has room for, and what was cut."""
     for depth in range(_DEEPEST, -1, -1):
-        writer = _Writer(merger, depth)
+        writer = _SchemaWriter(merger, depth)
         try:
             converted = {name: writer.write(each, name, 0, ()) for name, each in schemas.items()}
         except _TooBig:
@@ -73,7 +73,7 @@ def other_fields_of(merged: JsonObject) -> Json:
     return others if isinstance(others, dict) else {} if keywords.is_on(others) else None
 
 
-class _Writer:
+class _SchemaWriter:
     def __init__(self, merger: Merger, deepest: int) -> None:
         self._merger, self._deepest = merger, deepest
         self._room = _MOST_SCHEMAS

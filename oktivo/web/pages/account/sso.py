@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from oktivo.core.errors import Invalid, Refusal
 from oktivo.signin.identities import bind_user
-from oktivo.signin.oidc import Provider, discover, fetch_identity
+from oktivo.signin.oidc import IdentityProvider, discover, fetch_identity
 from oktivo.web.pages.account.sessions import admit, wanted_page
 from oktivo.web.pages.authorizations import back_from_provider, leave_for_provider
 from oktivo.web.pages.base import ActorRequest, page
@@ -45,10 +45,10 @@ def finish(request: ActorRequest) -> HttpResponse:
     return admit(request, user, context["wanted"], by_sso=True)
 
 
-def _get_provider() -> Provider:
+def _get_provider() -> IdentityProvider:
     if not settings.OIDC_ISSUER:
         raise Invalid("Single sign-on isn't set up on this server")
-    provider: Provider | None = cache.get("oidc-provider")
+    provider: IdentityProvider | None = cache.get("oidc-provider")
     if provider is None:
         provider = run_sync(lambda runtime: discover(runtime.sender))
         cache.set("oidc-provider", provider, _DISCOVERY_SECONDS)

@@ -24,7 +24,7 @@ _MOST_SHOWN = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class DiffLine:
     kind: Literal["same", "removed", "added", "gap"]
     text: str
 
@@ -33,7 +33,7 @@ class Line:
 class Diff:
     label: str
     # Empty when only a secret changed.
-    lines: list[Line]
+    lines: list[DiffLine]
 
 
 def diff_change(change: Change) -> Diff:
@@ -63,7 +63,7 @@ def _write(value: Json) -> list[str]:
     return _LIST_DASH.sub(r"\1• ", text).splitlines()
 
 
-def _compare(before: list[str], after: list[str]) -> list[Line]:
+def _compare(before: list[str], after: list[str]) -> list[DiffLine]:
     if before == after:
         return []
     start = max(_count_same(before, after) - _CONTEXT, 0)
@@ -71,10 +71,10 @@ def _compare(before: list[str], after: list[str]) -> list[Line]:
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     if max(len(old), len(new)) > _MOST_MATCHED:
         return _mark("removed", old) + _mark("added", new)
-    lines: list[Line] = []
+    lines: list[DiffLine] = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
         if lines:
-            lines.append(Line("gap", "…"))
+            lines.append(DiffLine("gap", "…"))
         for tag, a, b, c, d in group:
             if tag == "equal":
                 lines += _mark("same", old[a:b])
@@ -88,8 +88,8 @@ def _count_same(before: list[str], after: list[str]) -> int:
     return next((n for n, (old, new) in pairs if old != new), min(len(before), len(after)))
 
 
-def _mark(kind: Literal["same", "removed", "added"], texts: list[str]) -> list[Line]:
-    lines = [Line(kind, text) for text in texts[:_MOST_SHOWN]]
+def _mark(kind: Literal["same", "removed", "added"], texts: list[str]) -> list[DiffLine]:
+    lines = [DiffLine(kind, text) for text in texts[:_MOST_SHOWN]]
     if left := len(texts) - len(lines):
-        lines.append(Line("gap", f"… and {left:,} more lines {kind}"))
+        lines.append(DiffLine("gap", f"… and {left:,} more lines {kind}"))
     return lines

@@ -17,7 +17,7 @@ from oktivo.web.pages.auth_form import AuthForm
 from oktivo.web.pages.base import FORM, ActorRequest, go, page, toast
 from oktivo.web.pages.choices import connection_choices, customer_choices
 from oktivo.web.pages.forms import AddressField, EditForm, errors_onto, posted
-from oktivo.web.pages.mcp.sign_in import SignInForm, add_connection, sign_in_to_server
+from oktivo.web.pages.mcp.sign_in import ServerSignInForm, add_connection, sign_in_to_server
 from tools_app.credentials import credential_of
 from tools_app.mcp_servers.actions import reconnect_server, register_server
 from tools_app.mcp_servers.authorization import find_sign_in
@@ -31,7 +31,7 @@ from tools_app.selectors import list_tools
 class ServerForm(EditForm):
     error_fields = {"connectionId": "connection", "customerUID": "customer"}
     # Set once the server is found to ask for OAuth.
-    sign_in: SignInForm | None = None
+    sign_in: ServerSignInForm | None = None
 
     url = AddressField(
         label="Server URL",
@@ -110,7 +110,7 @@ def _submit(
         except NeedsCredential as need:
             if (offer := find_sign_in(need.url)) is None:
                 raise
-            form.sign_in = SignInForm(request, offer)
+            form.sign_in = ServerSignInForm(request, offer)
             if "connect" in request.POST and form.sign_in.is_valid():
                 with errors_onto(form, form.sign_in):
                     connection = form.sign_in.get_connection(plan)

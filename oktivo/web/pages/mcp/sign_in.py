@@ -18,7 +18,7 @@ from tools_app.mcp_servers.authorization import SignInOffer, get_client
 from tools_app.mcp_servers.validation import ServerPlan
 
 
-class SignInForm(Form):
+class ServerSignInForm(Form):
     """Its fields are for a provider that wants an app to be registered by hand."""
 
     prefix = "app"

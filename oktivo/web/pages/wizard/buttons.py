@@ -21,11 +21,11 @@ from tools_app.drafts import discard_draft, get_edited_tool, rebase_draft
 from tools_app.overrides import warn_of_stand_in
 
 # Takes the text after the colon in a button's value. Returns a URL, or None to draw the step.
-Command = Callable[[WizardRequest, str], str | None]
+ButtonHandler = Callable[[WizardRequest, str], str | None]
 
 
 def press(wizard: WizardRequest, name: str, argument: str) -> str | None:
-    return _COMMANDS.get(name, _advance)(wizard, argument)
+    return _HANDLERS.get(name, _advance)(wizard, argument)
 
 
 def _advance(wizard: WizardRequest, _: str) -> str | None:
@@ -141,7 +141,7 @@ def _discard(wizard: WizardRequest, then: str) -> str:
     return edit_url(stored) if stored else exit_url(wizard.draft)
 
 
-_COMMANDS: dict[str, Command] = {
+_HANDLERS: dict[str, ButtonHandler] = {
     "go": _jump,
     "fix": _fix,
     "import": _import,
