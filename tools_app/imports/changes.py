@@ -35,7 +35,7 @@ _LONGEST_IMPORT = timedelta(minutes=5)
 
 
 class _Batch(NamedTuple):
-    """What tools that are reviewed together have in common."""
+    """The key by which tools are grouped into one review."""
 
     title: str
     origin: str
@@ -56,11 +56,11 @@ class EarlierImport:
 
 
 class _Document:
-    def __init__(self, held: JsonObject) -> None:
-        self.title, self.origins = held["title"], held["origins"]
-        self.tools = list(paced(read_operations(held)))
+    def __init__(self, parsed: JsonObject) -> None:
+        self.title, self.origins = parsed["title"], parsed["origins"]
+        self.tools = list(paced(read_operations(parsed)))
         self.problems = {
-            _route(*label.partition(" ")[::2]): why for label, why in read_skipped(held).items()
+            _route(*label.partition(" ")[::2]): why for label, why in read_skipped(parsed).items()
         }
         self._by_name = {tool["toolName"]: place for place, tool in enumerate(self.tools)}
         self._by_route = defaultdict(list)
@@ -68,7 +68,7 @@ class _Document:
             self._by_route[_route_of(tool)].append(place)
 
     def find_by_name(self, fields: JsonObject) -> int | None:
-        """An import numbers a name that is taken."""
+        """Also tries the name without the `_2` that an import adds when a name is taken."""
         name = fields["toolName"]
         return self._by_name.get(name, self._by_name.get(re.sub(r"_\d+\Z", "", name)))
 
@@ -81,7 +81,7 @@ class _Document:
         return place is not None and place == self.find_by_name(fields)
 
     def find(self, fields: JsonObject) -> int | None:
-        """An operation may get a new name, or a new path."""
+        """Finds a tool's operation by its route, or by its name if the route has changed."""
         place = self.find_by_route(fields)
         if place is None and _route_of(fields) not in self.problems:
             return self._by_name.get(fields["toolName"])
@@ -93,13 +93,13 @@ def list_syncable_tools(actor: Actor) -> QuerySet[Tool]:
     return tools.filter(customer_id=actor.customer_id) if actor.customer_id else tools
 
 
-def list_earlier_imports(actor: Actor, held: JsonObject) -> list[EarlierImport]:
-    """`held` is the parsed document, as `prepare_choice` gives it."""
+def list_earlier_imports(actor: Actor, parsed: JsonObject) -> list[EarlierImport]:
+    """`parsed` is the document, as `prepare_choice` gives it."""
     tools = list_syncable_tools(actor)
-    baselines = [*_list_stored(tools, held), *_list_implied(actor, tools, held)]
+    baselines = [*_list_stored(tools, parsed), *_list_implied(actor, tools, parsed)]
     if not baselines:
         return []
-    document, batches = _Document(held), defaultdict(list)
+    document, batches = _Document(parsed), defaultdict(list)
     owners = dict(tools.values_list("id", "customer"))
     for baseline in baselines:
         # A tool with no import on record counts only if it has an operation's name and path.
@@ -118,22 +118,22 @@ def list_earlier_imports(actor: Actor, held: JsonObject) -> list[EarlierImport]:
     ]
 
 
-def _list_stored(tools: QuerySet[Tool], held: JsonObject) -> QuerySet[Baseline]:
-    at_its_host = Revision.unscoped.filter(tool__in=tools, origin__in=held["origins"])
-    is_near = Q(title=held["title"]) | Q(tool__in=at_its_host.values("tool"))
+def _list_stored(tools: QuerySet[Tool], parsed: JsonObject) -> QuerySet[Baseline]:
+    at_its_host = Revision.unscoped.filter(tool__in=tools, origin__in=parsed["origins"])
+    is_near = Q(title=parsed["title"]) | Q(tool__in=at_its_host.values("tool"))
     return Baseline.unscoped.filter(is_near, tool__in=tools).order_by("tool")
 
 
-def _list_implied(actor: Actor, tools: QuerySet[Tool], held: JsonObject) -> Iterator[Baseline]:
-    """A tool without a baseline was as its first revision has it. The audit trail has its title."""
+def _list_implied(actor: Actor, tools: QuerySet[Tool], parsed: JsonObject) -> Iterator[Baseline]:
+    """Makes baselines for tools that have none, from their first revisions and the audit trail."""
     imports = defaultdict(list)
     entries = AuditEntry.unscoped.filter(organization_id=actor.organization_id)
     for entry in entries.filter(action="tool.imported").order_by("id"):
         for name in entry.details["toolNames"]:
             imports[name].append((entry.created_at, entry.subject_name.partition(" from ")[2]))
-    named = [name for name, each in imports.items() if held["title"] in dict(each).values()]
+    named = [name for name, each in imports.items() if parsed["title"] in dict(each).values()]
     firsts = Revision.unscoped.filter(number=1, tool__in=tools.filter(baseline=None))
-    firsts = firsts.filter(Q(origin__in=held["origins"]) | Q(tool__name__in=named))
+    firsts = firsts.filter(Q(origin__in=parsed["origins"]) | Q(tool__name__in=named))
     rows = firsts.exclude(origin="").order_by("tool").values_list("tool", "created_at", "fields")
     for tool_id, made_at, fields in paced(rows):
         near = imports[fields["toolName"]]
@@ -146,7 +146,7 @@ def _list_implied(actor: Actor, tools: QuerySet[Tool], held: JsonObject) -> Iter
 
 
 def _is_from(document: _Document, batch: _Batch, baselines: Sequence[Baseline]) -> bool:
-    """One host can serve several APIs, and unrelated APIs can share a title."""
+    """Whether these tools came from the document. APIs can share a host, or a title."""
     has_title, has_host = batch.title == document.title, batch.origin in document.origins
     if has_title and has_host:
         base_urls = {tool["baseUrl"] for tool in document.tools}
@@ -201,5 +201,5 @@ def _route_of(fields: JsonObject) -> str:
 
 
 def _route(method: str, path: str) -> str:
-    """An operation is the same whatever its path's parameters are called."""
+    """The method and path without parameters' names, so that a rename changes nothing."""
     return f"{method} {re.sub(r'[{]+[^}]*[}]+', '{}', path)}"

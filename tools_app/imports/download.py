@@ -1,4 +1,4 @@
-"""A document from its URL: through the guard, and within a time and a size."""
+"""Downloads a document, under the address policy and with limits on time and size."""
 
 from time import monotonic
 

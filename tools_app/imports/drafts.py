@@ -17,7 +17,7 @@ _KEPT_FOR = timedelta(days=1)
 _MOST_PER_PERSON = 5
 
 
-def hold_import(actor: Actor, state: JsonObject) -> str:
+def store_import(actor: Actor, state: JsonObject) -> str:
     newest = _list_own(actor).order_by("-id").values_list("id", flat=True)[: _MOST_PER_PERSON - 1]
     _list_own(actor).exclude(id__in=list(newest)).only("id").delete()
     return Draft.unscoped.create(
@@ -38,7 +38,7 @@ def get_import(actor: Actor, draft_id: str) -> JsonObject:
     return state
 
 
-def release_import(actor: Actor, draft_id: str) -> None:
+def delete_import(actor: Actor, draft_id: str) -> None:
     _list_own(actor).filter(id=draft_id).delete()
 
 

@@ -121,13 +121,13 @@ def prepare_choice(
     }
 
 
-def read_operations(held: JsonObject) -> Iterator[JsonObject]:
-    return map(from_json, unpack(held["tools"]).split(b"\n"))
+def read_operations(parsed: JsonObject) -> Iterator[JsonObject]:
+    return map(from_json, unpack(parsed["tools"]).split(b"\n"))
 
 
-def read_skipped(held: JsonObject) -> dict[str, str]:
+def read_skipped(parsed: JsonObject) -> dict[str, str]:
     """The operations that can't be imported, and why."""
-    skipped = from_json(unpack(held["listing"]))["skipped"]
+    skipped = from_json(unpack(parsed["listing"]))["skipped"]
     return {each["operation"]: each["reason"] for each in skipped}
 
 

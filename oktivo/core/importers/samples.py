@@ -1,4 +1,4 @@
-"""Turning a literal value of a tool's request into a typed parameter."""
+"""Turns a literal value of a tool's request into a typed parameter."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _DIGITS_AS_TEXT = re.compile(
     r"|(^|_)(ids?|uid|no|nr|number|ref|reference|sku|account|order|invoice|ticket)(_[0-9]+)?$"
     r"|(user|order|customer|client|account|product|item|patient)id$"
 )
-# JavaScript, and so many an agent server, rounds a whole number of this length.
+# An agent server written in JavaScript would round a whole number of this length.
 _LONG_NUMBER = re.compile(r"[0-9]{16,}")
 _STAND_IN = re.compile(r"[:$<{]\{?([A-Za-z_][\w-]*)[>}]?")
 _API_PREFIX = re.compile(r"(?i)api|rest|v[0-9][0-9.]*")

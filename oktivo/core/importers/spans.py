@@ -100,7 +100,7 @@ def _find_pairs(text: str, start: int, field: str, where: str) -> Iterator[Value
 
 
 def _find_json_values(text: str) -> Iterator[ValueSpan]:
-    # The way to the present value: an index for each array, and a key for each object.
+    # The path to the current value: an index for each array, and a key for each object.
     steps: list[int | str | None] = []
     position = 0
     while found := _JSON_TOKEN.search(text, position):

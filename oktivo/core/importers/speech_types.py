@@ -16,7 +16,7 @@ _EMAIL = re.compile(r"(^|_)e_?mail(_address)?$")
 _CODE = re.compile(r"(^|_)(booking|confirmation|reservation)_(code|ref|reference|number)$")
 _MONEY = re.compile(r"(^|_)(amount|price|total|deposit|fee)$")
 _BY_FORMAT = {"date": "date", "date-time": "datetime", "email": "email"}
-# Each fixes a form that the normalised value may not have.
+# A schema with one of these could refuse the normalised value, so it gets no type.
 _LIMITS = ("enum", "const", "pattern", "minLength", "maxLength")
 _CLOCKS = {
     r"[\d-]{10}T[\d:]{8}[+-]\d\d:\d\d": "",
@@ -47,7 +47,7 @@ def type_of_sample(name: str, sample: Json) -> tuple[str, str]:
 
 
 def type_of_schema(name: str, schema: JsonObject, example: Json) -> str:
-    """For a parameter whose placeholder has no filter."""
+    """The type or "". Only a type that needs no filter is suggested."""
     types = set(schema["type"]) if isinstance(schema["type"], list) else {schema["type"]}
     types, name, declared = types - {"null"}, snake_case(name, "value"), schema.get("format")
     if types not in ({"string"}, {"number"}) or any(limit in schema for limit in _LIMITS):

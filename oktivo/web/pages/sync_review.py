@@ -1,10 +1,11 @@
 """A sync's changes, as `sync/review.html` shows them."""
 
-from difflib import unified_diff
+from dataclasses import replace
 
 from oktivo.core.field_roles import label_of
-from oktivo.core.jsonvalue import Json, JsonObject, json_text
+from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
+from oktivo.web.pages.diffs import Diff, diff_change
 from tools_app.history import Change
 from tools_app.sync.changes import OfferChange, Sync
 
@@ -38,16 +39,12 @@ def _show_change(change: OfferChange) -> JsonObject:
     return {"offer": change, "tools": tools, "diffs": _show_diffs(change.fields)}
 
 
-def _show_diffs(changes: list[Change]) -> list[tuple[str, str]]:
-    shown = []
-    for change in changes:
-        before, after = (_lines(change.field, side) for side in (change.before, change.after))
-        lines = list(unified_diff(before, after, lineterm=""))
-        # Skip the two file names and the first hunk's line numbers.
-        text = "".join(" …\n" if line.startswith("@@") else f"{line}\n" for line in lines[3:])
-        if text:
-            shown.append((_label(change.field), text))
-    return shown
+def _show_diffs(changes: list[Change]) -> list[Diff]:
+    # Never cut: the model will read whatever a person accepts here.
+    diffs = (
+        replace(diff_change(each, is_whole=True), label=_label(each.field)) for each in changes
+    )
+    return [diff for diff in diffs if diff.lines]
 
 
 def _summarize_parameters(changes: list[Change]) -> list[tuple[str, list[str]]]:
@@ -65,18 +62,6 @@ def _summarize_parameters(changes: list[Change]) -> list[tuple[str, list[str]]]:
         "Now optional": [name for name in was_needed if name in new and name not in is_needed],
     }
     return [(label, names) for label, names in groups.items() if names]
-
-
-def _lines(field: str, value: Json) -> list[str]:
-    if value is None:
-        return []
-    if field in ("query", "headers"):
-        return [f"{row['key']}: {row['value']}{_describe_style(row)}" for row in value]
-    return (value if isinstance(value, str) else json_text(value, indent=2)).splitlines()
-
-
-def _describe_style(row: JsonObject) -> str:
-    return "" if row.get("style", "repeat") == "repeat" else f" (lists as: {row['style']})"
 
 
 def _label(field: str) -> str:

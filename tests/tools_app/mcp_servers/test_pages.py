@@ -59,7 +59,7 @@ def test_a_sync_is_reviewed_and_accepted_and_the_server_deleted(page, api, agent
     expect_toast(page, "Nothing has changed")
     remote.tools = [offer("book", MARKUP, slot=TEXT)]
     press(page, "Sync")
-    expect(page.locator(".changes .gi").first).to_have_text(f"+{MARKUP}")
+    expect(page.locator(".changes ins").first).to_have_text(MARKUP)
     assert data(api.get(tool_path(server)))["toolDescription"] == "Does it"
     press(page, "Accept changes")
     expect_toast(page, "Changes accepted")

@@ -18,7 +18,7 @@ _PAIRS = re.compile(r"[^\s=\[{<][^=\r\n]*+=[^\r\n]*+(?<!\s)")
 
 
 def join_data(options: CurlOptions, stdin: str | None) -> str | None:
-    """What the `--data` family and `--json` add up to. None when there is none."""
+    """Joins the `--data…` and `--json` values as curl does. None when there are none."""
     pieces: list[str] = []
     for name, value in options.used:
         if name != "json" and not name.startswith("data"):
@@ -97,17 +97,21 @@ def refuse_file(written: str) -> Invalid:
     )
 
 
+def _is_json(text: str) -> bool:
+    return is_json_template(POSTMAN_VARIABLE.sub("0", text))
+
+
 def _holds_json(name: str, value: str) -> bool:
     is_nested = is_json_part(name) and value.startswith(("{", "["))
-    return is_nested and is_json_template(POSTMAN_VARIABLE.sub("0", value))
+    return is_nested and _is_json(value)
 
 
 def _find_json(data: str, warnings: list[str]) -> str | None:
-    if is_json_template(POSTMAN_VARIABLE.sub("0", data)):
+    if _is_json(data):
         return data
     # Word processors curl the quotes, and Windows PowerShell needs them escaped once more.
     for mended in (re.sub("[“”„]", '"', data).replace("\xa0", " "), data.replace('\\"', '"')):
-        if is_json_template(POSTMAN_VARIABLE.sub("0", mended)):
+        if _is_json(mended):
             warnings.append("The body's quotes were mended to make it valid JSON")
             return mended
     return None

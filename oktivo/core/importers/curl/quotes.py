@@ -61,7 +61,7 @@ class Dialect:
 
 
 def remove_carets(text: str) -> str:
-    """What cmd does to a line before the program splits it."""
+    """Removes cmd's ^ escapes, as cmd does before a program sees the line."""
 
     def remove(found: re.Match[str]) -> str:
         if found[0].startswith('"'):
@@ -78,7 +78,7 @@ def remove_carets(text: str) -> str:
 
 
 def expand_text(text: str, expand: Expand, *, escapable: str) -> str:
-    """What bash makes of text in double quotes, or in a here-document."""
+    """Expands variables and escapes as bash does in double quotes, or in a here-document."""
 
     def replace(found: re.Match[str]) -> str:
         if found[0] in ("$(", "`"):

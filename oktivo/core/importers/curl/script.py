@@ -1,4 +1,4 @@
-"""What the shell lines around a curl command give it: variables, and its standard input."""
+"""Reads the shell lines around a curl command, for its variables and its standard input."""
 
 import re
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def read_echo(before: str, expand: Expand) -> str | None:
 
 
 def find_piped_document(before: str) -> str:
-    """The `<<EOF` of `cat <<EOF | curl`, which reads the same after `curl`."""
+    """Returns the `<<EOF` of `cat <<EOF | curl`, so that it can be read as `curl <<EOF`."""
     found = _CAT_TO_CURL.search(before[-200:])
     return f" {found[1]}" if found else ""
 

@@ -71,7 +71,7 @@ def split_command(pasted: str) -> ShellCommand:
     while True:
         if gap := _GAP.match(text, position):
             position = gap.end()
-        if (line := _NEXT_LINE.match(text, position)) and _awaits(command.words, bool(line[1])):
+        if (line := _NEXT_LINE.match(text, position)) and _continues(command.words, bool(line[1])):
             position = line.end()
         if _END.match(text, position):
             break
@@ -106,8 +106,8 @@ def _detect_dialect(before: str, text: str) -> Dialect:
     return CMD if prompt[1:3] == ":\\" or looks_like_cmd else BASH
 
 
-def _awaits(words: list[str], is_url: bool) -> bool:
-    """Whether a line that lost its backslash goes on, with its URL or with an option's value."""
+def _continues(words: list[str], is_url: bool) -> bool:
+    """Whether the next line is the command's URL or an option's value, despite a lost backslash."""
     if words and words[-1].startswith("-") and not is_url:
         return True
     return is_url and not any(word.startswith("http") for word in words)

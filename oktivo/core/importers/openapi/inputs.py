@@ -13,7 +13,7 @@ from oktivo.core.importers.openapi.document import (
 from oktivo.core.importers.openapi.keywords import find_example, is_on, read_types
 from oktivo.core.importers.openapi.paths import PATH_VARIABLE, tidy_path
 from oktivo.core.importers.openapi.references import BROKEN, Merger
-from oktivo.core.importers.openapi.schemas import lend_example, list_fields, other_fields_of
+from oktivo.core.importers.openapi.schemas import list_fields, other_fields_of, with_example
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
 
 _MULTIPART = "multipart/form-data"
@@ -93,7 +93,7 @@ def _read_parameter(
         text = describe_json_text(merger, {**merger.merge(schema), **own})
         return [OperationInput(location, name, text, is_required)]
     if "schema" in parameter:
-        described = lend_example(merger, parameter["schema"], find_example(parameter))
+        described = with_example(merger, parameter["schema"], find_example(parameter))
         schema = {**merger.merge(described), **own}
         style = _read_style(parameter)
     else:

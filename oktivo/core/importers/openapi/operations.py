@@ -164,9 +164,9 @@ def _convert(
     operation, _, root = route.levels
     inputs = read_inputs(merger, route.path, route.levels)
     requirements = list_requirements(root, operation)
-    companions = security.list_companions(requirements)
-    inputs.items = [each for each in inputs.items if (each.location, each.name) not in companions]
-    inputs.items += [OperationInput(location, name, {}, True) for location, name in companions]
+    extra_keys = security.list_extra_keys(requirements)
+    inputs.items = [each for each in inputs.items if (each.location, each.name) not in extra_keys]
+    inputs.items += [OperationInput(location, name, {}, True) for location, name in extra_keys]
     fields, warnings = place_inputs(merger, security, inputs, route.method)
     warnings += security.list_warnings(requirements)
     if base_url != route.base_url:

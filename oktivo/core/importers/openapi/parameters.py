@@ -1,4 +1,4 @@
-"""Maps an operation's inputs to parameters: a safe name for the model, the API's on the wire."""
+"""Maps an operation's inputs to parameters. The model sees safe names, and the API its own."""
 
 import re
 from dataclasses import replace
@@ -26,7 +26,7 @@ _SEPARATORS = {"comma": "commas", "space": "spaces", "pipe": "|", "tab": "tabs"}
 def place_inputs(
     merger: Merger, security: Security, inputs: OperationInputs, method: str
 ) -> tuple[JsonObject, list[str]]:
-    """The fields of a tool that say what it takes and where that goes, and their warnings."""
+    """Returns the tool's schema, path, query, headers and body, and any warnings."""
     warnings: list[str] = []
     placed: list[tuple[OperationInput, str]] = []
     parameters: dict[str, OperationInput] = {}
@@ -97,7 +97,7 @@ def place_inputs(
 
 
 def _require_together(schemas: JsonObject, names: list[str], needed: list[str]) -> JsonObject:
-    """The rule that any of `names` needs all of `needed`. Their descriptions gain it too."""
+    """Makes `needed` required once any of `names` is sent, and says so in their descriptions."""
     rules = {name: rest for name in names if (rest := [each for each in needed if each != name])}
     for name in needed if rules else ():
         about = schemas[name].get("description", "")

@@ -1,4 +1,4 @@
-"""One level of an OpenAPI schema, with its `$ref` and `allOf` merged in. Each is merged once."""
+"""Merges a schema's `$ref` and `allOf` into it, one level at a time, and caches the result."""
 
 from functools import cached_property
 from itertools import islice, product
@@ -11,7 +11,7 @@ from oktivo.core.schema import follow_ref
 # In a merged schema: why one of its references couldn't be followed.
 BROKEN = "x-oktivo-broken"
 
-# Marks a pairing of variants. It is never paired further, or a cycle would multiply without end.
+# Marks a combination of variants from several `oneOf`s. Combining it again could loop without end.
 _PAIRED = "x-oktivo-paired"
 # In a merged schema that has a discriminator: the reference by which its children extend it.
 _OWN_REF = "x-oktivo-ref"
@@ -25,7 +25,7 @@ class Merger:
         self._document = document
         # A measure of the work done so far, since references let a small document ask for much.
         self.steps = 0
-        # The schema is kept beside its result, so that its id is never used again.
+        # By `id()`. The schema is kept too, or Python could give its id to another object.
         self._merged: dict[int, tuple[Json, JsonObject]] = {}
 
     def merge(self, schema: Json) -> JsonObject:
@@ -35,7 +35,7 @@ class Merger:
         ):
             return object_of(schema)
         if id(schema) not in self._merged:
-            self._merged[id(schema)] = schema, {}  # what a loop of references finds
+            self._merged[id(schema)] = schema, {}  # a reference back to it gets {}
             try:
                 self._merged[id(schema)] = schema, self._merge_parts(schema)
             except RecursionError:
@@ -167,7 +167,7 @@ def required_of(merged: JsonObject) -> list[str]:
 
 
 def _find_optional(schema: JsonObject) -> Json:
-    """The X of "X or null", which is how version 3.1 spells a nullable X."""
+    """Returns X if the schema is "X or null", as version 3.1 spells a nullable X."""
     variants = variants_of(schema)
     if len(variants) != 2:
         return None

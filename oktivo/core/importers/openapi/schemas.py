@@ -32,7 +32,7 @@ class _TooBig(Exception):
 
 
 def convert_schemas(merger: Merger, schemas: JsonObject) -> tuple[JsonObject, list[str]]:
-    """Each parameter's schema, as deep as one tool has room for, and what was cut."""
+    """Returns each parameter's schema, as deep as fits in one tool, and a warning for each cut."""
     for depth in range(_DEEPEST, -1, -1):
         writer = _SchemaWriter(merger, depth)
         try:
@@ -52,7 +52,7 @@ def list_fields(merger: Merger, merged: JsonObject) -> list[tuple[str, Json, boo
     return [
         (
             name,
-            lend_example(merger, child, example.get(name)),
+            with_example(merger, child, example.get(name)),
             name in required or object_of(child).get("required") is True,
         )
         for name, child in properties.items()
@@ -60,7 +60,7 @@ def list_fields(merger: Merger, merged: JsonObject) -> list[tuple[str, Json, boo
     ]
 
 
-def lend_example(merger: Merger, schema: Json, example: Json) -> Json:
+def with_example(merger: Merger, schema: Json, example: Json) -> Json:
     """The schema with this example, unless it has its own."""
     if example is None or keywords.find_example(merged := merger.merge(schema)) is not None:
         return schema
@@ -155,7 +155,7 @@ class _SchemaWriter:
                 self._cut("pattern", place)
         if "array" in types and merged.get("items"):
             first = next(iter(list_of(keywords.find_example(merged))), None)
-            items = lend_example(self._merger, merged["items"], first)
+            items = with_example(self._merger, merged["items"], first)
             written["items"] = self.write(items, f"{place}[]", depth, above)
         if "object" in types:
             written |= self._write_fields(merged, place, depth + 1, above)

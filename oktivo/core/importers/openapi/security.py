@@ -59,13 +59,13 @@ class Security:
         is_token = name.lower() == "token" or (name == "access_token" and location != "field")
         return name.lower() == "authorization" or (self.auth is not None and is_token)
 
-    def list_companions(self, requirements: list[JsonObject]) -> list[tuple[str, str]]:
+    def list_extra_keys(self, requirements: list[JsonObject]) -> list[tuple[str, str]]:
         """The keys that an operation needs together with the connection's credential."""
         together = min((r for r in requirements if self.chosen in r), key=len, default={})
         return [self.keys[name] for name in together if name != self.chosen and name in self.keys]
 
     def list_warnings(self, requirements: list[JsonObject]) -> list[str]:
-        """What an operation needs that the proposed connection doesn't give by itself."""
+        """Warns if the proposed connection isn't enough for an operation."""
         if requirements and all(each and self.chosen not in each for each in requirements):
             scheme = next(iter(requirements[0]))[:100]
             return [f"It needs the security scheme {scheme}, which the proposed connection isn't"]

@@ -21,7 +21,7 @@ def find_base_url(levels: list[JsonObject], chosen: str, source_url: str) -> str
 
 
 def admit_server(url: str, check_url: Callable[[str], object]) -> str:
-    """The URL or, where only plain http is barred, the same over https."""
+    """Returns the URL if it is allowed, or else its https form. Raises if neither is."""
     if not url:
         raise Unimportable("It has no full server address: enter a base URL")
     for candidate in (url, re.sub("^http:", "https:", url)):

@@ -8,7 +8,7 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Scope
 from oktivo.web.pages.agents.layout import show
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
-from oktivo.web.pages.history.diffs import Diff, diff_change
+from oktivo.web.pages.diffs import Diff, diff_change
 from tools_app.actions.versions import pin_version, publish_version
 from tools_app.models import Version
 from tools_app.selectors import resolve_tools

@@ -8,8 +8,8 @@ from django.urls import reverse
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.errors import Conflict, Invalid
 from oktivo.web.pages.base import POST, ActorRequest, go, page, paginate, toast
+from oktivo.web.pages.diffs import diff_change
 from oktivo.web.pages.forms import Form
-from oktivo.web.pages.history.diffs import diff_change
 from oktivo.web.pages.labels import reword
 from tools_app.actions.restore import restore_tool
 from tools_app.actions.tools import NAME_TAKEN

@@ -23,7 +23,7 @@ from oktivo.web.pages.sync_review import present_sync
 from tools_app.actions.imports import accept_document, import_tools
 from tools_app.imports.changes import list_earlier_imports
 from tools_app.imports.download import fetch_document
-from tools_app.imports.drafts import get_import, hold_import, release_import
+from tools_app.imports.drafts import delete_import, get_import, store_import
 from tools_app.imports.parse import prepare_choice, unpack
 from tools_app.imports.subprocess import run_in_subprocess
 from tools_app.selectors import list_shared_tools
@@ -34,7 +34,7 @@ def read_source(request: ActorRequest) -> HttpResponse:
     form = SourceForm(posted(request), request.FILES or None)
     if form.is_valid():
         with errors_onto(form):
-            draft_id = hold_import(request.actor, _read(form.cleaned_data))
+            draft_id = store_import(request.actor, _read(form.cleaned_data))
             return go(request, reverse("imports:pick", args=[draft_id], query=request.GET))
     return render(request, "imports/source.html", {"form": form})
 
@@ -53,7 +53,7 @@ def pick_operations(request: ActorRequest, draft_id: str) -> HttpResponse:
         with errors_onto(form, auth):
             problems = _save(request, held["title"], tools, form, auth)
             if not problems:
-                release_import(actor, draft_id)
+                delete_import(actor, draft_id)
                 news = f"{len(tools)} tool{pluralize(len(tools))} imported"
                 toast(request, f"{news}, and marked as untested until a test passes")
                 return go(

@@ -14,6 +14,7 @@ from oktivo.core.config_document import ConfigFile, read_config, write_config
 from oktivo.core.errors import Refusal
 from oktivo.db.pacing import paced
 from oktivo.web.pages.base import FORM, ActorRequest, page, toast
+from oktivo.web.pages.diffs import read_marked_lines
 from oktivo.web.pages.forms import Form, posted
 from tools_app.configuration.apply import apply_config
 from tools_app.configuration.export import export_config
@@ -83,7 +84,10 @@ def _preview_or_apply(request: ActorRequest, given: dict[str, Any]) -> dict[str,
     changes = sorted(result.changes, key=lambda change: change.action != "delete")
     return {
         "result": result,
-        "rows": [(each, _KINDS.get(each.kind, each.kind)) for each in changes[:_MOST_SHOWN]],
+        "rows": [
+            (each, _KINDS.get(each.kind, each.kind), read_marked_lines(each.diff))
+            for each in changes[:_MOST_SHOWN]
+        ],
         "unshown": max(len(changes) - _MOST_SHOWN, 0),
         "stamp": stamp,
         "is_applied": is_applied,
