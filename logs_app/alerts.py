@@ -5,6 +5,7 @@ from typing import Literal
 
 from django.conf import settings
 
+from logs_app.labels import error_label
 from logs_app.models import AlertSettings, CallLog
 from oktivo.accounts.access import Actor, Scope
 from oktivo.accounts.actions import clean_email
@@ -185,9 +186,9 @@ def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
         where = f"{settings.PUBLIC_URL}/" if settings.PUBLIC_URL else "Oktivo's overview"
         text = f"Its sign-in no longer works, so its tools will fail. Press Reconnect at {where}"
         return f"{_headline(alert)} ({name})", text
-    cause = f"HTTP {alert['status']}, " if alert["status"] else ""
+    status = f" (HTTP {alert['status']})" if alert["status"] else ""
     advice = {
-        "failing": f"A call ended in {cause}{alert['error']}.",
+        "failing": f"{error_label(alert['error'] or 'failed')}{status}.",
         "recovered": "A call has succeeded again.",
         "held": "Approve or decline the call within 15 minutes.",
     }[alert["event"]]

@@ -7,13 +7,32 @@
   // The AbortController of the turn that is running.
   let turn = null;
 
-  on("change", "[data-submits]", (select) => select.form.submit());
-  // Back can bring a page as it was left: with the choice that led away from it.
-  addEventListener("pageshow", () => {
-    for (const option of document.querySelectorAll("[data-submits] option")) {
-      option.selected = option.defaultSelected;
-    }
-  });
+  for (const select of document.querySelectorAll("[data-submits]")) {
+    const shown = [...select.options].find((option) => option.defaultSelected) ?? select.options[0];
+    let [isTyping, isLeaving] = [false, false];
+    const submit = () => {
+      isLeaving = true;
+      select.form.submit();
+    };
+    // Each key changes a closed list at once, so a choice made by keys waits for Enter or Tab.
+    const noteKey = (event) => {
+      if (event.key === "Escape") shown.selected = true;
+      if (event.key === "Enter" || event.key === "Tab") {
+        if (shown.selected) return;
+        event.preventDefault();
+        return submit();
+      }
+      isTyping = true;
+      setTimeout(() => (isTyping = false));
+    };
+    select.addEventListener("keydown", noteKey);
+    select.addEventListener("keypress", noteKey);
+    select.addEventListener("change", () => isTyping || submit());
+    // It must never name another agent than the one that the page calls.
+    select.addEventListener("blur", () => isLeaving || (shown.selected = true));
+    // Back can bring a page as it was left: with the choice that led away from it.
+    addEventListener("pageshow", () => ([shown.selected, isLeaving] = [true, false]));
+  }
 
   // The pretend user lasts through a reload, and a change of agent. Variables are each agent's own.
   const caller = document.getElementById("caller");

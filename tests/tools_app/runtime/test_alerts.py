@@ -40,6 +40,7 @@ def test_an_incident_alerts_once_and_so_does_its_recovery(
     wait_for(lambda: len(chat.requests) == 2)
     failing, recovered = (request.json()["text"] for request in chat.requests)
     assert failing.startswith("book is failing")
+    assert "The endpoint answered with an error (HTTP 500)." in failing
     assert recovered.startswith("book has recovered")
 
     wait_for(lambda: mail().count(f"To: {tenant.admin.email}") == 2)

@@ -28,7 +28,7 @@ def test_types_are_chosen_from_lists_and_the_log_shows_what_was_heard(page, api,
     types = page.locator("select[name$=type]:visible")
     expect(types.nth(1)).to_have_value("date-format")
     types.nth(0).select_option(label="Phone number")
-    types.nth(1).select_option(label="Date, must be in the future")
+    types.nth(1).select_option(label="Future date")
     jump(page, "Verify & Save")
     page.locator("[value='save:untested']").click()
     confirm(page)

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from logs_app.entries import Scrubber
+from logs_app.labels import error_label
 from logs_app.models import CallLog
 from logs_app.selectors import find_logs, get_log
 from oktivo.accounts.access import Actor, Scope
@@ -19,7 +20,7 @@ from oktivo.core.results import Ending
 from oktivo.core.sensitive import Sensitive
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, Level, go, page, paginate, toast
-from oktivo.web.pages.logs.labels import error_label, name_caller_of
+from oktivo.web.pages.logs.labels import name_caller_of
 from oktivo.web.pages.logs.tabs import present_tabs
 from tools_app.actions.calls import dismiss_failure, list_waiting, settle_unknown
 from tools_app.models import Claim, Tool

@@ -12,6 +12,7 @@ from django.template.defaultfilters import pluralize
 from django.utils import dateformat
 from django.utils.text import Truncator, capfirst
 
+from logs_app.labels import error_label
 from logs_app.models import CallLog
 from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Scope
@@ -21,7 +22,7 @@ from oktivo.core.jsonvalue import Json, as_text
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
 from oktivo.web.pages.labels import in_words
-from oktivo.web.pages.logs.labels import SOURCES, advise, error_label, name_caller_of
+from oktivo.web.pages.logs.labels import SOURCES, advise, name_caller_of
 from tools_app.actions.calls import list_waiting
 from tools_app.actions.erasures import erase_caller_of, erase_conversation_of
 from tools_app.selectors import list_tools

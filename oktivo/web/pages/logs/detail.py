@@ -9,6 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from logs_app.details import DETAIL_COLUMNS
+from logs_app.labels import error_label
 from logs_app.models import CallLog
 from logs_app.selectors import get_log, list_conversation
 from oktivo.accounts.access import Actor, Feature, Scope
@@ -18,7 +19,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, as_text, parse_json
 from oktivo.core.redaction import MASK
 from oktivo.core.truncation import is_cut
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
-from oktivo.web.pages.logs.labels import SOURCES, error_label, name_caller_of
+from oktivo.web.pages.logs.labels import SOURCES, name_caller_of
 from tools_app.actions.calls import list_waiting
 from tools_app.actions.tool_tests import run_tool_test
 from tools_app.models import Tool

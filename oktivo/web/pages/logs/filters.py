@@ -11,6 +11,7 @@ from django.utils import timezone
 from agents_app.selectors import list_agents
 from logs_app.callers import is_like_a_number
 from logs_app.filters import TYPES, LogFilter
+from logs_app.labels import error_label
 from logs_app.search import choose_index
 from logs_app.stats import split_period
 from oktivo.accounts.models import Customer
@@ -21,7 +22,7 @@ from oktivo.core.http import Method
 from oktivo.core.results import Outcome
 from oktivo.web.pages.base import ActorRequest
 from oktivo.web.pages.choices import name_agents
-from oktivo.web.pages.logs.labels import SOURCES, error_label
+from oktivo.web.pages.logs.labels import SOURCES
 from oktivo.web.pages.logs.stats import PERIODS
 from oktivo.web.queries import refuse_unknown_filters
 from tools_app.models import Tool

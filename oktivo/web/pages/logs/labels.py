@@ -21,27 +21,6 @@ SOURCES = {
     "internal": "Agent server",
 }
 
-_ERRORS = {
-    "http_status_error": "The endpoint answered with an error",
-    "declared_failure": "The reply reported a failure",
-    "confirmation_required": "Waiting for approval",
-    "read_back_required": "To be read back to the caller",
-    "confirmation_expired": "Not approved in time",
-    "possible_repeat": "A possible repeat",
-    "earlier_call_waiting": "An earlier call was waiting",
-    "rule_not_met": "A rule wasn't met",
-    "timeout": "No answer in time",
-    "blocked_url": "The address is blocked",
-    "circuit_open": "Paused after repeated failures",
-    "invalid_json_response": "The reply wasn't JSON",
-    "invalid_function_response": "The reply had the wrong form",
-    "response_field_missing": "The reply lacked a field",
-    "response_too_large": "The reply was too large",
-    "integration_unavailable": "No credential was available",
-    "missing_value": "A value was missing",
-    "channel_not_supported": "This caller can't run the tool",
-}
-
 _ASK_OWNER = "The other system wasn't working. Help the caller by hand, and tell whoever runs it."
 _TEST_IT = "The other system's reply wasn't what the tool expects. Test the tool, and correct it."
 _ADVICE = {
@@ -68,10 +47,6 @@ _ADVICE = {
         ("invalid_json_response", "invalid_function_response", "response_field_missing"), _TEST_IT
     ),
 }
-
-
-def error_label(code: str) -> str:
-    return _ERRORS.get(code) or code.replace("_", " ").capitalize()
 
 
 def name_caller_of(log: CallLog) -> str:

@@ -9,11 +9,11 @@ from django.shortcuts import render
 from django.utils import dateformat, timezone
 
 from agents_app.selectors import get_agent
+from logs_app.labels import error_label
 from logs_app.stats import ErrorCount, read_stats, split_period
 from oktivo.accounts.access import Scope
 from oktivo.web.pages.base import ActorRequest, page
 from oktivo.web.pages.logs.charts import draw_calls, draw_durations
-from oktivo.web.pages.logs.labels import error_label
 
 PERIODS = {"24h": ("24 hours", 1), "7d": ("7 days", 7), "30d": ("30 days", 30)}
 

@@ -13,8 +13,8 @@ from logs_app.search import search_logs
 from logs_app.selectors import list_logs, list_open_incidents
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.web.pages.base import ActorRequest, page
-from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
+from oktivo.web.pages.overview.incidents import list_failing_tools
 from oktivo.web.pages.overview.sign_ins import list_lost_sign_ins
 from tools_app.actions.calls import list_waiting
 from tools_app.mcp_servers.selectors import list_servers_to_review
@@ -38,7 +38,7 @@ def show_overview(request: ActorRequest) -> HttpResponse:
         "waiting": list_waiting(actor).count(),
         "lost_sign_ins": list_lost_sign_ins(actor),
         "servers": list(list_servers_to_review(actor)) if Scope.TOOLS_WRITE in actor.scopes else [],
-        "incidents": [(each, error_label(each.error)) for each in incidents[:_SHOWN]],
+        "incidents": list_failing_tools(actor, incidents[:_SHOWN]),
         "more_incidents": len(incidents[_SHOWN:]),
         **present_stats(request),
     }

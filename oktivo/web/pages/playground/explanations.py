@@ -1,8 +1,9 @@
 """What a call's result or a turn's end means, for someone who doesn't read JSON."""
 
+from logs_app.labels import error_label
 from logs_app.models import CallLog
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.web.pages.logs.labels import advise, error_label
+from oktivo.web.pages.logs.labels import advise
 
 _WAITS = {
     "confirmation_required": "It waits for a person's approval.",

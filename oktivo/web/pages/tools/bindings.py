@@ -9,11 +9,11 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from agents_app.models import Agent
+from logs_app.labels import error_label
 from logs_app.models import Incident
 from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.web.pages.base import POST, ActorRequest, go, page, toast
-from oktivo.web.pages.logs.labels import error_label
 from tools_app.actions.tools import update_tool
 from tools_app.bindings import explain_unfilled, name_bound
 from tools_app.models import Tool

@@ -6,12 +6,12 @@ from django.urls.converters import StringConverter
 
 from agents_app.selectors import list_agents
 from logs_app.filters import LogFilter
+from logs_app.labels import error_label
 from logs_app.search import search_logs
 from logs_app.selectors import list_open_incidents
 from oktivo.accounts.access import Feature, Scope
 from oktivo.web.pages.agents.examples import write_snippets
 from oktivo.web.pages.base import ActorRequest, page
-from oktivo.web.pages.logs.labels import error_label
 from oktivo.web.pages.logs.stats import present_stats
 from oktivo.web.pages.tool_types import edit_url
 from oktivo.web.pages.tools.bindings import describe_bindings

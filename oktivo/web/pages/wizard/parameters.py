@@ -25,9 +25,9 @@ from tools_app.drafts import ToolDraft
 
 def _speech_type(name: str, when: str = "") -> tuple[str, JsonObject]:
     label, rules = TYPES[name].label, {"type": TYPES[name].json_types[0], "x-type": name}
-    return (
-        (f"{label}, must be in the {when}", {**rules, "x-when": when}) if when else (label, rules)
-    )
+    if when:
+        return f"{when} {label}".capitalize(), {**rules, "x-when": when}
+    return label, rules
 
 
 # Offered only to a tool that has one, since the speech types do the same and more.
@@ -63,6 +63,7 @@ _ENUM = frozenset({"enum"})
 _GROUPS = ("group", "groups")
 # A group below this depth has no room for its rows, so it passes through as "Other".
 _DEEPEST = 3
+_UNDESCRIBED = re.compile(r"At properties\.(\S+): A strict tool needs a description")
 
 
 def builder(draft: ToolDraft) -> Input:
@@ -121,6 +122,14 @@ def declare(draft: ToolDraft, name: str) -> None:
 def list_paths(values: JsonObject) -> list[str]:
     """Each parameter's name, and each field of a group as `address.city`."""
     return [row["was"] for row in _show({}, values)]
+
+
+def find_undescribed_row(values: JsonObject, refusal: str) -> int | None:
+    """The builder's row, from 0, if the refusal is that a parameter lacks its description."""
+    if not (found := _UNDESCRIBED.match(refusal)):
+        return None
+    path, paths = re.sub(r"\.(items\.)?properties\.", ".", found[1]), list_paths(values)
+    return paths.index(path) if path in paths else None
 
 
 def trace_rows(rows: Sequence[Row]) -> Iterator[tuple[str, str]]:

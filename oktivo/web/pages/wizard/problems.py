@@ -8,6 +8,7 @@ from oktivo.accounts.access import Actor
 from oktivo.core.errors import Forbidden, Invalid, NotFound
 from oktivo.web.pages.labels import reword
 from oktivo.web.pages.wizard.inputs import Input, explain_unread
+from oktivo.web.pages.wizard.parameters import find_undescribed_row
 from oktivo.web.pages.wizard.steps import Step, list_steps
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.drafts import ToolDraft, plan_draft
@@ -21,6 +22,8 @@ class Problem:
     # The input that it belongs beside, or else the field as the refusal named it.
     name: str
     text: str
+    # The row of the parameter builder that lacks its description.
+    undescribed_row: int | None = None
 
 
 def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[Problem]]:
@@ -36,7 +39,7 @@ def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[P
         is_of_parent = refusal.message == "Tool not found"
         errors["parentToolId" if is_of_parent else "auth"] = [refusal.message]
     problems = [
-        Problem(*_place(path, steps, asked), reword(text))
+        Problem(*_place(path, steps, asked), reword(text), find_undescribed_row(draft.values, text))
         for path, texts in errors.items()
         for text in texts
     ]

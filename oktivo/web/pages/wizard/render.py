@@ -21,6 +21,7 @@ from oktivo.core.origins import origin_of
 from oktivo.web.pages.agent_picker import agents_field
 from oktivo.web.pages.base import ActorRequest
 from oktivo.web.pages.forms import Form, errors_onto
+from oktivo.web.pages.rows import Rows
 from oktivo.web.pages.tool_types import tool_type_of
 from oktivo.web.pages.wizard.credentials import auth_form
 from oktivo.web.pages.wizard.preview import offer_variables, preview_draft
@@ -148,6 +149,12 @@ def _build_forms(wizard: WizardRequest, problems: Sequence[Problem]) -> JsonObje
     for problem in problems if wizard.shows_problems or wizard.step.name == "verify" else ():
         if problem.name in form.fields:
             form.add_error(problem.name, problem.text)
+            widget = form.fields[problem.name].widget
+            if isinstance(widget, Rows) and problem.undescribed_row is not None:
+                widget.context |= {
+                    "invalid_row": problem.undescribed_row + 1,
+                    "invalid_column": "description",
+                }
             continue
         with errors_onto(form, auth):
             raise Invalid.about(problem.name, problem.text)

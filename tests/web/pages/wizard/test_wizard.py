@@ -36,6 +36,7 @@ def test_a_client_tool_is_created_tested_saved_reopened_edited_and_deleted(
     expect_toast(page, "Moved to Auth")
     press(page, "Next")
     expect(page.get_by_text("Describe order_id")).to_be_visible()
+    expect(page.get_by_label("Parameter Description")).to_be_focused()
     page.get_by_label("Parameter Description").fill("The order's number")
     go_on(page, "Auth & Settings")
     expect(page.get_by_role("button", name="Replace")).to_be_visible()
