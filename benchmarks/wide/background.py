@@ -1,6 +1,7 @@
 """Importers, jobs and commands, and how live calls fare while the heavy ones run."""
 
 import asyncio
+import gc
 import re
 import subprocess
 import time
@@ -152,7 +153,10 @@ def _call_during(label: str, world: World, work: Callable[[], object]) -> Row:
     for name in (READ, WRITE):
         world.call(name)
     costs: list[Cost] = []
+    # A collection in this process would count as the server's delay.
+    gc.disable()
     times = asyncio.run(_call_steadily(world, lambda: costs.append(world.meter.time_once(work))))
+    gc.enable()
     note = f"median {median(times):.1f}, worst {max(times):,.0f}, {len(times):,} calls"
     note += f" in {costs[0].ms / 1000:.1f} s"
     p99 = quantiles(times, n=100, method="inclusive")[-1]

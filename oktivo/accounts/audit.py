@@ -4,20 +4,24 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from django.db import transaction
-from django.db.models import F
+from django.db import connection, transaction
+from django.db.models import F, Max, Model
 from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.db.pacing import pause_after
+from oktivo.db.rehearsal import Script, rehearse
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+Write = Callable[Concatenate[Actor, P], T]
 
-def action(write: Callable[Concatenate[Actor, P], T]) -> Callable[Concatenate[Actor, P], T]:
+
+def action(write: Write[P, T]) -> Write[P, T]:
     """Runs a write in a transaction, one at a time for each organization.
 
     What an action has read, such as a count or a free name, therefore still holds when it commits.
@@ -31,6 +35,44 @@ def action(write: Callable[Concatenate[Actor, P], T]) -> Callable[Concatenate[Ac
             return write(actor, *args, **kwargs)
 
     return run
+
+
+def bulk_action(*, unread: Sequence[type[Model]] = ()) -> Callable[[Write[P, T]], Write[P, T]]:
+    """An `action` that may save hundreds of rows. See `rehearse` for `unread`.
+
+    Live calls wait for SQLite's one write lock, so there it is rehearsed, and the lock is held only
+    to repeat its statements. If someone saved something meanwhile, it runs again as a plain action.
+    """
+
+    def decorate(write: Write[P, T]) -> Write[P, T]:
+        @wraps(write)
+        def run(actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            if connection.vendor == "sqlite" and not connection.in_atomic_block:
+                with rehearse(actor.organization_id, unread=[AuditEntry, *unread]) as script:
+                    last_change = _find_last_change(actor)
+                    result = write(actor, *args, **kwargs)
+                with pause_after():
+                    if _perform(actor, script, last_change):
+                        return result
+            return action(write)(actor, *args, **kwargs)
+
+        return run
+
+    return decorate
+
+
+@action
+def _perform(actor: Actor, script: Script, last_change: object) -> bool:
+    if is_current := _find_last_change(actor) == last_change:
+        script.perform()
+    return is_current
+
+
+def _find_last_change(actor: Actor) -> object:
+    """A change that calls don't cache leaves the revision as it is, but has its audit row."""
+    revision = Organization.unscoped.values_list("revision").get(id=actor.organization_id)
+    entries = AuditEntry.unscoped.filter(organization_id=actor.organization_id)
+    return revision, entries.aggregate(Max("id"))
 
 
 def record(

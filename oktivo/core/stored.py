@@ -36,6 +36,9 @@ class Stored(dict[str, Any]):
         # The unread fields that the record can't safely be used without.
         self.needed = needed
 
+    def __del__(self) -> None:
+        """Lets other threads run while thousands of rows are freed, as only Python code does."""
+
 
 class StoredModel(Generic[S]):
     """Reads and writes one model's stored form. `stand_ins` replace unreadable required fields."""

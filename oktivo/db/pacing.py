@@ -1,5 +1,6 @@
 """Paces long work, such as a purge or an import, so that live calls don't wait for it."""
 
+import gc
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ _ROWS_PER_PURGE = {"sqlite": 50, "postgresql": 500}
 _LONGEST_PAUSE_SECONDS = 0.2
 # Live calls can't commit while a checkpoint waits for readers.
 _CHECKPOINT_WAIT_MS = 100
+_USUAL_OLDER_THRESHOLD, _NEVER = gc.get_threshold()[1], 2**30
 
 
 @contextmanager
@@ -55,16 +57,32 @@ def empty_write_ahead_log() -> bool:
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
-    """Wrap a long, CPU-bound loop in this. It pauses for as long as each item took.
+    """Wrap a CPU-bound loop in this. It pauses for as long as each item took to make and use.
 
     Otherwise a live call would wait for the interpreter after each of its reads and writes.
     """
+    started = time.thread_time()
     for item in items:
-        started = time.thread_time()
         yield item
         # Sleeping in a transaction would prolong its locks. A rehearsal's has none.
         if not connection.in_atomic_block or is_rehearsing():
             time.sleep(time.thread_time() - started)
+        started = time.thread_time()
+
+
+@contextmanager
+def postpone_long_collections() -> Iterator[None]:
+    """Decorate a function that holds thousands of rows with this. Only new garbage is collected.
+
+    Every thread stops for a collection, and one of older objects would walk all those rows.
+    """
+    young = gc.get_threshold()[0]
+    gc.set_threshold(young, _NEVER)
+    try:
+        yield
+    finally:
+        # Even if another thread isn't done, or overlapping work could postpone them for good.
+        gc.set_threshold(young, _USUAL_OLDER_THRESHOLD)
 
 
 def purge(rows: models.QuerySet[Any]) -> int:

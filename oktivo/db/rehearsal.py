@@ -6,7 +6,7 @@ then on hides the real one. The statements that changed rows are kept, to be sen
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -37,10 +37,11 @@ class Script:
 
 
 @contextmanager
-def rehearse(organization_id: str, *, unread: type[models.Model]) -> Iterator[Script]:
+def rehearse(organization_id: str, *, unread: Collection[type[models.Model]]) -> Iterator[Script]:
     """Within it, this thread's writes go to the script. Its reads see one moment's rows, and those.
 
-    It may write only this organization's rows. `unread` is a large table that it only adds to.
+    It may write only this organization's rows. `unread` are large tables that aren't worth copying:
+    it only inserts or upserts their rows, and doesn't look for the older ones after that.
     """
     real, script = connections[DEFAULT_DB_ALIAS], Script()
     stage = type(real)({**real.settings_dict, "NAME": _IN_MEMORY, "OPTIONS": {}}, real.alias)
@@ -69,7 +70,7 @@ class _Recorder:
     database: Any
     script: Script
     organization_id: str
-    unread: type[models.Model]
+    unread: Collection[type[models.Model]]
     # By savepoint, how many statements came before it.
     marks: dict[str, int] = field(default_factory=dict)
 
@@ -96,7 +97,7 @@ class _Recorder:
         schema = "SELECT sql FROM live.sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL"
         for [definition] in run(f"{schema} ORDER BY type != 'table'", [table]).fetchall():
             run(definition)
-        if (model := _models()[table]) is not self.unread:
+        if (model := _models()[table]) not in self.unread:
             rows = f'SELECT * FROM live."{table}" WHERE {_belongs(model)}'
             run(f'INSERT INTO main."{table}" {rows}', {"organization": self.organization_id})
 

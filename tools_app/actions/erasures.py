@@ -43,6 +43,8 @@ T = TypeVar("T")
 
 # Live calls wait for each commit, and PostgreSQL has only so many locks.
 _PER_COMMIT = 100
+# A caller has a mark for each agent and each form of their number, and all share their locks.
+_MARKS_PER_COMMIT = 500
 _WHOLE_NUMBER = "Give the whole number, starting with + and its country code"
 
 
@@ -120,8 +122,7 @@ def _erase_caller(
 ) -> ErasureReply:
     digests = tuple(key for each in keys for key in each.known)
     # First, so that a call that is under way now isn't logged after the search below.
-    marks = [caller_mark(agent_id, key) for agent_id in _list_agent_ids(actor) for key in digests]
-    _commit(mark_erased, marks, lambda _: digests)
+    _mark_caller(_list_agent_ids(actor), digests)
     named = _list_named(actor, digests).values_list("agent_id", "conversation_id")
     conversations, calls, log_ids = set(named), list[str](), list[str]()
     for log_id, agent_id, conversation_id in _find_calls(actor, keys):
@@ -135,6 +136,21 @@ def _erase_caller(
     erased = _commit(erase_calls, calls, lambda log_id: (log_id, *digests))
     erased += _erase_all(conversations)
     return _finish(actor, "a caller", erased, len(conversations))
+
+
+def _mark_caller(agent_ids: Sequence[str], digests: tuple[str, ...]) -> None:
+    """Marks are only for running calls, so they needn't survive a power cut."""
+    marks = [caller_mark(agent_id, key) for agent_id in agent_ids for key in digests]
+
+    def save(batches: list[Sequence[str]]) -> None:
+        for batch in batches:
+            mark_erased(batch)
+
+    async def write(runtime: Runtime) -> None:
+        for batch in _split(marks, _MARKS_PER_COMMIT):
+            await runtime.writer.submit(save, batch, lock=digests)
+
+    run_sync(write)
 
 
 def _erase_conversation(actor: Actor, agent_ids: list[str], conversation_id: str) -> ErasureReply:
@@ -242,5 +258,5 @@ def _commit(
     return run_sync(write)
 
 
-def _split(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _PER_COMMIT] for start in range(0, len(items), _PER_COMMIT))
+def _split(items: Sequence[T], size: int = _PER_COMMIT) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

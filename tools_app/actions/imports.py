@@ -1,8 +1,4 @@
-"""Saving many new tools, their connection and their links: all of it, or none.
-
-On SQLite, live calls wait to be logged while a transaction is open. So every tool is checked and
-built first, and the transaction only inserts rows.
-"""
+"""Saving many new tools, their connection and their links: all of it, or none."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -11,7 +7,7 @@ from django.db.models import Max
 from agents_app.models import Agent
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor, Feature, Scope
-from oktivo.accounts.audit import action, record
+from oktivo.accounts.audit import bulk_action, record
 from oktivo.connections.actions import create_connection
 from oktivo.connections.selectors import check_fits, get_attachable
 from oktivo.core.errors import Conflict, Invalid
@@ -30,7 +26,7 @@ from tools_app.actions.revisions import (
 )
 from tools_app.actions.tools import NAME_TAKEN, list_taken_names
 from tools_app.imports.changes import list_earlier_imports, list_syncable_tools
-from tools_app.models import Baseline, Revision, Tool
+from tools_app.models import Baseline, Link, Revision, Tool
 from tools_app.selectors import require_tools
 from tools_app.sync.actions import accept_review
 from tools_app.sync.changes import Review, Sync, stamp_tools
@@ -60,7 +56,7 @@ def import_tools(
         customer_id, secret_names = stored.customer_id, stored.public_auth.get("secretNames", ())
     elif connection:
         secret_names = connection["auth"].get("secrets", ())
-    built, revisions, problems = {}, [], {}
+    built, revisions, baselines, problems = {}, [], [], {}
     for key, fields in paced(tools.items()):
         try:
             name = (names or {}).get(key, fields["toolName"])
@@ -72,11 +68,13 @@ def import_tools(
             apply_plan(built[key], plan, secret_names)
             revisions.append(next_revision(actor, built[key], "created"))
             offered = {**built[key].fields, "toolName": fields["toolName"]}
-            built[key].baseline = Baseline(fields=offered, title=title)
+            # By id: with the tool, they would form a cycle that only a long collection frees.
+            baselines.append(Baseline(tool_id=built[key].id, fields=offered, title=title))
     if problems:
         raise Invalid("Some of the tools can't be saved", problems)
     origins = sorted(set(map(origin_of, {tool.spec.base_url for tool in built.values()})))
-    _insert(actor, title, built, revisions, list(dict.fromkeys(agent_ids)), connection, origins)
+    agent_ids = list(dict.fromkeys(agent_ids))
+    _insert(actor, title, built, revisions, baselines, agent_ids, connection, origins)
     return list(built.values())
 
 
@@ -95,12 +93,13 @@ def accept_document(actor: Actor, *, held: JsonObject, sync_id: str) -> Sync:
     return accept_review(actor, sync_id=sync_id, read_review=read_review, read_stamps=read_stamps)
 
 
-@action
+@bulk_action(unread=[Tool, Revision, Baseline, Link])
 def _insert(
     actor: Actor,
     title: str,
     built: Mapping[str, Tool],
     revisions: Sequence[Revision],
+    baselines: Sequence[Baseline],
     agent_ids: list[str],
     connection: JsonObject | str | None,
     origins: Sequence[str],
@@ -122,7 +121,7 @@ def _insert(
             revision.tool.connection = attached
             note_connection(actor, revision)
     write_revisions(revisions)
-    Baseline.unscoped.bulk_create(tool.baseline for tool in tools)
+    Baseline.unscoped.bulk_create(baselines)
     insert_links(actor, [(tool, agent) for agent in agents for tool in tools])
     more = f" and {len(tools) - 1} more" if len(tools) > 1 else ""
     record(

@@ -12,7 +12,7 @@ from oktivo.core.api_model import ApiModel
 from oktivo.core.config_document import ConfigDocument
 from oktivo.core.errors import Conflict
 from oktivo.core.jsonvalue import JsonObject
-from oktivo.db.pacing import pause_after
+from oktivo.db.pacing import pause_after, postpone_long_collections
 from oktivo.db.rehearsal import Script, rehearse
 from tools_app.configuration.changes import ConfigChange, compare_states, read_states
 from tools_app.configuration.inventory import Inventory
@@ -31,6 +31,7 @@ class _Overtaken(Exception):
     """Someone saved something between the rehearsal and the write."""
 
 
+@postpone_long_collections()
 def apply_config(
     actor: Actor,
     config: JsonObject,
@@ -64,7 +65,7 @@ def _rehearse_and_write(
     actor: Actor, document: ConfigDocument, options: ApplyOptions, dry_run: bool
 ) -> ApplyResult:
     """Live calls wait for SQLite's one write lock, so it is held only to repeat the statements."""
-    with rehearse(actor.organization_id, unread=AuditEntry) as script:
+    with rehearse(actor.organization_id, unread=[AuditEntry]) as script:
         revision = get_organization(actor).revision
         result = _write(actor, document, options)
     if result.changes and not dry_run:

@@ -15,7 +15,7 @@ from oktivo.core.redaction import MASK
 from oktivo.core.schema import repair_schema
 from oktivo.core.spec import HeaderRow, ToolSpec, implied_defaults
 from oktivo.core.stored import require_readable
-from oktivo.db.pacing import paced
+from oktivo.db.pacing import paced, postpone_long_collections
 from tools_app.configuration.inventory import Inventory
 from tools_app.configuration.secrets import mask_request, show_auth, stands_for_secret
 from tools_app.credentials import attached_connection
@@ -25,6 +25,7 @@ from tools_app.variables import secret_variables
 from tools_app.versions import resolve_agent
 
 
+@postpone_long_collections()
 def export_config(actor: Actor) -> JsonObject:
     actor.require(Scope.TOOLS_READ)
     actor.require(Scope.AGENTS_READ)

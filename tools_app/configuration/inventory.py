@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Generic, TypeVar
 from unicodedata import normalize
 
+from django.db.models import QuerySet
+
 from agents_app.models import Agent
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
@@ -13,12 +15,15 @@ from oktivo.accounts.selectors import list_customers
 from oktivo.connections.models import Connection
 from oktivo.connections.selectors import list_own_connections
 from oktivo.core.errors import Conflict, Invalid
+from oktivo.db.pacing import paced
 from tools_app.mcp_servers.selectors import list_servers
 from tools_app.models import McpServer, Tool
 from tools_app.selectors import list_links, list_tools
 
 Thing = Customer | Connection | McpServer | Tool | Agent
 T = TypeVar("T", bound=Thing)
+
+_ROWS_PER_FETCH = 500
 
 
 def scope_of(thing: Thing) -> str | None:
@@ -33,11 +38,11 @@ def _fold(name: str) -> str:
 
 
 class Index(Generic[T]):
-    def __init__(self, plural: str, rows: Iterable[T]) -> None:
+    def __init__(self, plural: str, rows: QuerySet[T]) -> None:
         self._plural = plural
         self.by_id: dict[str, T] = {}
         self._ids: dict[tuple[str | None, str], set[str]] = defaultdict(set)
-        for row in rows:
+        for row in paced(rows.iterator(_ROWS_PER_FETCH)):
             self.add(row)
         self._spellings = {(scope, _fold(name)): name for scope, name in self._ids}
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
-from oktivo.accounts.audit import action, record
+from oktivo.accounts.audit import action, bulk_action, record
 from oktivo.connections.actions import list_replaced_secrets
 from oktivo.connections.models import ReplacedSecret
 from oktivo.core.api_model import without
@@ -33,7 +33,7 @@ from tools_app.mcp_servers.changes import offered_spec, review_server
 from tools_app.mcp_servers.discovery import Discovery, WrongSlash, fetch_listing
 from tools_app.mcp_servers.selectors import get_changeable_server, picked_tools
 from tools_app.mcp_servers.validation import ServerPlan, plan_server, settings_of
-from tools_app.models import McpServer, Tool
+from tools_app.models import McpServer, Revision, Tool
 from tools_app.selectors import list_links, list_shared_names
 from tools_app.sync.actions import accept_review
 from tools_app.sync.changes import Sync, stamp_tools
@@ -46,7 +46,7 @@ def register_server(actor: Actor, *, fields: JsonObject) -> McpServer:
     return add_server(actor, fields=fields, found=found)
 
 
-@action
+@bulk_action(unread=[Revision])
 def add_server(actor: Actor, *, fields: JsonObject, found: Discovery) -> McpServer:
     server = McpServer(
         id=new_id(MCP_SERVER),
@@ -57,7 +57,7 @@ def add_server(actor: Actor, *, fields: JsonObject, found: Discovery) -> McpServ
     return _save(actor, server, plan_server(actor, fields), "created")
 
 
-@action
+@bulk_action()
 def update_server(actor: Actor, *, server_id: str, changes: JsonObject) -> McpServer:
     server = get_changeable_server(actor, server_id)
     return _save(actor, server, plan_server(actor, changes, server), "updated")
@@ -89,7 +89,7 @@ def reconnect_server(actor: Actor, *, server_id: str, changes: JsonObject) -> No
     _keep_findings(actor, update_server(actor, server_id=server_id, changes=changes), found)
 
 
-@action
+@bulk_action(unread=[Revision])
 def delete_server(actor: Actor, *, server_id: str) -> None:
     server = get_changeable_server(actor, server_id)
     retire(actor, list(picked_tools(server)))
@@ -97,7 +97,7 @@ def delete_server(actor: Actor, *, server_id: str) -> None:
     server.delete()
 
 
-@action
+@bulk_action(unread=[Revision])
 def pick_tools(
     actor: Actor, *, server_id: str, names: Collection[str], agent_ids: Collection[str] = ()
 ) -> list[Tool]:
@@ -204,7 +204,7 @@ def _save(actor: Actor, server: McpServer, plan: ServerPlan, event: str) -> McpS
     ):
         # The server's new owner must not be able to restore the old owner's secret.
         server.connection.replaced_secrets.all().delete()
-    # Only these, or the replay of an apply's rehearsal would undo a sync that came in between.
+    # Only these, or the replay of a rehearsal would undo a sync that came in between.
     columns = ["name", "url", "headers", "customer", "connection", "updated_at"]
     if server.url != plan.url:
         server.pending_listing, server.check_problem = None, ""

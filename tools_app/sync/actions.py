@@ -3,17 +3,18 @@
 from collections.abc import Callable
 
 from oktivo.accounts.access import Actor
-from oktivo.accounts.audit import action
+from oktivo.accounts.audit import bulk_action
 from oktivo.core.errors import Conflict, Invalid
-from oktivo.db.pacing import paced, pause_after
+from oktivo.db.pacing import paced, postpone_long_collections
 from tools_app.actions.revisions import revise, revise_switch, save_revisions
-from tools_app.models import Baseline, Revision
+from tools_app.models import Baseline, Revision, Tool
 from tools_app.sync.changes import Review, Sync, ToolSync
 from tools_app.validation import plan_tool
 
 _OVERTAKEN = "These are no longer the latest changes. Sync again, and review them"
 
 
+@postpone_long_collections()
 def accept_review(
     actor: Actor,
     *,
@@ -24,15 +25,15 @@ def accept_review(
 ) -> Sync:
     """Applies what a sync showed, or nothing if `read_stamps` tells of a save meanwhile.
 
-    The tools are checked and revised before the transaction, which live calls wait for on SQLite.
-    `finish` runs inside it.
+    The tools are checked and revised before the transaction. `finish` runs inside it, and must not
+    read them.
     """
     stamps, review = read_stamps(), read_review()
     if review is None or review.sync.sync_id != sync_id:
         raise Conflict(_OVERTAKEN)
     revisions = [_revise(actor, each) for each in paced(review.tools) if each.update.changes]
 
-    @action
+    @bulk_action(unread=[Tool, Revision, Baseline])
     def save(actor: Actor) -> None:
         if read_stamps() != stamps:
             raise Conflict(_OVERTAKEN)
@@ -46,8 +47,7 @@ def accept_review(
         if finish:
             finish(review.sync)
 
-    with pause_after():
-        save(actor)
+    save(actor)
     return review.sync
 
 

@@ -12,6 +12,7 @@ from oktivo.core.api_model import ApiModel
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.merge import merge_tool
 from oktivo.core.spec import ToolSpec
+from oktivo.db.pacing import paced
 from tools_app.history import Change, changed_names, list_changes
 from tools_app.models import Baseline, Tool
 
@@ -56,7 +57,7 @@ class Review:
 def build_review(source: Json, changes: list[OfferChange], tools: Sequence[ToolSync]) -> Review:
     """The sync's id is a hash of all that is shown, so accepting it can apply nothing else."""
     changes = sorted(changes, key=lambda change: not change.tools)
-    shown = [change.to_json() for change in changes]
+    shown = [digest(change.to_json()) for change in paced(changes)]
     sync_id = f"syn_{digest(source, shown)}" if changes else None
     return Review(Sync.model_construct(sync_id=sync_id, changes=changes), tools)
 
@@ -79,7 +80,7 @@ def follow_offer(
     tool: Tool, baseline: Baseline, offered: ToolSpec | None, followed: Collection[str]
 ) -> ToolSync:
     """`offered` is None once the source has dropped the tool, or it can't be used."""
-    after = Baseline(tool=tool, title=baseline.title, is_offered=offered is not None)
+    after = Baseline(tool_id=tool.id, title=baseline.title, is_offered=offered is not None)
     wanted: JsonObject = {}
     kept: list[str] = []
     if offered:

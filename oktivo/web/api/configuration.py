@@ -5,6 +5,7 @@ from oktivo.accounts.access import Scope
 from oktivo.core.api_model import ApiModel
 from oktivo.core.config_document import ConfigDocument
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.db.pacing import paced
 from oktivo.web.api.base import ApiView, operation
 from tools_app.configuration.apply import ApplyResult, apply_config
 from tools_app.configuration.export import export_config
@@ -19,7 +20,9 @@ class ApplyBody(ApiModel):
 class ConfigView(ApiView):
     @operation("Export the configuration", Scope.TOOLS_READ, reply=ConfigDocument)
     def get(self, request: Request) -> Response:
-        return self.reply(export_config(self.actor))
+        # Lists would be written in one call, which keeps the interpreter from live calls.
+        config = export_config(self.actor)
+        return self.reply({name: paced(entries) for name, entries in config.items()})
 
 
 class ApplyView(ApiView):
