@@ -47,7 +47,7 @@ class _Codec(threading.local):
     """Zstandard's contexts are slow to make, and can't be shared between threads."""
 
     def __init__(self) -> None:
-        self.compress = ZstdCompressor(level=5, dict_data=_COMMON_TEXT).compress
+        self.compress = ZstdCompressor(level=1, dict_data=_COMMON_TEXT).compress
         self.decompressor = ZstdDecompressor(dict_data=_COMMON_TEXT)
 
 

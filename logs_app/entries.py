@@ -19,6 +19,7 @@ from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
 from oktivo.core.pairs import escape
+from oktivo.core.raw_json import RawJson, parsed
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.core.truncation import cut_result, cut_text
@@ -50,7 +51,7 @@ class Scrubber:
     ) -> Self:
         """`holders` has every other part of the call in which a sensitive value may be seen."""
         values = sensitive.values_in(holders)
-        if reply:
+        if reply and not reply.is_raw:
             values += sensitive.values_in(reply.value, reply.written)
         if not values:
             return cls(secrets)
@@ -59,13 +60,16 @@ class Scrubber:
     def value(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.body(value)
-        return cut_result(self.scrub(value), MAX_LOGGED_BODY_BYTES)
+        # Raw JSON has been searched for all but the sensitive values that the call itself had.
+        if self.sensitive or not isinstance(value, RawJson):
+            value = self.scrub(parsed(value))
+        return cut_result(value, MAX_LOGGED_BODY_BYTES)
 
     def reply(self, scrubbed: Content) -> Json:
         """A body that has been scrubbed of secrets already."""
-        if self.sensitive or isinstance(scrubbed.value, str):
-            return self.value(scrubbed.value)
-        return cut_result(scrubbed.value, MAX_LOGGED_BODY_BYTES, size=len(scrubbed.written))
+        if self.sensitive or isinstance(scrubbed.body, str):
+            return self.value(scrubbed.body)
+        return cut_result(scrubbed.body, MAX_LOGGED_BODY_BYTES, size=len(scrubbed.written))
 
     def body(self, value: Json) -> str:
         return cut_text(as_text(self.scrub(value)))

@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -13,6 +12,7 @@ from django.utils import timezone
 from logs_app.alerts import label_bound_connection, raise_alert
 from logs_app.models import ENDPOINT_FAILURE, FORBIDDEN, CallLog, Incident
 from oktivo.core.ids import first_id_at, new_id
+from oktivo.db.fast_reads import Select, fetch_rows
 
 # A tool that fails on and off would otherwise alert on every turn.
 _FLAPPING_SPAN = timedelta(minutes=10)
@@ -22,7 +22,9 @@ _FORBIDDEN_IN_A_ROW = 3
 _CALLS_LOOKED_AT = 2000
 
 # Raw SQL: this runs with every batch of logs, and a queryset costs more than the rows do.
-_FAILING = f"SELECT tool_id, connection_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL"
+_FAILING = Select(
+    f"SELECT tool_id, connection_id FROM {Incident._meta.db_table} WHERE closed_at IS NULL", []
+)
 
 
 def track_incidents(logs: Sequence[CallLog]) -> None:
@@ -38,9 +40,7 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
     ]
     if not telling:
         return
-    with connection.cursor() as cursor:
-        cursor.execute(_FAILING)
-        failing = set(cursor.fetchall())
+    failing = set(fetch_rows(_FAILING))
     failures = {_endpoint(log): log for log in telling if log.tag}
     forbidden = {_endpoint(log): log for log in telling if log.status == FORBIDDEN}
     for endpoint, log in forbidden.items():
@@ -49,7 +49,7 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
     successes = {
         _endpoint(log): log
         for log in telling
-        if _endpoint(log) in failing and log.outcome == "succeeded"
+        if failing and _endpoint(log) in failing and log.outcome == "succeeded"
     }
     # Sorted, so that two processes lock the same rows in the same order.
     for endpoint in sorted(failures | successes):

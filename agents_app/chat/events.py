@@ -4,7 +4,7 @@ from agents_app.chat.history import ChatHistory, ChatStep
 from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Refusal
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.results import CallFailure, CallResult, Ending
+from oktivo.core.results import CallFailure, CallResult, Confirmation, Ending
 from oktivo.core.spec import ToolSpec
 
 Event = JsonObject
@@ -77,7 +77,7 @@ def done(said: str, history: ChatHistory, conversation_id: str) -> Event:
     }
 
 
-def _confirmation_required(hold: JsonObject) -> Event:
+def _confirmation_required(hold: Confirmation) -> Event:
     return {
         "type": "confirmation_required",
         "id": hold["id"],

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
+from oktivo.core.results import Confirmation
 from oktivo.core.stored import read_record
 from oktivo.core.turns import CallerTurn
 
@@ -25,7 +26,7 @@ class ChatStep:
     state: Literal["running", "held", "handed_back", "done"] = "running"
     result: Json = None
     log_id: str = ""
-    confirmation: JsonObject | None = None
+    confirmation: Confirmation | None = None
     # For a local tool's call: its checked arguments, and how its output may be logged.
     inputs: Json = None
     log_bodies: bool = False

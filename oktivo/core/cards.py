@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from stringzilla import contains
+from stringzilla import contains, translate
 
 SHORTEST_CARD = 14
 _LONGEST_CARD = 19
@@ -13,6 +13,9 @@ _GAP = "[ +\u00a0\u202f\u2013-]| [\u2013-] |(?<=[0-9]{4}), "
 _GAPS_IN_LATIN_1 = b" +\xa0?-"
 _GAPS_IN_UTF_8 = " +\u00a0\u202f\u2013-,".encode()
 _RUNS = bytes(ord("0" if byte in b"0123456789" + _GAPS_IN_LATIN_1 else "x") for byte in range(256))
+_MAY_BE_IN_CARD = bytes(
+    ord("0" if byte in b"0123456789." + _GAPS_IN_UTF_8 else "x") for byte in range(256)
+)
 _DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"0" * 10)
 _SHORTEST_RUN = b"0" * SHORTEST_CARD
 _DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}+")
@@ -39,6 +42,9 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 
 def may_hold_card(written: bytes) -> bool:
+    # This first look takes a tenth of the time of the next.
+    if not contains(translate(written, _MAY_BE_IN_CARD), _SHORTEST_RUN):
+        return False
     joined = written.translate(_DIGITS_ALIKE, _GAPS_IN_UTF_8)
     # Joining makes a list of decimals look dotted, so the text itself has the last word.
     return _SHORTEST_RUN in joined or (

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, depth_of, draft_json
+from oktivo.core.raw_json import RawJson, parsed, read_raw
 from oktivo.core.redaction import Redactor
 from oktivo.core.xml_data import SoapFault, find_fault, parse_xml
 
@@ -44,11 +45,12 @@ _DEEPEST = 200
 _ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Content:
     """A reply's body: a JSON value, or else text."""
 
-    value: Json
+    # It is `RawJson` only if it has been searched, and has nothing to mask.
+    body: Json
     is_json: bool
     media_type: str = ""
     # The document that `value` was read from, if the reply is XML.
@@ -58,10 +60,18 @@ class Content:
     # The `Location` of a reply with no body, which is often the only word of what was made.
     location: str = ""
 
+    @property
+    def value(self) -> Json:
+        return parsed(self.body)
+
+    @property
+    def is_raw(self) -> bool:
+        return isinstance(self.body, RawJson)
+
     @cached_property
     def written(self) -> bytes:
         """The value's JSON, which every search and measure of it shares."""
-        return draft_json(self.value)
+        return self.body.text if self.is_raw else draft_json(self.body)
 
     @property
     def is_empty(self) -> bool:
@@ -78,6 +88,8 @@ class Content:
         return fault is not None and not fault.blames_request
 
     def scrubbed(self, redactor: Redactor) -> "Content":
+        if self.is_raw:
+            return self
         return self.masked_by(
             lambda part: redactor.json(part, self.written if part is self.value else b"")
         )
@@ -86,11 +98,15 @@ class Content:
         value = mask(self.value)
         if value is self.value and not (self.xml or self.whole):
             return self
-        return replace(self, value=value, xml=mask(self.xml), whole=mask(self.whole))
+        return replace(self, body=value, xml=mask(self.xml), whole=mask(self.whole))
 
 
-def read_content(reply: Reply) -> Content:
+def read_content(reply: Reply, is_clean: Callable[[bytes], bool] | None = None) -> Content:
+    """JSON that `is_clean` passes is left unparsed."""
     media_type, charset = _read_content_type(reply.content_type)
+    is_ordinary = len(reply.body) <= _PARSED_AT_ONCE and _may_be_json(media_type, charset)
+    if is_clean and is_ordinary and (raw := read_raw(reply.body, is_clean)):
+        return Content(raw, True, media_type)
     if _BINARY.match(media_type):
         return _describe_file(reply, media_type)
     text = _decode(reply.body, charset)
@@ -164,6 +180,12 @@ def _is_binary(sample: str) -> bool:
 def _describe_file(reply: Reply, media_type: str) -> Content:
     named = "binary data" if media_type.startswith("text/") else media_type
     return Content(f"({len(reply.body)} bytes of {named})", False, media_type)
+
+
+@lru_cache(maxsize=256)
+def _may_be_json(media_type: str, charset: str) -> bool:
+    """Whether a body that reads as one JSON value in UTF-8 is just that."""
+    return charset in ("", "utf-8") and not (_BINARY.match(media_type) or _names_lines(media_type))
 
 
 @lru_cache(maxsize=256)

@@ -11,10 +11,17 @@ from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from jmespath.visitor import TreeInterpreter
 
 from oktivo.core.caller import CALLER_NUMBER
-from oktivo.core.interpreter import NO_BINDINGS, Bindings, CallFunctions, Interpreter, Node, Operand
+from oktivo.core.interpreter import (
+    NO_BINDINGS,
+    Bindings,
+    CallFunctions,
+    Interpreter,
+    Node,
+    Operand,
+    PathInterpreter,
+)
 from oktivo.core.jsonvalue import Json
 from oktivo.core.placeholders import PLACEHOLDER, TemplateParser
 from oktivo.core.request import FixedParams
@@ -35,7 +42,7 @@ _CHAINS = (
 # A function given the wrong type, such as `length()` of nothing, raises one of these.
 EVALUATION_ERRORS = (JMESPathError, TypeError, ValueError, OverflowError)
 # `search` would make one for each value, and leave it to the garbage collector.
-_STANDARD = TreeInterpreter()
+_STANDARD = PathInterpreter()
 
 
 class Picker:

@@ -12,7 +12,8 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 NOT_IN_HEADERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, since each call makes these and a frozen one takes three times as long.
+@dataclass(slots=True)
 class PreparedRequest:
     method: Method
     # Already encoded. Kept out of the repr, since a query string can carry a key.
@@ -23,7 +24,7 @@ class PreparedRequest:
     allowed_origins: frozenset[str] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reply:
     status: int
     body: bytes = field(repr=False)

@@ -10,11 +10,15 @@ from jmespath.visitor import Options, TreeInterpreter
 
 from oktivo.core.jsonvalue import Json
 from oktivo.core.placeholders import ABSENT, Placeholder, Values
+from oktivo.core.raw_json import RawJson, parsed
 from oktivo.core.results import CallFailure
 from oktivo.core.speech import Region, Unclear, normalise, speak
 
 # A dictionary with a `type`, `children` and perhaps a `value`. Ours add the type `placeholder`.
 Node = Any
+
+_PATHS = ("subexpression", "index_expression", "pipe")
+_STEPS = ("field", "index", "slice")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +63,32 @@ class CallFunctions(Functions):
         return value and value.encode(errors="replace").decode()
 
 
-class Interpreter(TreeInterpreter):
+class PathInterpreter(TreeInterpreter):
+    """Follows a path through `RawJson`, and parses only the part where it ends."""
+
+    def visit(self, node: Node, value: Json) -> Json:
+        if isinstance(value, RawJson):
+            return parsed(self._follow(node, value))
+        return super().visit(node, value)
+
+    def _follow(self, node: Node, value: Json) -> Json:
+        kind = node["type"]
+        if not isinstance(value, RawJson) or value.parts is None or kind in ("current", "identity"):
+            return super().visit(node, parsed(value))
+        if kind in _PATHS:
+            for child in node["children"]:
+                value = self._follow(child, value)
+            return value
+        if kind not in _STEPS:
+            # Such a node only hands its value on to its children.
+            return super().visit(node, value)
+        part = super().visit(node, value.parts)
+        if isinstance(part, list):
+            return RawJson.of(part)
+        return part if isinstance(part, RawJson) else parsed(part)
+
+
+class Interpreter(PathInterpreter):
     """A placeholder with no value is null, but equals no field: not even one that is null too."""
 
     def __init__(self, bindings: Bindings) -> None:

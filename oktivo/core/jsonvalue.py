@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-from pydantic_core import from_json, to_json, to_jsonable_python
+from pydantic_core import from_json, to_json
 
 from oktivo.core.errors import Invalid
 from oktivo.core.limits import MAX_JSON_DEPTH
+from oktivo.core.raw_json import write
 
 Json = Any
 JsonObject = dict[str, Any]
 
-# Writes plain data in a third of the time of `dump_json`, to measure, search or log. It spells
-# 1e+22 as 1e22, so what is sent doesn't go through it.
-draft_json = msgspec.json.Encoder(enc_hook=to_jsonable_python).encode
+# Takes a third of the time of `dump_json`, and takes `RawJson` too. It spells 1e+22 as 1e22, so
+# requests to endpoints don't go through it.
+draft_json = write
 
 _ITEMS_PER_SLICE = 64
 _TOO_DEEP = f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most"

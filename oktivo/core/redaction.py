@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
+from stringzilla import contains
+
 from oktivo.core.escapes import Span, escapes_alphanumerics, find_escaped
 from oktivo.core.jsonvalue import Json, as_text, draft_json, map_suspects
 from oktivo.core.phrases import Phrases
@@ -48,13 +50,13 @@ class Redactor:
         return both
 
     def text(self, text: str) -> str:
-        return self._mask(self._suspects(text, self._spellings), text)
+        return self._mask(self._spellings, text) if self._spellings else text
 
     def json(self, value: Json, written: bytes = b"") -> Json:
         """The value, scrubbed, or itself if it is clean. `written` is its JSON, if known."""
         if not self._spellings:
             return value
-        suspects = self._suspects((written or draft_json(value)).decode(), self._spellings)
+        suspects = self._suspects_in_json(written or draft_json(value), self._spellings)
         if not suspects and not self._phrases:
             return value
         masking = _Mask(partial(self._mask, suspects))
@@ -62,14 +64,26 @@ class Redactor:
             scrubbed = masking.apply(value)
         else:
             scrubbed = map_suspects(
-                value, lambda part: self._suspects(part.decode(), suspects), masking.apply
+                value, partial(self._suspects_in_json, spellings=suspects), masking.apply
             )
         return scrubbed if masking.has_masked else value
 
-    def _suspects(self, text: str, spellings: Collection[str]) -> list[str]:
+    def may_be_in(self, written: bytes) -> bool:
+        """Whether this JSON needs a closer look for secrets."""
+        if not self._spellings:
+            return False
+        return bool(self._phrases or self._suspects_in_json(written, self._spellings))
+
+    def _suspects_in_json(self, written: bytes, spellings: Collection[str]) -> list[str]:
+        # Python's own search takes twenty times as long in a large reply.
+        return self._suspects(written.decode(), spellings, partial(contains, written))
+
+    def _suspects(
+        self, text: str, spellings: Collection[str], holds: Callable[[str], bool] | None = None
+    ) -> list[str]:
         if spellings and escapes_alphanumerics(text):
             return list(spellings)
-        holds = text.__contains__
+        holds = holds or text.__contains__
         return [each for each in spellings if all(map(holds, self._spellings[each]))]
 
     def _mask(self, spellings: Collection[str], text: str) -> str:

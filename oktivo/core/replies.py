@@ -10,6 +10,7 @@ from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
 from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
+from oktivo.core.raw_json import parsed
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.rules import RuleSet
@@ -90,7 +91,8 @@ class ReplyShaper:
     ) -> tuple[Json, JsonObject]:
         """Returns the model's result, and the values to save, unmasked. Raises `CallFailure`.
 
-        `scrubbed` is the content as the redactor leaves it, if that is known.
+        `scrubbed` is the content as the redactor leaves it, if that is known. The result of raw
+        content may be `RawJson`.
         """
         value = self._unwrap(status, content, call_id)
         scrubbed = scrubbed or content.scrubbed(redactor)
@@ -103,7 +105,7 @@ class ReplyShaper:
             )
         if unmet := self.rules.judge(bindings, value):
             raise unmet
-        shown = scrubbed.value if value is content.value else redactor.json(value)
+        shown = scrubbed.body if value is content.body else redactor.json(value)
         if not self._fields:
             shown = scrubbed.xml or scrubbed.whole or shown
         shown = self._check_and_pick(status, content, value, shown, redactor, bindings)
@@ -111,7 +113,7 @@ class ReplyShaper:
             shown = {"status": status, "message": "The request succeeded, with no content."}
         if content.location and not (self._fields and self._picks_headers):
             shown = {"location": redactor.text(content.location)} | shown
-        size = len(scrubbed.written) if shown is scrubbed.value else 0
+        size = len(scrubbed.written) if shown is scrubbed.body else 0
         return cut_result(shown, size=size), self.pick_saved(value, bindings)
 
     def shape_mock(
@@ -179,7 +181,7 @@ class ReplyShaper:
         ):
             if self._fields:
                 picked = self._pick(shown, redactor, bindings)
-                shown = _add_reason(picked, shown, self._fail_when.fields)
+                shown = _add_reason(picked, parsed(shown), self._fail_when.fields)
             told = Content(shown, not isinstance(shown, str), content.media_type)
             explanation = explain(WITHHELD if self.rules else told)
             detail = f"The reply matched failWhen: {self._spec.fail_when}"
@@ -212,7 +214,7 @@ class ReplyShaper:
             raise CallFailure("invalid_json_response", detail, status=status)
         if traits.check_reply:
             traits.check_reply(status, content.value, call_id)
-        return traits.result_in(content.value)
+        return traits.result_in(content.value) if traits.result_key else content.body
 
 
 def _input_of(rule: Picker, content: Content, value: Json) -> Json:

@@ -1,7 +1,5 @@
 """From a tool and a call's values to the request that it sends. Credentials are added later."""
 
-from dataclasses import replace
-
 from oktivo.core.bodies import JSON_TYPE, fill_tree, is_empty_body, parse_body, parse_tree
 from oktivo.core.credential_detection import may_name_a_credential, names_a_credential
 from oktivo.core.errors import Invalid, as_field_error
@@ -158,7 +156,9 @@ def with_headers(request: PreparedRequest, *added: Header) -> PreparedRequest:
     """The request with these headers in place of any of the same names."""
     names = {name.lower() for name, _ in added}
     kept = [header for header in request.headers if header[0].lower() not in names]
-    return replace(request, headers=(*kept, *added))
+    return PreparedRequest(
+        request.method, request.url, (*kept, *added), request.body, request.allowed_origins
+    )
 
 
 def _parse_header(name: str, value: str, parser: TemplateParser) -> tuple[str, Template]:

@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple, NotRequired
+
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
 
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.raw_json import parsed
 
 Outcome = Literal["succeeded", "failed", "unknown", "held"]
 # A pending call goes on after its answer. The log has only how it ends.
@@ -124,13 +129,17 @@ def invalid_arguments(problems: dict[str, str]) -> CallFailure:
     return CallFailure("invalid_arguments", detail, problems=problems)
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(NamedTuple):
     outcome: CallOutcome
-    result: Json
+    # The result, which may still be `RawJson`.
+    told: Json
     error: ErrorCode | None = None
     # The cause in a sentence, for the log.
     detail: str = ""
+
+    @property
+    def result(self) -> Json:
+        return parsed(self.told)
 
 
 def failed(failure: CallFailure, failed_line: str = "") -> Ending:
@@ -178,6 +187,30 @@ def ask_to_read_back(line: str, repeat: Ending | None = None) -> Ending:
     return Ending("held", told, "read_back_required", detail)
 
 
+# These two are dictionaries, since a caller would wait longer for a model.
+@with_config(extra="forbid")
+class Confirmation(TypedDict):
+    id: str
+    name: str
+    displayName: str
+    input: JsonObject
+    expiresAt: datetime
+
+
+@with_config(extra="forbid")
+class CallReply(TypedDict):
+    success: bool
+    outcome: CallOutcome
+    result: Annotated[Json, Field(description="What to hand to the model, on failure too")]
+    error: ErrorCode | None
+    repeated: bool
+    attempts: int
+    durationMs: int
+    callId: str
+    logId: str
+    confirmation: NotRequired[Confirmation | None]
+
+
 @dataclass(slots=True)
 class CallResult:
     ending: Ending
@@ -186,7 +219,7 @@ class CallResult:
     duration_ms: int
     attempts: int = 0
     repeated: bool = False
-    confirmation: JsonObject | None = None
+    confirmation: Confirmation | None = None
 
     @property
     def success(self) -> bool:
@@ -197,11 +230,11 @@ class CallResult:
         """What to hand to the model, on failure too."""
         return self.ending.result
 
-    def to_json(self) -> JsonObject:
-        fields = {
+    def to_json(self, *, may_be_raw: bool = False) -> CallReply:
+        fields: CallReply = {
             "success": self.success,
             "outcome": self.ending.outcome,
-            "result": self.ending.result,
+            "result": self.ending.told if may_be_raw else self.ending.result,
             "error": self.ending.error,
             "repeated": self.repeated,
             "attempts": self.attempts,

@@ -65,7 +65,9 @@ class Sensitive:
         self._common = common
         common_names = (*_COMMON_ENDINGS, *_COMMON_NAMES) if common else ()
         # A name must be followed by punctuation, so that `pin` isn't found in `shipping`.
-        self._clues = [name + b":" for name in (*self._names, *common_names)]
+        clues = {name + b":" for name in (*self._names, *common_names)}
+        # Where `accesstoken` is found, so is `token`.
+        self._clues = [clue for clue in clues if not clue.endswith(tuple(clues - {clue}))]
         self._has_ascii_clues = all(clue.isascii() for clue in self._clues)
 
     def __bool__(self) -> bool:
@@ -118,6 +120,13 @@ class Sensitive:
         if self._common and may_hold_card(written):
             found += find_cards(written.decode())
         return found
+
+    def may_be_in(self, written: bytes) -> bool:
+        """Whether `values_in` might find anything in this JSON."""
+        if not self._clues:
+            return False
+        has_card = self._common and may_hold_card(written) and any(find_cards(written.decode()))
+        return has_card or self._has_clue(written)
 
     def _has_clue(self, written: bytes) -> bool:
         if written.isascii() or (self._has_ascii_clues and not _folds_to_ascii(written)):

@@ -4,6 +4,7 @@ import re
 
 from oktivo.core.jsonvalue import Json, draft_json, slices_of
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
+from oktivo.core.raw_json import RawJson, opened
 
 _NOTES_SHOWN = 8
 _ROOM_FOR_NOTES = 1500
@@ -15,14 +16,15 @@ _CONTAINERS = frozenset({dict, list})
 
 
 def cut_result(value: Json, limit: int = MAX_RESULT_BYTES, *, size: int = 0) -> Json:
-    """`size` is that of the value's JSON, if it is known."""
-    if (size or len(draft_json(value))) <= limit:
+    """`size` is that of the value's JSON, if it is known. `RawJson` stays so."""
+    if (size or _size(value)) <= limit:
         return value
     cut = _Cut(limit)
     kept, left_out = cut.fit(value, limit - _ROOM_FOR_NOTES, "result")[0], cut.left_out
     notes = [note.encode()[-120:].decode(errors="ignore") for note in left_out[:_NOTES_SHOWN]]
     message = "The reply was too long, and has been cut. Ask for less to see the rest."
-    return {"truncated": True, "message": message, "leftOut": notes, "result": kept}
+    told = {"truncated": True, "message": message, "leftOut": notes, "result": kept}
+    return RawJson(draft_json(told)) if isinstance(value, RawJson) else told
 
 
 def cut_text(text: str, limit: int = MAX_LOGGED_BODY_BYTES) -> str:
@@ -46,7 +48,7 @@ def _drop_half_number(kept: str) -> str:
 
 
 def _size(value: Json) -> int:
-    return len(draft_json(value))
+    return len(value.text if isinstance(value, RawJson) else draft_json(value))
 
 
 class _Cut:
@@ -55,10 +57,12 @@ class _Cut:
     def __init__(self, limit: int) -> None:
         self.left_out: list[str] = []
         self._limit = limit
-        self._sizes: dict[int, int] = {}
+        # By id. Each value is kept too, so that no other can get its id.
+        self._sizes: dict[int, tuple[Json, int]] = {}
 
     def fit(self, value: Json, room: int, path: str) -> tuple[Json, int]:
         """A value that is known to be too large, cut to at most `room` bytes, and its new size."""
+        value = opened(value)
         if isinstance(value, list):
             return self._fit_list(value, room, path)
         if isinstance(value, dict):
@@ -105,8 +109,8 @@ class _Cut:
         """Its size, or some size over the limit. What `fit` may open is measured by its parts."""
         if type(value) not in _CONTAINERS or not value:
             return _size(value)
-        if size := self._sizes.get(id(value)):
-            return size
+        if known := self._sizes.get(id(value)):
+            return known[1]
         if isinstance(value, list):
             size = 2 + self._measure(value[0])
             for part in slices_of(value, 1):
@@ -117,7 +121,7 @@ class _Cut:
             size = _size(value)
         else:
             size = 1 + sum(_size(name) + 2 + self._measure(item) for name, item in value.items())
-        self._sizes[id(value)] = size
+        self._sizes[id(value)] = value, size
         return size
 
 

@@ -149,9 +149,14 @@ def _commit(batch: list[_Entry]) -> list[Any]:
 def _set_durability(database: Any, is_durable: bool) -> None:
     # Waiting for the disk on every log row would be most of a read's time.
     # The connection is part of it, since a failed commit can replace that.
-    if getattr(database, "durability", None) != (database.connection, is_durable):
+    last_connection, was_durable = getattr(database, "durability", (None, None))
+    is_new = last_connection is None or last_connection is not database.connection
+    if is_new or was_durable != is_durable:
         with database.cursor() as cursor:
             cursor.execute(f"PRAGMA synchronous={'FULL' if is_durable else 'NORMAL'}")
+            if is_new:
+                # Each statement of many rows would copy the pages that it changes to a file.
+                cursor.execute("PRAGMA temp_store=MEMORY")
         database.durability = (database.connection, is_durable)
 
 

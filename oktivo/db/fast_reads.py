@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from django.db import connection, connections, models
+from django.db import connections, models
 
 from oktivo.core.errors import Unavailable
 from oktivo.db.outages import DATABASE_DOWN, report_outage
@@ -20,6 +20,9 @@ T = TypeVar("T")
 class Select(NamedTuple):
     sql: str
     parameters: list[Any]
+
+    def for_sqlite(self) -> tuple[str, list[Any]]:
+        return self.sql.replace("%s", "?"), self.parameters
 
 
 def select_by_id(
@@ -41,9 +44,19 @@ def select_by_id(
 
 
 def fetch(select: Select) -> dict[str, Any]:
-    with connection.cursor() as cursor:
+    return dict(fetch_rows(select))
+
+
+def fetch_rows(select: Select) -> list[Any]:
+    """On this thread's connection. For SQLite, Django's cursor would cost more than the query."""
+    database = connections["default"]
+    if database.vendor == "sqlite":
+        database.ensure_connection()
+        with database.wrap_database_errors:
+            return list(database.connection.execute(*select.for_sqlite()))
+    with database.cursor() as cursor:
         cursor.execute(*select)
-        return dict(cursor.fetchall())
+        return list(cursor.fetchall())
 
 
 class Lookup(Generic[T]):
@@ -99,7 +112,7 @@ class _Sqlite:
 
     async def fetch(self, select: Select) -> dict[str, Any] | None:
         try:
-            return dict(self._database.execute(select.sql.replace("%s", "?"), select.parameters))
+            return dict(self._database.execute(*select.for_sqlite()))
         except sqlite3.Error as error:
             report_outage(error)
             return None

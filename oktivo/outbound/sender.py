@@ -76,16 +76,14 @@ class Sender:
             resendable=resendable,
             max_bytes=max_bytes,
         )
-        body = bytearray()
         try:
-            while chunk := await incoming.read_chunk():
-                body += chunk
+            body = await incoming.read_all()
         finally:
             incoming.close()
         header = incoming.headers.get
         return Reply(
             incoming.status,
-            bytes(body),
+            body,
             header("Content-Type", ""),
             header("Retry-After", ""),
             incoming.is_cut,

@@ -47,6 +47,15 @@ class IncomingReply:
         self._protocol = protocol
         self._inflater = Inflater(head.compression.lower()) if head.compression else None
 
+    async def read_all(self) -> bytes:
+        first = await self.read_chunk()
+        if self._content.at_eof() and not self._inflater:
+            return first
+        body = bytearray(first)
+        while chunk := await self.read_chunk():
+            body += chunk
+        return bytes(body)
+
     async def read_chunk(self) -> bytes:
         """The next piece of the decompressed body, or nothing at its end."""
         try:

@@ -1,5 +1,6 @@
 """The shortcuts that keep large values cheap give what the plain way gives."""
 
+import json
 import random
 
 import pytest
@@ -7,9 +8,11 @@ import pytest
 from oktivo.core import cards, jsonvalue
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.content import read_content
+from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import draft_json, dump_json
 from oktivo.core.phrases import Phrases
+from oktivo.core.raw_json import parsed
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.schema import compile_schema, with_opaque_alternatives
@@ -54,6 +57,60 @@ def test_a_very_long_reply_is_read_like_a_short_one(values):
         )
         assert short.is_json == long.is_json
         assert not short.is_json or repr(short.value) == repr(long.value)
+
+
+def spellings_of(value):
+    yield dump_json(value)
+    yield json.dumps(value, indent=1).encode()
+    yield dump_json(value).replace(b"/", b"\\/").replace(b"k", b"\\u006b")
+
+
+def read_both_ways(body, is_clean=lambda _: True):
+    reply = Reply(200, body, "application/json")
+    return read_content(reply, is_clean), read_content(reply)
+
+
+def test_a_reply_stays_raw_only_if_it_has_nothing_to_mask(values):
+    redactor, sensitive = Redactor([SECRET]), Sensitive(["strasse", "a/b"], common=True)
+    card = [{"n": "4111\u00a01111\u00a01111\u00a01111"}]
+    kept_raw = 0
+    for value in [*values, card, [4111111111111111], {"a/b": "hidden"}]:
+        is_masked = redactor.json(value) is not value or sensitive.values_in(value)
+        for body in spellings_of(value):
+            raw, _ = read_both_ways(
+                body, lambda text: not (redactor.may_be_in(text) or sensitive.may_be_in(text))
+            )
+            assert raw.value == value
+            assert not (raw.is_raw and is_masked)
+            kept_raw += raw.is_raw
+    assert 150 < kept_raw < 400
+
+
+def test_a_raw_reply_is_cut_and_picked_like_a_parsed_one(values):
+    paths = [
+        *("@", "a", "list[0]", "[1].z", "[-1][:3]", "a.{x: z}", "[5:1]", "[::-9].name", "*"),
+        *("[]", "rest | [0] || more", "length(@)", "[?a].a", "[a, z[1], @]", "z.z.z", "!more"),
+    ]
+    pickers = list(map(Picker, paths))
+    long = [{"a": "é" * 3000, "z": None}, [[]] * 3000, {"z": {"a": None, "z": [0] * 5000}}]
+    for value in [*values[:60], *long]:
+        raw, plain = read_both_ways(json.dumps(value, indent=1).encode())
+        assert raw.is_raw
+        for limit in (1700, 2000, 5000):
+            assert parsed(cut_result(raw.body, limit)) == cut_result(plain.body, limit)
+        for picker in pickers:
+            assert picker.pick(raw.body) == picker.pick(plain.body)
+
+
+def test_no_reply_is_kept_raw_that_could_not_be_parsed_later():
+    deep = [b"[" * depth + b"]" * depth for depth in (140, 170, 201, 3000, 100_000)]
+    odd = [b"NaN", b"9" * 5000, b'"\xff"', b'"\\ud83d"', b'"\t"', b"01", b"1e999", b'"a",', *deep]
+    for part in odd:
+        for form in (b"[%b]", b'{"a":%b,"a":1}', b'{"a":[' + b"1," * 3000 + b"%b]}"):
+            raw, plain = read_both_ways(form % part)
+            # What a later field of the same name replaces needn't be readable.
+            if raw.value != {"a": 1}:
+                assert (raw.is_json, repr(raw.value)) == (plain.is_json, repr(plain.value))
 
 
 def test_skipping_clean_slices_masks_what_a_whole_walk_masks(values, monkeypatch):

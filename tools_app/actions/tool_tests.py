@@ -8,7 +8,6 @@ from oktivo.accounts.access import Actor, Feature, Scope
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.auth import Credential
 from oktivo.core.errors import Conflict, Invalid, Unavailable
-from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.core.stored import STORED_AUTH, STORED_TOOL
 from oktivo.jobs.actions import enqueue, withdraw_job
@@ -20,6 +19,7 @@ from tools_app.models import Tool
 from tools_app.runtime import (
     CompiledTool,
     Trial,
+    TrialReply,
     compile_tool,
     resolve_test_owner,
     send_tool_test,
@@ -32,7 +32,7 @@ VERIFY_JOB = "tool.verify"
 _TIME_TO_START = timedelta(seconds=15)
 
 
-def run_tool_test(actor: Actor, *, tool: Tool, test_input: Trial) -> JsonObject:
+def run_tool_test(actor: Actor, *, tool: Tool, test_input: Trial) -> TrialReply:
     actor.require(Scope.TOOLS_WRITE, Feature.DYNAMIC_TOOLS)
     agent, customer_id = resolve_test_owner(actor, test_input, tool.agent, tool.customer_id)
     _require_agent(tool.spec, agent)
@@ -82,7 +82,7 @@ def _require_agent(spec: ToolSpec, agent: Agent | None) -> None:
 
 def verify_tool(
     actor: Actor, *, plan: ToolPlan, test_input: Trial, tool_id: str = ""
-) -> JsonObject:
+) -> TrialReply:
     job = start_verification(actor, plan=plan, test_input=test_input, tool_id=tool_id)
     job = wait_for_job(job, _TIME_TO_START.total_seconds())
     if not job.finished:
@@ -93,10 +93,10 @@ def verify_tool(
     return verification_result(job)
 
 
-def verification_result(job: Job) -> JsonObject:
+def verification_result(job: Job) -> TrialReply:
     if not job.result:
         raise Unavailable(job.error or "The test didn't finish, and may have been sent")
-    result: JsonObject = decrypt(job.result)
+    result: TrialReply = decrypt(job.result)
     return result
 
 

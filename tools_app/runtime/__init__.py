@@ -1,6 +1,7 @@
 """The call path. Start at `invoke`. Code outside this package imports only from here."""
 
 from tools_app.runtime.approvals import decide, send_again
+from tools_app.runtime.batches import invoke_batch
 from tools_app.runtime.capacity import owners_of, waiters_of
 from tools_app.runtime.claims import (
     EXPIRED,
@@ -18,7 +19,7 @@ from tools_app.runtime.erase import (
     erase_conversations,
     mark_erased,
 )
-from tools_app.runtime.invocation import find_bindings, invoke, invoke_batch
+from tools_app.runtime.invocation import find_bindings, invoke
 from tools_app.runtime.limits import caller_limit_key
 from tools_app.runtime.log_entry import shown_result
 from tools_app.runtime.process import Runtime, flush_spans, open_runtime, run_sync
@@ -27,7 +28,7 @@ from tools_app.runtime.send import HANDED_BACK
 from tools_app.runtime.starts import Start, start_conversation, store_context
 from tools_app.runtime.stored_calls import describe_hold
 from tools_app.runtime.stored_results import wait_for_result
-from tools_app.runtime.tool_test import Trial, resolve_test_owner, send_tool_test
+from tools_app.runtime.tool_test import Trial, TrialReply, resolve_test_owner, send_tool_test
 from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
 from tools_app.runtime.tracing import CALLER_TRACE
 
@@ -42,6 +43,7 @@ __all__ = [
     "Start",
     "Toolbox",
     "Trial",
+    "TrialReply",
     "caller_limit_key",
     "caller_mark",
     "compile_tool",

@@ -24,6 +24,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import AWAITING_APPROVAL, CallFailure, Ending, done_earlier, failed
 from oktivo.db.bulk import new_row, upsert
 from oktivo.db.clock import database_now
+from oktivo.db.fast_reads import Select, fetch_rows
 from oktivo.db.planner import unindexed
 from tools_app.models import Claim
 from tools_app.models.claim import CLAIM_LIFETIME
@@ -31,9 +32,7 @@ from tools_app.runtime.limits import Limit, counted_calls, limit_keys_of, refund
 from tools_app.runtime.log_entry import INTERRUPTED
 from tools_app.runtime.read_backs import QUESTION_LIFETIME, ReadBack, settle_read_back
 from tools_app.runtime.run import Run
-from tools_app.runtime.stored_calls import (
-    open_call,
-)
+from tools_app.runtime.stored_calls import open_call
 
 _TABLE = Claim._meta.db_table
 
@@ -54,8 +53,7 @@ _UNANSWERED = "Expired unanswered"
 _EARLIEST_REPEAT = timedelta(minutes=5)
 
 
-@dataclass(frozen=True, slots=True)
-class ClaimRequest:
+class ClaimRequest(NamedTuple):
     claim: Claim
     # Committed with the claim. None when the call can't run, and only asks whether it is a resend.
     log: CallLog | None
@@ -127,8 +125,7 @@ class History:
         return done_earlier(current_ending(self.first)[0].result, age(self.first.ends_at), since)
 
 
-@dataclass(frozen=True, slots=True)
-class ClaimResult:
+class ClaimResult(NamedTuple):
     kind: Literal[
         "granted",
         "resend",
@@ -191,13 +188,14 @@ class _ClaimBatch:
         calls = [key for request in requests for key in request.call_keys]
         intents = [request.claim.intent for request in requests]
         by_id = [request.claim.intent_by_id for request in requests]
-        # Raw, because building this queryset would cost more than running it.
+        # Raw, because building this queryset would cost more than running it. Most find nothing.
         query = (
-            f"SELECT * FROM {_TABLE} WHERE call_key IN ({_marks(calls)})"
+            f"SELECT id FROM {_TABLE} WHERE call_key IN ({_marks(calls)})"
             f" OR intent IN ({_marks(intents)}) OR next_intent IN ({_marks(intents)})"
             f" OR (intent_by_id IN ({_marks(by_id)}) AND intent IS NOT NULL)"
         )
-        for claim in Claim.unscoped.raw(query, [*calls, *intents, *intents, *by_id]):
+        found = fetch_rows(Select(query, [*calls, *intents, *intents, *by_id]))
+        for claim in Claim.unscoped.filter(id__in=[row[0] for row in found]) if found else ():
             if claim.created_at > self._now - CLAIM_LIFETIME:
                 self._remember(claim)
             else:

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from agents_app.conversations import StateChange, apply_changes, open_state, select_callers_states
 from logs_app.callers import CallerKeys
@@ -48,8 +49,7 @@ class Timeline:
         return first_id_at("log", now - timedelta(seconds=monotonic - run.started))
 
 
-@dataclass(frozen=True, slots=True)
-class _FinishedCall:
+class _FinishedCall(NamedTuple):
     run: Run
     log: CallLog
     claim: Claim | None

@@ -217,7 +217,7 @@ async def _submit(run: Run, request: ClaimRequest) -> ClaimResult:
         if result.kind not in ("resend", "repeat"):
             return result
         if first := await wait_until_settled(runtime, result.claim, run.answer_by):
-            return replace(result, claim=first)
+            return result._replace(claim=first)
 
 
 async def _answer_repeat(run: Run, result: ClaimResult) -> CallResult:
@@ -229,7 +229,7 @@ async def _answer_repeat(run: Run, result: ClaimResult) -> CallResult:
     if result.kind == "repeat" and ending.outcome == "succeeded":
         run.to_save = saved
         if run.tool.runs_once or not run.answers_early:
-            ending = replace(ending, result=mark_already_done(ending.result))
+            ending = ending._replace(told=mark_already_done(ending.result))
     # The request was built but won't be sent, so the log must not show it.
     run.prepared.request = None
     answer = await finish_call(run, ending, first=claim)

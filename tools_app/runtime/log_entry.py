@@ -105,20 +105,18 @@ def describe_caller(run: Run) -> dict[str, str | None]:
 
 def describe(run: Run, ending: Ending) -> JsonObject:
     """The call's arguments, request, response and result, masked."""
-    scrub = run.scrubber = scrubber_for(run, ending.result)
+    scrub = run.scrubber = scrubber_for(run, ending.told)
     response = shown_response(run, scrub)
     content = run.delivery.content
     # In XML's text a short sensitive value can't be found, as it can in the data.
-    is_sensitive_xml = (
-        content and content.xml and scrub.sensitive and isinstance(ending.result, str)
-    )
-    if response and content and (ending.result is content.value or is_sensitive_xml):
+    is_sensitive_xml = content and content.xml and scrub.sensitive and isinstance(ending.told, str)
+    if response and content and (ending.told is content.body or is_sensitive_xml):
         result = response["body"]
     elif run.tool.read_back and ending.error == "read_back_required":
         line = _shown_line(run, run.tool.read_back, scrub)
         result = shown_result(run.tool, {**ending.result, "say": line}, scrub)
     else:
-        result = shown_result(run.tool, ending.result, scrub)
+        result = shown_result(run.tool, ending.told, scrub)
     arguments, request = _shown_input(run, scrub)
     heard = run.prepared.arguments and run.tool.checker.has_types and _shown_heard(run, scrub)
     return {

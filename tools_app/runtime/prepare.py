@@ -1,4 +1,4 @@
-"""The steps before anything is sent: check the arguments, gather the values, build the request."""
+"""The steps before anything is sent: check the arguments, build the request, judge the rules."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -14,11 +14,12 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import MASK
 from oktivo.core.request import FixedParams
-from oktivo.core.results import CallFailure
+from oktivo.core.results import CallFailure, RuleNotMet
 from oktivo.core.speech import Region
+from oktivo.core.transfers import TRANSFER_TOOL
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.heavy_work import HEAVY_BYTES
-from tools_app.runtime.run import Run
+from tools_app.runtime.run import START, Run
 
 _NOTHING_STORED = ConversationState()
 
@@ -55,9 +56,26 @@ async def prepare(run: Run) -> None:
             tool.template.build, run.prepared.values, run.call_id
         )
         if tool.credential and not tool.auth.is_empty:
-            run.prepared.request = replace(
-                run.prepared.request, allowed_origins=tool.credential.origins
-            )
+            run.prepared.request.allowed_origins = tool.credential.origins
+
+
+def judge_requires(run: Run) -> RuleNotMet | None:
+    """The first unmet rule, of the agent's and then the tool's. None if there are no values yet."""
+    agent_rules, own_rules = run.toolbox.rules, run.tool.rules
+    if not (agent_rules or own_rules) or run.call.is_test or not run.prepared.values:
+        return None
+    name, bindings = run.tool.spec.tool_name, run.prepared.bindings
+    # A caller who can't be verified must still reach a person. A start comes before any check.
+    is_exempt = name == TRANSFER_TOOL or run.call.source == START
+    unmet = None if is_exempt else agent_rules.judge(bindings, tool_name=name)
+    return unmet or own_rules.judge(bindings)
+
+
+def note_what_a_test_skips(run: Run) -> None:
+    if run.toolbox.rules or run.tool.rules:
+        run.notes.append("A test skips the rules that a real call requires")
+    if run.tool.spec.max_calls_per_caller:
+        run.notes.append("A test skips the limit for each caller")
 
 
 def prepare_read_back(run: Run) -> None:

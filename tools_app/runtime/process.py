@@ -10,10 +10,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, ParamSpec, TypeVar
-from weakref import WeakKeyDictionary
 
 from django.db import InterfaceError, OperationalError
 
@@ -24,15 +22,14 @@ from oktivo.config.open_files import most_calls
 from oktivo.connections.oauth import TokenSource
 from oktivo.connections.targets import address_policy
 from oktivo.core.errors import Unavailable
-from oktivo.core.results import CallFailure
 from oktivo.db.batch_writer import LARGEST_BATCH, Writer
 from oktivo.db.fast_reads import Lookup, select_by_id
 from oktivo.db.outages import DATABASE_DOWN, report_outage
 from oktivo.db.threads import leave_pool, with_connection
+from oktivo.outbound.breaker import Breaker
 from oktivo.outbound.sender import Sender
 from tools_app.models import Claim
 from tools_app.runtime.capacity import Capacity, Place
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.toolbox import Catalog
 from tools_app.runtime.tracing import open_tracer
 from tools_app.runtime.warm_up import WarmUp
@@ -96,13 +93,13 @@ class Runtime:
         """Commits a call's record. If the database is down it is queued, and the caller goes on."""
         if log := write.log:
             count_call(log)
-        if refused := await self._commit([write]):
+        if await _is_refused(self._submit(write)):
             if len(self._backlog) >= _LARGEST_BACKLOG:
-                _report_lost(refused)
+                _report_lost([write])
                 return
             if not self._backlog:
                 self.spawn(self._work_off_backlog())
-            self._backlog += refused
+            self._backlog.append(write)
 
     def spawn(self, work: Coroutine[Any, Any, T], place: Place | None = None) -> asyncio.Task[T]:
         """Starts work that goes on whether or not its caller stays, and keeps `place` till then."""
@@ -140,19 +137,8 @@ class Runtime:
         if self.tracer:
             await asyncio.to_thread(self.tracer.close)
 
-    async def _commit(self, writes: Sequence[Write]) -> list[Write]:
-        """Returns the writes that failed because the database is down."""
-        commits = [self.writer.submit(w.handler, w.item, lock=w.lock) for w in writes]
-        refused = []
-        for write, commit in zip(writes, commits, strict=True):
-            try:
-                await commit
-            except Unavailable:
-                refused.append(write)
-            except Exception:
-                LOST_RECORDS.inc()
-                logger.exception("A call's record can't be written")
-        return refused
+    def _submit(self, write: Write) -> asyncio.Future[Any]:
+        return self.writer.submit(write.handler, write.item, lock=write.lock)
 
     async def _work_off_backlog(self) -> None:
         while self._backlog:
@@ -161,9 +147,22 @@ class Runtime:
 
     async def _retry_backlog(self) -> bool:
         oldest = self._backlog[:LARGEST_BATCH]
-        refused = await self._commit(oldest)
+        commits = [(write, self._submit(write)) for write in oldest]
+        refused = [write for write, commit in commits if await _is_refused(commit)]
         self._backlog[: len(oldest)] = refused
         return not refused
+
+
+async def _is_refused(commit: asyncio.Future[Any]) -> bool:
+    """Whether it failed because the database is down, and so may be tried again."""
+    try:
+        await commit
+    except Unavailable:
+        return True
+    except Exception:
+        LOST_RECORDS.inc()
+        logger.exception("A call's record can't be written")
+    return False
 
 
 def _report_lost(writes: Sequence[Write]) -> None:
@@ -211,44 +210,3 @@ def flush_spans() -> None:
 
 async def _new_runtime() -> Runtime:
     return Runtime()
-
-
-_FAILURES_TO_OPEN = 5
-_PROBE_EVERY_SECONDS = 10
-
-
-@dataclass(slots=True)
-class _Circuit:
-    failures: int = 0
-    next_probe: float = 0
-
-
-class Breaker:
-    """Fails at once for an endpoint that is down, so that callers don't each wait out a timeout."""
-
-    def __init__(self) -> None:
-        # An edit or a passed test compiles the tool anew, and so resets its circuits.
-        self._circuits: WeakKeyDictionary[CompiledTool, dict[str, _Circuit]] = WeakKeyDictionary()
-
-    def admit(self, tool: CompiledTool, customer_id: str) -> None:
-        """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
-        if circuit := self._tripped(tool, customer_id):
-            if time.monotonic() < circuit.next_probe:
-                detail = f"The endpoint failed {_FAILURES_TO_OPEN} times in a row, and is resting"
-                raise CallFailure("circuit_open", detail)
-            circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
-
-    def note(self, tool: CompiledTool, customer_id: str, failure: CallFailure | None) -> None:
-        if failure and (
-            failure.code in ("connection_failed", "timeout") or failure.status in (502, 503, 504)
-        ):
-            circuit = self._circuits.setdefault(tool, {}).setdefault(customer_id, _Circuit())
-            circuit.failures += 1
-            if circuit.failures == _FAILURES_TO_OPEN:
-                circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
-        elif circuits := self._circuits.get(tool):
-            circuits.pop(customer_id, None)
-
-    def _tripped(self, tool: CompiledTool, customer_id: str) -> _Circuit | None:
-        circuit = self._circuits.get(tool, {}).get(customer_id)
-        return circuit if circuit and circuit.failures >= _FAILURES_TO_OPEN else None

@@ -18,7 +18,15 @@ from oktivo.core.interpreter import NO_BINDINGS, Bindings
 from oktivo.core.jsonvalue import Json, JsonObject, draft_json
 from oktivo.core.placeholders import Values
 from oktivo.core.redaction import Redactor
-from oktivo.core.results import CallFailure, CallResult, Ending, NothingSaved, failed, unknown
+from oktivo.core.results import (
+    CallFailure,
+    CallResult,
+    Confirmation,
+    Ending,
+    NothingSaved,
+    failed,
+    unknown,
+)
 from tools_app.runtime.capacity import Owners, owners_of
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.heavy_work import HEAVY_BYTES, run_heavy
@@ -279,7 +287,7 @@ class Run:
         return None
 
     def answer(
-        self, ending: Ending, *, repeated: bool = False, confirmation: JsonObject | None = None
+        self, ending: Ending, *, repeated: bool = False, confirmation: Confirmation | None = None
     ) -> CallResult:
         attempts = len(self.delivery.attempts)
         return CallResult(

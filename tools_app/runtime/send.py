@@ -164,7 +164,9 @@ async def interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
 
 
 def _interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
-    content = read_content(reply)
+    # A test shows its reply, and an MCP server's is unwrapped, so those are parsed in any case.
+    may_stay_raw = 200 <= reply.status < 300 and not (run.call.is_test or run.tool.spec.mcp)
+    content = read_content(reply, partial(_is_clean, run) if may_stay_raw else None)
     run.delivery.status, run.delivery.content = reply.status, content.scrubbed(run.redactor)
     if not 200 <= reply.status < 300 or content.is_server_fault:
         quotable = run.delivery.content.masked_by(scrubber_for(run).scrub)
@@ -191,6 +193,10 @@ def _interpret(run: Run, reply: Reply, attempt: Attempt) -> Json:
     # An echoed secret must not travel on, through `{{saved.…}}`, to another tool's origin.
     run.to_save = run.secrets.json(saved) if saved else saved
     return result
+
+
+def _is_clean(run: Run, written: bytes) -> bool:
+    return not (run.redactor.may_be_in(written) or run.tool.sensitive.may_be_in(written))
 
 
 def may_have_landed(failure: CallFailure, seconds: float) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from oktivo.connections.encryption import decrypt, encrypt
 from oktivo.core.caller import CALLER_NUMBER
-from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.results import Confirmation
 from oktivo.core.stored import read_record
 from tools_app.models import Claim
 from tools_app.runtime.run import Call, Run
@@ -51,7 +51,7 @@ def stored_now(claim: Claim) -> str:
     return str(decrypt(claim.sealed_call).get("now", ""))
 
 
-def describe_hold(claim: Claim) -> JsonObject:
+def describe_hold(claim: Claim) -> Confirmation:
     kept = decrypt(claim.sealed_call)
     return {
         "id": claim.confirmation_id,

@@ -10,6 +10,7 @@ from oktivo.core.agent import AgentSpec, Context
 from oktivo.core.api_model import Name
 from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.results import CallReply
 from tools_app.access import may_have
 from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.invocation import invoke_run, start_run
@@ -24,6 +25,13 @@ class Trial(Context):
     arguments: Json = None
     agent_id: Name | None = None
     saved: JsonObject | None = None
+
+
+class TrialReply(CallReply):
+    request: JsonObject | None
+    response: JsonObject | None
+    reason: str
+    notes: list[str]
 
 
 def resolve_test_owner(
@@ -43,7 +51,7 @@ def resolve_test_owner(
 
 def send_tool_test(
     organization_id: str, customer_id: str, agent: Agent | None, tool: CompiledTool, test: Trial
-) -> JsonObject:
+) -> TrialReply:
     """Returns the call's result, with the masked `request` and `response`."""
     spec = agent.spec if agent else AgentSpec.parse({"name": "Test"})
     name, agent_id = tool.spec.tool_name, agent.id if agent else ""
@@ -63,9 +71,14 @@ def send_tool_test(
     return run_sync(lambda runtime: _invoke_and_describe(runtime, toolbox, call))
 
 
-async def _invoke_and_describe(runtime: Runtime, toolbox: Toolbox, call: Call) -> JsonObject:
+async def _invoke_and_describe(runtime: Runtime, toolbox: Toolbox, call: Call) -> TrialReply:
     run = start_run(runtime, toolbox, call)
     result = await invoke_run(run)
     shown = describe(run, result.ending)
-    parts = {part: shown[part] for part in ("request", "response", "reason")}
-    return {**result.to_json(), **parts, "notes": run.notes}
+    return TrialReply(
+        **result.to_json(),
+        request=shown["request"],
+        response=shown["response"],
+        reason=shown["reason"],
+        notes=run.notes,
+    )

@@ -8,7 +8,7 @@ from oktivo.core.formats.roots import plain_root
 from oktivo.core.formats.schemas import inline_refs, map_children
 from oktivo.core.formats.simple_schemas import SchemaDialect, simple_schema
 from oktivo.core.jsonvalue import Json, JsonObject, json_text
-from oktivo.core.results import CallResult
+from oktivo.core.results import CallResult, Confirmation
 from oktivo.core.spec import Effect, ToolSpec
 from oktivo.core.turns import TurnNumber
 
@@ -64,7 +64,7 @@ def tool_result(value: Json, text: str, *, is_error: bool) -> JsonObject:
     }
 
 
-def format_question(confirmation: JsonObject) -> str:
+def format_question(confirmation: Confirmation) -> str:
     return f"Approve {confirmation['displayName']}?\n{json_text(confirmation['input'], indent=2)}"
 
 

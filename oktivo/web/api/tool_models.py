@@ -2,11 +2,8 @@
 
 from pydantic import Field
 
-from oktivo.core.api_model import ReplyModel
 from oktivo.core.auth import NO_AUTH, Auth
-from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
-from oktivo.web.gateway.rest import CallReply
 from tools_app.runtime import Trial
 from tools_app.validation import Placement
 
@@ -17,10 +14,3 @@ class ToolBody(Placement, ToolSpec):
 
 class VerifyBody(Trial, ToolBody):
     tool_id: str | None = Field(None, description="Try the fields as changes to this saved tool")
-
-
-class TrialReply(ReplyModel, CallReply):
-    request: JsonObject | None
-    response: JsonObject | None
-    reason: str
-    notes: list[str]

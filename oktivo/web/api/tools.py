@@ -11,13 +11,13 @@ from oktivo.accounts.access import Feature, Scope
 from oktivo.core.api_model import ApiModel, Line, Name, ReplyModel, without
 from oktivo.core.errors import Invalid
 from oktivo.web.api.base import ApiView, each, operation
-from oktivo.web.api.tool_models import ToolBody, TrialReply, VerifyBody
+from oktivo.web.api.tool_models import ToolBody, VerifyBody
 from tools_app.actions.share import share_tool
 from tools_app.actions.tool_tests import run_tool_test, verify_tool
 from tools_app.actions.tools import create_tool, delete_tool, update_tool
 from tools_app.models import Tool
 from tools_app.representation import ToolReply, present_saved_tool, present_tool
-from tools_app.runtime import Trial
+from tools_app.runtime import Trial, TrialReply
 from tools_app.selectors import get_tool, list_shared_tools, list_tools, require_tools
 from tools_app.validation import plan_tool
 
@@ -116,7 +116,7 @@ class TestView(OneToolView):
     def post(self, request: Request, tool_id: str) -> Response:
         tool = self.find(tool_id)
         result = run_tool_test(self.actor, tool=tool, test_input=Trial.parse(self.fields))
-        return self.reply(TrialReply.model_construct(**result))
+        return self.reply(result)
 
 
 class VerifyView(ApiView):
@@ -133,7 +133,7 @@ class VerifyView(ApiView):
         plan = plan_tool(self.actor, fields, stored)
         tool_id = stored.id if stored else ""
         result = verify_tool(self.actor, plan=plan, test_input=test_input, tool_id=tool_id)
-        return self.reply(TrialReply.model_construct(**result))
+        return self.reply(result)
 
 
 def _group_by_base_url(tools: Sequence[Tool]) -> list[ToolGroup]:

@@ -147,7 +147,7 @@ async def _test_tool(request: CallRequest, sent: ToolTrial) -> JsonObject:
     tool = await request.runtime.query(get_tool, request.actor, sent.tool_id)
     # A test blocks its thread until the endpoint answers, so it can't use a query thread.
     test = partial(run_tool_test, request.actor, tool=tool, test_input=test_input)
-    return await asyncio.to_thread(with_connection, test)
+    return dict(await asyncio.to_thread(with_connection, test))
 
 
 async def _talk(request: CallRequest, sent: Talk) -> JsonObject:

@@ -11,8 +11,8 @@ from oktivo.core.api_model import ForeignId, ReplyModel
 from oktivo.core.formats import MODEL_FORMATS, ModelFormat
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
+from oktivo.core.results import Confirmation
 from oktivo.core.turns import TurnFields
-from oktivo.web.gateway.rest import Confirmation
 from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime import Call
@@ -24,8 +24,8 @@ class ToolCalls(TurnFields, Context):
     conversation_id: ForeignId | None = None
 
 
-class HeldCall(ReplyModel, Confirmation):
-    call_id: str
+class HeldCall(Confirmation):
+    callId: str
 
 
 class ToolResults(ReplyModel):
@@ -56,9 +56,7 @@ async def run_tool_calls(request: CallRequest) -> Response:
     ]
     results = await request.invoke(toolbox, calls)
     held = [
-        HeldCall.model_construct(**each.confirmation, call_id=each.call_id)
-        for each in results
-        if each.confirmation
+        HeldCall(**each.confirmation, callId=each.call_id) for each in results if each.confirmation
     ]
     answers = list(map(translation.answer, asked, results))
     return json_response(

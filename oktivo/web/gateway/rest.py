@@ -1,6 +1,5 @@
 """Oktivo's own call routes: invoke, confirm, and a conversation's context."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -13,11 +12,11 @@ from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
 from oktivo.core.api_model import ApiModel, ForeignId, Name, ReplyModel
-from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.core.results import CallOutcome, ErrorCode
+from oktivo.core.jsonvalue import Json, JsonObject, draft_json
+from oktivo.core.results import CallReply
 from oktivo.core.turns import TurnFields
 from oktivo.web.envelope import success
-from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response, written_response
 from oktivo.web.operations import Operation
 from tools_app.runtime import (
     Call,
@@ -52,27 +51,6 @@ class Decision(ApiModel):
     decision: Literal["approve", "decline"]
 
 
-class Confirmation(ApiModel):
-    id: str
-    name: str
-    display_name: str
-    input: JsonObject
-    expires_at: datetime
-
-
-class CallReply(ApiModel):
-    success: bool
-    outcome: CallOutcome
-    result: Json = Field(description="What to hand to the model, on failure too")
-    error: ErrorCode | None
-    repeated: bool
-    attempts: int
-    duration_ms: int
-    call_id: str
-    log_id: str
-    confirmation: Confirmation | None = None
-
-
 class ConversationName(ApiModel):
     conversation_id: ForeignId
 
@@ -104,7 +82,8 @@ async def invoke_tool(request: CallRequest) -> Response:
         turn=sent.turn,
         caller_said=sent.caller_said or "",
     )
-    return json_response((await invoke(request.runtime, toolbox, call)).to_json())
+    result = await invoke(request.runtime, toolbox, call)
+    return written_response(draft_json(result.to_json(may_be_raw=True)))
 
 
 async def confirm(request: CallRequest) -> Response:

@@ -98,3 +98,8 @@ def json_response(
     value: Json, status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
     return Response(dump_json(value), status, headers, media_type="application/json")
+
+
+def written_response(body: bytes) -> Response:
+    """A 200 with this JSON."""
+    return Response(body, media_type="application/json")

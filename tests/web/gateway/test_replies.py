@@ -1,12 +1,13 @@
 """For speed, the call path writes replies and logs as dicts. They must fit their types."""
 
 import pytest
+from pydantic import TypeAdapter
 
 from logs_app.models import CallLog
+from oktivo.core.results import CallReply
 from oktivo.web.api.logs import LogReply
-from oktivo.web.api.tool_models import TrialReply
-from oktivo.web.gateway.rest import CallReply
 from tests.support.tenants import data
+from tools_app.runtime import TrialReply
 
 
 @pytest.mark.parametrize(
@@ -15,12 +16,12 @@ from tests.support.tenants import data
 def test_a_call_and_its_log_have_only_their_declared_fields(fields, api, agent, endpoint):
     api.add_tool(endpoint.url, agent, **fields)
 
-    reply = CallReply.parse(api.invoke(agent, {}, conversationId="c1"))
-    log = data(api.get(f"/dynamic-tool-logs/{reply.log_id}"))
+    reply = TypeAdapter(CallReply).validate_python(api.invoke(agent, {}, conversationId="c1"))
+    log = data(api.get(f"/dynamic-tool-logs/{reply['logId']}"))
 
-    assert (reply.confirmation is not None) == ("requiresConfirmation" in fields)
-    assert LogReply.parse(log).outcome == reply.outcome
-    assert CallLog.unscoped.get(id=reply.log_id).detail.keys() <= log.keys()
+    assert ("confirmation" in reply) == ("requiresConfirmation" in fields)
+    assert LogReply.parse(log).outcome == reply["outcome"]
+    assert CallLog.unscoped.get(id=reply["logId"]).detail.keys() <= log.keys()
 
 
 def test_a_tools_test_answers_with_every_declared_field(api, agent, endpoint):
@@ -28,5 +29,5 @@ def test_a_tools_test_answers_with_every_declared_field(api, agent, endpoint):
 
     sent = api.post(f"/shared-tools/{tool['toolId']}/test", json={"arguments": {}}).json()
 
-    assert TrialReply.parse(sent).response["status"] == 200
+    assert TypeAdapter(TrialReply).validate_python(sent)["response"]["status"] == 200
     assert "confirmation" not in sent

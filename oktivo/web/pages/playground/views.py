@@ -130,7 +130,7 @@ def _describe_call(toolbox: Toolbox, name: str, result: CallResult, arguments: s
     about: JsonObject = {"name": name, "arguments": arguments}
     if tool := toolbox.tools.get(name):
         about |= {"displayName": tool.spec.title, "mock": tool.spec.mock}
-    call = result.to_json() | about
+    call = {**result.to_json(), **about}
     card: JsonObject = {"call": call, "explanation": explain_call(call), "is_open": True}
     if hold := result.confirmation:
         card["answer_url"] = reverse("playground:answer", args=[toolbox.agent_id, hold["id"]])

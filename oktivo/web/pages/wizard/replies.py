@@ -12,6 +12,7 @@ from oktivo.core.spec import ToolSpec
 from oktivo.core.truncation import cut_result, is_cut
 from oktivo.web.pages.wizard.preview import show_request
 from tools_app.drafts import ToolDraft
+from tools_app.runtime import TrialReply
 
 _MOST_FIELDS = 200
 _ADVICE = {
@@ -30,16 +31,16 @@ _ADVICE = {
 }
 
 
-def present_result(result: JsonObject) -> JsonObject:
+def present_result(result: TrialReply) -> JsonObject:
     status = (result["response"] or {}).get("status")
-    advice = _ADVICE.get(result["error"]) or _ADVICE.get(status or 0, "")
+    advice = _ADVICE.get(result["error"] or "") or _ADVICE.get(status or 0, "")
     if result["outcome"] == "unknown":
         advice = "It was sent, and may have happened. Check the other system before you test again."
     request = result["request"] and show_request(**result["request"])
     return {**result, "request": request, "status": status, "advice": advice}
 
 
-def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
+def offer_fields(spec: ToolSpec, result: TrialReply) -> JsonObject:
     """The reply's fields, and what the model would get with the ones that are picked now."""
     if not result["success"] or not result["response"]:
         return {"for_model": result["result"]}
@@ -73,7 +74,7 @@ def offer_fields(spec: ToolSpec, result: JsonObject) -> JsonObject:
     }
 
 
-def _preview(spec: ToolSpec, path: str, reply: Json, result: JsonObject, name: str) -> Json:
+def _preview(spec: ToolSpec, path: str, reply: Json, result: TrialReply, name: str) -> Json:
     picker, given = Picker(path, spec), result["result"]
     if not picker.needs_bindings:
         return picker.pick(reply)
