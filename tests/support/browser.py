@@ -6,6 +6,9 @@ import os
 import re
 import shutil
 from collections import defaultdict
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import count
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urljoin, urlsplit
 
@@ -31,6 +34,10 @@ FLAGS = [
     "--disable-quic",
     "--disable-background-networking",
     f"--disable-features={_UNUSED}",
+    # Fewer processes to start, and fewer messages between them.
+    "--process-per-site",
+    "--in-process-gpu",
+    "--enable-features=NetworkServiceInProcess2",
 ]
 # No one can use a page that isn't shown yet, but Playwright can, unless it is marked as disabled.
 _DISABLE_WHILE_LOADING = """
@@ -143,13 +150,43 @@ def _no_loop():
     raise RuntimeError("no running event loop")
 
 
+def _new_context(browser, server, timezone_id="UTC", **options):
+    context = browser.new_context(
+        base_url=server.url, timezone_id=timezone_id, reduced_motion="reduce", **options
+    )
+    context.set_default_timeout(15_000)
+    context.add_init_script(_DISABLE_WHILE_LOADING)
+    return context
+
+
+@cache
+def _lasting_tab(browser, server):
+    """It keeps a context's process alive, with its fonts, styles and compiled scripts."""
+    tab = _new_context(browser, server).new_page()
+    tab.goto("/static/logo.svg")
+    return tab
+
+
+@contextmanager
+def _borrow_context(browser, server):
+    lasting = _lasting_tab(browser, server)
+    lasting.context.clear_cookies()
+    lasting.evaluate("localStorage.clear()")
+    yield lasting.context
+    for tab in lasting.context.pages:
+        if tab != lasting:
+            tab.close()
+
+
 @pytest.fixture
 def open_page(browser, server):
     """`open_page(user, timezone_id="Asia/Tokyo")`: a tab, with Playwright's context options.
 
     A console or CSP error fails the test, unless the test expects its status: `refusals=[403]`.
+    A test's first tab is in a context that later tests use too, unless it has options. So give
+    one to a tab whose context is to be changed, as `page.clock` does.
     """
-    contexts, errors = [], []
+    errors, opened = [], count()
 
     def open_as(user=None, refusals=(), **options):
         def note(message):
@@ -157,14 +194,15 @@ def open_page(browser, server):
             if message.type == "error" and not is_expected:
                 errors.append(f"{message.text} {message.location['url']}")
 
-        options = {"timezone_id": "UTC", **options}
-        context = browser.new_context(base_url=server.url, **options)
-        contexts.append(context)
-        context.set_default_timeout(15_000)
-        context.add_init_script(_DISABLE_WHILE_LOADING)
-        context.on("console", note)
-        context.on("weberror", lambda failure: errors.append(str(failure.error)))
-        cookies = {"timezone": options["timezone_id"]}
+        if next(opened) or options:
+            context = stack.enter_context(_new_context(browser, server, **options))
+        else:
+            context = stack.enter_context(_borrow_context(browser, server))
+        listeners = {"console": note, "weberror": lambda failure: errors.append(str(failure.error))}
+        for event, listener in listeners.items():
+            context.on(event, listener)
+            listening.callback(context.remove_listener, event, listener)
+        cookies = {"timezone": options.get("timezone_id", "UTC")}
         if user:
             cookies["sessionid"] = session_of(user)
         context.add_cookies(
@@ -173,9 +211,8 @@ def open_page(browser, server):
         return context.new_page()
 
     expect.set_options(timeout=15_000)
-    yield open_as
-    for context in contexts:
-        context.close()
+    with ExitStack() as listening, ExitStack() as stack:
+        yield open_as
     assert not errors
 
 

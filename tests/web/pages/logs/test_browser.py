@@ -60,7 +60,10 @@ def test_a_link_with_dates_finds_the_same_west_of_greenwich(site, tenant, agent)
     assert re.findall('class="title truncate" title="(.*?)"', shown) == ["last", "first"]
 
 
-def test_live_refresh_adds_calls_and_leaves_an_open_row_alone(page, api, agent, endpoint):
+def test_live_refresh_adds_calls_and_leaves_an_open_row_alone(
+    open_page, tenant, api, agent, endpoint
+):
+    page = open_page(tenant.admin, timezone_id="UTC")
     api.add_tool(endpoint.url, agent)
     first = page.locator(f"#{api.invoke(agent)['logId']}")
     page.clock.install()
