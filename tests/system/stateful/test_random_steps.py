@@ -8,15 +8,23 @@ from contextlib import closing
 
 import pytest
 
-from tests.system.stateful import configuration_steps, sync_steps  # noqa: F401 (they add steps)
+from tests.support.effort import effort
+from tests.system.stateful import (  # noqa: F401 (they add steps)
+    call_steps,
+    configuration_steps,
+    sync_steps,
+    tool_steps,
+)
 from tests.system.stateful.agency import CARD, Agency
-from tests.system.stateful.steps import STEPS, look_everywhere
+from tests.system.stateful.look_steps import look_everywhere
+from tests.system.stateful.steps import STEPS
 
 FEWEST_STEPS, MOST_STEPS = 200, 1000
 
 
 def list_seeds():
-    first, _, last = os.environ.get("OKTIVO_STATEFUL_SEEDS", "1-3").partition("-")
+    seeds = os.environ.get("OKTIVO_STATEFUL_SEEDS", effort(usual="1", in_ci="1-3"))
+    first, _, last = seeds.partition("-")
     return range(int(first), int(last or first) + 1)
 
 
