@@ -1,5 +1,7 @@
 """Tests talk to a real server process. They share its database, each in its own organization."""
 
+import gc
+import shutil
 from unittest.mock import patch
 
 import pytest
@@ -7,6 +9,7 @@ from xdist.scheduler import LoadFileScheduling
 
 from tests.support.clock import ClockServer
 from tests.support.endpoint import Endpoint
+from tests.support.install import migrated_database
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
 from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
@@ -51,13 +54,25 @@ def _same_examples_in_any_order():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_what_lives_on():
+    """Tests import large libraries late, and each collection would walk them again."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker, django_db_modify_db_settings):
     """pytest-django makes a database only for tests that it wraps in a transaction."""
     from django.db import connection
 
     with django_db_blocker.unblock():
-        name = connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+        if is_copy := connection.vendor == "sqlite":
+            shutil.copy(migrated_database(), connection.settings_dict["TEST"]["NAME"])
+        name = connection.creation.create_test_db(
+            verbosity=0, autoclobber=True, serialize=False, keepdb=is_copy
+        )
         yield
         if connection.vendor != "sqlite":
             connection.close()
@@ -81,9 +96,15 @@ def second_server(django_db_setup):
 
 
 @pytest.fixture(scope="session")
-def clock(django_db_setup, tmp_path_factory):
-    with ClockServer(tmp_path_factory.mktemp("clock") / "offset") as running:
+def _clock_server(django_db_setup):
+    with ClockServer() as running:
         yield running
+
+
+@pytest.fixture
+def clock(_clock_server):
+    with _clock_server.lent() as lent:
+        yield lent
 
 
 @pytest.fixture

@@ -99,11 +99,15 @@ def _announce_waiting(now: datetime) -> None:
 
 
 def _start_periods(now: datetime) -> None:
-    for name, kind in list(known_kinds().items()):
-        if kind.every is None:
-            continue
-        period = now - (now - _EPOCH) % kind.every
-        if not Job.unscoped.filter(kind=name, period=period).exists():
+    periods = {
+        name: now - (now - _EPOCH) % kind.every
+        for name, kind in list(known_kinds().items())
+        if kind.every
+    }
+    jobs = Job.unscoped.filter(kind__in=list(periods), period__in=set(periods.values()))
+    started = set(jobs.values_list("kind", "period"))
+    for name, period in periods.items():
+        if (name, period) not in started:
             # Either another process was quicker, or the last period's job is still at work.
             with suppress(Conflict):
                 enqueue(name, None, exclusive=True, period=period)

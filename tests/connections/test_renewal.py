@@ -1,4 +1,3 @@
-import re
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -205,8 +204,7 @@ def test_a_sign_in_outlasts_a_change_of_the_encryption_key(tmp_path, endpoint, i
     old, new = "A" * 43 + "=", "B" * 42 + "A="
     settings = {"OKTIVO_ENCRYPTION_KEYS": old, "OKTIVO_ALLOWED_TARGETS": "127.0.0.1"}
     site = Installation(tmp_path, **settings)
-    made = site.succeed("setup", "--org", "Clinic", "--email", "a@example.com")
-    key = re.search(r"okt_\S+", made)[0]
+    key = site.set_up()["apiKey"]
     with site:
         api = Api(serving := site.serve(), key)
         api.add_tool(endpoint.url, agent := api.add_agent(), auth=issuer.auth(seed))

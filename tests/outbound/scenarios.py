@@ -9,6 +9,7 @@ from aiohttp.abc import AbstractResolver
 from oktivo.core.http import PreparedRequest
 from oktivo.outbound.addresses import AddressPolicy
 from oktivo.outbound.sender import Sender, SendError
+from tests.support.moved_time import Stopwatch
 
 
 class StubResolver(AbstractResolver):
@@ -50,6 +51,16 @@ async def send(sender, url, method="GET", *, within=20, listen=0, resendable=Fal
         )
     except SendError as error:
         return error
+
+
+async def hurried(work, once):
+    """Awaits `work`. From when `once()` is true, a second passes each hundredth of one."""
+    with Stopwatch() as stopwatch:
+        task = asyncio.ensure_future(work)
+        while not task.done():
+            await asyncio.sleep(0.01)
+            stopwatch.advance(1 if once() else 0)
+        return task.result()
 
 
 def send_one(*args, **options):

@@ -15,17 +15,22 @@ import pytest
 import uvloop
 
 from oktivo.outbound.transport import GuardedTransport
-from tests.outbound.scenarios import StubResolver, facts, send, send_one, with_sender
+from tests.outbound.scenarios import StubResolver, facts, hurried, send, send_one, with_sender
 from tests.support.endpoint import Answer, Endpoint
 
 # A deadline that is waited out, but leaves time to send on a machine that stalls.
-SHORT = 2.5
 
 
-def drip():
-    while True:
-        yield b" "
-        time.sleep(0.01)
+class Drip:
+    """A body that never ends."""
+
+    has_begun = False
+
+    def __iter__(self):
+        self.has_begun = True
+        while True:
+            yield b" "
+            time.sleep(0.01)
 
 
 def test_a_request_goes_out_as_written_with_nothing_invented(endpoint, monkeypatch):
@@ -158,27 +163,28 @@ def test_hung_look_ups_and_silent_endpoints_hold_up_no_other(endpoint, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("answer", "within", "expected"),
+    ("answer", "expected"),
     [
-        (Answer(delay=60), SHORT, ("timeout", True, None)),
-        (Answer(body=drip(), status=201), SHORT, ("timeout", True, 201)),
-        (Answer(body=itertools.repeat(b"x" * 65536)), 20, ("response_too_large", True, 200)),
-        (Answer(drop=True), 20, ("connection_failed", True, None)),
-        (Answer(status=42), 20, ("connection_failed", True, None)),
-        (Answer(headers={"Content-Encoding": "gzip"}), 20, ("connection_failed", True, 200)),
+        (Answer(delay=60), ("timeout", True, None)),
+        (Answer(body=Drip(), status=201), ("timeout", True, 201)),
+        (Answer(body=itertools.repeat(b"x" * 65536)), ("response_too_large", True, 200)),
+        (Answer(drop=True), ("connection_failed", True, None)),
+        (Answer(status=42), ("connection_failed", True, None)),
+        (Answer(headers={"Content-Encoding": "gzip"}), ("connection_failed", True, 200)),
         (
             Answer(status=201, headers={"Content-Length": "99", "Connection": "close"}),
-            20,
             ("connection_failed", True, 201),
         ),
     ],
     ids=["silent", "drips", "never ends", "drops", "not http", "not gzip", "cut short"],
 )
-def test_a_misbehaving_endpoint_gets_one_request_and_a_plain_error(
-    endpoint, answer, within, expected
-):
+def test_a_misbehaving_endpoint_gets_one_request_and_a_plain_error(endpoint, answer, expected):
+    def is_stalling():
+        return (answer.delay and endpoint.requests) or getattr(answer.body, "has_begun", False)
+
     endpoint.handler = lambda _: answer
-    error = send_one(f"{endpoint.url}/?key=sk-123", "PUT", within=within, resendable=True)
+    url = f"{endpoint.url}/?key=sk-123"
+    error = with_sender(lambda via: hurried(send(via, url, "PUT", resendable=True), is_stalling))
     assert facts(error) == expected
     assert "sk-123" not in repr(error)
     assert len(endpoint.requests) == 1
@@ -225,8 +231,18 @@ def test_a_certificate_must_be_trusted_and_match_the_name(certificate):
 
 
 def test_a_written_request_is_heard_out_past_the_time_to_send(endpoint):
-    endpoint.reply(status=201, delay=SHORT + 0.1)
-    assert send_one(endpoint.url, "POST", within=SHORT, listen=20).status == 201
+    def answer_late(_):
+        late = time.monotonic() + 25
+        while time.monotonic() < late:
+            time.sleep(0.01)
+        return Answer(status=201)
+
+    def post(sender):
+        sending = send(sender, endpoint.url, "POST", within=20, listen=600)
+        return hurried(sending, once=lambda: endpoint.requests)
+
+    endpoint.handler = answer_late
+    assert with_sender(post).status == 201
 
 
 @pytest.mark.parametrize(("host", "within"), [("slow.test", 0.02), ("127.0.0.1", -1)])
@@ -354,14 +370,17 @@ def test_an_sdk_gets_a_compressed_reply_decoded_once(endpoint):
     ("body", "options", "raised", "code"),
     [
         (b"", {"allowed_origins": frozenset()}, httpx2.ConnectError, "blocked_url"),
-        (drip(), {"timeout": SHORT}, httpx2.ReadTimeout, "timeout"),
+        (Drip(), {}, httpx2.ReadTimeout, "timeout"),
         (itertools.repeat(b"x" * 65536), {}, httpx2.ReadError, "response_too_large"),
     ],
 )
 def test_an_sdk_gets_its_own_kind_of_error_with_ours_as_the_cause(
     endpoint, body, options, raised, code
 ):
+    def is_stalling():
+        return getattr(body, "has_begun", False)
+
     endpoint.reply(body=body)
     with pytest.raises(raised) as caught:
-        with_client(lambda client: client.get(endpoint.url), **options)
+        with_client(lambda client: hurried(client.get(endpoint.url), is_stalling), **options)
     assert caught.value.__cause__.code == code

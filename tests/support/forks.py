@@ -18,17 +18,21 @@ FORKS.set_forkserver_preload(
         *("celery.app.task", "celery.apps.worker", "celery.worker.consumer", "redis"),
         *("uvicorn", "uvloop", "starlette.applications", "sse_starlette", "httpx", "requests"),
         *("cryptography.fernet", "jwt", "pygments.formatters.html", "pytest", "yaml"),
+        *("markdown", "prometheus_client", "rest_framework.compat", "segno", "servestatic"),
         *("oktivo.core.agent", "oktivo.core.checks", "oktivo.core.formats"),
         *("oktivo.core.importers", "oktivo.outbound.mcp", "oktivo.outbound.transport"),
     ]
 )
 
 
-def start_command(arguments, env, stdout, stderr):
-    """`oktivo` with these arguments, adding its output to the files at these paths."""
+def start_command(arguments, env, stdout, stderr, prepare=None):
+    """`oktivo` with these arguments, adding its output to the files at these paths.
+
+    The new process calls `prepare` first.
+    """
     for path in (stdout, stderr):
         path.touch()
-    process = FORKS.Process(target=_run_command, args=[arguments, env, stdout, stderr])
+    process = FORKS.Process(target=_run_command, args=[arguments, env, stdout, stderr, prepare])
     process.start()
     return process
 
@@ -54,7 +58,7 @@ def adopt(env):
     collect_garbage_rarely()
 
 
-def _run_command(arguments, env, stdout, stderr):
+def _run_command(arguments, env, stdout, stderr, prepare):
     from oktivo.cli import main
 
     for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
@@ -63,5 +67,8 @@ def _run_command(arguments, env, stdout, stderr):
     # multiprocessing leaves one that uvicorn can't pass on to its workers.
     sys.stdin = None
     adopt(env)
+    if prepare:
+        os.environ["DJANGO_SETTINGS_MODULE"] = "oktivo.settings"
+        prepare()
     sys.argv = ["oktivo", *arguments]
     main()

@@ -4,13 +4,24 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from pathlib import Path
 
 from tests.support.forks import FORKS, finish, start_command
 from tests.support.servers import ROOT, shared_database_url, wait_for
+
+
+@cache
+def migrated_database():
+    """An empty SQLite file to copy, since migrating takes most of a second."""
+    with Install(Path(tempfile.mkdtemp(dir=os.environ["OKTIVO_DATA_DIR"]))) as install:
+        migrated = install.run("migrate", "--skip-checks")
+    assert (migrated.returncode, migrated.stderr) == (0, "")
+    return install.data / "oktivo.sqlite3"
 
 
 @dataclass
@@ -61,15 +72,15 @@ class Install(ExitStack):
         code = finish(start_command(arguments, self.env, *paths))
         return subprocess.CompletedProcess(arguments, code, *(path.read_text() for path in paths))
 
-    def start(self, *arguments):
+    def start(self, *arguments, prepare=None):
         """A command that runs until it is stopped, or this installation is closed."""
         path = self._new_output()
-        running = Serving(start_command(arguments, self.env, path, path), path)
+        running = Serving(start_command(arguments, self.env, path, path, prepare), path)
         self.callback(running.stop)
         return running
 
-    def serve(self, *arguments):
-        return self.start("serve", "--port", "0", *arguments)
+    def serve(self, *arguments, prepare=None):
+        return self.start("serve", "--port", "0", *arguments, prepare=prepare)
 
     def _new_output(self):
         return self.folder / f"output-{next(self._starts)}"

@@ -1,23 +1,42 @@
-"""`oktivo`, with `time.monotonic()` ahead by the offset in the file of its first argument."""
+"""Moves the clocks of the process that it is in, so that the product needs no hook for tests."""
 
-import mmap
 import sys
 import time
-from pathlib import Path
+from contextlib import ExitStack
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import time_machine
 
 
-def open_offset(path):
-    """One float, in seconds, that both processes see."""
-    with Path(path).open("r+b") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+class Stopwatch(ExitStack):
+    """`time.monotonic()`, which deadlines, pauses and asyncio's timers read."""
+
+    def __enter__(self):
+        real, self._ahead = time.monotonic, 0
+
+        def moved():
+            return real() + self._ahead
+
+        # In `time` itself, and wherever it has been imported by name.
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get("monotonic") is real:
+                self.enter_context(patch.object(module, "monotonic", moved))
+        return self
+
+    def advance(self, seconds):
+        self._ahead += seconds
 
 
-if __name__ == "__main__":
-    offset, monotonic = open_offset(sys.argv.pop(1)), time.monotonic
-    time.monotonic = lambda: monotonic() + offset[0]
-    # uvloop's timers run on a clock in C. Without it, uvicorn uses asyncio's loop.
-    sys.modules["uvloop"] = None
+class TimeOfDay(ExitStack):
+    """What windows, holds and read-backs read. Closing it brings the real time back."""
 
-    from oktivo.cli import main
+    def __enter__(self):
+        self._traveller = self.enter_context(time_machine.travel(time.time()))
+        time.time()  # It stands still until it is first read.
+        # PostgreSQL's clock can't be moved, so `database_now` reads ours, as it does on SQLite.
+        self.enter_context(patch("oktivo.db.clock.connection", SimpleNamespace(vendor="sqlite")))
+        return self
 
-    main()
+    def advance(self, seconds):
+        self._traveller.shift(seconds)

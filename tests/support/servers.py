@@ -36,17 +36,18 @@ def shared_database_url():
 
 def wait_for(condition, seconds=30):
     """The condition's value, once it is true."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, "The condition never came true"
-        time.sleep(0.03)
+        time.sleep(pause := min(pause * 1.5, 0.05))
     return value
 
 
 class Server:
     """`oktivo serve` on the tests' database, unless `env` names another."""
 
-    def __init__(self, *arguments, **env):
+    def __init__(self, *arguments, prepare=None, **env):
+        self._prepare = prepare
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.arguments = ["serve", "--port", str(self.port), *arguments]
@@ -78,7 +79,7 @@ class Server:
         return self._output.read_text()
 
     def _launch(self):
-        return start_command(self.arguments, self.env, self._output, self._output)
+        return start_command(self.arguments, self.env, self._output, self._output, self._prepare)
 
     def _is_ready(self, client):
         assert self.process.is_alive(), self.output

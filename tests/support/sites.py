@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.install import Install
+from tests.support.install import Install, migrated_database
 from tests.support.ports import free_port
 from tests.support.tenants import INTERNAL, Api
 
@@ -42,12 +42,18 @@ class Site(Install):
         return ended.stderr
 
     def set_up(self):
-        made = self.succeed("setup", "--org", "Clinic", "--email", "a@example.com", "--json")
-        self.key = json.loads(made)["apiKey"]
+        """Gives what `setup` printed. The tests in `tests/ops` start from no tables at all."""
+        if "OKTIVO_DATABASE_URL" not in self.env:
+            self.data.mkdir(mode=0o700)
+            shutil.copy(migrated_database(), self.data)
+        said = self.succeed("setup", "--org", "Clinic", "--email", "a@example.com", "--json")
+        made = json.loads(said)
+        self.key = made["apiKey"]
+        return made
 
-    def open(self, *arguments):
+    def open(self, *arguments, prepare=None):
         """A server process, and an API client for it."""
-        serving = self.serve(*arguments)
+        serving = self.serve(*arguments, prepare=prepare)
         return serving, Api(serving, self.key)
 
 

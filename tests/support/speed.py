@@ -1,7 +1,9 @@
-"""Two costs that every process of a test run would pay, and that no test is about."""
+"""Costs that the processes of a test run would pay, and that no test is about."""
 
 import gc
+from datetime import timedelta
 
+import django
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 
@@ -13,3 +15,11 @@ def collect_garbage_rarely():
     """By default, the collector walks all that is imported many times over."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def retry_jobs_quickly():
+    """For a process that has a database of its own."""
+    django.setup()
+    from oktivo.jobs import execution, schedule
+
+    schedule.TICK = execution._SHORTEST_PAUSE = timedelta(seconds=0.05)

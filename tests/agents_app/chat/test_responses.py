@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from agents_app.chat.sdks import speaks_responses
 from oktivo.core.agent import PROVIDER_URLS
 from tests.support.chat import Chat
 from tests.support.endpoint import Answer
@@ -63,6 +62,8 @@ def chat(api, model, endpoint):
     ],
 )
 def test_openais_own_host_is_asked_through_responses(url, expected):
+    from agents_app.chat.sdks import speaks_responses  # Too slow for every worker to import.
+
     assert speaks_responses(url) is expected
 
 

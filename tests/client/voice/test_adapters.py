@@ -144,6 +144,8 @@ async def test_a_write_made_with_one_that_waits_is_not_sent(
             phone.script.append(call("cancel", {}))
             await phone.speak("Just cancel")
             await until(lambda: other.requests)
+            # LiveKit doesn't hang up while a tool is running.
+            diary_may_answer.set()
 
 
 @on_a_loop

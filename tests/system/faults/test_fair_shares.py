@@ -6,14 +6,13 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import pytest
 
 from oktivo.core.errors import Unavailable
-from tests.support.clock import run_afresh
 from tests.support.endpoint import Answer, Endpoint
-from tests.support.forks import FORKS
-from tests.support.servers import OKTIVO, Server, wait_for
+from tests.support.servers import Server, wait_for
 from tests.support.tenants import PASSWORD, Api, Tenant, data
 from tools_app.runtime.capacity import Capacity
 
@@ -22,18 +21,10 @@ FILES, PLACES = 300, 50
 IMPORT = "/api/v1/shared-tools/import/openapi"
 
 
-class SmallServer(Server):
-    def _launch(self):
-        limits = f'ulimit -Sn {FILES // 2} && ulimit -Hn {FILES} && exec "$@"'
-        command = ["/bin/sh", "-c", limits, "sh", *OKTIVO, *self.arguments]
-        process = FORKS.Process(target=run_afresh, args=[command, self.env, self._output])
-        process.start()
-        return process
-
-
 @pytest.fixture(scope="module")
 def small(django_db_setup):
-    with SmallServer() as running:
+    limit_files = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (FILES // 2, FILES))
+    with Server(prepare=limit_files) as running:
         yield running
 
 
@@ -248,14 +239,13 @@ def test_a_stalled_request_is_closed_and_an_idle_connection_is_kept(clock):
             answer += idle.recv(1000)
         for wire in (idle, *wires):
             wire.settimeout(None)
-        wait_for(lambda: clock.advance(1) or all(map(is_closed, wires)))
+        wait_for(lambda: clock.advance(5) or all(map(is_closed, wires)))
         assert not is_closed(idle)
 
 
 def test_a_slow_upload_on_a_connection_that_was_opened_early_is_not_cut_off(clock):
     def pass_twenty_seconds():
         for _ in range(4):
-            Api(clock).get(f"{clock.url}/healthz")
             clock.advance(5)
 
     piece = b" " * 16 * 1024

@@ -16,13 +16,14 @@ from schemathesis import GenerationMode
 from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
+from tests.support.effort import effort
 from tests.support.endpoint import Endpoint
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.model import ScriptedModel
 from tests.support.sites import Site
 from tests.support.tenants import INTERNAL, data, schema
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", effort(usual="2", in_ci="3")))
 CHECKS = [
     checks.status_code_conformance,
     checks.content_type_conformance,

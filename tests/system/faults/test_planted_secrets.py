@@ -1,10 +1,8 @@
 """A secret of every kind is saved, sent and echoed back, and then looked for everywhere."""
 
 import base64
-import json
 import re
 import socket
-import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -16,7 +14,7 @@ from tests.support.endpoint import Answer, Endpoint
 from tests.support.mcp_server import Scripted, add_server, answer, says
 from tests.support.model import KEY as MODEL_KEY
 from tests.support.model import ScriptedModel, call
-from tests.support.servers import OKTIVO, wait_for
+from tests.support.servers import wait_for
 from tests.support.sites import Site
 from tests.support.stored_text import expand
 from tests.support.tenants import INTERNAL, data
@@ -166,14 +164,9 @@ def test_planted_secrets_reach_their_endpoints_and_appear_nowhere_else(tmp_path,
         Scripted() as remote,
         ScriptedModel() as model,
         watching(redis_url) as read_broker,
-        (tmp_path / "output-worker").open("w") as output,
     ):
-        setup = install.succeed("setup", "--org", "Clinic", "--email", "a@example.com", "--json")
-        made = json.loads(setup)
-        command = [*OKTIVO, "worker"]
-        worker = subprocess.Popen(command, env=install.env, stdout=output, stderr=output)
-        install.callback(worker.wait)
-        install.key = made["apiKey"]
+        made = install.set_up()
+        worker = install.start("worker")
         try:
             serving, api = install.open()
             visitor = Visitor(serving)
@@ -185,7 +178,7 @@ def test_planted_secrets_reach_their_endpoints_and_appear_nowhere_else(tmp_path,
             use_tools(api, agent, endpoint.url)
             use_the_rest(api, visitor, agent, endpoint, remote, model)
         finally:
-            worker.terminate()
+            worker.process.terminate()
         read_the_api(api, agent)
         pages = read_the_pages(visitor)
         api.get(api.base_url.join("/metrics"), headers=INTERNAL)

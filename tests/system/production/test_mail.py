@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.servers import wait_for
 from tests.support.sites import add_tools, try_call
+from tests.support.speed import retry_jobs_quickly
 from tests.support.tenants import data
 
 
@@ -45,7 +46,7 @@ def test_each_address_gets_its_alert_once_whatever_becomes_of_the_others(site, s
     site.env["OKTIVO_EMAIL_URL"] = f"smtp://127.0.0.1:{smtp.server_address[1]}"
     site.env["OKTIVO_ALERT_EMAIL"] = "operator@example.com"
     site.set_up()
-    _, api = site.open()
+    _, api = site.open(prepare=retry_jobs_quickly)
     smtp.is_down, smtp.refused = True, {"a@example.com"}
     endpoint.reply(status=500)
     try_call(api, add_tools(api, endpoint), "look")

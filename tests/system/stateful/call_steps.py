@@ -5,13 +5,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
+
+from django.db.models import F
 
 from tests.support.callers import HANDSHAKE, call_through
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.tenants import data
 from tests.support.tools import bearer
-from tests.support.writes import age
 from tests.system.stateful.agency import CARD
 from tests.system.stateful.model import (
     NO_FORBIDDEN_WRITE,
@@ -24,6 +26,7 @@ from tests.system.stateful.model import (
 )
 from tests.system.stateful.steps import NAMES, STATUSES, has_tools, step
 from tests.system.stateful.tool_steps import change_tool
+from tools_app.models import Claim
 
 CONVERSATIONS = ("call-1", "call-1", "call-1", "call-2", None)
 CALL_ROUTES = ("api", "api", "api", "openai", "anthropic", "gemini", "vapi", "retell", HANDSHAKE)
@@ -131,7 +134,7 @@ def ask_the_caller(agency):
     """They want a second one, and the model then asks for it twice."""
     write = agency.pick(questioned_writes(agency))
     agency.story.append(f"{SECONDS_TO_ASK_THE_CALLER} s pass")
-    age({"logId": write.log_id}, seconds=SECONDS_TO_ASK_THE_CALLER)
+    _age_conversation(write, timedelta(seconds=SECONDS_TO_ASK_THE_CALLER))
     for other in agency.ledger.beside(write.ask.agent, write.ask.conversation):
         if other.questioned_at:
             other.questioned_at -= SECONDS_TO_ASK_THE_CALLER
@@ -251,6 +254,13 @@ def erase_a_caller(agency):
     kept = {log_id for log_id, owner in calls.items() if not (is_done and person.acts_for(owner))}
     left = data(admin.api.get("/dynamic-tool-logs", params={"caller": name, "limit": 100}))
     require({log["logId"] for log in left} == kept, NO_TRESPASS, "the wrong calls were erased")
+
+
+def _age_conversation(write, span):
+    """Time passes for this write's conversation alone, so that the model needs no clock."""
+    key = Claim.unscoped.get(id=write.log_id).conversation_key
+    times = ("created_at", "ends_at", "questioned_at")
+    Claim.unscoped.filter(conversation_key=key).update(**{name: F(name) - span for name in times})
 
 
 def _invocation(ask, call_id):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.servers import Server, wait_for
 from tests.support.tenants import Api, data, schema
-from tests.support.writes import SHORT_MS, SLOT, age
+from tests.support.writes import SLOT
 from tools_app.actions.calls import list_unsettled, purge_claims, settle_unknown
 from tools_app.models import Claim
 from tools_app.runtime.approvals import send_again
@@ -28,14 +28,14 @@ def test_a_model_that_books_again_gets_the_first_booking(add, book, api, endpoin
     assert not book({"slot": "S8"})["repeated"]
 
 
-def test_the_window_ends_but_a_call_id_holds_for_a_day(add, book, endpoint):
+def test_the_window_ends_but_a_call_id_holds_for_a_day(add, book, endpoint, clock):
     add()
     first = book(callId="c1")
     book(callId="c2")
-    age(first, seconds=31)
+    clock.advance(31)
     assert book(callId="c2")["result"] == first["result"]
     assert book(callId="c3")["error"] == "possible_repeat"
-    age(first, hours=24)
+    clock.advance(hours=24)
     assert not book({"slot": "S9"}, callId="c1")["repeated"]
 
 
@@ -124,11 +124,13 @@ def test_a_timed_out_write_is_unknown_until_its_late_answer(
         Answer(drop=True),
     ],
 )
-def test_a_write_that_may_have_landed_is_unknown_and_never_resent(add, book, endpoint, answer):
+def test_a_write_that_may_have_landed_is_unknown_and_never_resent(
+    add, book, endpoint, answer, clock
+):
     add(retryOnFailure=True, repeatWindowMs=0)
     endpoint.handler = lambda _: answer
     first = book()
-    age(first, hours=23)
+    clock.advance(hours=23)
     again = book()
     assert (first["outcome"], again["outcome"], again["repeated"]) == ("unknown", "unknown", True)
     assert len(endpoint.requests) == 1
@@ -142,7 +144,7 @@ def test_only_a_quick_503_means_that_nothing_was_done(
     endpoint.reply(status=503)
     clock.advance_on_request(endpoint, seconds)
     first = book()
-    age(first, hours=23)
+    clock.advance(hours=23)
     assert (first["outcome"], book()["outcome"], len(endpoint.requests)) == (outcome, outcome, sent)
 
 
@@ -193,16 +195,18 @@ def test_fifty_identical_writes_at_two_processes_arrive_once(
     assert len(data(api.get("/dynamic-tool-logs"))) == 50
 
 
-def test_a_crash_in_the_middle_of_a_write_never_books_twice(add, book, api, endpoint):
-    add(timeoutMs=SHORT_MS)
+def test_a_crash_in_the_middle_of_a_write_never_books_twice(add, book, api, endpoint, clock):
+    add(timeoutMs=30_000)
     endpoint.reply(delay=60)
     with Server() as doomed, ThreadPoolExecutor() as pool:
         lost = pool.submit(book, via=Api(doomed, api.token), callId="c1")
         wait_for(lambda: endpoint.requests)
         doomed.kill()
         assert isinstance(lost.exception(), httpx.TransportError)
-        restarted = Api(doomed.start(), api.token)
-        outcomes = [book(via=restarted, callId=call_id)["outcome"] for call_id in ("c1", "c2")]
+        doomed.start()
+        # The resend comes while the write could still be running, and has to wait that out.
+        clock.advance(25)
+        outcomes = clock.hurry(lambda: [book(callId=each)["outcome"] for each in ("c1", "c2")])
     assert (outcomes, len(endpoint.requests)) == (["unknown", "unknown"], 1)
     first = data(api.get("/dynamic-tool-logs"))[-1]
     assert (first["outcome"], first["arguments"], first["isRunning"]) == ("unknown", SLOT, False)

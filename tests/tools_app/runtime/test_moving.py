@@ -75,8 +75,9 @@ def test_an_unknown_one_answers_its_repeat_after_a_look_up(open_diary):
     assert diary.moves == ["/1 S7", "/2 S8"]
 
 
-def test_one_that_is_answered_late_answers_its_repeat(open_diary, api):
-    diary = open_diary(timeoutMs=3000)
+def test_one_that_is_answered_late_answers_its_repeat(open_diary, api, endpoint, clock):
+    diary = open_diary()
+    clock.advance_on_request(endpoint)
     diary.may_answer.clear()
     first = diary.move("S7")
     diary.may_answer.set()

@@ -14,7 +14,7 @@ from oktivo.core.errors import Unavailable
 from oktivo.jobs.models import Job
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.support.writes import SLOT, age
+from tests.support.writes import SLOT
 from tools_app.runtime.approvals import decide
 from tools_app.runtime.erase import erase_conversations
 from tools_app.runtime.invocation import invoke_run, start_run
@@ -128,12 +128,12 @@ def test_a_write_refused_over_a_lost_commit_runs_when_resent(
     assert [log["logId"] for log in data(api.get("/dynamic-tool-logs"))] == [again["logId"]]
 
 
-def test_a_lost_commit_does_not_use_up_the_callers_answer(add, book, start):
+def test_a_lost_commit_does_not_use_up_the_callers_answer(add, book, start, clock):
     add()
-    first = book()
-    age(first, seconds=31)
     book()
-    age(first, seconds=5)
+    clock.advance(31)
+    book()
+    clock.advance(5)
     run = start()
     with lost_commit_reply():
         finish(run)

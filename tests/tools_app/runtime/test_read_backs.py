@@ -13,7 +13,7 @@ from oktivo.connections.encryption import decrypt
 from tests.support.callers import HANDSHAKE, MODERN, model_call, new_id, rpc
 from tests.support.servers import Server
 from tests.support.tenants import INTERNAL, Api, data, schema
-from tests.support.writes import SLOT, age
+from tests.support.writes import SLOT
 from tools_app.actions.calls import list_waiting
 from tools_app.models import Claim
 
@@ -87,14 +87,16 @@ def test_a_no_is_heard_in_the_agents_language(api, agent, add, book):
     assert book(turn=3, callerSaid="Ja")["success"]
 
 
-def test_a_read_back_ends_with_five_minutes_an_erasure_or_a_new_line(api, agent, add, book):
+def test_a_read_back_ends_with_five_minutes_an_erasure_or_a_new_line(api, agent, add, book, clock):
     tool = add(readBack=LINE)
-    age(book(turn=1), minutes=5, seconds=1)
+    book(turn=1)
+    clock.advance(minutes=5, seconds=1)
     assert is_read_back(book(turn=2))
     api.delete(f"/agents/{agent}/conversations/c").raise_for_status()
     assert is_read_back(book(turn=3))
     data(api.patch(f"/shared-tools/{tool['toolId']}", json={"readBack": "{{slot}}, at a fee?"}))
-    age(book(turn=4), minutes=4)
+    book(turn=4)
+    clock.advance(minutes=4)
     data(api.patch(f"/shared-tools/{tool['toolId']}", json={"toolName": "reserve"}))
     assert book(turn=5, toolName="reserve")["success"]
 
@@ -205,23 +207,23 @@ def test_a_read_back_leaves_saved_values_alone(add, book):
     assert book(toolName="cancel", turn=3)["result"]["say"] == "Cancel booking 1?"
 
 
-def test_a_higher_turn_answers_done_earlier_and_time_alone_does_not(add, book, endpoint):
+def test_a_higher_turn_answers_done_earlier_and_time_alone_does_not(add, book, endpoint, clock):
     add()
-    first = book(turn=1)
-    age(first, minutes=1)
+    book(turn=1)
+    clock.advance(minutes=1)
     assert book(turn=5)["error"] == "possible_repeat"
-    age(first, seconds=10)
+    clock.advance(10)
     assert book(turn=5)["error"] == "possible_repeat"
     assert book(turn=7)["success"]
     assert len(endpoint.requests) == 2
 
 
-def test_a_repeat_is_asked_about_in_its_read_back_and_not_twice(add, book, endpoint):
+def test_a_repeat_is_asked_about_in_its_read_back_and_not_twice(add, book, endpoint, clock):
     add(readBack=LINE)
     book(turn=1)
     first = book(turn=2)
     assert "alreadyDone" in book(turn=3)["result"]
-    age(first, minutes=1)
+    clock.advance(minutes=1)
     asked = book(turn=4)
     assert is_read_back(asked)
     assert asked["result"]["earlierResult"] == first["result"]

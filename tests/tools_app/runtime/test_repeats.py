@@ -12,7 +12,7 @@ from oktivo.core.errors import Conflict
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.servers import wait_for
 from tests.support.tenants import data
-from tests.support.writes import SHORT_MS, SLOT, age
+from tests.support.writes import SLOT
 from tools_app.actions.calls import settle_unknown
 from tools_app.models import Claim
 from tools_app.runtime.approvals import send_again
@@ -55,12 +55,12 @@ def resend(tenant):
     return lambda result: run_sync(lambda runtime: send_again(runtime, actor, result["logId"]))
 
 
-def test_after_another_write_a_repeat_is_questioned_and_then_sent_once(add, book, endpoint):
+def test_after_another_write_a_repeat_is_questioned_and_then_sent_once(add, book, endpoint, clock):
     add()
     add(toolName="cancel")
-    first = book()
+    book()
     book(toolName="cancel")
-    age(first, seconds=20)
+    clock.advance(20)
     asked = book(callId="again")
     assert (asked["outcome"], asked["error"]) == ("failed", "possible_repeat")
     told = asked["result"]
@@ -69,7 +69,7 @@ def test_after_another_write_a_repeat_is_questioned_and_then_sent_once(add, book
     assert [write["toolName"] for write in told["writesSince"]] == ["cancel"]
 
     assert book()["error"] == "possible_repeat"
-    age(first, seconds=5)
+    clock.advance(5)
     assert book(callId="again")["result"] == {"booking": 3}
     assert "alreadyDone" in book()["result"]
     assert len(endpoint.requests) == 3
@@ -96,29 +96,30 @@ def test_a_rename_hides_no_repeat(add, book, api, endpoint, status, outcome):
     assert (book(toolName="reserve")["outcome"], len(endpoint.requests)) == (outcome, 1)
 
 
-def test_a_question_lapses_and_one_answer_sends_one_write(add, book, endpoint):
+def test_a_question_lapses_and_one_answer_sends_one_write(add, book, endpoint, clock):
     add()
-    first = book()
+    book()
     for seconds in (31, 301):
-        age(first, seconds=seconds)
+        clock.advance(seconds)
         assert book()["error"] == "possible_repeat"
-    age(first, seconds=5)
+    clock.advance(5)
     endpoint.reply(status=409)
     assert [book()["error"] for _ in range(2)] == ["http_status_error", "possible_repeat"]
 
 
-def test_an_idempotent_write_is_sent_rather_than_questioned(add, book):
+def test_an_idempotent_write_is_sent_rather_than_questioned(add, book, clock):
     add(effect="idempotent_write")
-    first = book()
+    book()
     assert book()["repeated"]
-    age(first, seconds=31)
+    clock.advance(31)
     assert book()["result"] == {"booking": 2}
 
 
-def test_a_question_keeps_saved_values_and_is_no_failure(add, book, agent, endpoint):
+def test_a_question_keeps_saved_values_and_is_no_failure(add, book, agent, endpoint, clock):
     tool = add(saveFields={"id": "booking"})
     add(toolName="show", method="GET", path="/{{saved.id}}")
-    age(book(), seconds=31)
+    book()
+    clock.advance(31)
     assert book()["error"] == "possible_repeat"
     assert book({}, toolName="show")["success"]
     assert endpoint.requests[-1].target == "/1"
@@ -129,7 +130,9 @@ def test_a_question_keeps_saved_values_and_is_no_failure(add, book, agent, endpo
 
 
 @pytest.mark.parametrize("how", ["marked", "sent again", "approved"])
-def test_the_window_starts_when_the_model_is_told(add, book, tenant, endpoint, decide, resend, how):
+def test_the_window_starts_when_the_model_is_told(
+    add, book, tenant, endpoint, decide, resend, how, clock
+):
     add(requiresConfirmation=how == "approved")
     endpoint.reply(status=504)
     first = book()
@@ -139,9 +142,9 @@ def test_the_window_starts_when_the_model_is_told(add, book, tenant, endpoint, d
     else:
         (decide if how == "approved" else resend)(first)
     for seconds in (3600, 10):
-        age(first, seconds=seconds)
+        clock.advance(seconds)
         assert "alreadyDone" in book()["result"]
-    age(first, seconds=21)
+    clock.advance(21)
     assert book()["error"] == "possible_repeat"
 
 
@@ -154,7 +157,7 @@ def test_a_late_success_outranks_not_done_and_is_told_however_late(
     settle_unknown(tenant.actor, log_id=first["logId"], was_done=False)
     release()
     wait_for(lambda: api.log(first)["success"])
-    age(first, hours=1)
+    clock.advance(hours=1)
     assert "alreadyDone" in book()["result"]
 
 
@@ -197,12 +200,13 @@ def test_writes_of_one_batch_leave_each_others_windows_open(add, batch, endpoint
 
 
 @pytest.mark.parametrize("waiting", ["AWAITING_APPROVAL", "DONE_EARLIER"])
-def test_writes_after_one_that_waits_are_not_sent(add, book, batch, endpoint, waiting):
+def test_writes_after_one_that_waits_are_not_sent(add, book, batch, endpoint, waiting, clock):
     add(requiresConfirmation=waiting == "AWAITING_APPROVAL")
     add(toolName="text", path="/text")
     add(toolName="find", method="GET", path="/find")
     if waiting == "DONE_EARLIER":
-        age(book(), seconds=31)
+        book()
+        clock.advance(31)
     first, text, found = batch(("book", "S7"), ("text", "S7"), ("find", "S7"))
     assert (first["error"], text["error"], "error" in found) == (waiting, "TOOL_REFUSED", False)
     assert "book" in text["message"]
@@ -221,11 +225,11 @@ def test_a_provider_may_give_every_call_the_same_id(add, batch, api):
     assert batch(("book", "S9"), call_id="call_0")[0]["error"] == "TOOL_UNAVAILABLE"
 
 
-def test_repeats_add_nothing_to_what_the_next_one_reads(add, book):
+def test_repeats_add_nothing_to_what_the_next_one_reads(add, book, clock):
     add(effect="idempotent_write")
     first = book()
     for _ in range(5):
-        age(first, seconds=31)
+        clock.advance(31)
         assert [book()["repeated"] for _ in range(2)] == [False, True]
     own = Claim.unscoped.filter(agent_id=Claim.unscoped.get(id=first["logId"]).agent_id)
     assert own.exclude(intent=None).count() == 2
@@ -240,12 +244,12 @@ def test_a_limited_tool_is_refused_outside_a_conversation(add, book, endpoint, e
 
 
 @pytest.mark.parametrize("end", ["declined", "expired", "changed", "erased"])
-def test_a_hold_counts_only_while_it_stands(add, book, decide, api, agent, end):
+def test_a_hold_counts_only_while_it_stands(add, book, decide, api, agent, end, clock):
     tool = add(maxCallsPerConversation=1, requiresConfirmation=True)
     held = book()
     assert book({"slot": "S8"})["error"] == "call_limit_reached"
     if end == "expired":
-        age(held, minutes=16)
+        clock.advance(minutes=16)
     elif end == "erased":
         data(api.delete(f"/agents/{agent}/conversations/c"))
     else:
@@ -277,10 +281,13 @@ def test_a_write_is_not_sent_again_by_another_tool(add, book, api, endpoint, res
     assert len(endpoint.requests) == 1
 
 
-def test_a_write_is_sent_again_as_it_was_and_both_are_logged(add, book, api, endpoint, resend):
+def test_a_write_is_sent_again_as_it_was_and_both_are_logged(
+    add, book, api, endpoint, resend, clock
+):
     add(fixedParams={"at": "{{now}}"})
-    endpoint.reply(status=504, delay=1)
+    endpoint.reply(status=504)
     first = book()
+    clock.advance(60)
     endpoint.reply()
     resend(first)
     assert endpoint.requests[0].body == endpoint.requests[1].body
@@ -328,13 +335,13 @@ def test_a_value_that_nothing_has_saved_names_the_tool_to_call(add, book, fields
     assert "Call find_patient first" in result["result"]["message"]
 
 
-def test_a_model_that_retries_too_soon_does_not_restart_its_wait(add, book, endpoint):
+def test_a_model_that_retries_too_soon_does_not_restart_its_wait(add, book, endpoint, clock):
     add()
-    first = book()
-    age(first, seconds=31)
+    book()
+    clock.advance(31)
     for _ in range(2):
         assert book()["error"] == "possible_repeat"
-        age(first, seconds=2.5)
+        clock.advance(2.5)
     assert book()["result"] == {"booking": 2}
     assert "alreadyDone" in book()["result"]
 
@@ -363,9 +370,9 @@ def test_a_declined_hold_is_refunded_across_a_rename(add, book, api, decide):
 @pytest.mark.parametrize("is_during", [True, False])
 @pytest.mark.parametrize(("status", "outcome"), [(201, "succeeded"), (409, "unknown")])
 def test_once_a_write_is_sent_again_only_a_success_of_its_first_send_settles_it(
-    add, book, api, endpoint, resend, status, outcome, is_during
+    add, book, api, endpoint, resend, clock, status, outcome, is_during
 ):
-    add(timeoutMs=SHORT_MS)
+    add()
     gates = threading.Event(), threading.Event()
 
     def answer(_):
@@ -374,6 +381,7 @@ def test_once_a_write_is_sent_again_only_a_success_of_its_first_send_settles_it(
         return Answer({"booking": 1}, status=(status, 504)[index])
 
     endpoint.handler = answer
+    clock.advance_on_request(endpoint)
     first = book()
     with ThreadPoolExecutor() as pool:
         again = pool.submit(resend, first)

@@ -165,6 +165,7 @@ def test_a_write_still_unanswered_at_a_graceful_stop_is_unknown(
     actor = tenant.actor
     add(answerAfterMs=0, timeoutMs=300_000)
     monkeypatch.setattr("tools_app.runtime.process._SECONDS_FOR_BACKGROUND_AT_CLOSE", 0)
+    monkeypatch.setattr("tools_app.runtime.process._SECONDS_FOR_LATE_ANSWERS_AT_CLOSE", 0)
     asyncio.run(call_then_stop())
     assert [claim.state for claim in list_waiting(actor)] == ["unknown"]
     assert (book({"slot": "7"})["outcome"], len(endpoint.requests)) == ("unknown", 1)

@@ -56,12 +56,13 @@ def test_a_start_follows_a_rename_and_never_runs_a_write(look_up, api, agent, en
 
 
 def test_a_late_look_up_gives_nothing_and_replaces_no_newer_value(
-    look_up, api, agent, endpoint, add, release
+    look_up, api, agent, endpoint, add, release, clock
 ):
     slow = endpoint.handler
     endpoint.handler = lambda sent: Answer({"id": "p2"}) if "verify" in sent.target else slow(sent)
     fields = {"method": "GET", "path": "/verify", "saveFields": {"patient": "id"}}
     api.add_tool(endpoint.url, agent, toolName="verify", **fields)
+    clock.advance_on_request(endpoint, 3)
     assert start(api, agent)["results"] == {"who": None}
     api.invoke(agent, {}, "verify", conversationId="c")
     release()

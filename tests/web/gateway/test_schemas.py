@@ -2,7 +2,6 @@ import json
 import random
 
 import pytest
-from google.genai.types import FunctionDeclaration
 
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.checks import parse_tool
@@ -219,6 +218,8 @@ def random_schema(chance, depth):
 
 
 def test_any_schema_that_can_be_saved_can_be_exported_everywhere():
+    from google.genai.types import FunctionDeclaration  # Too slow for every worker to import.
+
     chance, saved = random.Random(8), 0
     for _ in range(300):
         try:

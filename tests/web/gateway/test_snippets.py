@@ -25,6 +25,7 @@ def _collect_clients():
     """Now, so that their warnings don't fail a later test."""
     yield
     gc.collect()
+    gc.freeze()
 
 
 def openai_reply(item):
