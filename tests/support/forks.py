@@ -10,19 +10,7 @@ import sys
 from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
 
 FORKS = multiprocessing.get_context("forkserver")
-# Nothing here may read Django's settings.
-FORKS.set_forkserver_preload(
-    [
-        *("django_stubs_ext", "django.contrib.admin", "django.core.management", "django.test"),
-        *("django.contrib.postgres.fields", "django.db.migrations.executor", "environ"),
-        *("celery.app.task", "celery.apps.worker", "celery.worker.consumer", "redis"),
-        *("uvicorn", "uvloop", "starlette.applications", "sse_starlette", "httpx", "requests"),
-        *("cryptography.fernet", "jwt", "pygments.formatters.html", "pytest", "yaml"),
-        *("markdown", "prometheus_client", "rest_framework.compat", "segno", "servestatic"),
-        *("oktivo.core.agent", "oktivo.core.checks", "oktivo.core.formats"),
-        *("oktivo.core.importers", "oktivo.outbound.mcp", "oktivo.outbound.transport"),
-    ]
-)
+FORKS.set_forkserver_preload(["tests.support.preloads"])
 
 
 def start_command(arguments, env, stdout, stderr, prepare=None):

@@ -19,10 +19,11 @@ def set_up(environment):
 
 
 def start_worker():
-    from oktivo.jobs import schedule
+    from oktivo.jobs import app, schedule
     from oktivo.jobs.worker import embedded_worker
 
     schedule.TICK = timedelta(seconds=0.05)
+    app.PAUSE_AFTER_FAILURE_SECONDS = 0.05
     _worker.enter_context(embedded_worker())
 
 
