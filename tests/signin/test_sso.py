@@ -1,5 +1,6 @@
 """Single sign-on, against a real OpenID provider."""
 
+import html
 import re
 
 import pytest
@@ -49,7 +50,16 @@ def sign_on(sso_server, provider):
     return sign_on
 
 
-def test_each_check_refuses_a_sign_in_and_a_sound_one_gets_in(open_page, sso_server, tenant):
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_check_refuses_a_sign_in(sso_server, provider, tenant, fault):
+    visitor = Visitor(sso_server)
+    away = visitor.get("/login/sso").headers["location"]
+    refused = visitor.get(provider.answer(away, account=f"{fault}:{tenant.admin.email.upper()}"))
+    assert (refused.status_code, visitor.is_in) == (400, False)
+    assert FAULTS[fault] in html.unescape(refused.text)
+
+
+def test_a_sound_sign_in_gets_in_after_a_refused_one(open_page, sso_server, tenant):
     page = open_page(refusals=[400])
 
     def sign_on(fault):
@@ -58,10 +68,9 @@ def test_each_check_refuses_a_sign_in_and_a_sound_one_gets_in(open_page, sso_ser
         page.get_by_label("Account").fill(f"{fault}:{tenant.admin.email.upper()}")
         page.get_by_role("button", name="Allow").click()
 
-    for fault, reason in FAULTS.items():
-        sign_on(fault)
-        expect(page.locator("main")).to_contain_text(reason)
-        page.context.clear_cookies(name=re.compile("^_"))
+    sign_on("nonce")
+    expect(page.locator("main")).to_contain_text(FAULTS["nonce"])
+    page.context.clear_cookies(name=re.compile("^_"))
     sign_on("nothing")
     expect(page).to_have_url(f"{sso_server.url}/settings/keys")
 

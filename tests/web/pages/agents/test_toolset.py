@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import expect_toast
 from tests.support.tenants import data
-from tests.support.wizard import confirm, edit, fill_basics, go_on, jump, press, save_edit
+from tests.support.wizard import BASICS, Wizard, confirm, fill_basics, go_on, jump, press, save_edit
 
 
 def test_tools_are_linked_from_the_library_and_unlinked(page, api, agent, endpoint):
@@ -60,55 +60,39 @@ def test_a_shared_tool_cant_be_deleted_as_if_it_were_inline(site, api, agent, en
     assert api.invoke(agent)["success"]
 
 
-def describe_a_read(page, url):
-    fill_basics(page, "look_up")
-    go_on(page, "Endpoint")
-    page.get_by_label("URL").fill(url)
+def test_the_wizard_and_the_editor_undo_each_others_links(site, api, agent, endpoint):
+    editor = f"/agents/{agent}/tools"
+    wizard = Wizard(site)
+    wizard.post("basics", {**BASICS, "effect": "write"})
+    wizard.post("endpoint", {"url": endpoint.url})
+    wizard.post("agents", {"agents": agent})
+    assert wizard.post("verify", do="save:untested").headers["location"] == "/tools"
+    tool_id = data(api.get("/shared-tools"))[0]["toolId"]
+    assert f"{editor}/{tool_id}/unlink" in site.get(editor).text
+    assert "Tool unlinked" in site.post(f"{editor}/{tool_id}/unlink", follow_redirects=True).text
+    assert api.invoke(agent, toolName="find")["error"] == "tool_not_found"
 
-
-def pass_the_test(page):
-    press(page, "Test Endpoint")
-    expect(page.locator("#result")).to_contain_text("The test passed")
-
-
-def test_the_wizard_and_the_editor_undo_each_others_links(page, api, agent, endpoint):
-    page.goto("/tools/new/client")
-    describe_a_read(page, endpoint.url)
-    jump(page, "Agents")
-    page.get_by_label("Front desk").check()
-    go_on(page, "Verify & Create")
-    pass_the_test(page)
-    press(page, "Save tool")
-    page.wait_for_url("**/tools")
-    page.goto(f"/agents/{agent}/tools")
-    page.get_by_label("Unlink look_up").click()
-    expect_toast(page, "Tool unlinked")
-    assert api.invoke(agent, toolName="look_up")["error"] == "tool_not_found"
-
-    press(page, "Link from Library")
-    page.get_by_role("checkbox", name="look_up").check()
-    press(page, "Link selected")
-    expect_toast(page, "Tool linked")
-    edit(page, data(api.get("/shared-tools"))[0])
-    jump(page, "Agents")
-    expect(page.get_by_label("Front desk")).to_be_checked()
-    page.get_by_label("Front desk").uncheck()
-    press(page, "Next")
-    confirm(page)
-    press(page, "Save changes")
-    page.wait_for_url("**/tools")
-    assert "No shared tools are linked yet" in page.request.get(f"/agents/{agent}/tools").text()
+    linked = site.post(f"{editor}/library", data={"tool": tool_id}, follow_redirects=True)
+    assert "Tool linked" in linked.text
+    wizard = Wizard(site, f"/tools/edit/client?id={tool_id}")
+    assert f'value="{agent}" checked' in wizard.get("agents").text
+    wizard.post("agents", {"agents": []})
+    assert wizard.post("verify", do="save").headers["location"] == "/tools"
+    assert "No shared tools are linked yet" in site.get(editor).text
 
 
 def test_an_inline_tool_is_added_and_edited_in_the_wizard_and_deleted(page, api, agent, endpoint):
     page.goto(f"/agents/{agent}/tools")
     page.get_by_text("Add inline tool").click()
     page.get_by_role("link", name="Client tool").click()
-    describe_a_read(page, f"{endpoint.url}/look")
+    fill_basics(page, "look_up")
+    go_on(page, "Endpoint")
+    page.get_by_label("URL").fill(f"{endpoint.url}/look")
     jump(page, "Verify & Create")
     press(page, "Save tool")
     expect_toast(page, "Please verify the endpoint before saving")
-    pass_the_test(page)
+    press(page, "Test Endpoint")
+    expect(page.locator("#result")).to_contain_text("The test passed")
     press(page, "Save tool")
     expect(page.get_by_role("region", name="Inline tools")).to_contain_text(f"{endpoint.url}/look")
     assert api.invoke(agent, toolName="look_up")["success"]

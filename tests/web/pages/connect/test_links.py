@@ -1,5 +1,6 @@
 """Connect links, against oidc-provider."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -51,20 +52,18 @@ def test_a_manager_with_no_account_connects_once_and_gets_nothing_else(
     assert "/login" in manager.url
 
 
-def test_an_expired_link_and_another_organizations_offer_no_button(
-    open_page, server, api, connection
-):
+def test_an_expired_link_and_another_organizations_offer_no_button(server, api, connection):
     url, other = make_link(api, connection), Tenant(server, "Other Agency")
     assert other.api.post(f"/connections/{connection}/connect-link").status_code == 404
-    assert Site(server, other.admin).post(url).status_code == 403
-    page = open_page(other.admin, refusals=[403, 404])
-    page.goto(url)
-    expect(page.locator("main")).to_contain_text("from another organization")
-    expect(page.get_by_role("button", name="Connect")).to_have_count(0)
+    stranger, button = Site(server, other.admin), re.compile(r"Connect\s*</button>")
+    assert button.search(Site(server).get(url).text)
+    assert stranger.post(url).status_code == 403
+    shown = stranger.get(url).text
+    assert "from another organization" in shown
+    assert not button.search(shown)
 
     expire(connection)
-    page.goto(url)
-    expect(page.locator("main")).to_contain_text(GONE)
+    assert GONE in stranger.get(url).text
 
 
 @pytest.mark.parametrize("end", ["expired", "replaced", "cancelled", "widened", "maker left"])

@@ -146,16 +146,19 @@ def test_a_tool_is_called_from_its_schema_with_no_model(page, api, agent, endpoi
     expect(page.get_by_role("heading", name="Chat model")).to_be_in_viewport()
 
 
-def test_a_runner_is_paused_resumed_and_stopped(page, api, agent):
+def test_a_runner_is_paused_resumed_and_stopped(open_page, tenant, api, agent):
     def report(status):
         sent = {"state": {}, "status": status, "commands": "pause_game, resume_game, stop_game"}
         return data(api.put(f"/agents/{agent}/runners/cart%2F1", json=sent))["command"]
 
     report("running")
+    page = open_page(tenant.admin, timezone_id="UTC")
+    page.clock.install()
     page.goto(f"/agents/{agent}")
     page.get_by_role("button", name="Pause").click()
     expect_toast(page, "cart/1 will pause")
     assert report("paused") == "pause_game"
+    page.clock.fast_forward(3000)
     page.get_by_role("button", name="Resume").click()
     expect_toast(page, "cart/1 will resume")
     assert report("running") == "resume_game"
