@@ -20,10 +20,12 @@ from typing import cast
 from aiohttp import AddrInfoType, ClientRequest, ClientTimeout, TCPConnector
 from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.client_reqrep import ConnectionKey
 from aiohttp.connector import Connection
 from aiohttp.tracing import Trace
 from yarl import URL
 
+from oktivo.core.file_limit import most_idle_sockets
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
 from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 from oktivo.outbound.spares import Spares
@@ -72,7 +74,10 @@ class GuardedConnector(TCPConnector):
             ssl=ssl or True,
         )
         self._factory = cast("partial[ResponseHandler]", partial(GuardedProtocol, loop=self._loop))
-        self.spares = Spares()
+        self._most_pooled = most_idle_sockets() // 2
+        self.spares = Spares(most_sockets=most_idle_sockets() // 2)
+        # Never less than the pool's size. Counting that takes a step for each host.
+        self._pooled_at_most = 0
         self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
         # aiohttp is told where to connect by a request, which it only reads.
         self._request_to = lru_cache(maxsize=4096)(
@@ -113,6 +118,28 @@ class GuardedConnector(TCPConnector):
         habits = self._habits_of(target)
         if habits.patience:
             habits.patience = None
+
+    def _release(
+        self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False
+    ) -> None:
+        if should_close or protocol.should_close:
+            # A plain close would keep the socket until the endpoint said TLS's goodbye.
+            protocol.abort()
+            should_close = True
+        super()._release(key, protocol, should_close=should_close)
+        self._pooled_at_most += 1
+        if self._pooled_at_most > self._most_pooled:
+            self._trim_pool()
+
+    def _trim_pool(self) -> None:
+        """The endpoint with the most idle connections loses its oldest."""
+        self._pooled_at_most = sum(map(len, self._conns.values()))
+        if self._pooled_at_most > self._most_pooled:
+            key, pooled = max(self._conns.items(), key=lambda each: len(each[1]))
+            pooled.popleft()[0].abort()
+            self._pooled_at_most -= 1
+            if not pooled:
+                del self._conns[key]
 
     async def _create_connection(
         self, req: ClientRequest, traces: list[Trace], timeout: ClientTimeout

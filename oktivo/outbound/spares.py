@@ -16,7 +16,10 @@ from oktivo.outbound.addresses import Target
 from oktivo.outbound.failures import FAILURES
 from oktivo.outbound.protocol import GuardedProtocol
 
-MOST_HOSTS, MOST_HOSTS_PER_OWNER = 256, 64
+_MOST_HOSTS = 256
+_OWNERS_TO_FILL = 4
+# The one that is watched, the one that is ready, and its replacement.
+_SOCKETS_PER_HOST = 3
 
 # A firewall may forget an older connection without telling either side.
 _OLDEST_SECONDS = 15.0
@@ -126,7 +129,8 @@ class _Host:
 
 
 class Spares:
-    def __init__(self) -> None:
+    def __init__(self, most_sockets: int = _MOST_HOSTS * _SOCKETS_PER_HOST) -> None:
+        self._most_hosts = min(most_sockets // _SOCKETS_PER_HOST, _MOST_HOSTS)
         self._known = BoundedCache[Target, _Host](4096)
         # With the owner that first asked for each, whose share it counts against.
         self._kept: dict[Target, tuple[_Host, str, asyncio.Task[None]]] = {}
@@ -137,7 +141,7 @@ class Spares:
             kept[0].wanted_until = max(kept[0].wanted_until, until)
             return
         owned = sum(each == owner for _, each, _ in self._kept.values())
-        if owned >= MOST_HOSTS_PER_OWNER or len(self._kept) >= MOST_HOSTS:
+        if owned * _OWNERS_TO_FILL >= self._most_hosts or len(self._kept) >= self._most_hosts:
             return
         if (host := self._known.get(target)) is None:
             self._known.put(target, host := _Host())

@@ -97,6 +97,23 @@ def test_a_write_never_gets_a_spare_that_is_about_to_be_closed(simulate, keeps):
             assert keeps < 5 or moment < 3, moment
 
 
+def test_spares_keep_within_their_share_of_open_files(simulate):
+    remote, late = Remote(), Remote()
+
+    async def scenario(_):
+        kept = spares.Spares(most_sockets=32)
+        for number in range(100):
+            kept.want(Target(f"{number}.test", 443), "greedy", 60, remote.dial)
+        kept.want(CLINIC, "late", 60, late.dial)
+        for number in range(100):
+            kept.want(Target(f"{number}.test", 443), f"org {number}", 60, remote.dial)
+        await asyncio.sleep(70)
+
+    simulate(scenario)
+    assert late.sockets
+    assert 10 <= remote.most_open + late.most_open <= 32
+
+
 def test_spares_are_few_and_stop_by_themselves(simulate):
     remote = Remote()
 

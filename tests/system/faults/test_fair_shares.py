@@ -17,7 +17,7 @@ from tests.support.tenants import PASSWORD, Api, Tenant, data
 from tools_app.runtime.capacity import Capacity
 
 # With this many open files, a process has 50 places for calls and 150 for connections.
-FILES, PLACES = 300, 50
+FILES, PLACES = 342, 50
 IMPORT = "/api/v1/shared-tools/import/openapi"
 
 
@@ -207,6 +207,18 @@ def test_our_own_lack_of_files_is_not_held_against_the_endpoint(small, endpoint)
     assert {each["error"] for each in starved} == {"internal_error"}
     assert api.invoke(agent)["success"]
     assert api.log(starved[-1])["tags"] == []
+
+
+def test_connections_that_one_organization_left_idle_leave_files_for_others(small, endpoint):
+    calls = [{"type": "tool_use", "id": f"c{n}", "name": "book", "input": {}} for n in range(40)]
+    with ExitStack() as stack:
+        for _ in range(FILES // len(calls) + 1):
+            host, all_in = stack.enter_context(Endpoint()), threading.Barrier(len(calls))
+            host.handler = lambda _, all_in=all_in: Answer({"place": all_in.wait(20)})
+            api, agent = add_agent(small, host)
+            batch = {"format": "anthropic", "calls": calls}
+            assert api.post(f"/agents/{agent}/tool-calls", json=batch).text.count("place") == 40
+        assert call(*add_agent(small, endpoint)).json()["success"]
 
 
 def test_silent_connections_make_way_for_a_caller(small, endpoint):
