@@ -7,10 +7,9 @@ find. A row from the previous release has all of its detail as text.
 import threading
 from typing import TypedDict
 
-from pydantic_core import from_json
 from zstandard import DICT_TYPE_RAWCONTENT, ZstdCompressionDict, ZstdCompressor, ZstdDecompressor
 
-from oktivo.core.jsonvalue import JsonObject, draft_json
+from oktivo.core.jsonvalue import JsonObject, draft_json, parse_stored
 
 # Text that rows can refer to instead of holding it. Never change it: stored rows need every byte.
 _COMMON_TEXT = ZstdCompressionDict(
@@ -65,7 +64,7 @@ def pack_detail(detail: JsonObject) -> DetailColumns:
 def unpack_detail(plain: JsonObject, packed: bytes | memoryview | None) -> JsonObject:
     if packed is None:
         return plain
-    detail: JsonObject = from_json(codec.decompressor.decompress(packed))
+    detail: JsonObject = parse_stored(codec.decompressor.decompress(packed))
     if response := detail.get("response"):
         detail.setdefault("result", response["body"])
     return detail | plain

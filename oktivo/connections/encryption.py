@@ -11,10 +11,9 @@ from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
-from pydantic_core import from_json
 
 from oktivo.config.datadir import read_or_generate
-from oktivo.core.jsonvalue import Json, dump_json
+from oktivo.core.jsonvalue import Json, dump_json, parse_stored
 
 _ROWS_CHECKED = 20
 _CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
@@ -32,7 +31,7 @@ def encrypt(value: Json) -> str:
 
 
 def decrypt(ciphertext: str) -> Json:
-    return from_json(keyring().decrypt(ciphertext))
+    return parse_stored(keyring().decrypt(ciphertext))
 
 
 def digest(*parts: Json) -> str:

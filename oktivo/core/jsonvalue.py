@@ -1,5 +1,6 @@
 """JSON in and out, keeping long integers and the order of keys."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -34,6 +35,14 @@ def parse_json(data: bytes | str) -> Json:
     if raw.count(b"{") + raw.count(b"[") > MAX_JSON_DEPTH and depth_of(value) > MAX_JSON_DEPTH:
         raise Invalid(_TOO_DEEP)
     return value
+
+
+def parse_stored(data: bytes | str) -> Json:
+    """Read JSON that we wrote. It may wrap a reply that is as deep as `from_json` can read."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(data)
 
 
 def parse_if_json(value: Json) -> Json:

@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 from pydantic_core import from_json, to_jsonable_python
-from stringzilla import contains, count_byteset
+from stringzilla import contains, count_byteset, translate
 
 # A piece stays whole only if `from_json` is sure to accept it later. That takes 200 levels of
 # nesting, and integers of 4,300 digits.
 _LONGEST_PIECE = 4000
 _MOST_CONTAINERS_IN_PIECE = 150
 _MOST_LEVELS_SPLIT = 20
+
+# Digits read as 0, and whatever ends a number as a comma.
+_NUMBER_SHAPES = bytes.maketrans(b"123456789+E]}", b"0000000000e,,")
+# Parsed, these are spelled another way: 4.1E15 may be a card or a secret, and 1e999 is null.
+_RESPELLED = (b"0e0,", b"0e00,", b"0e000,", b"0e0000,", b"0" * 309)
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _split_list = msgspec.json.Decoder(list[Raw]).decode
@@ -71,9 +77,13 @@ def read_raw(body: bytes, is_wanted: Callable[[bytes], bool]) -> RawJson | None:
             # Formatting checks all but the encoding.
             body.decode()
             text = msgspec.json.format(body, indent=-1)
-        if text.startswith((b"{", b"[")) and is_wanted(text):
+        if text.startswith((b"{", b"[")) and not _may_be_respelled(text) and is_wanted(text):
             return RawJson(text) if _is_small(text) else _split(text, _MOST_LEVELS_SPLIT)
     return None
+
+
+def _may_be_respelled(text: bytes) -> bool:
+    return any(map(partial(contains, translate(text, _NUMBER_SHAPES)), _RESPELLED))
 
 
 def _is_small(piece: Any) -> bool:

@@ -5,9 +5,8 @@ from typing import Any
 
 from django.db import models
 from django.db.models import lookups
-from pydantic_core import from_json
 
-from oktivo.core.jsonvalue import Json, json_text
+from oktivo.core.jsonvalue import Json, json_text, parse_stored
 from oktivo.core.stored import StoredModel
 
 
@@ -18,7 +17,7 @@ class JsonTextField(models.Field[Any, Any]):
         return "TextField"
 
     def from_db_value(self, value: str | None, *_: object) -> Json:
-        return None if value is None else from_json(value)
+        return None if value is None else parse_stored(value)
 
     def get_prep_value(self, value: Json) -> str | None:
         return None if value is None else json_text(value)
@@ -50,7 +49,7 @@ class StoredModelField(JsonTextField):
         return JsonTextField(default=dict)
 
     def from_db_value(self, value: str | None, *_: object) -> Json:
-        return None if value is None else self.stored_model.read(from_json(value))
+        return None if value is None else self.stored_model.read(parse_stored(value))
 
     def get_prep_value(self, value: Json) -> str | None:
         return super().get_prep_value(value and self.stored_model.write(value))

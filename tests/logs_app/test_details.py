@@ -57,6 +57,16 @@ def test_a_reply_is_stored_once_and_compressed(api, agent, endpoint):
     assert len(row.packed_detail) < len(json.dumps(reply)) / 3
 
 
+@pytest.mark.parametrize("depth", [195, 200])
+def test_the_deepest_reply_is_logged_saved_and_repeated_whole(depth, api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, saveFields={"all": "@"})
+    reply = json.loads('{"a":' * depth + "1" + "}" * depth)
+    endpoint.reply(reply)
+    first, repeat = (api.invoke(agent, conversationId="one") for _ in range(2))
+    assert first["result"] == api.log(first)["response"]["body"] == reply
+    assert repeat["result"]["a"] == api.log(repeat)["result"]["a"] == reply["a"]
+
+
 def test_rows_of_both_forms_are_searched_filtered_and_amended(api, tenant, agent):
     request = {"method": "PUT", "url": "https://api.example.com", "headers": {}, "body": None}
     detail = EMPTY | {"request": request, "response": None, "result": 'Say "Hopper"'}
