@@ -49,6 +49,8 @@ Load = Callable[[Client], Awaitable[list[Steps]]]
 
 @cache
 def _reply(path: str) -> bytes:
+    if path == "/lists":
+        return b"[%b0]" % (b"[[[[1]]]]," * 500_000)
     count = {"/small": 5, "/30kb": 380}.get(path, 60_000)
     reply: Any = [
         {"id": number, "name": f"Patient {number}", "ssn": f"{number:09}", "note": "A check-up"}
@@ -128,6 +130,10 @@ async def large_reply(client: Client) -> list[Steps]:
 
 async def deep_reply(client: Client) -> list[Steps]:
     return await _each_second(client, "/deep", {})
+
+
+async def reply_of_lists(client: Client) -> list[Steps]:
+    return await _each_second(client, "/lists", {})
 
 
 async def sensitive_reply(client: Client) -> list[Steps]:
@@ -210,6 +216,7 @@ GROUPS: dict[str, dict[str, Load]] = {
         "A 5 MB reply each second": large_reply,
         "The same, nested 50 deep": deep_reply,
         "The same, with sensitiveParams": sensitive_reply,
+        "A 5 MB reply of two million lists each second": reply_of_lists,
         "A 1 MB sensitive argument each second": sensitive_argument,
     },
     "admin": {

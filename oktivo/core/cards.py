@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from stringzilla import contains, translate
 
+from oktivo.core.long_text import find_all
+
 SHORTEST_CARD = 14
 _LONGEST_CARD = 19
 # Digits may be grouped in any way, since a transcript may space each. Decimals don't match.
@@ -18,7 +20,10 @@ _MAY_BE_IN_CARD = bytes(
 )
 _DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"0" * 10)
 _SHORTEST_RUN = b"0" * SHORTEST_CARD
-_DIGITS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},}}+")
+# A very long run is matched in parts, each of which ends with a whole group.
+_DIGITS = re.compile(
+    rf"(?<![0-9])(?<![0-9]\.)[0-9](?:(?:{_GAP})?[0-9]){{{SHORTEST_CARD - 1},4000}}+[0-9]*+"
+)
 # Dots count only between a card's printed groups, which no decimal or list of them looks like.
 _DOTTED = re.compile(
     r"(?<![0-9])([2-6][0-9]{3}\.(?:[0-9]{4}\.[0-9]{4}\.[0-9]{4}|[0-9]{6}\.[0-9]{4,5}))"
@@ -74,7 +79,7 @@ def find_cards(text: str) -> Iterator[str]:
                     if last in ends and _is_card(digits[first:last]):
                         yield text[start : ends[last]]
     if _has_dotted_shape(text.encode(errors="replace").translate(_DIGITS_ALIKE)):
-        for dotted in _DOTTED.finditer(text):
+        for dotted in find_all(_DOTTED, text):
             # Three more digits are the end of a long number, or the card's code.
             yield from (each for each in {dotted[0], dotted[1]} if _is_card(each.replace(".", "")))
 
@@ -85,7 +90,7 @@ def _find_runs(text: str) -> Iterator[re.Match[str]]:
     runs, end = narrow.translate(_RUNS) + b"x", 0
     while (start := runs.find(_SHORTEST_RUN, end)) >= 0:
         end = runs.index(b"x", start)
-        yield from _DIGITS.finditer(text, start, end)
+        yield from find_all(_DIGITS, text, start, end)
 
 
 def _is_card(number: str) -> bool:

@@ -1,7 +1,6 @@
 """Reads a reply's body as its sender meant it: as JSON, lines of JSON, XML, text or a file."""
 
 import codecs
-import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,10 +8,9 @@ from dataclasses import dataclass, replace
 from email.message import Message
 from functools import cached_property, lru_cache
 
-from pydantic_core import from_json
-
 from oktivo.core.http import Reply
-from oktivo.core.jsonvalue import Json, depth_of, draft_json
+from oktivo.core.jsonvalue import Json, draft_json
+from oktivo.core.long_json import PARSED_AT_ONCE, parse_long
 from oktivo.core.raw_json import RawJson, parsed, read_raw
 from oktivo.core.redaction import Redactor
 from oktivo.core.xml_data import SoapFault, find_fault, parse_xml
@@ -36,10 +34,6 @@ _MARKS = {
 _ANY_MARK = re.compile(b"|".join(map(re.escape, _MARKS)))
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _SAMPLE_LENGTH = 2000
-# `from_json` holds the interpreter's lock throughout, for about 5 ms at this length.
-_PARSED_AT_ONCE = 1_000_000
-# That of `from_json`.
-_DEEPEST = 200
 # Half of an emoji, as left by a server that cut a string short. The other escapes are matched
 # only to step over them.
 _ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE | re.DOTALL)
@@ -104,7 +98,7 @@ class Content:
 def read_content(reply: Reply, is_clean: Callable[[bytes], bool] | None = None) -> Content:
     """JSON that `is_clean` passes is left unparsed."""
     media_type, charset = _read_content_type(reply.content_type)
-    is_ordinary = len(reply.body) <= _PARSED_AT_ONCE and _may_be_json(media_type, charset)
+    is_ordinary = len(reply.body) <= PARSED_AT_ONCE and _may_be_json(media_type, charset)
     if is_clean and is_ordinary and (raw := read_raw(reply.body, is_clean)):
         return Content(raw, True, media_type)
     if _BINARY.match(media_type):
@@ -137,7 +131,7 @@ def _parse_json(text: str, media_type: str, is_cut: bool) -> Json:
     # Lines are always a list, so that a path finds the same in one record as in many.
     if not (_names_lines(media_type) and text.strip()):
         try:
-            return from_json(text) if len(text) <= _PARSED_AT_ONCE else _parse_with_pauses(text)
+            return parse_long(text)
         except ValueError:
             if "json" not in media_type or not text.lstrip().startswith("{"):
                 raise
@@ -145,19 +139,10 @@ def _parse_json(text: str, media_type: str, is_cut: bool) -> Json:
         raise ValueError("Records may be missing")
     lines = (line.strip("\x1e \t\r") for line in text.split("\n"))
     try:
-        return [from_json(line) for line in lines if line]
+        return [parse_long(line) for line in lines if line]
     except ValueError:
         # One record, printed over several lines.
-        return [from_json(text)]
-
-
-def _parse_with_pauses(text: str) -> Json:
-    """The hook is Python code, so other threads get their turn between objects."""
-    with suppress(RecursionError):
-        value = json.loads(text, object_hook=lambda fields: fields)
-        if depth_of(value) <= _DEEPEST:
-            return value
-    raise ValueError("Nested too deeply")
+        return [parse_long(text)]
 
 
 def _decode(body: bytes, charset: str) -> str:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from oktivo.core.escapes import Span
+from oktivo.core.long_text import find_all
 
 _WORD = re.compile(r"[^\W_]+")
 # A longer text is known by this much of its start, so that no comparison costs more.
@@ -29,7 +30,7 @@ class Phrases:
 
     def find(self, text: str) -> Iterator[Span]:
         """The longest that starts at each word."""
-        for word in _WORD.finditer(text):
+        for word in find_all(_WORD, text):
             if word[0] in self._first_words:
                 start = word.start()
                 ahead = text[start : start + _LONGEST_HEAD]

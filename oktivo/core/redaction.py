@@ -2,9 +2,11 @@
 
 import base64
 import re
+from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from io import StringIO
+from itertools import chain, islice
 
 from stringzilla import contains
 
@@ -87,22 +89,29 @@ class Redactor:
         return [each for each in spellings if all(map(holds, self._spellings[each]))]
 
     def _mask(self, spellings: Collection[str], text: str) -> str:
-        spans = [span for phrases in self._phrases for span in phrases.find(text)]
+        found = [phrases.find(text) for phrases in self._phrases]
         if spellings and (suspects := self._suspects(text, spellings)):
-            spans += find_escaped(text, partial(_find, suspects))
-        if not spans:
+            found.append(find_escaped(text, partial(_find, suspects)))
+        if not found or not (first := next(spans := chain(*found), None)):
             return text
-        parts, done = [], 0
-        for start, end in sorted(spans):
-            # Secrets that overlap get one mask, so that no part of either shows.
-            if start >= done:
-                parts += [text[done:start], MASK]
-            done = max(done, end)
-        return "".join([*parts, text[done:]])
+        return _cover(text, chain([first], spans))
 
 
-def _find(spellings: Iterable[str], text: str) -> list[Span]:
-    spans = []
+def _cover(text: str, spans: Iterable[Span]) -> str:
+    # Not a sorted list: a text may have a million spans.
+    is_start, ends = bytearray(len(text)), array("I", [0]) * len(text)
+    for start, end in spans:
+        is_start[start], ends[start] = 1, max(ends[start], end)
+    masked, start, done = StringIO(), -1, 0
+    while (start := is_start.find(1, start + 1)) >= 0:
+        # Secrets that overlap get one mask, so that no part of either shows.
+        if start >= done:
+            masked.write(text[done:start] + MASK)
+        done = max(done, ends[start])
+    return masked.getvalue() + text[done:]
+
+
+def _find(spellings: Iterable[str], text: str) -> Iterator[Span]:
     for spelling in spellings:
         # The code 123 is no part of the order number 41234.
         is_code = len(spelling) < SHORTEST_SECRET and spelling.isdigit()
@@ -112,8 +121,7 @@ def _find(spellings: Iterable[str], text: str) -> list[Span]:
             if not (
                 is_code and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())
             ):
-                spans.append((start, end))
-    return spans
+                yield start, end
 
 
 class _Mask:

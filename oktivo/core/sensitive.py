@@ -7,17 +7,19 @@ from string import ascii_lowercase, digits
 from typing import Literal
 from urllib.parse import unquote_plus
 
-from pydantic_core import from_json
 from stringzilla import contains
 
 from oktivo.core.cards import find_cards, may_hold_card
 from oktivo.core.jsonvalue import Json, as_text, draft_json, json_text, map_suspects
+from oktivo.core.long_json import parse_long
+from oktivo.core.long_text import search
 from oktivo.core.redaction import MASK, Redactor
 
 Cover = Literal["", "named", "common"]
 
 # Shorter than for secrets: a false match in a log costs little, and a card's code is 3 digits.
 _SHORTEST_SOUGHT = 3
+_LONG_TEXT = 500
 _COMMON_ENDINGS = (
     *(b"password", b"passwd", b"passphrase", b"passcode", b"secret", b"secretkey", b"privatekey"),
     *(b"apikey", b"accesstoken", b"refreshtoken", b"idtoken", b"authtoken", b"apitoken"),
@@ -39,7 +41,7 @@ _LABEL = re.compile(
     r"<(?:\w{1,32}:)?(?P<tag>[\w.-]{1,64}+)(?: [^<>]{0,200}+)?>"
     r"|(?<![\w-])(?P<name>[\w-]{1,64}+)(?:\\*+[\"'\]]|%5[Dd])? *+(?P<sign>=>?|:) *+"
 )
-_QUOTED = re.compile(r"\\*+(?:\"((?:[^\"\\]|\\[^\"])*+)|'([^']*+))")
+_QUOTED = re.compile(r"\\*+(?:\"((?:[^\"\\]++|\\[^\"])*+)|'([^']*+))")
 _VALUE_AFTER = {
     "<": re.compile(r"\s*+(?:<!\[CDATA\[)?([^<\]]*+)"),
     "=": re.compile(r"([^&;,\s\"'<>\\]*+)"),
@@ -136,6 +138,12 @@ class Sensitive:
         # Python's own search takes thirty times as long for words this short.
         return any(map(partial(contains, folded), self._clues))
 
+    def _text_has_clue(self, text: str) -> bool:
+        # One pattern is quicker for a short text, and far slower for a long one.
+        if len(text) < _LONG_TEXT:
+            return bool(self._any_clue.search(_fold(text)))
+        return self._has_clue(text.encode(errors="replace"))
+
     def _may_hide(self, written: bytes) -> bool:
         # An escape can hide a name from `_has_clue`.
         return b"\\" in written or self._has_clue(written)
@@ -159,7 +167,7 @@ class Sensitive:
                 self._collect(item, found, inside=inside)
         elif inside:
             found.append("" if value is None or isinstance(value, bool) else as_text(value))
-        elif isinstance(value, str) and self._any_clue.search(_fold(value)):
+        elif isinstance(value, str) and self._text_has_clue(value):
             if (inner := _json_in(value)) is None:
                 found += self._labelled_values(value)
             else:
@@ -167,7 +175,7 @@ class Sensitive:
 
     def _labelled_values(self, text: str) -> Iterator[str]:
         place = 0
-        while label := _LABEL.search(text, place):
+        while label := search(_LABEL, text, place):
             place, name, sign = label.end(), label["tag"] or label["name"], label["sign"] or "<"
             if not self.covers(name):
                 # A tag's attributes are labels too.
@@ -200,6 +208,6 @@ def _json_in(text: str) -> Json:
     if text.lstrip()[:1] not in ("{", "["):
         return None
     try:
-        return from_json(text)
+        return parse_long(text)
     except ValueError:
         return None

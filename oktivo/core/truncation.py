@@ -1,6 +1,7 @@
 """Truncates what is too long for a model or a log, and marks the cut."""
 
 import re
+from heapq import nsmallest
 
 from oktivo.core.jsonvalue import Json, draft_json, slices_of
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
@@ -9,6 +10,7 @@ from oktivo.core.raw_json import RawJson, opened
 _NOTES_SHOWN = 8
 _ROOM_FOR_NOTES = 1500
 _SMALLEST_SHARE = 100
+_SMALLEST_FIELD = len('"":0,')
 _LAST_NUMBER = re.compile(r"[0-9][0-9 +,\u00a0\u2013-]*\Z")
 # A card's number, with a space after every digit.
 _LONGEST_NUMBER = 38
@@ -89,9 +91,11 @@ class _Cut:
 
     def _fit_object(self, fields: dict[str, Json], room: int, path: str) -> tuple[Json, int]:
         """Small fields, such as a total or a cursor, stay whole. The large ones share the rest."""
-        sizes = {name: self._measure(value) for name, value in fields.items()}
+        # Sizes over the limit aren't exact, so they mustn't decide the order.
+        sizes = {name: min(self._measure(value), self._limit) for name, value in fields.items()}
         kept, left = {}, room - 2
-        for done, name in enumerate(sorted(fields, key=sizes.__getitem__)):
+        most = max(room, 0) // _SMALLEST_FIELD
+        for done, name in enumerate(nsmallest(most, fields, key=sizes.__getitem__)):
             label, size = _size(name) + 2, sizes[name]
             share = min(max(left // (len(fields) - done), 10 * _SMALLEST_SHARE), left) - label
             if size <= share:

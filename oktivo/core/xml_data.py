@@ -1,15 +1,24 @@
 """XML read as JSON data, so that a tool's reply rules work on it."""
 
+import re
 from xml.parsers.expat import ExpatError
 
 import xmltodict
 
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.limits import MAX_JSON_DEPTH
+from oktivo.core.long_text import WINDOW
+
+# The parser holds the interpreter's lock while it reads one tag.
+_CROWDED_TAG = re.compile(r"""<[^\s<>]++(?:\s++[^=<>]++=\s*+(?:"[^"]*+"|'[^']*+')){10000}+""")
 
 
 def parse_xml(text: str) -> JsonObject | None:
-    """None if it is malformed, declares an entity or is nested too deeply."""
+    """None if it is malformed, declares an entity, is nested too deeply or has a crowded tag."""
+    # Any tag that is longer than a window is among these.
+    tags = {text.rfind("<", 0, place) for place in range(WINDOW, len(text), WINDOW)}
+    if any(_CROWDED_TAG.match(text, start) for start in tags):
+        return None
     try:
         return xmltodict.parse(text.lstrip(), disable_entities=True, postprocessor=_simplify)
     except (ExpatError, ValueError):

@@ -4,8 +4,9 @@ import json
 import random
 
 import pytest
+from pydantic_core import from_json
 
-from oktivo.core import cards, jsonvalue
+from oktivo.core import cards, escapes, jsonvalue, long_json, long_text
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.content import read_content
 from oktivo.core.expressions import Picker
@@ -59,6 +60,63 @@ def test_a_very_long_reply_is_read_like_a_short_one(values):
         assert not short.is_json or repr(short.value) == repr(long.value)
 
 
+def test_json_that_is_parsed_in_pieces_reads_as_it_does_whole(values, monkeypatch):
+    def read(parse, text):
+        try:
+            return draft_json(parse(text))
+        except ValueError:
+            return None
+
+    chance = random.Random(5)
+    odd = [
+        r'{"a":[1,2],"b":{"c":3,"d":4},"a":{"e\\":"\",[","":[5,{},[]]},"b":[6,7]}',
+        *("[1],[2]", '"a,b"', f"[1,{'9' * 400},-{'9' * 400}.5]", "[0," * 210 + "0" + "]" * 210),
+    ]
+    texts = odd * 20 + [json.dumps(each) for each in values if len(dump_json(each)) < 3000]
+    monkeypatch.setattr(long_json, "PARSED_AT_ONCE", 0)
+    for text in texts:
+        monkeypatch.setattr(long_json, "_PIECE_BYTES", chance.randint(1, 30))
+        place = chance.randrange(len(text))
+        for each in (text, text[:place] + chance.choice(["", *',"[]{}:\\']) + text[place + 1 :]):
+            assert read(long_json.parse_long, each) == read(from_json, each), each
+
+
+def test_text_that_is_searched_in_windows_is_masked_as_it_is_whole(monkeypatch):
+    chance, redactor, sensitive = (
+        random.Random(6),
+        Redactor([SECRET, "😀😀 pass1"]),
+        Sensitive(["pin"]),
+    )
+    parts = [
+        *("%73k%252Flive%2B9f8e7d6c", "sk&#47;live&#x2b;9f8e7d6c", r"sk\/live\u002b9f8e7d6c"),
+        *(r"\ud83d\ude00\ud83d\ude00 pass1", "\\", "%20", "&#1;", " pin = 4321 ", "é", "x" * 30),
+        *(" 4111 1111 1111 1111 ", " 4111.1111.1111.1111 ", SECRET),
+    ]
+    texts = ["".join(chance.choices(parts, k=20)) for _ in range(100)]
+
+    def search(text):
+        return redactor.text(text), sensitive.values_in(text), list(cards.find_cards(text))
+
+    whole = list(map(search, texts))
+    monkeypatch.setattr(long_text, "_REACH", 45)
+    for text, expected in zip(texts, whole, strict=True):
+        for module in (long_text, escapes):
+            monkeypatch.setattr(module, "WINDOW", chance.randint(30, 60))
+        assert search(text) == expected
+    assert all(MASK in masked and "9f8e" not in masked for masked, _, _ in whole)
+
+
+@pytest.mark.parametrize("before", range(3995, 4003))
+def test_a_card_is_found_anywhere_in_a_long_table(before):
+    assert "4111111111111111" in cards.find_cards("1 " * before + "4111111111111111" + " 1" * 200)
+
+
+@pytest.mark.parametrize(("count", "is_data"), [(9000, True), (20_000, False)])
+def test_xml_with_a_crowded_tag_stays_text(count, is_data):
+    body = "<a " + " ".join(f'k{number} = ">"' for number in range(count)) + "/>"
+    assert read_content(Reply(200, body.encode(), "text/xml")).is_json == is_data
+
+
 def spellings_of(value):
     yield dump_json(value)
     yield json.dumps(value, indent=1).encode()
@@ -86,6 +144,16 @@ def test_a_reply_stays_raw_only_if_it_has_nothing_to_mask(values):
     assert 150 < kept_raw < 400
 
 
+@pytest.mark.parametrize(
+    "number",
+    ["4.111111111111111E15", "5.1051051051051e+015", "9.87654321E8", "1e999", "9" * 400 + ".0"],
+)
+def test_a_number_whose_spelling_hides_its_digits_is_parsed(number):
+    for form in ("[%s]", '{"a": %s }', "[%s ,1]"):
+        assert not read_both_ways((form % number).encode())[0].is_raw
+    assert read_both_ways(f'["{number[:20]}"]'.encode())[0].is_raw
+
+
 def test_a_raw_reply_is_cut_and_picked_like_a_parsed_one(values):
     paths = [
         *("@", "a", "list[0]", "[1].z", "[-1][:3]", "a.{x: z}", "[5:1]", "[::-9].name", "*"),
@@ -93,6 +161,7 @@ def test_a_raw_reply_is_cut_and_picked_like_a_parsed_one(values):
     ]
     pickers = list(map(Picker, paths))
     long = [{"a": "é" * 3000, "z": None}, [[]] * 3000, {"z": {"a": None, "z": [0] * 5000}}]
+    long.append({"a": [1] * 9000, "z": [22] * 3000})
     for value in [*values[:60], *long]:
         raw, plain = read_both_ways(json.dumps(value, indent=1).encode())
         assert raw.is_raw
