@@ -19,7 +19,7 @@ _MOST_LEVELS_SPLIT = 20
 # Digits read as 0, and whatever ends a number as a comma.
 _NUMBER_SHAPES = bytes.maketrans(b"123456789+E]}", b"0000000000e,,")
 # Parsed, these are spelled another way: 4.1E15 may be a card or a secret, and 1e999 is null.
-_RESPELLED = (b"0e0,", b"0e00,", b"0e000,", b"0e0000,", b"0" * 309)
+_RESPELLED = (b"e0,", b"e00,", b"e000,", b"e0000,", b"0" * 20 + b".")
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _split_list = msgspec.json.Decoder(list[Raw]).decode
