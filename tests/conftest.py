@@ -23,7 +23,8 @@ pytest_plugins = [
 
 # Long tests go first and quick ones last, so that no worker is left alone at the end.
 FIRST = ("tests/system/", "tests/agents_app/", "tests/ops/", "tests/jobs/", "tests/web/pages/")
-LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/", "tests/core/")
+FIRST += ("tests/web/gateway/", "tests/client/voice/")
+LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/test_", "tests/core/")
 # Each of these spends seconds on importing the providers' SDKs, so one worker takes all of it.
 TOGETHER = ("tests/agents_app/chat/", "tests/web/gateway/")
 
