@@ -125,6 +125,25 @@ def test_a_call_under_way_doesnt_bring_its_caller_back(api, agent, endpoint, met
     assert find(api, caller=ADA) == {later["logId"]}
 
 
+@pytest.mark.parametrize("reach", ["customer", "agent"])
+def test_a_call_under_way_is_erased_only_within_the_actors_reach(
+    tenant, api, agent, endpoint, reach
+):
+    hill = tenant.add_customer()
+    theirs, sibling = (api.add_agent(customerUID=hill.id) for _ in range(2))
+    api.add_tool(endpoint.url, agent, theirs, sibling, method="GET")
+    limited = tenant.key(**{f"{reach}_id": hill.id if reach == "customer" else theirs})
+    erased = threading.Event()
+    endpoint.handler = lambda _: (erased.wait(30), Answer({"ok": 1}))[-1]
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(api.invoke, each, **calling(ADA)) for each in (agent, sibling, theirs)]
+        wait_for(lambda: len(endpoint.requests) == 3)
+        erase(limited, callerNumber=ADA)
+        erased.set()
+    kept = calls[: 1 if reach == "customer" else 2]
+    assert find(api) == {call.result()["logId"] for call in kept}
+
+
 def test_an_erasure_finds_a_count_that_outlived_its_log_and_its_limit(api, agent, endpoint):
     tool = api.add_tool(endpoint.url, agent, maxCallsPerCaller={"calls": 9, "hours": 1})
     gone, kept = (api.invoke(agent, **calling(number)) for number in (ADA, BOB))

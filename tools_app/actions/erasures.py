@@ -43,8 +43,6 @@ T = TypeVar("T")
 
 # Live calls wait for each commit, and PostgreSQL has only so many locks.
 _PER_COMMIT = 100
-# A caller has a mark for each agent and each form of their number, and all share their locks.
-_MARKS_PER_COMMIT = 500
 _WHOLE_NUMBER = "Give the whole number, starting with + and its country code"
 
 
@@ -122,7 +120,8 @@ def _erase_caller(
 ) -> ErasureReply:
     digests = tuple(key for each in keys for key in each.known)
     # First, so that a call that is under way now isn't logged after the search below.
-    _mark_caller(_list_agent_ids(actor), digests)
+    reach = actor.agent_id or actor.customer_id or actor.organization_id
+    _commit(mark_erased, [caller_mark(reach, key) for key in digests], lambda _: digests)
     named = _list_named(actor, digests).values_list("agent_id", "conversation_id")
     conversations, calls, log_ids = set(named), list[str](), list[str]()
     for log_id, agent_id, conversation_id in _find_calls(actor, keys):
@@ -136,21 +135,6 @@ def _erase_caller(
     erased = _commit(erase_calls, calls, lambda log_id: (log_id, *digests))
     erased += _erase_all(conversations)
     return _finish(actor, "a caller", erased, len(conversations))
-
-
-def _mark_caller(agent_ids: Sequence[str], digests: tuple[str, ...]) -> None:
-    """Marks are only for running calls, so they needn't survive a power cut."""
-    marks = [caller_mark(agent_id, key) for agent_id in agent_ids for key in digests]
-
-    def save(batches: list[Sequence[str]]) -> None:
-        for batch in batches:
-            mark_erased(batch)
-
-    async def write(runtime: Runtime) -> None:
-        for batch in _split(marks, _MARKS_PER_COMMIT):
-            await runtime.writer.submit(save, batch, lock=digests)
-
-    run_sync(write)
 
 
 def _erase_conversation(actor: Actor, agent_ids: list[str], conversation_id: str) -> ErasureReply:
@@ -258,5 +242,5 @@ def _commit(
     return run_sync(write)
 
 
-def _split(items: Sequence[T], size: int = _PER_COMMIT) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def _split(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _PER_COMMIT] for start in range(0, len(items), _PER_COMMIT))

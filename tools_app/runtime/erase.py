@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 from agents_app.conversations import conversation_key, forget
 from logs_app.entries import erase_logs
 from logs_app.models import CallLog
-from oktivo.connections.encryption import digest
 from oktivo.core.ids import first_id_at
 from oktivo.db.bulk import upsert
 from oktivo.db.clock import database_now
@@ -45,8 +44,9 @@ def mark_erased(marks: Sequence[str]) -> None:
     upsert([Erasure(id=mark, first_kept_id=first_kept_id) for mark in marks])
 
 
-def caller_mark(agent_id: str, caller_key: str) -> str:
-    return digest("erased", agent_id, caller_key)
+def caller_mark(owner_id: str, caller_key: str) -> str:
+    """For a caller's calls to one agent, customer or organization. Both ids end at random."""
+    return owner_id[-12:] + caller_key[-28:]
 
 
 def _empty_claims(claims: QuerySet[Claim]) -> None:

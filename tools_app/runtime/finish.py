@@ -78,7 +78,8 @@ async def finish_call(
     marks = locks
     if log.user_key or log.number_key:
         caller_keys = CallerKeys(log.user_key, log.number_key).known
-        marks = (*marks, *(caller_mark(log.agent_id, key) for key in caller_keys))
+        owners = filter(None, (log.agent_id, log.customer_id, log.organization_id))
+        marks = (*marks, *(caller_mark(owner, key) for owner in owners for key in caller_keys))
         locks = (*locks, *caller_keys)
     saving = None if leaves_saved else saving_for(run)
     finished = _FinishedCall(run, log, claim, first, saving, marks)
