@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.staticfiles.finders import get_finders
-from django.core.handlers.asgi import ASGIHandler
 from django.urls import get_resolver
 from servestatic import ServeStaticASGI
 from starlette.requests import ClientDisconnect
@@ -27,6 +26,7 @@ from oktivo.web.envelope import CRASHED, failure, failure_headers
 from oktivo.web.gateway.probes import PROBES
 from oktivo.web.gateway.router import enter, find_route
 from oktivo.web.gateway.routes import json_response
+from oktivo.web.handler import Handler
 from tools_app.runtime import CALLER_TRACE, Runtime, open_runtime
 
 logger = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Server:
         public = urlsplit(settings.PUBLIC_URL)
         self._https_host = public.netloc if public.scheme == "https" else None
         self._lifespan = Router(lifespan=self._run).lifespan
-        self._site = ServeStaticASGI(ASGIHandler(), allow_all_origins=False)
+        self._site = ServeStaticASGI(Handler(), allow_all_origins=False)
         for finder in get_finders():
             for storage in finder.storages.values():  # type: ignore[attr-defined]
                 self._site.add_files(storage.location, prefix=settings.STATIC_URL)

@@ -118,7 +118,8 @@ def _sqlite() -> dict[str, Any]:
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
         ),
     }
-    return {"ENGINE": "django.db.backends.sqlite3", "OPTIONS": options}
+    # Each new connection reads the whole schema, so a thread keeps its own.
+    return {"ENGINE": "django.db.backends.sqlite3", "CONN_MAX_AGE": None, "OPTIONS": options}
 
 
 def _postgres(database: dict[str, Any]) -> dict[str, Any]:
