@@ -12,9 +12,7 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 NOT_IN_HEADERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-# Not frozen, since each call makes these and a frozen one takes three times as long.
-# MCP sessions are looked up by one, so it is hashable, and is never changed.
-@dataclass(slots=True, unsafe_hash=True)
+@dataclass(frozen=True, slots=True)
 class PreparedRequest:
     method: Method
     # Already encoded. Kept out of the repr, since a query string can carry a key.

@@ -56,7 +56,9 @@ async def prepare(run: Run) -> None:
             tool.template.build, run.prepared.values, run.call_id
         )
         if tool.credential and not tool.auth.is_empty:
-            run.prepared.request.allowed_origins = tool.credential.origins
+            run.prepared.request = replace(
+                run.prepared.request, allowed_origins=tool.credential.origins
+            )
 
 
 def judge_requires(run: Run) -> RuleNotMet | None:
