@@ -72,9 +72,9 @@ def paced(items: Iterable[T]) -> Iterator[T]:
 
 @contextmanager
 def postpone_long_collections() -> Iterator[None]:
-    """Decorate a function that holds thousands of rows with this. Only new garbage is collected.
+    """Decorate a function that holds thousands of objects with this. Only new ones are collected.
 
-    Every thread stops for a collection, and one of older objects would walk all those rows.
+    Every thread stops for a collection, and one of older objects would walk them all.
     """
     young = gc.get_threshold()[0]
     gc.set_threshold(young, _NEVER)

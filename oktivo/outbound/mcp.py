@@ -26,6 +26,8 @@ from oktivo.core.mcp.messages import (
 from oktivo.outbound.sender import IncomingReply, Sender, SendError
 
 _SECONDS_TO_DRAIN = 1
+# A longer message could hold up other calls while it is parsed.
+_READ_ON_LOOP_BYTES = 64_000
 _NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 _ADVICE = {
     401: "It needs a credential, or refused this one",
@@ -53,11 +55,16 @@ class Answer:
     session_id: str
     location: str = ""
 
-    @property
-    def result(self) -> Json:
-        message = read_content(self.reply).value
+    async def read_result(self) -> Json:
+        message = await _read(self.reply)
         is_answer = self.reply.status == 200 and isinstance(message, dict)
         return message.get("result") if is_answer else None
+
+
+async def _read(reply: Reply) -> Json:
+    if len(reply.body) < _READ_ON_LOOP_BYTES:
+        return read_content(reply).value
+    return (await asyncio.to_thread(read_content, reply)).value
 
 
 async def send_message(
@@ -159,7 +166,7 @@ async def _is_stateless(sender: Sender, address: PreparedRequest, deadline: floa
         if error.sent:
             return False
         raise
-    match probe.result:
+    match await probe.read_result():
         case {"supportedVersions": list(versions)}:
             return STATELESS in versions
     return False
@@ -172,7 +179,7 @@ async def _initialize(sender: Sender, address: PreparedRequest, deadline: float)
         "clientInfo": CLIENT_INFO,
     }
     answer = await ask(sender, address, Session(), deadline, "initialize", hello)
-    match answer.result:
+    match await answer.read_result():
         case {"protocolVersion": version} if version in HANDSHAKE_VERSIONS:
             session = Session(version, answer.session_id)
             await ask(sender, address, session, deadline, "notifications/initialized", {})
@@ -188,7 +195,7 @@ async def _await_answer(
     deadline: float,
 ) -> bytes:
     async for data in read_events(_chunks(incoming)):
-        match read_content(Reply(200, data, JSON_TYPE)).value:
+        match await _read(Reply(200, data, JSON_TYPE)):
             case {"method": method, "id": asked}:
                 # The server waits for this before it goes on.
                 told = {"result": {}} if method == "ping" else {"error": _NO_SUCH_METHOD}

@@ -111,7 +111,7 @@ async def _list_tools(
     while True:
         params = {"cursor": cursors[-1]} if cursors else {}
         answer = await ask(sender, address, session, deadline, "tools/list", params)
-        page = answer.result
+        page = await answer.read_result()
         listed = page.get("tools") if isinstance(page, dict) else None
         # An empty cursor is valid, but some servers mean the end by it. They refuse it when it
         # comes back, or start again.

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from oktivo.db.pacing import postpone_long_collections
+
 T = TypeVar("T")
 
 # Below this, a step is quick whatever its input's shape.
@@ -34,4 +36,4 @@ async def run_heavy(organization_id: str, size: int, step: Callable[[], T]) -> T
     # One thread at a time, since each more would slow the loop and hold memory.
     turn = _turns.setdefault((asyncio.get_running_loop(), organization_id), asyncio.Lock())
     async with turn:
-        return await asyncio.to_thread(step)
+        return await asyncio.to_thread(postpone_long_collections()(step))
