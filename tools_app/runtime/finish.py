@@ -25,7 +25,10 @@ from tools_app.runtime.process import Write
 from tools_app.runtime.run import Run
 from tools_app.runtime.stored_calls import describe_hold
 
-_SETTLED_COLUMNS = ("state", "ends_at", "told_after_ms", "sealed_call", "sealed_answer")
+_SETTLED_COLUMNS = (
+    *("state", "intent", "next_intent", "ends_at"),
+    *("told_after_ms", "sealed_call", "sealed_answer"),
+)
 _STATE = "state "
 
 
@@ -137,7 +140,7 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
                 savings.append(replace(finished.saving, place=timeline.place(run)))
         elif claim:
             claim.sealed_call = claim.sealed_answer = ""
-    _settle_claims(calls)
+    upsert([finished.claim for finished in calls if finished.claim], _SETTLED_COLUMNS)
     for finished in calls:
         run, log = finished.run, finished.log
         if run.prepared.request and not run.delivery.has_sent:
@@ -145,26 +148,12 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
         if finished.first:
             _sync_repeat(log, finished.first)
         # Repeats wait for a running write. Only a resumed or slow one has rows to update.
-        elif finished.claim and _is_resumed_or_slow(run):
+        elif finished.claim and (
+            run.resumed.kept_detail or time.monotonic() > run.deadline or run.answers_early
+        ):
             update_repeats(finished.claim, log.outcome, log.error)
     save_logs(logs)
     apply_changes(savings)
-
-
-def _is_resumed_or_slow(run: Run) -> bool:
-    return bool(run.resumed.kept_detail) or time.monotonic() > run.deadline or run.answers_early
-
-
-def _settle_claims(calls: Sequence[_FinishedCall]) -> None:
-    """Setting a column rewrites its indexes, even to the same value, so most leave the intents."""
-    same, changed = list[Claim](), list[Claim]()
-    for finished in calls:
-        if claim := finished.claim:
-            # After the deadline, a person may have cleared the stored intent.
-            is_same = claim.intent and not (claim.next_intent or _is_resumed_or_slow(finished.run))
-            (same if is_same else changed).append(claim)
-    upsert(same, _SETTLED_COLUMNS)
-    upsert(changed, (*_SETTLED_COLUMNS, "intent", "next_intent"))
 
 
 def _read_marks_and_callers(calls: Sequence[_FinishedCall]) -> dict[str, str]:
