@@ -11,6 +11,7 @@ from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
 
 from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.interpreter import (
@@ -33,7 +34,7 @@ _QUOTED = "|".join(rf"{quote}(?:\\.|[^\\{quote}])*+{quote}" for quote in "'\"`")
 _TOKEN = re.compile(rf"(?P<quoted>{_QUOTED})|{PLACEHOLDER.pattern}", re.DOTALL)
 # Stands for a placeholder while an expression is parsed. No author can guess it.
 _MARK = secrets.token_hex(8)
-_OUR_FUNCTIONS = ("local", "spoken", "header")
+_OUR_FUNCTIONS = CallFunctions.FUNCTION_TABLE.keys() - Functions.FUNCTION_TABLE.keys()
 # Only the first child of these reads the value that the node is given.
 _CHAINS = (
     *("subexpression", "index_expression", "pipe", "flatten"),

@@ -10,18 +10,9 @@ from oktivo.core.results import CallResult
 from oktivo.core.spec import ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
 
-ModelFormat = Literal[
-    "openai",
-    "openai-responses",
-    "openai-realtime",
-    "anthropic",
-    "gemini",
-    "gemini-live",
-    "gemini-interactions",
-]
-
 
 class Translation(NamedTuple):
+    label: str
     define: Callable[[ToolSpec], JsonObject]
     call: type[ModelCall]
     answer: Callable[[ModelCall, CallResult], JsonObject]
@@ -34,18 +25,23 @@ class Platform(NamedTuple):
 
 
 MODEL_FORMATS: dict[str, Translation] = {
-    "openai": Translation(openai.define_for_chat, openai.ChatCall, openai.answer_chat),
+    "openai": Translation("OpenAI", openai.define_for_chat, openai.ChatCall, openai.answer_chat),
     "openai-responses": Translation(
-        openai.define_for_responses, openai.ItemCall, openai.answer_responses
+        "OpenAI Responses", openai.define_for_responses, openai.ItemCall, openai.answer_responses
     ),
     "openai-realtime": Translation(
-        openai.define_for_realtime, openai.ItemCall, openai.answer_realtime
+        "OpenAI Realtime", openai.define_for_realtime, openai.ItemCall, openai.answer_realtime
     ),
-    "anthropic": Translation(anthropic.define, anthropic.ToolUse, anthropic.answer),
-    "gemini": Translation(gemini.define, gemini.FunctionCall, gemini.answer),
-    "gemini-live": Translation(gemini.define_for_live, gemini.LiveCall, gemini.answer_live),
+    "anthropic": Translation("Anthropic", anthropic.define, anthropic.ToolUse, anthropic.answer),
+    "gemini": Translation("Gemini", gemini.define, gemini.FunctionCall, gemini.answer),
+    "gemini-live": Translation(
+        "Gemini Live", gemini.define_for_live, gemini.LiveCall, gemini.answer_live
+    ),
     "gemini-interactions": Translation(
-        gemini.define_for_interactions, gemini.StepCall, gemini.answer_interactions
+        "Gemini Interactions",
+        gemini.define_for_interactions,
+        gemini.StepCall,
+        gemini.answer_interactions,
     ),
 }
 PLATFORMS = {
@@ -54,8 +50,10 @@ PLATFORMS = {
     "elevenlabs": Platform("ElevenLabs", elevenlabs.export),
 }
 if TYPE_CHECKING:
+    ModelFormat = str
     ExportFormat = str
 else:
+    ModelFormat = Literal[tuple(MODEL_FORMATS)]
     ExportFormat = Literal[(*MODEL_FORMATS, *PLATFORMS)]
 # What each format can't take as it is, in one tool.
 _TOOL_CHECKS: dict[str, Callable[[ToolSpec], list[str]]] = {

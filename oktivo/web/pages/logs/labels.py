@@ -1,7 +1,7 @@
 """The log's codes, in the words that pages use."""
 
 from logs_app.models import CallLog
-from oktivo.core.formats import PLATFORMS
+from oktivo.core.formats import MODEL_FORMATS, PLATFORMS
 
 SOURCES = {
     "api": "API",
@@ -11,13 +11,7 @@ SOURCES = {
     "mcp": "MCP",
     **{name: platform.label for name, platform in PLATFORMS.items()},
     "start": "Start of a call",
-    "openai": "OpenAI",
-    "openai-responses": "OpenAI Responses",
-    "openai-realtime": "OpenAI Realtime",
-    "anthropic": "Anthropic",
-    "gemini": "Gemini",
-    "gemini-live": "Gemini Live",
-    "gemini-interactions": "Gemini Interactions",
+    **{name: translation.label for name, translation in MODEL_FORMATS.items()},
     "internal": "Agent server",
 }
 
