@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,10 @@ import pytest
 from tests.support.no_skips import NO_CORPUS
 from tests.support.servers import ROOT
 
+GUIDE = (ROOT / "docs/architecture.md").read_text()
+FILE = re.compile(r"[\w./-]+\.(?:py|html|txt|md|yaml|toml|lock)")
+FOLDERS = ("oktivo", "tools_app", "agents_app", "logs_app", "templates", "tests", "docs")
+
 
 def test_no_route_job_or_command_reaches_rows_without_checking_access():
     packages = [ROOT / "oktivo" / name for name in ("web", "ops", "demo")]
@@ -17,6 +22,41 @@ def test_no_route_job_or_command_reaches_rows_without_checking_access():
     sources += [*ROOT.glob("*_app/tasks.py"), *ROOT.glob("oktivo/*/tasks.py")]
     assert {ROOT / "logs_app/tasks.py", ROOT / "oktivo/web/gateway/rest.py"} <= set(sources)
     assert [path for path in sources if "unscoped" in path.read_text()] == []
+
+
+def quoted_in(text):
+    return re.findall(r"`([^`\n]+)`", text)
+
+
+def test_every_path_in_the_guide_exists():
+    """A path that doesn't start at the root is the end of a real one."""
+    real = [path.as_posix() for folder in FOLDERS for path in (ROOT / folder).rglob("*")]
+    named = {
+        name
+        for name in quoted_in(GUIDE)
+        if FILE.fullmatch(name) or re.fullmatch(r"\w+/[\w/]*", name)
+    }
+    assert {"oktivo/core/spec.py", "send.py", "tests/support"} <= named
+    assert [
+        name
+        for name in sorted(named)
+        if not (ROOT / name).exists() and not any(path.endswith(f"/{name}") for path in real)
+    ] == []
+
+
+def test_each_name_in_the_guides_table_of_changes_is_in_a_file_of_its_row():
+    table = GUIDE.partition("## Where other changes go")[2].partition("\n## ")[0]
+    rows = [names for row in table.splitlines() if (names := quoted_in(row))]
+    assert rows
+    missing = []
+    for names in rows:
+        path, words = ROOT, set()
+        for name in filter(FILE.fullmatch, names):
+            path = ROOT / name if "/" in name else path.with_name(name)
+            words.update(re.findall(r"\w+", path.read_text()))
+        symbols = [name for name in names if not FILE.fullmatch(name)]
+        missing += [name for name in symbols if not words.issuperset(re.findall(r"\w+", name))]
+    assert missing == []
 
 
 def imported_by(path):
