@@ -24,6 +24,7 @@ from oktivo.core.arguments import read_arguments
 from oktivo.core.errors import Conflict
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, comparable
+from oktivo.core.limits import MAX_HOLD_MINUTES
 from oktivo.core.placeholders import Values, public_user
 from oktivo.core.results import (
     CallFailure,
@@ -67,7 +68,7 @@ from tools_app.runtime.run import Committed, Run
 from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
 from tools_app.runtime.stored_calls import describe_hold, encrypt_call
 
-_HOLD_LIFETIME = timedelta(minutes=15)
+_HOLD_LIFETIME = timedelta(minutes=MAX_HOLD_MINUTES)
 # After a database outage, a process needs up to a second to commit its backlog.
 _CATCHING_UP_SECONDS = 1.5
 # For all of an organization's waiting calls together.
