@@ -18,6 +18,7 @@ from oktivo.connections.targets import check_target
 from oktivo.core.api_model import ApiModel, Line, ReplyModel, Url
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.limits import MAX_HOLD_MINUTES
 from oktivo.core.origins import origin_of
 from oktivo.jobs.actions import enqueue
 from oktivo.jobs.models import Job
@@ -190,7 +191,7 @@ def format_alert(organization_id: str, alert: JsonObject) -> tuple[str, str]:
     advice = {
         "failing": f"{error_label(alert['error'] or 'failed')}{status}.",
         "recovered": "A call has succeeded again.",
-        "held": "Approve or decline the call within 15 minutes.",
+        "held": f"Approve or decline the call within {MAX_HOLD_MINUTES} minutes.",
     }[alert["event"]]
     named = {"Customer": alert.get("customerName"), "Agent": alert.get("agentName")}
     whose = "".join(f"{noun}: {' '.join(text.split())}. " for noun, text in named.items() if text)
