@@ -44,8 +44,9 @@ def test_every_path_in_the_guide_exists():
     ] == []
 
 
-def test_each_name_in_the_guides_table_of_changes_is_in_a_file_of_its_row():
-    table = GUIDE.partition("## Where other changes go")[2].partition("\n## ")[0]
+@pytest.mark.parametrize("heading", ["Where other changes go", "Modules by topic"])
+def test_each_name_in_the_guides_tables_is_in_a_file_of_its_row(heading):
+    table = GUIDE.partition(f"## {heading}")[2].partition("\n## ")[0]
     rows = [names for row in table.splitlines() if (names := quoted_in(row))]
     assert rows
     missing = []
