@@ -2,7 +2,10 @@
 
 from datetime import datetime
 from functools import cache
+from importlib.resources import files
+from io import BytesIO
 from typing import Any
+from zipfile import ZipFile
 
 from django import template
 from django.core.paginator import Page
@@ -10,7 +13,6 @@ from django.template.defaultfilters import stringfilter
 from django.utils import dateformat, timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
-from lucide.templatetags.lucide import lucide
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
@@ -34,12 +36,24 @@ _OUTCOME_TONES = {
     "pending": "info",
 }
 _NONE = "–"
+_ICON = (
+    '<svg width="{size}" height="{size}" viewBox="0 0 24 24" fill="none" stroke="currentColor"'
+    ' stroke-width="2" stroke-linecap="round" stroke-linejoin="round" aria-hidden="true"'
+    ' class="icon">{shapes}'
+)
 
 
 @register.simple_tag
 @cache
 def icon(name: str, size: int = 16) -> str:
-    return str(lucide(name, size=size, aria_hidden="true", **{"class": "icon"}))
+    shapes = _icons().read(f"{name}.svg").decode().partition(">")[2].rstrip()
+    return format_html(_ICON, size=size, shapes=mark_safe(shapes))
+
+
+@cache
+def _icons() -> ZipFile:
+    """Lucide's own tag would read the archive's whole index again for each icon."""
+    return ZipFile(BytesIO(files("lucide").joinpath("lucide.zip").read_bytes()))
 
 
 @register.simple_tag(takes_context=True)
