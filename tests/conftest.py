@@ -1,6 +1,7 @@
 """Tests talk to a real server process. They share its database, each in its own organization."""
 
 import gc
+import os
 import shutil
 from unittest.mock import patch
 
@@ -9,6 +10,7 @@ from xdist.scheduler import LoadFileScheduling
 
 from tests.support.clock import ClockServer
 from tests.support.endpoint import Endpoint
+from tests.support.forks import join_fork_server, share_fork_server
 from tests.support.install import migrated_database
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
@@ -29,9 +31,19 @@ LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/test_", "tes
 TOGETHER = ("tests/agents_app/chat/", "tests/web/gateway/")
 
 
-def pytest_configure():
+def pytest_configure(config):
     hash_passwords_cheaply()
     collect_garbage_rarely()
+    if shared := getattr(config, "workerinput", None):
+        join_fork_server(shared["fork_server"])
+        os.environ["TEST_RUN_DIR"] = shared["run_dir"]
+    else:
+        os.environ["TEST_RUN_DIR"] = os.environ["OKTIVO_DATA_DIR"]
+
+
+def pytest_configure_node(node):
+    """The workers share one fork server, and one folder for what need be made only once."""
+    node.workerinput |= {"fork_server": share_fork_server(), "run_dir": os.environ["TEST_RUN_DIR"]}
 
 
 def pytest_collection_modifyitems(items):

@@ -1,16 +1,36 @@
-"""Processes that start quickly: each is forked from one that has already imported the libraries.
+"""Processes that start quickly: each is forked from one that has already loaded the product.
 
-Settings, models and apps are still loaded afresh, from the environment that the process is given.
+Settings are read afresh, from the environment that the process is given.
 """
 
 import multiprocessing
 import os
 import sys
+from itertools import pairwise
+from multiprocessing.forkserver import _forkserver
+from unittest.mock import patch
 
+from oktivo import cli
+from oktivo.core import ids
+from tests.support import fork_settings
 from tests.support.speed import collect_garbage_rarely, hash_passwords_cheaply
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.support.preloads"])
+_CONTACT = ("_address", "_authkey")
+
+
+def share_fork_server():
+    """Starts it, and gives what other processes need to use it too."""
+    with patch.dict(os.environ, PRELOAD_CHATS="1"):
+        _forkserver.ensure_running()
+    return {name: value for name, value in vars(_forkserver).items() if name.endswith(_CONTACT)}
+
+
+def join_fork_server(contact):
+    """multiprocessing has no public way to use another process's, which that one keeps alive."""
+    alive = os.open(os.devnull, os.O_WRONLY)
+    vars(_forkserver).update(contact, _forkserver_alive_fd=alive, ensure_running=lambda: None)
 
 
 def start_command(arguments, env, stdout, stderr, prepare=None):
@@ -35,28 +55,29 @@ def finish(process, seconds=120):
 
 
 def adopt(env):
-    from django.conf import settings
-
-    assert not settings.configured, "A preloaded module has read the settings"
     os.environ.clear()
     os.environ.update(env)
     # Sample tools name public hosts, which must never be reached.
     os.environ.setdefault("OKTIVO_WARM_UP", "loopback")
     hash_passwords_cheaply()
     collect_garbage_rarely()
+    ids._random.seed()
 
 
 def _run_command(arguments, env, stdout, stderr, prepare):
-    from oktivo.cli import main
-
     for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), stream.fileno())
         stream.reconfigure(line_buffering=True)
     # multiprocessing leaves one that uvicorn can't pass on to its workers.
     sys.stdin = None
     adopt(env)
+    if arguments[0] in cli._CLIENT_COMMANDS:
+        fork_settings.forget()
+    else:
+        named = dict(pairwise(arguments)).get("--settings", "oktivo.settings")
+        os.environ["DJANGO_SETTINGS_MODULE"] = named
+        fork_settings.renew()
     if prepare:
-        os.environ["DJANGO_SETTINGS_MODULE"] = "oktivo.settings"
         prepare()
     sys.argv = ["oktivo", *arguments]
-    main()
+    cli.main()

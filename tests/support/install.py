@@ -4,23 +4,25 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from itertools import count
 from pathlib import Path
+
+from django.core.files import locks
 
 from tests.support.forks import FORKS, finish, start_command
 from tests.support.servers import ROOT, shared_database_url, wait_for
 
 
-@cache
 def migrated_database():
     """An empty SQLite file to copy, since migrating takes most of a second."""
-    with Install(Path(tempfile.mkdtemp(dir=os.environ["OKTIVO_DATA_DIR"]))) as install:
-        migrated = install.run("migrate", "--skip-checks")
-    assert (migrated.returncode, migrated.stderr) == (0, "")
+    install = Install(Path(os.environ["TEST_RUN_DIR"]))
+    with (install.folder / "migrated.lock").open("w") as lock:
+        locks.lock(lock, locks.LOCK_EX)
+        if not install.data.exists():
+            migrated = install.run("migrate", "--skip-checks")
+            assert (migrated.returncode, migrated.stderr) == (0, "")
     return install.data / "oktivo.sqlite3"
 
 

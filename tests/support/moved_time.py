@@ -13,6 +13,8 @@ class Stopwatch(ExitStack):
     """`time.monotonic()`, which deadlines, pauses and asyncio's timers read."""
 
     def __enter__(self):
+        from tools_app.runtime.run import Run
+
         real, self._ahead = time.monotonic, 0
 
         def moved():
@@ -22,6 +24,10 @@ class Stopwatch(ExitStack):
         for module in list(sys.modules.values()):
             if getattr(module, "__dict__", {}).get("monotonic") is real:
                 self.enter_context(patch.object(module, "monotonic", moved))
+        # A dataclass keeps its fields' factories in a closure.
+        [factory] = [cell for cell in Run.__init__.__closure__ if cell.cell_contents is real]
+        factory.cell_contents = moved
+        self.callback(setattr, factory, "cell_contents", real)
         return self
 
     def advance(self, seconds):

@@ -1,23 +1,37 @@
-"""What the process that others are forked from imports. Nothing here may read Django's settings."""
+"""What the process that others are forked from loads: the product, under its default settings."""
 
 import gc
 import os
+import sys
 from importlib import import_module
+from tempfile import TemporaryDirectory
 
-_LIBRARIES = [
-    *("django_stubs_ext", "django.contrib.admin", "django.core.management", "django.test"),
-    *("django.db.migrations.executor", "environ", "rest_framework.compat", "servestatic"),
+import django
+from django.db.migrations.loader import MigrationLoader
+from django.urls import get_resolver
+
+from tests.support import fork_settings
+
+_MODULES = [
+    *("oktivo.server", "oktivo.cli", "oktivo.demo.run", "oktivo.ops.management.commands.serve"),
     *("celery.app.task", "celery.apps.worker", "celery.worker.consumer", "redis"),
-    *("uvicorn", "uvloop", "starlette.applications", "sse_starlette", "httpx"),
-    *("cryptography.fernet", "jwt", "prometheus_client", "pytest", "segno"),
-    *("oktivo.core.agent", "oktivo.core.checks", "oktivo.core.formats"),
-    *("oktivo.core.importers", "oktivo.outbound.mcp", "oktivo.outbound.transport"),
+    *("uvloop", "httpx", "pytest", "tests.support.clock"),
 ]
 # These take over a second. That pays only in a run of many tests, where several servers chat.
 _FOR_CHATS = ["pydantic_ai.models.openai", "pydantic_ai.direct", "openai.resources", "mcp"]
 
 gc.disable()
-for name in _LIBRARIES + (_FOR_CHATS if "PYTEST_XDIST_WORKER" in os.environ else []):
-    import_module(name)
+with TemporaryDirectory() as folder:
+    os.environ |= {"DJANGO_SETTINGS_MODULE": "oktivo.settings", "OKTIVO_DATA_DIR": folder}
+    fork_settings.remember()
+    django.setup()
+try:
+    for name in _MODULES + (_FOR_CHATS if "PRELOAD_CHATS" in os.environ else []):
+        import_module(name)
+except ImportError as error:
+    # multiprocessing would ignore it.
+    sys.exit(f"Can't preload: {error}")
+get_resolver().check()
+MigrationLoader(None)
 gc.freeze()
 gc.enable()

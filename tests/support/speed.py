@@ -3,7 +3,6 @@
 import gc
 from datetime import timedelta
 
-import django
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 
@@ -19,7 +18,6 @@ def collect_garbage_rarely():
 
 def retry_jobs_quickly():
     """For a process that has a database of its own."""
-    django.setup()
     from oktivo.jobs import execution, schedule
 
     schedule.TICK = execution._SHORTEST_PAUSE = timedelta(seconds=0.05)

@@ -1,21 +1,25 @@
 """What a test runs inside a process of the sample installation."""
 
+import os
 import signal
 import threading
 from contextlib import ExitStack
 from datetime import timedelta
 
-import django
 from django.apps import apps
 
+from tests.support import fork_settings
 from tests.support.forks import adopt
 
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 _worker = ExitStack()
 
 
 def set_up(environment):
     adopt(environment)
-    django.setup()
+    # The fork server's own output is the terminal.
+    os.dup2(os.open(f"{environment['OKTIVO_DATA_DIR']}/log", _APPEND), 2)
+    fork_settings.renew()
 
 
 def start_worker():
