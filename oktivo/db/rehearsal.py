@@ -2,7 +2,7 @@
 
 Nearly all of a write's time is Python's. So it first runs on a private database in memory, with the
 real one attached for reading. A table is copied into memory when it is first written to, and from
-then on hides the real one. The statements that changed rows are kept, to be sent again for real.
+then on hides the real one. The statements that write are kept, to be sent again for real.
 """
 
 import re
@@ -85,7 +85,8 @@ class _Recorder:
             self.marks[sql.split()[-1]] = len(statements)
         elif sql.startswith("ROLLBACK TO"):
             del statements[self.marks[sql.split()[-1]] :]
-        elif write and (sql.startswith("INSERT") or context["cursor"].rowcount):
+        elif write:
+            # Even one that found no row: a live call may add one, such as an incident, meanwhile.
             statements.extend((sql, each) for each in (params if many else [params]))
         return result
 

@@ -1,11 +1,15 @@
 """On SQLite, a save of many tools leaves the write lock free until it has been worked out."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import IntegrityError, connection
 
+from logs_app.models import Incident
 from oktivo.core.errors import Conflict
+from oktivo.core.ids import new_id
+from oktivo.db.threads import with_connection
 from tests.support.mcp_server import TEXT, Scripted, add_server, offer, tool_path
 from tests.support.tenants import data
 from tools_app.actions import imports
@@ -111,6 +115,21 @@ def test_a_servers_tools_are_picked_beside_one_saved_in_the_middle(tenant, api, 
     meanwhile(servers, "save_new_tools", lambda: api.post("/shared-tools", json=tool("book")))
     servers.pick_tools(tenant.actor, server_id=server["serverId"], names=["book"])
     assert names(api) == ["book", "diary_book"]
+
+
+def test_a_servers_deletion_closes_an_incident_opened_in_its_middle(tenant, api, remote, meanwhile):
+    server = add_server(api, remote.url)
+    tool_id = data(api.get(tool_path(server)))["toolId"]
+    incident = Incident(id=new_id("inc"), organization=tenant.organization, tool_id=tool_id)
+
+    def open_incident():
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(with_connection, incident.save).result()
+
+    meanwhile(servers, "retire", open_incident)
+    servers.delete_server(tenant.actor, server_id=server["serverId"])
+    incident.refresh_from_db()
+    assert incident.closed_at
 
 
 def test_no_long_collection_stops_calls_during_an_export(tenant, agent, monkeypatch):
