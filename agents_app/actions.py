@@ -125,7 +125,7 @@ def _save(actor: Actor, agent: Agent, spec: AgentSpec, event: str) -> Agent:
     if "model" in changed:
         _attach_model(actor, agent, spec)
     agent.name, agent.fields, agent.spec, agent.updated_at = spec.name, after, spec, timezone.now()
-    agent.save()
+    agent.save(force_insert=agent._state.adding)
     if "connections" in changed:
         chosen = {slot: _choose_binding(actor, agent, slot) for slot in spec.connections}
         _store_bindings(agent, chosen)

@@ -176,13 +176,14 @@ def get_edited_tool(actor: Actor, draft: ToolDraft) -> Tool | None:
     return get_tool(actor, draft.tool_id) if draft.tool_id else None
 
 
-def plan_draft(actor: Actor, draft: ToolDraft) -> ToolPlan:
+def plan_draft(actor: Actor, draft: ToolDraft, stored: Tool | None = None) -> ToolPlan:
+    """`stored` saves reading the edited tool again."""
     if draft.fields.get("connectionId") and draft.traits.has_endpoint:
         for name in ("headers", "query"):
             for row in draft.values[name]:
                 if secrets := _needed_secrets({name: [row]}):
                     raise Invalid.about(name, f"{secrets[0]} is secret. {ADD_TO_CONNECTION}")
-    return plan_tool(actor, draft.to_fields(), get_edited_tool(actor, draft))
+    return plan_tool(actor, draft.to_fields(), stored or get_edited_tool(actor, draft))
 
 
 def keep_draft(actor: Actor, draft: ToolDraft) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
-from agents_app.selectors import list_agents
+from agents_app.selectors import list_agent_names
 from logs_app.entries import Scrubber
 from logs_app.models import CallLog
 from logs_app.selectors import list_logs
@@ -83,7 +83,7 @@ class EditReport(ApiModel):
 def check_edit(actor: Actor, tool: Tool, plan: ToolPlan) -> EditReport:
     """Judges `plan` by the tool's last calls, of those that the actor can see."""
     logs = list(list_logs(actor).filter(tool_id=tool.id).order_by("-id")[:_CALLS_CHECKED])
-    agents = list_agents(actor).filter(id__in={log.agent_id for log in logs})
+    agents = list_agent_names(actor).filter(id__in={log.agent_id for log in logs}).only("fields")
     specs = {agent.id: agent.spec for agent in agents}
     old = CompiledTool(tool.spec, credential=open_credential(tool))
     replay = _Replay(old, CompiledTool(plan.spec, credential=plan.credential))

@@ -10,6 +10,8 @@ from tools_app.versions import resolve_agent
 def find_stand_ins(tools: Sequence[Tool]) -> dict[str, Tool]:
     """By inline tool's id, the shared tool that runs whenever that one is off or deleted."""
     inline = {(tool.agent_id, tool.name): tool.id for tool in tools if not tool.is_shared}
+    if not inline:
+        return {}
     links = Link.unscoped.filter(
         agent_id__in={agent_id for agent_id, _ in inline},
         tool__name__in={name for _, name in inline},

@@ -119,6 +119,15 @@ def list_links(actor: Actor) -> QuerySet[Link]:
     return Link.unscoped.filter(agent__in=list_agents(actor)).order_by("id")
 
 
+def list_linked_ids(agents: Collection[Agent]) -> dict[str, list[str]]:
+    """By agent's id, the ids of its shared tools, in the order that they were linked."""
+    linked: dict[str, list[str]] = {agent.id: [] for agent in agents}
+    links = Link.unscoped.filter(agent_id__in=linked).order_by("id")
+    for agent_id, tool_id in links.values_list("agent_id", "tool_id"):
+        linked[agent_id].append(tool_id)
+    return linked
+
+
 def link_warnings(tool: Tool, agent: Agent) -> list[str]:
     warnings = [
         f"{tool.name} uses the variable {name}, which {agent.name} lacks: "

@@ -30,8 +30,10 @@ def action(write: Write[P, T]) -> Write[P, T]:
     @wraps(write)
     def run(actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with transaction.atomic():
-            own = Organization.unscoped.filter(id=actor.organization_id)
-            list(own.select_for_update(no_key=True).values_list("id"))
+            # On SQLite, beginning the transaction has taken the one write lock.
+            if connection.features.has_select_for_update:
+                own = Organization.unscoped.filter(id=actor.organization_id)
+                list(own.select_for_update(no_key=True).values_list("id"))
             return write(actor, *args, **kwargs)
 
     return run

@@ -5,13 +5,13 @@ import hmac
 from dataclasses import replace
 
 from django.conf import settings
-from django.db.models import QuerySet
 from rest_framework_simplejwt.exceptions import TokenError
 from rest_framework_simplejwt.tokens import AccessToken, RefreshToken, Token
 
 from oktivo.accounts.access import ALL_SCOPES, READ_SCOPES, Actor, Scope
 from oktivo.accounts.models import ApiKey, Customer, Role, User
 from oktivo.core.errors import Unauthenticated
+from oktivo.db.snapshots import keep_snapshots
 
 KEY_PREFIX = "okt_"
 
@@ -27,7 +27,7 @@ def bearer_token(authorization: str) -> str:
 
 def authenticate(token: str) -> Actor:
     if token.startswith(KEY_PREFIX):
-        return _actor_for_key(ApiKey.unscoped.filter(digest=hash_token(token)))
+        return _actor_for_digest(hash_token(token))
     user, claims = _read_token(AccessToken, token)
     return replace(actor_for(user), expires_at=claims["exp"])
 
@@ -50,7 +50,7 @@ def actor_by_id(organization_id: str, actor_id: str) -> Actor:
     """A user or key as it is now. Raises `Unauthenticated` if it can no longer act."""
     own = {"organization_id": organization_id, "id": actor_id}
     user = User.unscoped.filter(**own, is_active=True).first()
-    return actor_for(user) if user else _actor_for_key(ApiKey.unscoped.filter(**own))
+    return actor_for(user) if user else _actor_for_key(**own)
 
 
 def issue_tokens(user: User) -> dict[str, str]:
@@ -78,8 +78,13 @@ def hash_token(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def _actor_for_key(keys: QuerySet[ApiKey]) -> Actor:
-    key = keys.filter(revoked_at=None).first()
+@keep_snapshots
+def _actor_for_digest(digest: str) -> Actor:
+    return _actor_for_key(digest=digest)
+
+
+def _actor_for_key(**match: str) -> Actor:
+    key = next(iter(ApiKey.unscoped.filter(revoked_at=None, **match)), None)
     if key is None:
         raise Unauthenticated(_REFUSED)
     return Actor(
@@ -105,6 +110,7 @@ def _read_token(kind: type[Token], token: str) -> tuple[User, Token]:
     return user, claims
 
 
+@keep_snapshots
 def _features(organization_id: str, customer_id: str | None) -> frozenset[str]:
     """An organization-wide actor has every feature that any of its customers has."""
     customers = Customer.unscoped.filter(organization_id=organization_id, deleted_at=None)

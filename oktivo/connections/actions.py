@@ -218,7 +218,7 @@ def _store(connection: Connection, auth: Auth) -> None:
         # A renewal may have found the grant revoked since this row was read.
         connection.refresh_from_db(fields=["revoked_at"])
     connection.token_key, connection.updated_at = key, timezone.now()
-    connection.save()
+    connection.save(force_insert=connection._state.adding)
 
 
 def _names(rows: list[Model]) -> str:

@@ -5,13 +5,20 @@ Every query is noted, so neither a loader nor an action has to declare what depe
 
 import hashlib
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import wraps
+from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
 
 from django.db import connection
 
+from oktivo.core.bounded_cache import BoundedCache
+
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+_MOST_KEPT = 2048
 
 
 class _Read(NamedTuple):
@@ -30,8 +37,8 @@ class Snapshot(Generic[T]):
         """Runs the same SQL again. Nearly all of a load's cost is building it, and its objects."""
         if self.reads is None:
             return False
-        with connection.cursor() as cursor:
-            for sql, parameters, digest in self.reads:
+        for sql, parameters, digest in self.reads:
+            with connection.cursor() as cursor:
                 cursor.execute(sql, parameters)
                 if _digest(cursor.fetchall()) != digest:
                     return False
@@ -60,6 +67,26 @@ def take_snapshot(load: Callable[..., T], *args: Any) -> Snapshot[T]:
     return Snapshot(value, None if writes else reads)
 
 
+def keep_snapshots(load: Callable[[*Args], T]) -> Callable[[*Args], T]:
+    """Spares a frequent read the building of its queries. They still run, so it is never stale.
+
+    Threads share the value, so it must be immutable.
+    """
+    kept, lock = BoundedCache[tuple[*Args], Snapshot[T]](_MOST_KEPT), threading.Lock()
+
+    @wraps(load)
+    def read(*args: *Args) -> T:
+        with lock:
+            snapshot = kept.get(args)
+        if not (snapshot and snapshot.is_current()):
+            snapshot = take_snapshot(load, *args)
+            with lock:
+                kept.put(args, snapshot)
+        return snapshot.value
+
+    return read
+
+
 class _FetchedCursor:
     """Hands the ORM the very rows that were noted, since a second query could find others."""
 
@@ -69,6 +96,9 @@ class _FetchedCursor:
 
     def fetchone(self) -> Any:
         return self.rows.pop(0) if self.rows else None
+
+    def fetchall(self) -> list[Any]:
+        return self.fetchmany(len(self.rows))
 
     def fetchmany(self, size: int) -> list[Any]:
         taken, self.rows = self.rows[:size], self.rows[size:]

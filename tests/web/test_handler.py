@@ -67,9 +67,9 @@ def test_a_crash_in_the_middle_of_a_read_doesnt_hide_a_revocation(tenant, api, m
     tenant.key(), tenant.key()
 
     def crash(*_):
-        # As a traceback would hold it.
-        unfinished.append(rows := keys.iterator(1))
-        next(rows)
+        # As a traceback would hold that of an `iterator()`.
+        unfinished.append(cursor := connection.cursor())
+        cursor.execute("SELECT id FROM accounts_apikey")
         raise RuntimeError
 
     monkeypatch.setattr(agents, "present_agents", crash)
@@ -94,8 +94,8 @@ def test_nobody_gets_a_thread_that_still_works_for_a_client_who_hung_up(api, mon
             started.set()
             assert may_end.wait(20)
 
-    async def hang_up(scope, receive, send):
-        sent = [await receive()]
+    async def hang_up(scope, _, send):
+        sent = [{"type": "http.request"}]
 
         async def receive_until_started():
             if sent:

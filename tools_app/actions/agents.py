@@ -74,6 +74,11 @@ def save_agent(
     return agent, list(dict.fromkeys(warnings))
 
 
+def gives_tools(fields: JsonObject) -> bool:
+    """Whether a new agent that is saved with these fields may have any tools."""
+    return any(map(fields.get, ("copyOf", "linkedToolIds", "availableToolDetails")))
+
+
 def _check_on_start(agent: Agent) -> list[str]:
     """Refuses a tool that can't run at a start. One that is missing may yet be added."""
     named = tools_of(agent).filter(name__in=agent.spec.on_start, is_active=True)

@@ -39,6 +39,8 @@ def start_test(actor: Actor, *, draft: ToolDraft, test_input: Trial) -> None:
 
 
 def find_test(actor: Actor, draft: ToolDraft) -> Job | None:
+    if not draft.job_id:
+        return None
     with suppress(NotFound):
         job = get_job(draft.job_id, actor.id)
         # With no worker it would wait for ever, and keep another test from starting.
@@ -71,7 +73,8 @@ def needs_test(plan: ToolPlan, stored: Tool | None) -> bool:
 @action
 def save_draft(actor: Actor, *, draft: ToolDraft, untested: bool = False) -> Tool:
     """Saves the tool with its agents. `untested` is for a write that can't safely be tested."""
-    stored, plan = get_edited_tool(actor, draft), plan_draft(actor, draft)
+    stored = get_edited_tool(actor, draft)
+    plan = plan_draft(actor, draft, stored)
     if stored:
         require_revision(stored, draft.revision)
     is_passed = has_passed(actor, draft, plan)

@@ -29,12 +29,12 @@ _NO_SUCH_TOOL = "Shared tool not found or has been deleted"
 
 
 @action
-def link_tool(actor: Actor, *, agent_id: str, tool_id: str) -> list[str]:
+def link_tool(actor: Actor, *, agent_id: str, tool_id: str) -> tuple[Tool, list[str]]:
     agent = _get_changeable_agent(actor, agent_id)
     [tool] = _get_linkable(actor, agent, [tool_id])
-    if agent.links.filter(tool=tool).exists():
+    if Link.unscoped.filter(agent_id=agent.id, tool_id=tool.id).exists():
         raise Conflict("Tool is already linked to this agent")
-    return add_links(actor, [(tool, agent)])
+    return tool, add_links(actor, [(tool, agent)])
 
 
 @action

@@ -134,7 +134,9 @@ def save_revisions(actor: Actor, revisions: Iterable[Revision | None]) -> None:
     write_revisions(made)
     tools = [revision.tool for revision in made]
     rerouted = [revision.tool.id for revision in made if "connectionSlot" in revision.changed]
-    close_incidents([tool.id for tool in tools if tool.deleted_at or not tool.is_active] + rerouted)
+    stopped = [tool.id for tool in tools if tool.deleted_at or not tool.is_active]
+    if stopped or rerouted:
+        close_incidents(stopped + rerouted)
     record_all(actor, [_describe(actor, revision) for revision in made])
     for revision in made:
         if "customerUID" in revision.changed and revision.customer_id:

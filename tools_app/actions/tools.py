@@ -157,6 +157,8 @@ def save_plan(actor: Actor, tool: Tool, plan: ToolPlan, event: str) -> None:
 def check_owner(tools: Sequence[Tool], customer_id: str | None) -> None:
     """Checks that no agent would lose one of these tools to its new owner."""
     moved = [tool for tool in tools if customer_id not in (None, tool.customer_id)]
+    if not moved:
+        return
     others = Link.unscoped.filter(tool__in=moved).exclude(agent__customer_id=customer_id)
     if names := ", ".join(others.values_list("agent__name", flat=True).distinct()):
         raise Conflict.about("customerUID", f"Other customers' agents use this tool: {names}")
@@ -183,7 +185,8 @@ def list_taken_names(tool: Tool, names: Sequence[str]) -> list[int]:
         name__in=names,
         deleted_at=None,
     )
-    taken, positions = set(namesakes.exclude(id=tool.id).values_list("name", flat=True)), []
+    taken = {name for tool_id, name in namesakes.values_list("id", "name") if tool_id != tool.id}
+    positions = []
     for position, name in enumerate(names):
         if name in taken:
             positions.append(position)

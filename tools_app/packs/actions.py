@@ -102,7 +102,7 @@ def _give_tool(
         shared, is_usable = create_tool(actor, fields=entry), True
     for agent in agents:
         if shared and is_usable:
-            tool, warnings = shared, link_tool(actor, agent_id=agent.id, tool_id=shared.id)
+            tool, warnings = link_tool(actor, agent_id=agent.id, tool_id=shared.id)
         else:
             tool = create_tool(actor, fields={**entry, "agentId": agent.id})
             warnings = link_warnings(tool, agent)

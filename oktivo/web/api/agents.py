@@ -15,10 +15,11 @@ from tools_app.actions.agents import (
     AgentToolFields,
     CopySource,
     describe_local_tool,
+    gives_tools,
     remove_agent,
     save_agent,
 )
-from tools_app.selectors import agent_warnings, list_links, list_tools
+from tools_app.selectors import agent_warnings, list_linked_ids, list_tools
 from tools_app.variables import show_variables
 
 
@@ -39,31 +40,35 @@ class AgentReply(ReplyModel, AgentBody):
 
 
 def present_agents(actor: Actor, agents: Sequence[Agent]) -> list[AgentReply]:
-    linked: dict[str, list[str]] = {agent.id: [] for agent in agents}
-    links = list_links(actor).filter(agent_id__in=linked)
-    for agent_id, tool_id in links.values_list("agent_id", "tool_id"):
-        linked[agent_id].append(tool_id)
+    linked = list_linked_ids(agents)
     local: dict[str | None, list[Json]] = {agent.id: [] for agent in agents}
-    for tool in list_tools(actor).filter(agent_id__in=linked, kind=LocalTool.KIND).order_by("id"):
+    tools = list_tools(actor).filter(agent_id__in=linked, kind=LocalTool.KIND)
+    for tool in tools.select_related(None).only("agent", "name", "fields").order_by("id"):
         local[tool.agent_id].append(describe_local_tool(tool))
-    return [
-        AgentReply.model_construct(
-            **{**agent.fields, "variables": show_variables(actor, agent)},
-            agent_id=agent.id,
-            org_uid=agent.organization_id,
-            customer_uid=agent.customer_id,
-            available_tool_details=tuple(local[agent.id]),
-            linked_tool_ids=tuple(linked[agent.id]),
-            live_version=agent.live_version,
-            created_at=agent.created_at,
-            updated_at=agent.updated_at,
-        )
-        for agent in agents
-    ]
+    return [_present(actor, agent, linked[agent.id], local[agent.id]) for agent in agents]
+
+
+def _present(
+    actor: Actor, agent: Agent, linked_ids: Sequence[str], local_tools: Sequence[Json]
+) -> AgentReply:
+    return AgentReply.model_construct(
+        **{**agent.fields, "variables": show_variables(actor, agent)},
+        agent_id=agent.id,
+        org_uid=agent.organization_id,
+        customer_uid=agent.customer_id,
+        available_tool_details=tuple(local_tools),
+        linked_tool_ids=tuple(linked_ids),
+        live_version=agent.live_version,
+        created_at=agent.created_at,
+        updated_at=agent.updated_at,
+    )
 
 
 def _save(actor: Actor, fields: JsonObject, agent_id: str | None = None) -> AgentReply:
-    return _present_one(actor, *save_agent(actor, fields=fields, agent_id=agent_id))
+    agent, warnings = save_agent(actor, fields=fields, agent_id=agent_id)
+    if agent_id or gives_tools(fields):
+        return _present_one(actor, agent, warnings)
+    return _present(actor, agent, (), ()).model_copy(update={"warnings": warnings})
 
 
 def _present_one(actor: Actor, agent: Agent, more_warnings: Sequence[str] = ()) -> AgentReply:

@@ -7,6 +7,7 @@ from rest_framework.response import Response
 from agents_app.selectors import get_agent
 from oktivo.accounts.access import Feature, Scope
 from oktivo.core.api_model import ApiModel, Name, ReplyModel
+from oktivo.core.errors import Invalid
 from oktivo.web.api.base import ApiView, each, operation
 from oktivo.web.api.tools import ToolName, reading, writing
 from tools_app.actions.links import link_tool, set_assignments, unlink_tool
@@ -77,11 +78,13 @@ class LinkedToolsView(ApiView):
         status=201,
     )
     def post(self, request: Request, agent_id: str) -> Response:
-        get_agent(self.actor, agent_id)
-        tool_id = ToolName.parse(self.fields).tool_id
-        warnings = link_tool(self.actor, agent_id=agent_id, tool_id=tool_id)
-        tool = get_tool(self.actor, tool_id)
-        return self.reply(present_tool(tool, warnings))
+        try:
+            tool_id = ToolName.parse(self.fields).tool_id
+        except Invalid:
+            # A foreign agent is not found, whatever the body.
+            get_agent(self.actor, agent_id)
+            raise
+        return self.reply(present_tool(*link_tool(self.actor, agent_id=agent_id, tool_id=tool_id)))
 
 
 class LinkedToolView(ApiView):

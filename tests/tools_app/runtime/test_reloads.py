@@ -3,8 +3,9 @@
 import pytest
 
 from oktivo.accounts.authentication import authenticate
+from oktivo.accounts.models import Organization
 from oktivo.connections.models import SigningSecret
-from oktivo.db.snapshots import take_snapshot
+from oktivo.db.snapshots import keep_snapshots, take_snapshot
 from tests.support.tenants import data
 from tests.support.tools import freeze
 from tools_app.runtime.toolbox import load_toolbox
@@ -43,3 +44,19 @@ def test_a_load_that_wrote_is_never_taken_for_current(tenant, api, agent, endpoi
     api.add_tool(endpoint.url, agent, kind="webhook")
     SigningSecret.unscoped.filter(organization=tenant.organization).delete()
     assert not take_snapshot(load_toolbox, tenant.organization.id, agent).is_current()
+
+
+def test_a_kept_read_is_built_once_and_follows_each_change_even_within_another(tenant):
+    own, loads = Organization.unscoped.filter(id=tenant.organization.id), []
+
+    @keep_snapshots
+    def read_name():
+        loads.append(True)
+        return own.get().name
+
+    assert (read_name(), read_name(), len(loads)) == ("Harbour Clinic", "Harbour Clinic", 1)
+    outer = take_snapshot(read_name)
+    assert outer.is_current()
+    own.update(name="Hill")
+    assert not outer.is_current()
+    assert (take_snapshot(read_name).value, read_name(), len(loads)) == ("Hill", "Hill", 2)

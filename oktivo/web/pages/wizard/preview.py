@@ -45,7 +45,8 @@ def preview_draft(actor: Actor, draft: ToolDraft) -> JsonObject:
         spec = parse_tool(so_far).model_copy(update={"strict": fields["strict"]})
     except Invalid as refusal:
         return {"problem": reword(next(iter(refusal.errors.values()), [refusal.message])[0])}
-    connection = list_connections(actor).filter(id=fields["connectionId"]).first()
+    connection_id = fields["connectionId"]
+    connection = list_connections(actor).filter(id=connection_id).first() if connection_id else None
     auth = connection.public_auth if connection else public_auth(replace(draft, fields=fields))
     warnings = list_warnings(spec, auth.get("secretNames", ()))
     preview = {

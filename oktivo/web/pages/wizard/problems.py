@@ -1,7 +1,8 @@
 """The problems that keep a draft from being saved, and the step on which to fix each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from agents_app.selectors import list_agents
 from oktivo.accounts.access import Actor
@@ -12,6 +13,7 @@ from oktivo.web.pages.wizard.parameters import find_undescribed_row
 from oktivo.web.pages.wizard.steps import Step, list_steps
 from tools_app.actions.tools import NAME_TAKEN
 from tools_app.drafts import ToolDraft, plan_draft
+from tools_app.models import Tool
 from tools_app.selectors import list_tools
 from tools_app.validation import ToolPlan
 
@@ -26,20 +28,30 @@ class Problem:
     undescribed_row: int | None = None
 
 
-def check_draft(actor: Actor, draft: ToolDraft) -> tuple[ToolPlan | None, list[Problem]]:
+def check_draft(
+    actor: Actor, draft: ToolDraft, stored: Tool | None = None
+) -> tuple[ToolPlan | None, list[Problem]]:
     """Returns the plan if the draft has no problems. Problems come in the order of the steps."""
     steps = list_steps(draft)
-    asked = [(step, each) for step in steps for each in step.list_inputs(actor, draft)]
-    plan, errors = None, _list_own_errors(actor, draft, [each for _, each in asked])
+
+    # Inputs take queries to build, and only a problem needs them.
+    @cache
+    def inputs_of(step: Step) -> list[Input]:
+        return step.list_inputs(actor, draft)
+
+    inputs = [each for step in steps for each in inputs_of(step)] if draft.unread else []
+    plan, errors = None, _list_own_errors(actor, draft, inputs)
     try:
-        plan = plan_draft(actor, draft)
+        plan = plan_draft(actor, draft, stored)
     except Invalid as refusal:
         errors = {**(refusal.errors or {"": [refusal.message]}), **errors}
     except (Forbidden, NotFound) as refusal:
         is_of_parent = refusal.message == "Tool not found"
         errors["parentToolId" if is_of_parent else "auth"] = [refusal.message]
     problems = [
-        Problem(*_place(path, steps, asked), reword(text), find_undescribed_row(draft.values, text))
+        Problem(
+            *_place(path, steps, inputs_of), reword(text), find_undescribed_row(draft.values, text)
+        )
         for path, texts in errors.items()
         for text in texts
     ]
@@ -69,8 +81,11 @@ def _list_own_errors(
     return errors
 
 
-def _place(path: str, steps: list[Step], asked: Sequence[tuple[Step, Input]]) -> tuple[Step, str]:
-    for step, each in asked:
-        if any(f"{path}.".startswith(f"{name}.") for name in (each.name, *each.covers)):
-            return step, each.name
+def _place(
+    path: str, steps: list[Step], inputs_of: Callable[[Step], list[Input]]
+) -> tuple[Step, str]:
+    for step in steps:
+        for each in inputs_of(step):
+            if any(f"{path}.".startswith(f"{name}.") for name in (each.name, *each.covers)):
+                return step, each.name
     return next(step for step in steps if step.name == "settings"), path

@@ -79,10 +79,11 @@ def show_preview(wizard: WizardRequest) -> HttpResponse:
     return render(wizard.request, "wizard/autosaved.html", _describe_draft(wizard))
 
 
-def show_step(wizard: WizardRequest) -> HttpResponse:
+def show_step(wizard: WizardRequest, stored: Tool | None = None) -> HttpResponse:
+    """`stored` saves reading the edited tool again."""
     actor, draft, step = wizard.actor, wizard.draft, wizard.step
-    steps, stored = list_steps(draft), get_edited_tool(actor, draft)
-    plan, problems = check_draft(actor, draft)
+    steps, stored = list_steps(draft), stored or get_edited_tool(actor, draft)
+    plan, problems = check_draft(actor, draft, stored)
     place = steps.index(step)
     unsettled = {problem.step for problem in problems}
     # A shared tool may have a thousand agents, and only the last step shows them.
@@ -163,6 +164,8 @@ def _build_forms(wizard: WizardRequest, problems: Sequence[Problem]) -> JsonObje
 
 def _describe_overtaking(draft: ToolDraft, stored: Tool) -> JsonObject | None:
     """What others have saved since the draft was opened."""
+    if stored.revision <= draft.revision:
+        return None
     revisions = list(stored.revisions.filter(number__gt=draft.revision).order_by("number"))
     if not revisions:
         return None

@@ -20,6 +20,7 @@ from oktivo.web.pages.wizard.test_form import read_test_values
 from tools_app.actions.drafts import find_test
 from tools_app.drafts import ToolDraft, change_draft, draft_from, get_draft, keep_draft
 from tools_app.imports.parse import parse_curl
+from tools_app.models import Tool
 from tools_app.selectors import can_change, get_tool, require_tools
 
 
@@ -45,7 +46,7 @@ def edit_tool(request: ActorRequest, family: str) -> HttpResponse:
     if not can_change(request.actor, tool):
         return go(request, f"/tools/{tool.id}/test")
     if "draft" in request.GET:
-        return _resume(request)
+        return _resume(request, tool)
     if family != tool_type_of(tool.kind):
         return go(request, edit_url(tool))
     draft = draft_from(request.actor, tool)
@@ -54,7 +55,7 @@ def edit_tool(request: ActorRequest, family: str) -> HttpResponse:
     return go(request, step_url(draft, "basics"))
 
 
-def _resume(request: ActorRequest) -> HttpResponse:
+def _resume(request: ActorRequest, tool: Tool | None = None) -> HttpResponse:
     try:
         draft = get_draft(request.actor, request.GET["draft"])
     except NotFound:
@@ -70,7 +71,7 @@ def _resume(request: ActorRequest) -> HttpResponse:
     if draft.hide_credentials() or draft.renames:
         with change_draft(request.actor, draft.id) as wizard.draft:
             _settle(wizard)
-    return show_step(wizard)
+    return show_step(wizard, tool if tool and tool.id == draft.tool_id else None)
 
 
 def _autosave(wizard: WizardRequest) -> HttpResponse:
