@@ -200,9 +200,11 @@ def list_unfinished_drafts(actor: Actor) -> list[ToolDraft]:
     """The drafts that hold some work, latest first."""
     latest = _list_drafts(actor).order_by("-expires_at")
     drafts = [read_record(ToolDraft, decrypt(each.sealed_state)) for each in latest]
+    if not (drafts := [draft for draft in drafts if draft.has_work]):
+        return []
     edited = list_tools(actor).filter(id__in=[draft.tool_id for draft in drafts])
     usable = {"", *edited.values_list("id", flat=True)}
-    return [draft for draft in drafts if draft.tool_id in usable and draft.has_work]
+    return [draft for draft in drafts if draft.tool_id in usable]
 
 
 @contextmanager

@@ -145,6 +145,11 @@ def link_warnings(tool: Tool, agent: Agent) -> list[str]:
 def agent_warnings(agent: Agent) -> list[str]:
     """What a provider would refuse in the tools that an agent offers, taken together."""
     names = set(tools_of(agent).filter(is_active=True).values_list("name", flat=True))
+    return warn_of_crowding(agent, names)
+
+
+def warn_of_crowding(agent: Agent, names: set[str]) -> list[str]:
+    """`agent_warnings`, given the names of its active tools."""
     offered = sum(map(agent.spec.offers, names)) + bool(agent.spec.transfers)
     return [f"{agent.name}: {warning}" for warning in toolset_warnings(offered)]
 

@@ -22,7 +22,7 @@ from tools_app.actions.tools import delete_tool
 from tools_app.bindings import explain_unfilled
 from tools_app.models import Tool
 from tools_app.overrides import find_stand_ins
-from tools_app.selectors import agent_warnings, list_shared_tools, require_tools, tools_of
+from tools_app.selectors import list_shared_tools, require_tools, tools_of, warn_of_crowding
 
 _MOST_OFFERED = 100
 
@@ -73,7 +73,7 @@ def list_tool_rows(agent: Agent) -> ToolRows:
     return ToolRows(
         linked,
         sorted(inline.items(), key=lambda group: (not group[0], group[0])),
-        agent_warnings(agent),
+        warn_of_crowding(agent, {tool.name for tool in tools if tool.is_active}),
     )
 
 

@@ -27,6 +27,8 @@ _TESTABLE = kinds_where(lambda kind: kind.has_endpoint)
 def filter_tools(actor: Actor, tools: QuerySet[Tool], query: QueryDict) -> QuerySet[Tool]:
     """A customer's tools are its own, and the organization's that its agents have."""
     agent_id, customer_id, state = (query.get(name, "").replace("\0", "") for name in FILTERS)
+    if not (agent_id or customer_id or state):
+        return tools
     links = list_links(actor).order_by().values("tool")
     if agent_id:
         tools = tools.filter(Q(agent=agent_id) | Q(id__in=links.filter(agent=agent_id)))

@@ -120,6 +120,8 @@ def _reload(request: ActorRequest) -> HttpResponse:
 
 def _list_servers(actor: Actor) -> list[tuple[McpServer, int]]:
     servers = list(list_server_states(actor).order_by("name", "id"))
+    if not servers:
+        return []
     picked = list_tools(actor).filter(mcp_server__in=servers).values_list("mcp_server", flat=True)
     counts = Counter(picked)
     return [(server, counts[server.id]) for server in servers]
