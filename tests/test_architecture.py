@@ -12,8 +12,8 @@ from tests.support.no_skips import NO_CORPUS
 from tests.support.servers import ROOT
 
 GUIDE = (ROOT / "docs/architecture.md").read_text()
-FILE = re.compile(r"[\w./-]+\.(?:py|html|txt|md|yaml|toml|lock)")
-FOLDERS = ("oktivo", "tools_app", "agents_app", "logs_app", "templates", "tests", "docs")
+FILE = re.compile(r"[\w./-]+\.(?:js|css|py|html|txt|md|yaml|toml|lock)")
+FOLDERS = ("oktivo", "tools_app", "agents_app", "logs_app", "templates", "static", "tests", "docs")
 
 
 def test_no_route_job_or_command_reaches_rows_without_checking_access():
