@@ -36,6 +36,8 @@ _OUTCOME_TONES = {
     "pending": "info",
 }
 _NONE = "–"
+# Making one works out a whole style sheet.
+_FORMATTER = HtmlFormatter(nowrap=True)
 _ICON = (
     '<svg width="{size}" height="{size}" viewBox="0 0 24 24" fill="none" stroke="currentColor"'
     ' stroke-width="2" stroke-linecap="round" stroke-linejoin="round" aria-hidden="true"'
@@ -115,7 +117,7 @@ def code(value: Json, language: str = "json", title: str = "") -> dict[str, Any]
     shown: str = text + ""
     if len(text) <= _MOST_COLOURED:
         lexer = get_lexer_by_name(language, stripnl=False, ensurenl=False)
-        coloured = highlight(text, lexer, HtmlFormatter(nowrap=True))
+        coloured = highlight(text, lexer, _FORMATTER)
         shown = mark_safe(coloured if text.endswith("\n") else coloured.removesuffix("\n"))
     return {"shown": shown, "title": title}
 
@@ -144,14 +146,20 @@ def pager(context: template.RequestContext, page: Page[Any]) -> dict[str, Any]:
     return {"page": page, "query": context.request.GET, "path": context.request.path}
 
 
-@register.inclusion_tag("ui/link.html", takes_context=True)
+@register.simple_tag(takes_context=True)
 def nav_link(
-    context: template.RequestContext, path: str, label: str, icon: str = "", exact: bool = False
-) -> dict[str, Any]:
+    context: template.RequestContext,
+    path: str,
+    label: str,
+    icon_name: str = "",
+    exact: bool = False,
+) -> SafeString:
     """A link of the sidebar or of tabs, marked when it leads to this page or one above it."""
     here = context.request.path
     is_current = here == path or (not exact and here.startswith(f"{path}/"))
-    return {"path": path, "label": label, "icon_name": icon, "is_current": is_current}
+    mark = mark_safe('aria-current="page"' if is_current else "")
+    picture = icon(icon_name) if icon_name else ""
+    return format_html('<a href="{}" {}>{}{}</a>\n', path, mark, picture, label)
 
 
 @register.filter
