@@ -4,6 +4,9 @@ import os
 
 import django
 
+from oktivo.config import garbage
+
+garbage.collect_rarely()
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "oktivo.settings")
 django.setup(set_prefix=False)
 

@@ -6,11 +6,14 @@ import sys
 
 from django.core.management import execute_from_command_line, load_command_class
 
+from oktivo.config import garbage
+
 # These only talk to a server. Loading our settings would make a data directory wherever they run.
 _CLIENT_COMMANDS = ("export", "apply")
 
 
 def main() -> None:
+    garbage.collect_rarely()
     if (name := "".join(sys.argv[1:2])) in _CLIENT_COMMANDS:
         os.environ.pop("DJANGO_SETTINGS_MODULE", None)
         if isinstance(sys.stdout, io.TextIOWrapper):

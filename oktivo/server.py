@@ -32,7 +32,6 @@ from tools_app.runtime import CALLER_TRACE, Runtime, open_runtime
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_THREAD_SWITCHES = 0.0005
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class Server:
@@ -100,8 +99,6 @@ class Server:
             get_resolver().check()
             # Objects that exist by now live for good, so the garbage collector needn't walk them.
             gc.freeze()
-            # By default it runs every few calls, and walks each call in flight many times over.
-            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             # After each read or write, the loop waits this long for a busy thread: 5 ms by default.
             sys.setswitchinterval(_SECONDS_BETWEEN_THREAD_SWITCHES)
             try:
