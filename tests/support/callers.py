@@ -5,8 +5,6 @@ import json
 import secrets
 
 import httpx2
-import mcp
-from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.tenants import data
 
@@ -99,6 +97,9 @@ def call_through(source, api, agent, name, arguments, conversation):
 
 def with_client(api, path, work, **options):
     """Runs `work` with the official client, over a real socket."""
+    # It takes most of a second to import, which a worker that never uses it needn't pay.
+    import mcp
+    from mcp.client.streamable_http import streamable_http_client
 
     async def connect():
         headers = {"Authorization": f"Bearer {api.token}"}

@@ -5,15 +5,16 @@ from datetime import timedelta
 
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
+from oktivo.config import garbage
+
 
 def hash_passwords_cheaply():
     PBKDF2PasswordHasher.iterations = 1000
 
 
 def collect_garbage_rarely():
-    """By default, the collector walks all that is imported many times over."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    garbage.collect_rarely()
 
 
 def retry_jobs_quickly():

@@ -8,13 +8,8 @@ import re
 from collections import Counter
 
 import pytest
-import requests
-import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from schemathesis import GenerationMode
-from schemathesis.core.failures import FailureGroup
-from schemathesis.specs.openapi import checks
 
 from tests.support.effort import effort
 from tests.support.endpoint import Endpoint
@@ -24,11 +19,6 @@ from tests.support.sites import Site
 from tests.support.tenants import INTERNAL, data, schema
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", effort(usual="2", in_ci="3")))
-CHECKS = [
-    checks.status_code_conformance,
-    checks.content_type_conformance,
-    checks.response_schema_conformance,
-]
 
 
 class World:
@@ -140,6 +130,15 @@ def install(tmp_path):
 
 def try_operation(operation, world, session):
     """The statuses that it answered with, and its faults."""
+    from schemathesis import GenerationMode
+    from schemathesis.core.failures import FailureGroup
+    from schemathesis.specs.openapi import checks
+
+    conformance = [
+        checks.status_code_conformance,
+        checks.content_type_conformance,
+        checks.response_schema_conformance,
+    ]
     statuses, faults = Counter(), []
     cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode])
 
@@ -162,7 +161,7 @@ def try_operation(operation, world, session):
             assert response.status_code != 500, response.text
             # MCP's refusals are in the protocol's own shape, which the document leaves to it.
             if response.status_code < 300 or not case.path.endswith("/mcp"):
-                case.validate_response(response, checks=CHECKS)
+                case.validate_response(response, checks=conformance)
         except (AssertionError, FailureGroup) as fault:
             causes = getattr(fault, "exceptions", [fault])
             faults.append(f"{case.method} {response.request.url} {case.body!r}: {causes[0]}")
@@ -172,6 +171,10 @@ def try_operation(operation, world, session):
 
 
 def test_no_generated_request_crashes_or_is_answered_against_the_document(install):
+    # Imported here, so that only the worker that runs this test pays for them.
+    import requests
+    import schemathesis
+
     serving, api = install.open()
     config = schemathesis.Config.from_dict({"generation": {"with-security-parameters": False}})
     document = schemathesis.openapi.from_url(f"{serving.url}/api/v1/schema", config=config)

@@ -6,9 +6,6 @@ import threading
 from typing import Annotated, Any
 
 import uvicorn
-from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from mcp_types import ToolAnnotations
 from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse
 
@@ -44,6 +41,10 @@ class Diary:
         self._thread.join()
 
     def _build(self):
+        from mcp.server.mcpserver import MCPServer
+        from mcp.server.mcpserver.exceptions import ToolError
+        from mcp_types import ToolAnnotations
+
         diary = MCPServer("Diary", log_level="CRITICAL")
 
         @diary.tool("diary.findSlots", annotations=ToolAnnotations(read_only_hint=True))

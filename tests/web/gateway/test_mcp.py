@@ -1,10 +1,7 @@
 import json
 import subprocess
 
-import mcp
 import pytest
-from mcp_types import ElicitResult
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from tests.support.callers import HANDSHAKE, MODERN, rpc, with_client
@@ -17,6 +14,8 @@ ASKS = {"elicitation": {}}
 
 @pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", MODERN)])
 def test_the_official_client_lists_and_calls(mode, version, api, agent, endpoint):
+    import mcp
+
     endpoint.reply([1, 2])
     api.add_tool(endpoint.url, agent, toolName="find", method="GET", displayName="Find a slot")
     api.add_tool(endpoint.url, agent, parameterSchema=schema("slot", slot="string"))
@@ -53,6 +52,8 @@ def test_the_official_client_lists_and_calls(mode, version, api, agent, endpoint
     ],
 )
 def test_the_clients_user_is_asked_where_it_can_ask(mode, action, told, api, agent, endpoint):
+    from mcp_types import ElicitResult
+
     amount = schema(amount="integer")
     api.add_tool(endpoint.url, agent, requiresConfirmation=True, parameterSchema=amount)
     questions = []
@@ -162,6 +163,8 @@ def test_what_is_not_a_request_of_the_agents_own_is_turned_away(version, server,
 
 
 def test_the_handshake_versions_are_the_sdks():
+    from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
     assert set(HANDSHAKE_PROTOCOL_VERSIONS) == set(HANDSHAKE_VERSIONS)
 
 
