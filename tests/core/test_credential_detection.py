@@ -80,3 +80,12 @@ def test_a_moved_value_keeps_its_placeholders_and_overwrites_no_secret_in_use():
     fields, _ = move_credentials({"headers": headers, "auth": auth})
     assert fields["headers"][1]["value"] == "{{secrets.x_key_2}} {{user.id}}"
     assert fields["auth"]["secrets"] == {"x_key": "first", "x_key_2": HEX}
+
+
+def test_a_password_in_the_address_becomes_basic_auth_beside_the_named_secrets():
+    secrets = {"secrets": {"pin": "1234"}}
+    fields, _ = move_credentials(
+        {"baseUrl": "https://ada:p%40ss:1@example.com/v1", "auth": {"type": "none", **secrets}}
+    )
+    assert fields["baseUrl"] == "https://example.com/v1"
+    assert fields["auth"] == {"type": "basic", "username": "ada", "password": "p@ss:1", **secrets}

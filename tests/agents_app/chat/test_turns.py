@@ -404,3 +404,12 @@ def test_the_apis_document_lists_both_kinds_of_reply(chat, api, model):
     route = api.get("/schema").json()["paths"]["/api/v1/agents/{agentId}/chat"]["post"]
     kinds = [reply.headers["content-type"].partition(";")[0] for reply in replies]
     assert kinds == list(route["responses"]["200"]["content"])
+
+
+def test_an_output_is_judged_against_its_calls_arguments(chat, model, book):
+    book(kind="local", failWhen="booked != {{slot}}")
+    for booked, outcome in (("nine", "succeeded"), ("ten", "failed")):
+        model.will(call("book", {"slot": "nine"}))
+        [handed] = chat.say("Book")["toolCalls"]
+        chat.say(toolOutputs=[{"id": handed["id"], "output": {"booked": booked}}])
+        assert chat.logs()[0]["outcome"] == outcome

@@ -21,6 +21,7 @@ from tests.tools_app.configuration.documents import (
     tool,
 )
 from tools_app.configuration import apply as applier
+from tools_app.models import Tool
 
 
 def test_a_file_sets_up_a_customer_whose_calls_work(tenant, api, endpoint):
@@ -307,3 +308,38 @@ def test_a_lost_type_line_doesnt_erase_the_secret(api, endpoint, auth):
     config["connections"][0]["auth"] = auth
     refused = api.post("/config/apply", json={"config": config})
     assert "connections.0.auth.type: Write bearer to keep it" in refused.text
+
+
+def test_a_credential_typed_into_a_request_is_never_exported_or_lost(api, agent, endpoint):
+    added = api.add_tool(endpoint.url, agent)
+    # Saving would move it to a named secret, but a tool stored earlier may hold one.
+    stored = Tool.unscoped.get(id=added["toolId"])
+    stored.fields["fixedParams"] = {"password": SECRET, "town": "Leeds"}
+    stored.save()
+    config = export(api)
+    assert SECRET not in json.dumps(config)
+    shown = config["sharedTools"][0]["fixedParams"]
+    shown["town"] = "York"
+    assert changes(api, config) == [("update", "tool", "book")]
+    shown["passcode"] = shown.pop("password")
+    assert "stands for a secret" in json.dumps(refusal(api, config))
+    api.invoke(agent)
+    assert endpoint.requests[0].json() == {"password": SECRET, "town": "York"}
+
+
+def test_a_malformed_credential_is_refused_and_the_stored_one_stays(api, agent, endpoint):
+    api.add_tool(endpoint.url, agent, auth=bearer(SECRET))
+    config = export(api)
+    for auth in (
+        "none",
+        bearer() | {"secrets": ["pin"]},
+        bearer() | {"secrets": {"pin": ""}},
+        bearer() | {"secretNames": "pin"},
+        bearer("first\r\nX-Second: line"),
+        {"type": "basic", "username": "a:b", "password": "c"},
+        {"type": "api_key", "token": "t", "headerName": "X-Key", "queryName": "key"},
+    ):
+        config["sharedTools"][0]["auth"] = auth
+        assert "sharedTools.0.auth" in json.dumps(refusal(api, config)), auth
+    api.invoke(agent)
+    assert endpoint.requests[0].headers["Authorization"] == f"Bearer {SECRET}"

@@ -164,3 +164,17 @@ def test_going_back_to_a_version_whose_connection_is_gone_warns(api, site, agent
     assert warning.startswith("Calls to book will fail")
     assert not api.invoke(agent)["success"]
     assert warning in site.post(f"/agents/{agent}/versions/1/pin", follow_redirects=True).text
+
+
+def test_a_restored_tool_does_not_return_to_an_agent_of_another_customer(
+    tenant, api, agent, endpoint
+):
+    hill = tenant.add_customer()
+    tool = api.add_tool(endpoint.url, customerUID=hill.id, auth=bearer())
+    edit(api, tool, customerUID=None)
+    data(api.post(f"/agents/{agent}/linked-tools", json={"toolId": tool["toolId"]}))
+    data(api.delete(route(tool)))
+    restored = restore(api, tool, revision=1)
+    assert data(restored)["customerUID"] == hill.id
+    assert "belongs to another customer" in restored.text
+    assert linked(api, agent) == []

@@ -43,7 +43,7 @@ def test_a_process_that_is_late_or_has_died_is_replaced(monkeypatch):
             run_in_subprocess(time.sleep, 60)
     assert has_ended(late)
     with pytest.raises(EOFError):
-        run_in_subprocess(os._exit, 1)
+        run_in_subprocess(signal.raise_signal, signal.SIGKILL)
     os.kill(killed := run_in_subprocess(os.getpid), signal.SIGKILL)
     wait_for(lambda: has_ended(killed))
     assert run_in_subprocess(len, "ab") == 2

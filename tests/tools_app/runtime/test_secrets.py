@@ -270,3 +270,31 @@ def test_a_key_typed_into_a_body_is_masked(api, agent, endpoint, fields):
     result = api.invoke(agent)
     assert CORE in endpoint.requests[0].body.decode()
     assert CORE not in str([result, api.log(result)])
+
+
+def test_a_part_of_a_sensitive_value_is_sent_but_not_logged(api, agent, endpoint):
+    patient = {"type": "object", "properties": {"code": {"type": "string"}}}
+    api.add_tool(
+        endpoint.url,
+        agent,
+        path="/patients/{{patient.code}}",
+        parameterSchema=schema("patient", patient=patient),
+        sensitiveParams=["patient"],
+    )
+    result = api.invoke(agent, {"patient": {"code": "zq"}})
+    assert endpoint.requests[0].target == "/patients/zq"
+    log = api.log(result)
+    assert log["outcome"] == "succeeded"
+    assert "zq" not in str([log["request"], log["arguments"]])
+
+
+def test_a_rule_reads_a_fixed_parameter_and_a_missing_one_sends_nothing(api, agent, endpoint):
+    api.add_tool(
+        endpoint.url,
+        agent,
+        fixedParams={"branch": "{{town}}"},
+        requires=[{"rule": "{{branch}} == 'Leeds'", "otherwise": "Only Leeds takes bookings"}],
+    )
+    calls = [{"town": "York"}, {}, {"town": "Leeds"}]
+    assert [api.invoke(agent, variables=each)["success"] for each in calls] == [False, False, True]
+    assert [request.json() for request in endpoint.requests] == [{"branch": "Leeds"}]

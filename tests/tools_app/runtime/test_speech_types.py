@@ -165,3 +165,11 @@ def test_the_edit_check_reads_types_and_filters_as_the_calls_agent_would(api, ch
     report = data(api.post(f"{route(tool)}/check", json={"changes": changes}))
     assert len(report["refused"]) == 1
     assert "+14155550100" in report["changed"][0]["after"]["body"]
+
+
+def test_a_time_of_day_is_moved_but_never_into_another_day(api, chicago, endpoint):
+    fixed = {"end": "{{at|plus:45m|format:%I.%M %p}}"}
+    api.add_tool(endpoint.url, chicago, parameterSchema=schema(at=typed("time")), fixedParams=fixed)
+    assert api.invoke(chicago, {"at": "15:30"})["success"]
+    assert "another day" in str(api.invoke(chicago, {"at": "23:30"})["result"])
+    assert [request.json()["end"] for request in endpoint.requests] == ["04.15 PM"]

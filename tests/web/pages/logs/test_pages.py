@@ -160,3 +160,20 @@ def test_no_pages_queries_grow_with_its_rows(tenant, api, agent, endpoint, path)
             add_logs(tenant, agent, tool_id=tool_id, outcome="failed", error="timeout")
 
     assert_queries_dont_grow(tenant.admin, path.format(agent=agent, tool=shared), add_row)
+
+
+def test_a_write_sent_again_in_vain_stays_unsettled_and_says_so(site, api, agent, endpoint):
+    tool = api.add_tool(endpoint.url, agent)
+    endpoint.reply(status=502)
+    path = f"/logs/{api.invoke(agent, conversationId='c1')['logId']}/settle"
+
+    def send_again():
+        return site.post(path, data={"decision": "send_again"}, follow_redirects=True)
+
+    page = words(send_again())
+    assert "Sent again, but the outcome of book is unknown" in page
+    assert "Mark as done" in page
+    assert site.post(path, data={"decision": "resend"}).status_code == 400
+    assert api.delete(f"/agents/{agent}/linked-tools/{tool['toolId']}").is_success
+    assert "no longer has this tool" in send_again().text
+    assert len(endpoint.requests) == 2

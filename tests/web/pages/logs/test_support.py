@@ -168,3 +168,17 @@ def test_the_audit_trail_names_the_customer_and_the_address(site, tenant, api, e
         site.get("/logs/audit?q=hill")
     )
     assert "Email: desk@example.com" in words(site.get("/logs/audit"))
+
+
+def test_a_calls_page_erases_its_conversation_and_no_other(site, api, agent, endpoint):
+    other = api.add_agent(name="Night desk")
+    api.add_tool(endpoint.url, agent, other, method="GET")
+    erased = api.invoke(agent, conversationId="c")["logId"]
+    bare = api.invoke(agent)["logId"]
+    namesake = api.invoke(other, conversationId="c")["logId"]
+    wait_for(lambda: len(data(api.get("/dynamic-tool-logs"))) == 3)
+    # A call that names nobody must not stand for all the others that name nobody.
+    for what in ("caller", "conversation"):
+        site.post(f"/logs/{bare}/erase", data={"what": what})
+    site.post(f"/logs/{erased}/erase", data={"what": "conversation"})
+    assert {log["logId"] for log in data(api.get("/dynamic-tool-logs"))} == {bare, namesake}
