@@ -17,6 +17,8 @@ from tests.support.endpoint import Answer
 from tests.support.model import Say, call, openai_chunk, streamed
 from tests.support.servers import wait_for
 from tests.support.tenants import data, schema
+from tools_app.models import Claim
+from tools_app.runtime.claims import EXPIRED
 
 CONFIRM, DECLINE = "__era_confirm__", "__era_decline__"
 ADD = {"name": "addNumbers", "parameters": schema("a", "b", a="number", b="number")}
@@ -413,3 +415,15 @@ def test_an_output_is_judged_against_its_calls_arguments(chat, model, book):
         [handed] = chat.say("Book")["toolCalls"]
         chat.say(toolOutputs=[{"id": handed["id"], "output": {"booked": booked}}])
         assert chat.logs()[0]["outcome"] == outcome
+
+
+def test_a_yes_that_comes_after_its_hold_was_purged_sends_nothing(chat, model, book, endpoint):
+    book(requiresConfirmation=True)
+    model.will(call("book", {"slot": "S7"}), "That has expired")
+    chat.say("Book")
+    assert Claim.unscoped.filter(agent_id=chat.agent).delete()[0]
+    assert chat.say(CONFIRM)["confirmation"] is None
+    assert EXPIRED.result in [
+        json.loads(m["content"]) for m in model.last["messages"] if m["role"] == "tool"
+    ]
+    assert not endpoint.requests

@@ -271,3 +271,24 @@ def test_the_same_intention_is_known_however_it_is_spelled(api, agent, endpoint,
     assert not book({"a": 10, "b": 1}, user={"id": "eve"})["repeated"]
     data(api.patch(f"/shared-tools/{tool['toolId']}", json={"fixedParams": {"site": "south"}}))
     assert not book({"a": 10, "b": 1})["repeated"]
+
+
+def test_a_stored_call_whose_users_credential_is_gone_is_not_sent(add, book, api, tenant, endpoint):
+    headers = [{"key": "X-Calendar", "value": "{{user.creds.calendar}}"}]
+    add(headers=headers)
+    add(toolName="cancel", headers=headers, requiresConfirmation=True)
+    vault = f"/customers/{tenant.customer.id}/users/ada/credentials/calendar"
+    credential = {"value": "key-of-ada", "origins": [endpoint.url]}
+    ada, actor = {"id": "ada"}, tenant.actor
+    data(api.put(vault, json=credential))
+    endpoint.reply(status=504)
+    unknown, held = book(user=ada), book(toolName="cancel", user=ada, conversationId="d")
+    data(api.delete(vault))
+
+    path = f"/agents/{api.log(held)['agentId']}/confirmations/{held['confirmation']['id']}"
+    assert api.post(path, json={"decision": "approve"}).json()["error"] == "integration_unavailable"
+    run_sync(lambda runtime: send_again(runtime, actor, unknown["logId"]))
+    # The first send may still have landed.
+    assert unknown["logId"] in [claim.id for claim in list_unsettled(actor)]
+    data(api.put(vault, json=credential))
+    assert (book(user=ada)["outcome"], len(endpoint.requests)) == ("unknown", 1)
