@@ -92,7 +92,11 @@ class _FetchedCursor:
 
     def __init__(self, cursor: Any) -> None:
         self.rows: list[Any] = cursor.fetchall()
-        self.close = cursor.close
+        self._cursor = cursor
+
+    def __getattr__(self, name: str) -> Any:
+        # Django's query log reads the driver's own attributes.
+        return getattr(self._cursor, name)
 
     def fetchone(self) -> Any:
         return self.rows.pop(0) if self.rows else None
