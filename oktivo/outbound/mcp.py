@@ -89,7 +89,7 @@ async def send_message(
             _draining.add(task := asyncio.create_task(_drain(incoming)))
             task.add_done_callback(_draining.discard)
         else:
-            body = b"".join([chunk async for chunk in _chunks(incoming)])
+            body = await incoming.read_all()
             incoming.close()
     except BaseException:
         incoming.close()
