@@ -3,8 +3,8 @@
 import resource
 from contextlib import suppress
 
-from oktivo.core.file_limit import bounded, current_limit, most_idle_sockets
 from oktivo.core.limits import MAX_CALLS_IN_FLIGHT
+from oktivo.outbound.file_limit import bounded, current_limit, most_idle_sockets
 
 # For the database, the log, static files and jobs.
 _SPARE = 100

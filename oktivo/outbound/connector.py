@@ -25,8 +25,8 @@ from aiohttp.connector import Connection
 from aiohttp.tracing import Trace
 from yarl import URL
 
-from oktivo.core.file_limit import most_idle_sockets
 from oktivo.outbound.addresses import AddressPolicy, Blocked, Target
+from oktivo.outbound.file_limit import most_idle_sockets
 from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 from oktivo.outbound.spares import Spares
 
