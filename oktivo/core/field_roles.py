@@ -25,6 +25,8 @@ class FieldRole(Enum):
     LIVE = auto()
     # Of an agent: tools still run in a release that can't read its value.
     NOT_ABOUT_TOOLS = auto()
+    # Of an agent's body in the API: a new agent that is sent none of these has no tools.
+    GIVES_TOOLS = auto()
 
 
 @dataclass(frozen=True, slots=True)

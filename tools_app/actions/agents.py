@@ -1,6 +1,7 @@
 """An agent together with its tools, as the API has it: saved in one transaction."""
 
 from dataclasses import replace
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,9 +11,10 @@ from agents_app.selectors import get_agent
 from oktivo.accounts.access import Actor
 from oktivo.accounts.audit import action
 from oktivo.core.agent import LocalTool
-from oktivo.core.api_model import ApiModel, Name, without
+from oktivo.core.api_model import ApiModel, Name, json_names, without
 from oktivo.core.checks import parse_tool
 from oktivo.core.errors import Invalid
+from oktivo.core.field_roles import FieldRole
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.limits import MAX_TOOLS_PER_AGENT
 from tools_app.actions.agent_copies import copy_agent
@@ -26,20 +28,26 @@ from tools_app.validation import ToolPlan, plan_tool, require_changeable
 from tools_app.versions import list_pin_warnings, list_slot_tools
 
 _READ_ONLY = frozenset({"agentId", "orgUID", "createdAt", "updatedAt", "warnings"})
-_TOOLSET = frozenset({"customerUID", "linkedToolIds", "availableToolDetails", "liveVersion"})
 
 
 class AgentToolFields(ApiModel):
     customer_uid: Name | None = None
-    linked_tool_ids: tuple[Name, ...] | None = Field(default=None, max_length=MAX_TOOLS_PER_AGENT)
-    available_tool_details: tuple[LocalTool, ...] | None = Field(
+    linked_tool_ids: Annotated[tuple[Name, ...] | None, FieldRole.GIVES_TOOLS] = Field(
+        default=None, max_length=MAX_TOOLS_PER_AGENT
+    )
+    available_tool_details: Annotated[tuple[LocalTool, ...] | None, FieldRole.GIVES_TOOLS] = Field(
         default=None, max_length=MAX_TOOLS_PER_AGENT
     )
     live_version: int | None = Field(default=None, strict=True, ge=1, le=1_000_000)
 
 
 class CopySource(ApiModel):
-    copy_of: Name | None = Field(default=None, description="The id of an agent to copy")
+    copy_of: Annotated[Name | None, FieldRole.GIVES_TOOLS] = Field(
+        default=None, description="The id of an agent to copy"
+    )
+
+
+_TOOLSET = frozenset(json_names(AgentToolFields))
 
 
 @action
@@ -72,11 +80,6 @@ def save_agent(
     if "onStart" in fields:
         warnings += _check_on_start(agent)
     return agent, list(dict.fromkeys(warnings))
-
-
-def gives_tools(fields: JsonObject) -> bool:
-    """Whether a new agent that is saved with these fields may have any tools."""
-    return any(map(fields.get, ("copyOf", "linkedToolIds", "availableToolDetails")))
 
 
 def _check_on_start(agent: Agent) -> list[str]:

@@ -9,13 +9,13 @@ from agents_app.selectors import get_agent, list_agents
 from oktivo.accounts.access import Actor, Scope
 from oktivo.core.agent import AgentSpec, LocalTool
 from oktivo.core.api_model import ReplyModel
+from oktivo.core.field_roles import FieldRole, fields_with
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.web.api.base import ApiView, operation
 from tools_app.actions.agents import (
     AgentToolFields,
     CopySource,
     describe_local_tool,
-    gives_tools,
     remove_agent,
     save_agent,
 )
@@ -29,6 +29,9 @@ class AgentBody(AgentToolFields, AgentSpec):
 
 class NewAgentBody(CopySource, AgentBody):
     pass
+
+
+_GIVING_TOOLS = fields_with(NewAgentBody, FieldRole.GIVES_TOOLS)
 
 
 class AgentReply(ReplyModel, AgentBody):
@@ -66,7 +69,7 @@ def _present(
 
 def _save(actor: Actor, fields: JsonObject, agent_id: str | None = None) -> AgentReply:
     agent, warnings = save_agent(actor, fields=fields, agent_id=agent_id)
-    if agent_id or gives_tools(fields):
+    if agent_id or any(map(fields.get, _GIVING_TOOLS)):
         return _present_one(actor, agent, warnings)
     return _present(actor, agent, (), ()).model_copy(update={"warnings": warnings})
 
