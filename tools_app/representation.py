@@ -20,7 +20,7 @@ from tools_app.validation import Placement
 
 class ToolReply(ReplyModel, Placement, ToolSpec):
     tool_id: str
-    auth: JsonObject = Field(description="Without its secrets")
+    auth: JsonObject = Field(description="Without its secrets, except on the internal route")
     org_uid: str
     user_id: str | None
     is_shared: bool

@@ -8,22 +8,33 @@ from rest_framework.response import Response
 
 from agents_app.selectors import live_agents
 from oktivo.accounts.selectors import found
+from oktivo.core.agent import Transfer
 from oktivo.core.api_model import ApiModel, ReplyModel
 from oktivo.core.auth import NO_AUTH
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.spec import ToolSpec
 from oktivo.web.api.base import ApiView, operation
 from tools_app.actions.external_logs import CallReport, log_report
 from tools_app.actions.inline_migration import MigrationStatus, migration_status, start_migration
 from tools_app.handover import explain_withheld
 from tools_app.models import Tool
-from tools_app.representation import present_tool
+from tools_app.representation import ToolReply, present_tool
 from tools_app.runtime import CompiledTool, compile_tool, transfer_tool
 from tools_app.versions import resolve_agent
 
 
+class TransferReply(ReplyModel, ToolSpec):
+    """The built-in tool that transfers a call."""
+
+    tool_id: str
+    auth: JsonObject
+    is_shared: Literal[False]
+    transfers: tuple[Transfer, ...]
+
+
 class AgentTools(ReplyModel):
     success: Literal[True]
-    data: list[JsonObject]
+    data: list[ToolReply | TransferReply]
     warnings: list[str] = Field(description="Each tool that is left out, and why")
 
 
@@ -45,7 +56,8 @@ class AgentToolsView(ApiView):
     def get(self, request: Request, agent_id: str) -> Response:
         agent = found(live_agents(), agent_id, "Agent")
         resolved = resolve_agent(agent)
-        tools, warnings = {}, {}
+        tools: dict[str, ToolReply | TransferReply] = {}
+        warnings = {}
         for tool in resolved.tools:
             if resolved.unreadable or tool.id in resolved.stranded:
                 cause = "settings can't be read" if resolved.unreadable else "connection is gone"
@@ -58,13 +70,13 @@ class AgentToolsView(ApiView):
                 tools[tool.name] = _with_secrets(tool, compiled)
         built_in = transfer_tool(agent, resolved.agent)
         if built_in and built_in.spec.tool_name not in warnings:
-            transfer = {
-                "toolId": built_in.id,
+            transfer = TransferReply.model_construct(
+                tool_id=built_in.id,
                 **built_in.spec.to_json(),
-                "auth": NO_AUTH.whole(),
-                "isShared": False,
-                "transfers": resolved.agent.transfers,
-            }
+                auth=NO_AUTH.whole(),
+                is_shared=False,
+                transfers=resolved.agent.transfers,
+            )
             tools.setdefault(built_in.spec.tool_name, transfer)
         offers = resolved.agent.offers
         response = self.reply(
@@ -103,10 +115,9 @@ class MigrationStatusView(ApiView):
         return self.reply(migration_status())
 
 
-def _with_secrets(tool: Tool, compiled: CompiledTool) -> JsonObject:
-    fields, spec = present_tool(tool).to_json(), compiled.spec
+def _with_secrets(tool: Tool, compiled: CompiledTool) -> ToolReply:
+    auth, spec = compiled.credential.auth if compiled.credential else NO_AUTH, compiled.spec
+    shown: JsonObject = {"auth": auth.whole()}
     if compiled.bound_id:
-        address = {"baseUrl": spec.base_url, "fullUrl": spec.full_url}
-        fields |= {**address, "connectionId": compiled.bound_id}
-    auth = compiled.credential.auth if compiled.credential else NO_AUTH
-    return {**fields, "auth": auth.whole()}
+        shown.update(base_url=spec.base_url, url=spec.full_url, connection_id=compiled.bound_id)
+    return present_tool(tool).model_copy(update=shown)
