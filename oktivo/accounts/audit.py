@@ -5,11 +5,12 @@ from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
 from django.db import connection, transaction
-from django.db.models import F, Max, Model
+from django.db.models import F, Model
 from django.utils import timezone
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry, Organization
+from oktivo.core.errors import Conflict
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.db.pacing import pause_after
@@ -19,6 +20,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 Write = Callable[Concatenate[Actor, P], T]
+
+_MOST_REHEARSALS = 4
+_OVERTAKEN = "Others kept saving changes meanwhile, so nothing was applied. Try again"
 
 
 def action(write: Write[P, T]) -> Write[P, T]:
@@ -39,23 +43,29 @@ def action(write: Write[P, T]) -> Write[P, T]:
     return run
 
 
-def bulk_action(*, unread: Sequence[type[Model]] = ()) -> Callable[[Write[P, T]], Write[P, T]]:
+def bulk_action(
+    *, unread: Sequence[type[Model]] = (), is_unbounded: bool = False
+) -> Callable[[Write[P, T]], Write[P, T]]:
     """An `action` that may save hundreds of rows. See `rehearse` for `unread`.
 
     Live calls wait for SQLite's one write lock, so there it is rehearsed, and the lock is held only
     to repeat its statements. If someone saved something meanwhile, it runs again as a plain action.
+    One that `is_unbounded` could then hold the lock for seconds, so it is rehearsed again instead.
     """
 
     def decorate(write: Write[P, T]) -> Write[P, T]:
         @wraps(write)
         def run(actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> T:
             if connection.vendor == "sqlite" and not connection.in_atomic_block:
-                with rehearse(actor.organization_id, unread=[AuditEntry, *unread]) as script:
-                    last_change = _find_last_change(actor)
-                    result = write(actor, *args, **kwargs)
-                with pause_after():
-                    if _perform(actor, script, last_change):
-                        return result
+                for _ in range(_MOST_REHEARSALS if is_unbounded else 1):
+                    with rehearse(actor.organization_id, unread=[AuditEntry, *unread]) as script:
+                        revision = _read_revision(actor)
+                        result = write(actor, *args, **kwargs)
+                    with pause_after():
+                        if script.is_empty or _perform(actor, script, revision):
+                            return result
+                if is_unbounded:
+                    raise Conflict(_OVERTAKEN)
             return action(write)(actor, *args, **kwargs)
 
         return run
@@ -64,17 +74,14 @@ def bulk_action(*, unread: Sequence[type[Model]] = ()) -> Callable[[Write[P, T]]
 
 
 @action
-def _perform(actor: Actor, script: Script, last_change: object) -> bool:
-    if is_current := _find_last_change(actor) == last_change:
+def _perform(actor: Actor, script: Script, revision: int) -> bool:
+    if is_current := _read_revision(actor) == revision:
         script.perform()
     return is_current
 
 
-def _find_last_change(actor: Actor) -> object:
-    """A change that calls don't cache leaves the revision as it is, but has its audit row."""
-    revision = Organization.unscoped.values_list("revision").get(id=actor.organization_id)
-    entries = AuditEntry.unscoped.filter(organization_id=actor.organization_id)
-    return revision, entries.aggregate(Max("id"))
+def _read_revision(actor: Actor) -> int:
+    return Organization.unscoped.values_list("revision", flat=True).get(id=actor.organization_id)
 
 
 def record(
@@ -87,7 +94,10 @@ def record(
     is_cached: bool = True,
     **details: Json,
 ) -> None:
-    """Writes an audit row. Pass `is_cached=False` if calls never cache what has changed."""
+    """Writes an audit row.
+
+    Pass `is_cached=False` if calls never cache what has changed, and no `bulk_action` relies on it.
+    """
     entry = describe_event(actor, event, subject_id, subject_name, customer_id, details)
     record_all(actor, [entry], is_cached=is_cached)
 

@@ -27,6 +27,10 @@ class Script:
     statements: list[tuple[str, Any]] = field(default_factory=list)
     on_commit: list[Any] = field(default_factory=list)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.statements or self.on_commit)
+
     def perform(self) -> None:
         """Call it in a transaction, after checking that the rehearsal still holds."""
         with closing(connections[DEFAULT_DB_ALIAS].cursor()) as cursor:
@@ -40,6 +44,7 @@ class Script:
 def rehearse(organization_id: str, *, unread: Collection[type[models.Model]]) -> Iterator[Script]:
     """Within it, this thread's writes go to the script. Its reads see one moment's rows, and those.
 
+    A rehearsal that is rolled back, by `transaction.set_rollback`, leaves the script empty.
     It may write only this organization's rows. `unread` are large tables that aren't worth copying:
     it only inserts or upserts their rows, and doesn't look for the older ones after that.
     """
@@ -56,7 +61,10 @@ def rehearse(organization_id: str, *, unread: Collection[type[models.Model]]) ->
         try:
             with transaction.atomic(), stage.execute_wrapper(recorder):
                 yield script
-                script.on_commit, stage.run_on_commit = stage.run_on_commit, []
+                if transaction.get_rollback():
+                    script.statements.clear()
+                else:
+                    script.on_commit, stage.run_on_commit = stage.run_on_commit, []
         finally:
             connections[DEFAULT_DB_ALIAS] = real
 

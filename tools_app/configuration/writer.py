@@ -55,6 +55,7 @@ _RENAMED = {
 
 @dataclass(frozen=True, slots=True)
 class ApplyOptions:
+    dry_run: bool
     prune: bool
     revision: int | None
     # What each new MCP server offers, by the path of its entry.

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 
 from oktivo.accounts.access import ALL_SCOPES, Scope
+from oktivo.core.errors import Conflict
 from oktivo.core.redaction import MASK
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import wait_for
@@ -233,21 +234,27 @@ def test_an_mcp_server_travels_with_its_tools(server, api, agent):
 def test_others_can_write_during_the_plan_and_are_not_overwritten(
     tenant, api, endpoint, monkeypatch
 ):
-    write, others = applier._write, ["Desk"]
+    write, others = applier.DocumentWriter.write, ["Desk"]
     if connection.vendor != "sqlite":
         # There the organization's saves take turns, so the other one can only come first.
         api.add_agent(name=others.pop())
 
     def write_and_be_overtaken(*args):
-        result = write(*args)
+        write(*args)
         if others:
             api.add_agent(name=others.pop())
-        return result
 
-    monkeypatch.setattr(applier, "_write", write_and_be_overtaken)
+    monkeypatch.setattr(applier.DocumentWriter, "write", write_and_be_overtaken)
     result = applier.apply_config(tenant.actor, {"agents": [{"name": "Desk", "language": "fr"}]})
     assert [each.action for each in result.changes] == ["update"]
     assert [each["language"] for each in data(api.get("/agents"))] == ["fr"]
+
+    if connection.vendor == "sqlite":
+        # Overtaken every time, it gives up rather than keep the write lock from calls.
+        others.extend(f"Other {number}" for number in range(10))
+        with pytest.raises(Conflict, match="Others kept saving"):
+            applier.apply_config(tenant.actor, {"agents": [{"name": "Desk", "language": "de"}]})
+        assert "de" not in [each["language"] for each in data(api.get("/agents"))]
 
 
 def test_a_sync_during_the_plan_keeps_its_findings(tenant, api, agent, monkeypatch):
@@ -256,19 +263,19 @@ def test_a_sync_during_the_plan_keeps_its_findings(tenant, api, agent, monkeypat
         [server] = data(api.get("/mcp-servers"))
         path, config = f"/mcp-servers/{server['serverId']}", export(api)
         config["mcpServers"][0]["auth"] = bearer(SECRET)
-        write, synced = applier._write, []
+        write, synced = applier.DocumentWriter.write, []
 
         def sync():
             data(api.post(f"{path}/sync"))
             synced.append(data(api.get(path))["syncedAt"])
 
         def write_and_be_synced(*args):
-            result = write(*args)
-            sync()
-            return result
+            write(*args)
+            if not synced:
+                sync()
 
         if connection.vendor == "sqlite":
-            monkeypatch.setattr(applier, "_write", write_and_be_synced)
+            monkeypatch.setattr(applier.DocumentWriter, "write", write_and_be_synced)
         else:
             sync()
         applier.apply_config(tenant.actor, config)
