@@ -102,8 +102,9 @@ def apply_changes(changes: Sequence[StateChange]) -> None:
     states = {key: open_state(stored.get(key, "")) for key in sorted(keys)}
     for change in changes:
         _apply(change, states[change.key])
+    times = {"created_at": now, "updated_at": now}
     rows = [
-        new_row(Conversation, id=key, created_at=now, updated_at=now, sealed_state=encrypt(state))
+        new_row(Conversation, {"id": key, **times, "sealed_state": encrypt(state)})
         for key, state in states.items()
     ]
     upsert(rows)

@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import replace
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
 from oktivo.connections.token_store import FETCH_SECONDS, TokenValues
@@ -129,7 +128,7 @@ def _token_request(auth: Auth, form: dict[str, str], is_plain: bool) -> Prepared
         client = {"client_id": auth.client_id, "client_secret": auth.client_secret}
         form |= {name: value for name, value in client.items() if value}
     request = _request(auth.token_url, FORM_TYPE, urlencode(form).encode())
-    return replace(request, headers=(*request.headers, *basic))
+    return request._replace(headers=(*request.headers, *basic))
 
 
 def _request(url: str, content_type: str, body: bytes) -> PreparedRequest:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints
@@ -369,7 +369,7 @@ def authorize(
         url, _, query = request.url.partition("?")
         key = escape(auth.query_name)
         kept = [pair for pair in query.split("&") if pair and pair.partition("=")[0] != key]
-        return replace(request, url=f"{url}?{'&'.join([*kept, f'{key}={escape(secret)}'])}")
+        return request._replace(url=f"{url}?{'&'.join([*kept, f'{key}={escape(secret)}'])}")
     if auth.header_name:
         return with_headers(request, (auth.header_name, secret))
     return with_headers(request, ("Authorization", f"Bearer {secret}"))

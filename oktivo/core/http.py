@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 Header = tuple[str, str]
@@ -12,15 +12,18 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 NOT_IN_HEADERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-@dataclass(frozen=True, slots=True)
-class PreparedRequest:
+class PreparedRequest(NamedTuple):
     method: Method
-    # Already encoded. Kept out of the repr, since a query string can carry a key.
-    url: str = field(repr=False)
-    headers: tuple[Header, ...] = field(default=(), repr=False)
-    body: bytes | None = field(default=None, repr=False)
+    # Already encoded.
+    url: str
+    headers: tuple[Header, ...] = ()
+    body: bytes | None = None
     # Where the secrets in this request may go; None when it carries none.
     allowed_origins: frozenset[str] | None = None
+
+    def __repr__(self) -> str:
+        # The rest can carry a key, the URL's query too.
+        return f"<PreparedRequest {self.method}>"
 
 
 @dataclass(slots=True)

@@ -35,7 +35,8 @@ class FixedParams:
     def add_to(self, values: Values) -> Values:
         """The values with the fixed parameters filled in, and without the unwanted nulls."""
         fixed: JsonObject = {}
-        arguments = {k: v for k, v in values["argument"].items() if self._is_sent(k, v)}
+        if None in (arguments := values["argument"]).values():
+            arguments = {k: v for k, v in arguments.items() if self._is_sent(k, v)}
         values = {**values, "argument": arguments, "fixed": fixed}
         for name, tree in self._trees.items():
             if self._is_sent(name, value := fill_tree(tree, values)):

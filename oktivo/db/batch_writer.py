@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 LARGEST_BATCH = 500
+_FULL_BATCH = 24
 
 
 class CommitInDoubt(Unavailable):
@@ -84,8 +85,11 @@ class Writer:
         self._batches.put([])
         await asyncio.to_thread(self._thread.join)
 
-    def _hand_over(self) -> None:
-        if batch := self._waiting[:LARGEST_BATCH]:
+    def _hand_over(self, seen: int = 1) -> None:
+        # A commit costs as much as ten rows, so wait while each turn of the loop brings more.
+        if seen < len(self._waiting) < _FULL_BATCH:
+            self._loop.call_soon(self._hand_over, len(self._waiting))
+        elif batch := self._waiting[:LARGEST_BATCH]:
             del self._waiting[:LARGEST_BATCH]
             self._batches.put(batch)
         else:

@@ -6,6 +6,7 @@ Only for the call path and for rollups. Everything else uses `bulk_create`.
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -21,8 +22,8 @@ M = TypeVar("M", bound=models.Model)
 _ROWS_PER_STATEMENT = 32
 
 
-def new_row(model: type[M], **columns: Any) -> M:
-    """`model(**columns)`, but every column must be named."""
+def new_row(model: type[M], columns: dict[str, Any]) -> M:
+    """`model(**columns)`, but every column must be named, and the row keeps the dictionary."""
     row = object.__new__(model)
     row.__dict__ = columns
     row._state = ModelState()
@@ -39,7 +40,7 @@ def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None
     database = connections["default"]
     table = _table(type(rows[0]), changing, database.vendor)
     # One statement may not touch a row twice.
-    records = [table.read(row) for row in {row.pk: row for row in rows}.values()]
+    records = list(map(table.read, dict(zip(map(table.key_of, rows), rows, strict=True)).values()))
     if database.vendor == "sqlite":
         _write_to_sqlite(database, table, records)
     else:
@@ -64,6 +65,7 @@ class _Table:
             adapters[models.DateTimeField] = _sqlite_datetime
         else:
             adapters[models.BinaryField] = lambda value: f"\\x{value.hex()}"
+        self.key_of = attrgetter(model._meta.pk.attname)
         self._values_of = attrgetter(*(field.attname for field in fields))
         self._adapted = [
             (index, adapt)
@@ -89,16 +91,18 @@ _table = cache(_Table)
 
 def _write_to_sqlite(database: Any, table: _Table, records: list[list[Any]]) -> None:
     """Bypasses Django's cursor, which would rewrite each placeholder of each statement."""
-    marks = f"({','.join('?' * len(table.columns))})"
     database.ensure_connection()
     with database.wrap_database_errors:
         for start in range(0, len(records), _ROWS_PER_STATEMENT):
             chunk = records[start : start + _ROWS_PER_STATEMENT]
-            database.connection.execute(
-                f"INSERT INTO {table.name} ({table.column_list}) "
-                f"VALUES {','.join([marks] * len(chunk))} {table.on_conflict}",
-                [value for record in chunk for value in record],
-            )
+            values = list(chain.from_iterable(chunk))
+            database.connection.execute(_sqlite_statement(table, len(chunk)), values)
+
+
+@cache
+def _sqlite_statement(table: _Table, rows: int) -> str:
+    values = ",".join([f"({','.join('?' * len(table.columns))})"] * rows)
+    return f"INSERT INTO {table.name} ({table.column_list}) VALUES {values} {table.on_conflict}"
 
 
 def _write_to_postgres(database: Any, table: _Table, records: list[list[Any]]) -> None:

@@ -27,9 +27,16 @@ class _Outlet:
     uvicorn writes them apart, which costs a second packet and wakes the client twice.
     """
 
+    __slots__ = ("_head", "_is_first", "_transport")
+
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._head, self._is_first = transport, b"", True
-        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
 
     def write(self, data: bytes) -> None:
         is_head, self._is_first = self._is_first, False
@@ -45,14 +52,12 @@ class WatchedProtocol(HttpToolsProtocol):
     # Connections with no request under way, the longest waiting first.
     _unused: ClassVar[dict["WatchedProtocol", None]] = {}
 
-    _awaits_head = True
-    _awaits_body = False
-    # Bytes since the last progress, and checks that have found none.
-    _received = _strikes = 0
-    _unsent = 0
-
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._awaits_head, self._awaits_body = True, False
+        # Bytes since the last progress, and checks that have found none.
+        self._received = self._strikes = self._unsent = 0
+        self._idle_checks = 0
         if self._unused and len(self.connections) > most_connections():
             next(iter(self._unused))._drop()
         self._unused[self] = None
@@ -64,7 +69,7 @@ class WatchedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        # Even a blank line, which begins no request, stops uvicorn's keep-alive timer.
+        # Even a blank line, which begins no request, ends the long wait between requests.
         self._awaits_head = not self._awaits_body
         self._received += len(data)
         super().data_received(data)
@@ -92,9 +97,14 @@ class WatchedProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if not (self.pipeline or self.transport.is_closing() or self._unsent_bytes()):
+        self._idle_checks = 0
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+            return
+        # uvicorn would also start a timer, for the next request to cancel. `_check` does its job.
+        self.flow.resume_reading()
+        if not self._unsent_bytes():
             self._unused[self] = None
-        super().on_response_complete()
 
     def _check(self) -> None:
         unsent = self._unsent_bytes()
@@ -104,8 +114,11 @@ class WatchedProtocol(HttpToolsProtocol):
         is_not_sending = is_awaited and not self.flow.read_paused
         self._unsent = unsent
         self._strikes = self._strikes + 1 if is_not_reading or is_not_sending else 0
+        self._idle_checks = 0 if is_answering or is_awaited else self._idle_checks + 1
         if self._strikes >= _CHECKS_TO_CLOSE:
             self._drop()
+        elif not unsent and (self._idle_checks - 1) * _CHECK_SECONDS >= self.timeout_keep_alive:
+            self.transport.close()
         else:
             self._check_timer = self.loop.call_later(_CHECK_SECONDS, self._check)
 

@@ -3,9 +3,9 @@
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
 
 from yarl import URL
 
@@ -51,8 +51,7 @@ class Blocked(ValueError):
     """
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     host: str
     port: int
     secure: bool = True

@@ -25,7 +25,9 @@ class Breaker:
 
     def admit(self, tool: object, customer_id: str) -> None:
         """Raises `CallFailure`, unless the circuit is closed or this call is its probe."""
-        if circuit := self._tripped(tool, customer_id):
+        circuits = self._circuits.get(tool)
+        circuit = circuits and circuits.get(customer_id)
+        if circuit and circuit.failures >= _FAILURES_TO_OPEN:
             if time.monotonic() < circuit.next_probe:
                 detail = f"The endpoint failed {_FAILURES_TO_OPEN} times in a row, and is resting"
                 raise CallFailure("circuit_open", detail)
@@ -41,7 +43,3 @@ class Breaker:
                 circuit.next_probe = time.monotonic() + _PROBE_EVERY_SECONDS
         elif circuits := self._circuits.get(tool):
             circuits.pop(customer_id, None)
-
-    def _tripped(self, tool: object, customer_id: str) -> _Circuit | None:
-        circuit = self._circuits.get(tool, {}).get(customer_id)
-        return circuit if circuit and circuit.failures >= _FAILURES_TO_OPEN else None

@@ -11,7 +11,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from ipaddress import ip_address
 from ssl import SSLContext
 from time import monotonic
@@ -61,6 +61,14 @@ class _Habits:
     patience: float | None = None
 
 
+class _Destination(ClientRequest):
+    """aiohttp is told where to connect by a request, which it only reads."""
+
+    @cached_property
+    def connection_key(self) -> ConnectionKey:
+        return super().connection_key
+
+
 class GuardedConnector(TCPConnector):
     def __init__(
         self, policy: AddressPolicy, resolver: AbstractResolver, ssl: SSLContext | None
@@ -79,9 +87,8 @@ class GuardedConnector(TCPConnector):
         # Never less than the pool's size. Counting that takes a step for each host.
         self._pooled_at_most = 0
         self._habits_of = lru_cache(maxsize=4096)(lambda target: _Habits())
-        # aiohttp is told where to connect by a request, which it only reads.
         self._request_to = lru_cache(maxsize=4096)(
-            lambda origin: ClientRequest("GET", URL(origin, encoded=True))
+            lambda origin: _Destination("GET", URL(origin, encoded=True))
         )
 
     async def take(self, exchange: Exchange) -> Connection:
@@ -122,10 +129,6 @@ class GuardedConnector(TCPConnector):
     def _release(
         self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False
     ) -> None:
-        if should_close or protocol.should_close:
-            # A plain close would keep the socket until the endpoint said TLS's goodbye.
-            protocol.abort()
-            should_close = True
         super()._release(key, protocol, should_close=should_close)
         self._pooled_at_most += 1
         if self._pooled_at_most > self._most_pooled:
@@ -160,15 +163,17 @@ class GuardedConnector(TCPConnector):
     async def _may_reuse(self, connection: Connection, since: float, exchange: Exchange) -> bool:
         if exchange.sent:
             return False  # The one resend gets a new connection.
-        habits = self._habits_of(exchange.target)
         watched_until = since + _PROBATION_SECONDS
+        is_fresh = monotonic() < watched_until
+        if exchange.resendable and is_fresh:
+            return True
+        habits = self._habits_of(exchange.target)
         has_time = watched_until + _PROBATION_SECONDS < exchange.send_by
-        on_probation = monotonic() < watched_until and habits.patience is None
-        if on_probation and has_time and not exchange.resendable:
+        if is_fresh and habits.patience is None and has_time:
             await asyncio.sleep(watched_until - monotonic())
             habits.patience = habits.patience or 0
         idle, patience = monotonic() - since, habits.patience or 0
-        if exchange.resendable and idle <= max(patience, _PROBATION_SECONDS):
+        if exchange.resendable and idle <= patience:
             return True
         if connection.closed or not protocol_of(connection).is_silent():
             if idle <= patience:

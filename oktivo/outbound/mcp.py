@@ -7,7 +7,7 @@ goes once, and a failure is a `SendError` like any other.
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
 
 from oktivo.core.bodies import JSON_TYPE
@@ -139,7 +139,7 @@ async def end_session(
     sender: Sender, address: PreparedRequest, session: Session, deadline: float
 ) -> None:
     if session.id:
-        request = replace(session.frame(address, {}), method="DELETE", body=None)
+        request = session.frame(address, {})._replace(method="DELETE", body=None)
         with suppress(SendError):
             await sender.send(request, send_by=deadline, answer_by=deadline, resendable=True)
 
@@ -199,7 +199,7 @@ async def _await_answer(
             case {"method": method, "id": asked}:
                 # The server waits for this before it goes on.
                 told = {"result": {}} if method == "ping" else {"error": _NO_SUCH_METHOD}
-                back = replace(request, body=dump_json({"jsonrpc": "2.0", "id": asked, **told}))
+                back = request._replace(body=dump_json({"jsonrpc": "2.0", "id": asked, **told}))
                 with suppress(SendError):
                     await sender.send(back, send_by=deadline, answer_by=deadline, resendable=True)
             case {"id": answered} if answered in (message_id, None):

@@ -1,5 +1,7 @@
 """aiohttp's side of one connection, made safe against an endpoint that breaks HTTP."""
 
+import asyncio
+import math
 import select
 from contextlib import suppress
 from time import monotonic
@@ -11,19 +13,58 @@ from aiohttp.http import RawResponseMessage
 
 from oktivo.core.limits import MAX_REPLY_BYTES
 
+# Some endpoints send cookies and policies far past aiohttp's 8 KB.
+_MAX_HEADER_BYTES = 64 * 1024
 _END_OF_HEAD = b"\r\n\r\n"
 _PADDING = b"\0\t\r\n "
 
 
 class GuardedProtocol(ResponseHandler):
-    # None until it has carried a reply.
-    idle_since: float | None = None
-    # aiohttp forgets its own reference when we close the connection.
-    _body: StreamReader | None = None
-    # How much of the body its `Content-Length` still promises.
-    _due: int | None = None
-    # Whether a body went on past that length, as when a server counts characters for bytes.
-    has_overrun = False
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(loop)
+        # None until it has carried a reply.
+        self.idle_since: float | None = None
+        # aiohttp forgets its own reference when we close the connection.
+        self._body: StreamReader | None = None
+        # How much of the body its `Content-Length` still promises.
+        self._due: int | None = None
+        # Whether a body went on past that length, as when a server counts characters for bytes.
+        self.has_overrun = False
+        self._answer_by = self._alarm_at = math.inf
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def expect_reply(self, answer_by: float) -> None:
+        """Readies it for one reply, whose reading fails if it hasn't all come by then."""
+        self.set_response_params(
+            read_until_eof=True, auto_decompress=False, max_field_size=_MAX_HEADER_BYTES
+        )
+        self._answer_by = answer_by
+        # A timer for each request would be a fiftieth of a call, so an earlier one is left to run.
+        if answer_by < self._alarm_at:
+            self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm, self._alarm_at = None, self._answer_by
+        if self._alarm_at < math.inf:
+            self._alarm = self._loop.call_later(self._alarm_at - monotonic(), self._on_alarm)
+
+    def _on_alarm(self) -> None:
+        if self._answer_by <= self._alarm_at:
+            self._answer_by = math.inf
+            self.set_exception(TimeoutError())
+            self._fail_body(TimeoutError)
+        self._set_alarm()
+
+    def close(self) -> None:
+        # A plain close would wait to write the rest of the request, and for TLS's goodbye.
+        self.abort()
+
+    def resume_reading(self, resume_parser: bool = True) -> None:
+        # aiohttp calls this after each read, and would run its parser on nothing.
+        if self._reading_paused:
+            super().resume_reading(resume_parser)
 
     def data_received(self, data: bytes) -> None:
         # aiohttp drops a head that junk follows in the same read, as a body does after a 204.
@@ -55,7 +96,7 @@ class GuardedProtocol(ResponseHandler):
 
         With a parser, aiohttp would queue stray replies without limit.
         """
-        self.idle_since = monotonic()
+        self.idle_since, self._answer_by = monotonic(), math.inf
         self._body = self._parser = self._due = None
 
     def is_silent(self) -> bool:
@@ -79,11 +120,12 @@ class GuardedProtocol(ResponseHandler):
         super().connection_lost(exc)
         # After a malformed chunk, aiohttp leaves the reader waiting.
         self._fail_body()
-        self._body = None
+        self._body, self._answer_by = None, math.inf
+        self._set_alarm()
 
-    def _fail_body(self) -> None:
+    def _fail_body(self, cause: type[Exception] = ClientPayloadError) -> None:
         if self._body is not None and not self._body.is_eof():
-            self._body.set_exception(ClientPayloadError())
+            self._body.set_exception(cause())
 
 
 def protocol_of(connection: Connection) -> GuardedProtocol:

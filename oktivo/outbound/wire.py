@@ -6,11 +6,11 @@ don't want: redirects, cookies, proxies, and sending GET, PUT and DELETE again b
 
 import asyncio
 from functools import partial
-from time import monotonic
 
 import aiohttp
 from aiohttp.connector import Connection
-from aiohttp.http import RawResponseMessage, StreamWriter
+from aiohttp.http import RawResponseMessage
+from aiohttp.http_writer import _serialize_headers
 from multidict import CIMultiDict
 
 from oktivo.core.http import PreparedRequest
@@ -18,11 +18,11 @@ from oktivo.outbound.decompression import ACCEPTED, Inflater
 from oktivo.outbound.failures import FAILURES, SendError, explain
 from oktivo.outbound.protocol import GuardedProtocol, protocol_of
 
-# Some endpoints send cookies and policies far past aiohttp's 8 KB.
-_MAX_HEADER_BYTES = 64 * 1024
 # What a socket surely takes in one write.
 _SHORT_BODY_BYTES = 16 * 1024
-_DEFAULT_HEADERS = (("User-Agent", "Oktivo"), ("Accept", "*/*"), ("Accept-Encoding", ACCEPTED))
+_DEFAULT_HEADERS = CIMultiDict(
+    {"Host": "", "User-Agent": "Oktivo", "Accept": "*/*", "Accept-Encoding": ACCEPTED}
+)
 
 
 class IncomingReply:
@@ -34,14 +34,12 @@ class IncomingReply:
         protocol: GuardedProtocol,
         head: RawResponseMessage,
         content: aiohttp.StreamReader,
-        answer_by: float,
         max_bytes: int,
     ) -> None:
         self.status = head.code
         self.headers = head.headers
         self._connection = connection
         self._content = content
-        self._answer_by = answer_by
         self._max_bytes = max_bytes
         self._size = 0
         self._protocol = protocol
@@ -59,7 +57,8 @@ class IncomingReply:
     async def read_chunk(self) -> bytes:
         """The next piece of the decompressed body, or nothing at its end."""
         try:
-            chunk = await (self._inflate(self._inflater) if self._inflater else self._receive())
+            inflater = self._inflater
+            chunk = await (self._inflate(inflater) if inflater else self._content.readany())
         except FAILURES as error:
             raise explain(error, sent=True, status=self.status) from None
         self._size += len(chunk)
@@ -68,18 +67,12 @@ class IncomingReply:
             raise SendError("response_too_large", detail, sent=True, status=self.status)
         return chunk
 
-    async def _receive(self) -> bytes:
-        if self._content.is_eof():
-            return self._content.read_nowait()
-        async with asyncio.timeout(self._answer_by - monotonic()):
-            return await self._content.readany()
-
     async def _inflate(self, inflater: Inflater) -> bytes:
         if self._size:
             # A few bytes may inflate for long, and other calls must run meanwhile.
             await asyncio.sleep(0)
         while not (piece := inflater.read()):
-            inflater.feed(packed := await self._receive())
+            inflater.feed(packed := await self._content.readany())
             if not packed:
                 break
         return piece
@@ -91,7 +84,7 @@ class IncomingReply:
 
     def close(self) -> None:
         # A connection whose reply was read to the end is back in the pool already.
-        _hang_up(self._connection)
+        self._connection.close()
 
 
 async def ask(
@@ -103,50 +96,42 @@ async def ask(
     max_bytes: int,
 ) -> IncomingReply:
     """Writes the request, and waits for the reply's head. On failure it closes the connection."""
-    loop, protocol = asyncio.get_running_loop(), protocol_of(connection)
-    timer = loop.call_later(answer_by - monotonic(), protocol.set_exception, TimeoutError())
+    protocol, body = protocol_of(connection), request.body or b""
     try:
-        protocol.set_response_params(
-            read_until_eof=True, auto_decompress=False, max_field_size=_MAX_HEADER_BYTES
-        )
-        writer = StreamWriter(protocol, loop)
-        await writer.write_headers(f"{request.method} {path} HTTP/1.1", _headers(request, host))
-        # The writer isn't drained, since an endpoint may answer before it has read the whole body.
-        await writer.write(request.body or b"", drain=False)
+        protocol.expect_reply(answer_by)
+        if protocol.transport is None or protocol.transport.is_closing():
+            raise aiohttp.ClientConnectionResetError
+        start = _serialize_headers(f"{request.method} {path} HTTP/1.1", _headers(request, host))
+        # Nothing waits for this to be sent, since an endpoint may answer before it has read it all.
+        protocol.transport.write(start + body)
         head, content = await protocol.read()
         while 100 <= head.code < 200 and head.code != 101:
             head, content = await protocol.read()
     except BaseException:
-        _hang_up(connection)
+        connection.close()
         raise
-    finally:
-        timer.cancel()
-    content.on_eof(partial(_release, connection, head.code, len(request.body or b"")))
-    return IncomingReply(connection, protocol, head, content, answer_by, max_bytes)
+    content.on_eof(partial(_release, connection, protocol, head.code, len(body)))
+    return IncomingReply(connection, protocol, head, content, max_bytes)
 
 
 def _headers(request: PreparedRequest, host: str) -> CIMultiDict[str]:
-    headers = CIMultiDict([("Host", host), *_DEFAULT_HEADERS])
+    headers = _DEFAULT_HEADERS.copy()
+    headers["Host"] = host
     headers.update(request.headers)
     if request.body is not None or request.method != "GET":
         headers["Content-Length"] = str(len(request.body or b""))
     return headers
 
 
-def _release(connection: Connection, status: int, body_bytes: int) -> None:
+def _release(
+    connection: Connection, protocol: GuardedProtocol, status: int, body_bytes: int
+) -> None:
     """Returns the connection to the pool, unless its request's body may still be unread."""
-    transport = connection.transport
+    transport = protocol.transport
     # TLS hides what is left to write, so a refusal of a long body is taken to have come early.
     refused_early = status >= 300 and body_bytes > _SHORT_BODY_BYTES
     if transport is None or transport.get_write_buffer_size() or refused_early or status == 101:
-        _hang_up(connection)
+        connection.close()
     else:
-        protocol_of(connection).rest()
+        protocol.rest()
         connection.release()
-
-
-def _hang_up(connection: Connection) -> None:
-    # A plain close would wait to write the rest of the request, and for TLS's goodbye.
-    if connection.protocol is not None:
-        connection.protocol.abort()
-    connection.close()

@@ -32,18 +32,20 @@ class Body:
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self._scope, self._receive = scope, receive
         self._pieces: list[bytes] = []
-        self._announced = int(header(scope, b"content-length") or 0)
+        # As announced, or as received so far if that is more.
+        self._size = int(header(scope, b"content-length") or 0)
         self._received, self._has_more = 0, True
 
     async def read(
         self, limit: int, admit: Callable[[Scope], AbstractAsyncContextManager[None]]
     ) -> bytes:
         """A large body is read inside `admit`, which may refuse it or make it wait."""
-        if not await self._read_within(_SMALL_BYTES):
-            if self._announced <= limit:
+        await self._read_within(_SMALL_BYTES)
+        if self._size > _SMALL_BYTES:
+            if self._size <= limit:
                 async with admit(self._scope):
                     await self._read_within(limit)
-            if max(self._announced, self._received) > limit:
+            if self._size > limit:
                 raise TooLarge(
                     f"The request's body is larger than {limit // 1024**2} MB, the limit"
                 )
@@ -78,12 +80,9 @@ class Body:
                         await asyncio.sleep(size / _DISCARDED_BYTES_PER_SECOND)
         await send({"type": "http.response.body"})
 
-    async def _read_within(self, limit: int) -> bool:
-        while max(self._announced, self._received) <= limit:
-            if not self._has_more:
-                return True
+    async def _read_within(self, limit: int) -> None:
+        while self._has_more and self._size <= limit:
             self._pieces.append(await self._next_piece())
-        return False
 
     async def _next_piece(self) -> bytes:
         message = await self._receive()
@@ -91,5 +90,6 @@ class Body:
             raise ClientDisconnect
         piece: bytes = message.get("body", b"")
         self._received += len(piece)
+        self._size = max(self._size, self._received)
         self._has_more = message.get("more_body", False)
         return piece

@@ -1,7 +1,7 @@
 """Asks a server what it offers, through the guard. Call it outside any transaction."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from urllib.parse import urljoin, urlsplit
 
 from oktivo.connections.oauth import CallTokens
@@ -55,7 +55,7 @@ def fetch_listing(plan: ServerPlan) -> Discovery:
             {"argument": {}, "secrets": tool.auth.secrets}
         )
         origins = plan.credential.origins if plan.credential else None
-        address = replace(request, allowed_origins=origins)
+        address = request._replace(allowed_origins=origins)
         version, tools, tokens = run_sync(lambda runtime: _fetch(runtime, tool, address))
     except (SendError, CallFailure) as failure:
         has_none = tool.auth.type == "none" and tool.auth.secrets.keys() <= plan.url_secrets

@@ -7,7 +7,6 @@ newcomer gets in while any place is free, and owners that all want more tend to 
 
 import asyncio
 import math
-from collections import Counter
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -48,7 +47,7 @@ class Place:
 class Capacity:
     def __init__(self, size: int) -> None:
         self._size = self._free = size
-        self._held = Counter[str]()
+        self._held = dict[str, int]()
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
         # The places of calls that have yet to be logged, which a stopping server waits for.
         self.calls = 0
@@ -63,19 +62,20 @@ class Capacity:
             return
         if self._free <= 0:
             raise Unavailable(f"This server has {self._size} calls in flight, its limit")
-        roots = sum(math.sqrt(self._held[owner] * self._size) for owner in owners)
+        roots = sum(math.sqrt(self.held_by(owner) * self._size) for owner in owners)
         if self._free <= _RESERVE * roots / len(owners):
             raise Unavailable(
-                f"Your organization has {self._held[owners[0]]} calls in flight, and the rest of "
-                "this server is kept for others. Try again shortly"
+                f"Your organization has {self.held_by(owners[0])} calls in flight, and the rest "
+                "of this server is kept for others. Try again shortly"
             )
 
     def take(self, owners: Owners, *, is_call: bool = True) -> Place:
         """Never refuses, so it is for work that goes on from a call which was admitted."""
         self._free -= 1
         self.calls += is_call
+        held = self._held
         for owner in owners:
-            self._held[owner] += 1
+            held[owner] = held.get(owner, 0) + 1
         return Place(self, owners, is_call)
 
     def give_back(self, place: Place) -> None:
@@ -85,8 +85,8 @@ class Capacity:
             if (held := self._held.pop(owner)) > 1:
                 self._held[owner] = held - 1
 
-    def held_by(self, organization_id: str) -> int:
-        return self._held[organization_id]
+    def held_by(self, owner: str) -> int:
+        return self._held.get(owner, 0)
 
     async def wait_turn(self, queue: str, seconds: float) -> None:
         """Spreads out a burst of work, which would hold the event loop until it had all begun.

@@ -203,7 +203,7 @@ class _ClaimBatch:
 
     def decide(self, request: ClaimRequest) -> ClaimResult:
         # Work on a copy, since the writer may retry a batch.
-        claim, free_keys = new_row(Claim, **vars(request.claim)), []
+        claim, free_keys = new_row(Claim, vars(request.claim).copy()), []
         # 1. A resend: this call id has been seen before.
         for key in request.call_keys:
             earlier = self._by_call.get(key)
@@ -395,7 +395,7 @@ def settled(
     claim: Claim, ending: Ending, run: Run | None = None, *, is_told: bool = False
 ) -> Claim:
     """A copy of the claim with this ending. `run` is the run that sent it, if any did."""
-    claim = new_row(Claim, **vars(claim))
+    claim = new_row(Claim, vars(claim).copy())
     claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
     saved = run.to_save if run else {}
     claim.sealed_answer = encrypt([ending.result, ending.error, ending.detail, saved])

@@ -45,7 +45,7 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
     tool, call = run.tool, run.call
     run.runtime.warm_up.prolong(run.toolbox)
     needs_claim = (tool.takes_claim or run.answers_early) and call.is_from_model
-    unmet = None
+    unmet = limit = None
 
     try:
         if put_off:
@@ -54,7 +54,8 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
         await prepare(run)
         # 2. Judge its rules, then count it towards its limits. A claimed call is refused or
         # counted in step 3 instead, once it is known not to be a repeat.
-        unmet, limit = await run.compute(judge_requires, run), None
+        if tool.needs_bindings or run.toolbox.rules:
+            unmet = await run.compute(judge_requires, run)
         if unmet is None:
             prepare_read_back(run)
             limit = limit_for(run)

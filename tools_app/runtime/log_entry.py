@@ -39,42 +39,42 @@ def ends_at(run: Run) -> datetime:
 def build_log(run: Run, ending: Ending, *, repeat_of: str = "") -> CallLog:
     toolbox, tool, call = run.toolbox, run.tool, run.call
     detail = describe(run, ending) if tool.spec.log_bodies else _describe_without_bodies(run)
-    detail.update(attempts=run.delivery.attempts.copy(), notes=run.notes.copy())
+    detail["attempts"], detail["notes"] = run.delivery.attempts, run.notes
     if call.source == "retell" and not retell.fits(ending.result):
-        detail["notes"].append(retell.CUT_NOTE)
+        detail["notes"] = [*run.notes, retell.CUT_NOTE]
     if repeat_of:
         detail["repeatOf"] = repeat_of
     if run.traceparent:
         detail["traceparent"] = run.traceparent
     if toolbox.version is not None:
         detail["version"] = toolbox.version
-    return new_row(
-        CallLog,
-        id=run.log_id,
-        created_at=run.created_at,
-        organization_id=toolbox.organization_id,
-        customer_id=toolbox.customer_id,
-        agent_id=toolbox.agent_id,
-        agent_name=toolbox.agent.name if toolbox.agent_id else "",
-        tool_id=tool.id,
-        connection_id=tool.bound_id,
-        tool_name=tool.spec.tool_name,
-        kind=tool.spec.kind,
-        is_shared=tool.is_shared,
-        source=call.source,
-        call_id=run.call_id,
-        conversation_id=call.conversation_id,
-        outcome=ending.outcome,
-        error=ending.error or "",
-        tag=ENDPOINT_FAILURE if run.delivery.is_endpoint_at_fault else "",
-        repeated=bool(repeat_of),
-        was_sent=bool(run.delivery.attempts),
-        status=run.delivery.status,
-        duration_ms=run.elapsed_ms,
-        running_until=None,
+    columns = {
+        "id": run.log_id,
+        "created_at": run.created_at,
+        "organization_id": toolbox.organization_id,
+        "customer_id": toolbox.customer_id,
+        "agent_id": toolbox.agent_id,
+        "agent_name": toolbox.agent.name if toolbox.agent_id else "",
+        "tool_id": tool.id,
+        "connection_id": tool.bound_id,
+        "tool_name": tool.spec.tool_name,
+        "kind": tool.spec.kind,
+        "is_shared": tool.is_shared,
+        "source": call.source,
+        "call_id": run.call_id,
+        "conversation_id": call.conversation_id,
+        "outcome": ending.outcome,
+        "error": ending.error or "",
+        "tag": ENDPOINT_FAILURE if run.delivery.is_endpoint_at_fault else "",
+        "repeated": bool(repeat_of),
+        "was_sent": bool(run.delivery.attempts),
+        "status": run.delivery.status,
+        "duration_ms": run.elapsed_ms,
+        "running_until": None,
         **pack_detail(detail),
         **describe_caller(run),
-    )
+    }
+    return new_row(CallLog, columns)
 
 
 def describe_caller(run: Run) -> dict[str, str | None]:
@@ -137,7 +137,8 @@ def scrubber_for(run: Run, result: Json = None) -> Scrubber:
         _shown_arguments(run),
         # The user's token and the tool's secrets are masked already.
         {name: value for name, value in run.user.items() if name not in ("auth_token", "creds")},
-        *(run.prepared.values.get(source) for source in ("variable", "saved")),
+        run.prepared.values.get("variable"),
+        run.prepared.values.get("saved"),
         tool.spec.fixed_params,
         # A template may be the first to call a value `password`.
         request and [request.url, (request.body or b"").decode(errors="replace")],

@@ -1,7 +1,6 @@
 """The steps before anything is sent: check the arguments, build the request, judge the rules."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -56,9 +55,8 @@ async def prepare(run: Run) -> None:
             tool.template.build, run.prepared.values, run.call_id
         )
         if tool.credential and not tool.auth.is_empty:
-            run.prepared.request = replace(
-                run.prepared.request, allowed_origins=tool.credential.origins
-            )
+            origins = tool.credential.origins
+            run.prepared.request = run.prepared.request._replace(allowed_origins=origins)
 
 
 def judge_requires(run: Run) -> RuleNotMet | None:
@@ -114,7 +112,7 @@ def _check_arguments(run: Run, region: Region) -> None:
             # A resend must still match its first call, once the time that it booked has passed.
             with suppress(CallFailure):
                 run.prepared.arguments = checker.check(
-                    sent, region=replace(region, now=None), is_large=is_large
+                    sent, region=region._replace(now=None), is_large=is_large
                 )
         raise
 
@@ -145,7 +143,7 @@ def _bind(run: Run, stored: ConversationState, region: Region) -> None:
     prepared.caller = find_caller(run.user, {**stored.variables, **run.call.variables}, region)
     number = prepared.caller.number
     if number:
-        region = replace(region, caller_number=number)
+        region = region._replace(caller_number=number)
     values = {**values, "region": region, "variable": {**values["variable"], CALLER_NUMBER: number}}
     if run.toolbox.rules and "now" not in values:
         values["now"] = run.created_at.astimezone(region.zone).isoformat(timespec="seconds")

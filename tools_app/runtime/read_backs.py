@@ -53,5 +53,5 @@ def settle_read_back(claim: Claim, read_back: ReadBack, turn: int, repeats: str)
         "is_counted": False,
         "sealed_call": "",
     }
-    upsert([new_row(Claim, **columns)])
+    upsert([new_row(Claim, columns)])
     return False

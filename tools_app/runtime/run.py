@@ -153,8 +153,8 @@ class Run:
     toolbox: Toolbox
     tool: CompiledTool
     call: Call
-    log_id: str = field(default_factory=lambda: new_id("log"))
-    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    log_id: str = field(default_factory=partial(new_id, "log"))
+    created_at: datetime = field(default_factory=partial(datetime.now, UTC))
     started: float = field(default_factory=time.monotonic)
 
     prepared: Prepared = field(default_factory=Prepared)
@@ -178,6 +178,7 @@ class Run:
     # What `log_entry` last masked the call with, since making it costs a walk of the reply.
     scrubber: Scrubber | None = None
 
+    call_id: str = field(init=False)
     conversation_key: str = field(init=False, default="")
     # The bytes that the call came with. `send` adds those of the reply.
     size: int = field(init=False)
@@ -186,15 +187,14 @@ class Run:
     redactor: Redactor = field(init=False)
 
     def __post_init__(self) -> None:
-        self.size = len(draft_json((self.call.arguments, self.call.variables, self.call.user)))
+        call = self.call
+        self.call_id = call.call_id or self.log_id.replace("log_", "call_")
+        self.size = len(draft_json((call.arguments, call.variables, call.user)))
         self.secrets = self.redactor = self.tool.redactor
-        self.learn_secrets(self.call.user.get("auth_token"))
-        if conversation_id := self.call.conversation_id:
-            self.conversation_key = conversation_key(self.toolbox.agent_id, conversation_id)
-
-    @property
-    def call_id(self) -> str:
-        return self.call.call_id or self.log_id.replace("log_", "call_")
+        if call.user:
+            self.learn_secrets(call.user.get("auth_token"))
+        if call.conversation_id:
+            self.conversation_key = conversation_key(self.toolbox.agent_id, call.conversation_id)
 
     @property
     def owners(self) -> Owners:

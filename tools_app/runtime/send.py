@@ -127,9 +127,8 @@ async def _attempt(run: Run, request: PreparedRequest, attempt: Attempt) -> Json
         raise
     finally:
         run.delivery.has_sent |= attempt.was_sent
-        entry.update(
-            status=run.delivery.status, durationMs=round((time.monotonic() - started) * 1000)
-        )
+        entry["status"] = run.delivery.status
+        entry["durationMs"] = round((time.monotonic() - started) * 1000)
 
 
 async def _exchange(run: Run, request: PreparedRequest, attempt: Attempt) -> Reply:

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from oktivo.core.bodies import JSON_TYPE
 from oktivo.core.http import Header, PreparedRequest
@@ -46,7 +46,7 @@ class Session:
             params = {**params, "_meta": {**params.get("_meta", {}), **_STATELESS_META}}
             message = {**message, "params": params}
             headers += tuple(_mirror(header_params or {}, params.get("arguments")))
-        request = replace(address, body=dump_json({"jsonrpc": "2.0", **message}))
+        request = address._replace(body=dump_json({"jsonrpc": "2.0", **message}))
         return with_headers(request, ("Content-Type", JSON_TYPE), *headers)
 
     def headers(self, message: JsonObject) -> tuple[Header, ...]:

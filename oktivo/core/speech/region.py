@@ -1,9 +1,8 @@
 """Where and when a value is heard or said."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
 
 if TYPE_CHECKING:
@@ -14,8 +13,7 @@ class Unclear(ValueError):
     """A value can't be read for certain. The message says what to ask, and never quotes it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Region:
+class Region(NamedTuple):
     time_zone: str = "UTC"
     language: str = ""
     country: str = ""

@@ -24,7 +24,7 @@ from oktivo.core.formats.calls import ForeignModel, fit_name
 from oktivo.core.jsonvalue import Json, JsonObject, dump_json
 from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from oktivo.web.bodies import header
-from oktivo.web.gateway.routes import CallRequest, written_response
+from oktivo.web.gateway.routes import CallRequest, WrittenResponse
 
 INVALID_PARAMS = -32602
 # A client that names no version is a handshake client too.
@@ -111,4 +111,4 @@ async def _answer_directly(request: CallRequest, offer: McpHandlers) -> Response
 
 def _reply(request_id: object, member: bytes, value: bytes) -> Response:
     body = b'{"jsonrpc":"2.0","id":%b,"%b":%b}' % (dump_json(request_id), member, value)
-    return written_response(body)
+    return WrittenResponse(body)

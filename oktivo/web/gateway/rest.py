@@ -16,7 +16,7 @@ from oktivo.core.jsonvalue import Json, JsonObject, draft_json
 from oktivo.core.results import CallReply
 from oktivo.core.turns import TurnFields
 from oktivo.web.envelope import success
-from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response, written_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, WrittenResponse, json_response
 from oktivo.web.operations import Operation
 from tools_app.runtime import (
     Call,
@@ -83,7 +83,7 @@ async def invoke_tool(request: CallRequest) -> Response:
         caller_said=sent.caller_said or "",
     )
     result = await invoke(request.runtime, toolbox, call)
-    return written_response(draft_json(result.to_json(may_be_raw=True)))
+    return WrittenResponse(draft_json(result.to_json(may_be_raw=True)))
 
 
 async def confirm(request: CallRequest) -> Response:

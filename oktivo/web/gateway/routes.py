@@ -100,6 +100,14 @@ def json_response(
     return Response(dump_json(value), status, headers, media_type="application/json")
 
 
-def written_response(body: bytes) -> Response:
-    """A 200 with this JSON."""
-    return Response(body, media_type="application/json")
+class WrittenResponse(Response):
+    """A 200 with this JSON, made without the search of its headers that `Response` does."""
+
+    status_code, background = 200, None
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self.raw_headers = [
+            (b"content-length", b"%d" % len(body)),
+            (b"content-type", b"application/json"),
+        ]

@@ -13,7 +13,7 @@ from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.spec import ToolSpec
 from oktivo.core.typed_arguments import with_types_in_words
 from oktivo.web.gateway.rest import Version
-from oktivo.web.gateway.routes import CallRequest, CallRoute, json_response, written_response
+from oktivo.web.gateway.routes import CallRequest, CallRoute, WrittenResponse, json_response
 from oktivo.web.operations import API_ROOT, Operation
 
 _SHOWN = {
@@ -60,7 +60,7 @@ async def list_tools(request: CallRequest) -> Response:
         return json_response(listing(lambda specs: export(specs, url)))
     describe = MODEL_FORMATS[wanted.format].define if wanted.format else _describe
     body = toolbox.render(wanted.format, lambda: listing(lambda specs: [*map(describe, specs)]))
-    return written_response(body)
+    return WrittenResponse(body)
 
 
 def _describe(spec: ToolSpec) -> JsonObject:
