@@ -9,7 +9,8 @@ from typing import TypedDict
 
 from zstandard import DICT_TYPE_RAWCONTENT, ZstdCompressionDict, ZstdCompressor, ZstdDecompressor
 
-from oktivo.core.jsonvalue import JsonObject, draft_json, parse_stored
+from oktivo.core.jsonvalue import JsonObject, parse_stored
+from oktivo.core.raw_json import draft_json
 
 # Text that rows can refer to instead of holding it. Never change it: stored rows need every byte.
 _COMMON_TEXT = ZstdCompressionDict(

@@ -9,8 +9,9 @@ from jsonschema_rs import Draft202012Validator, ValidationError
 from oktivo.core.argument_hints import hint_for
 from oktivo.core.argument_repairs import Repairs
 from oktivo.core.errors import Invalid
-from oktivo.core.jsonvalue import Json, JsonObject, depth_of, draft_json, json_text, parse_json
+from oktivo.core.jsonvalue import Json, JsonObject, depth_of, json_text, parse_json
 from oktivo.core.limits import MAX_ARGUMENT_PROBLEMS
+from oktivo.core.raw_json import draft_json
 from oktivo.core.results import invalid_arguments
 from oktivo.core.schema import BRANCHES, compile_schema, list_schemas, with_opaque_alternatives
 from oktivo.core.slots import Slot

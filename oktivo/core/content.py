@@ -9,9 +9,9 @@ from email.message import Message
 from functools import cached_property, lru_cache
 
 from oktivo.core.http import Reply
-from oktivo.core.jsonvalue import Json, draft_json
+from oktivo.core.jsonvalue import Json
 from oktivo.core.long_json import PARSED_AT_ONCE, parse_long
-from oktivo.core.raw_json import RawJson, parsed, read_raw
+from oktivo.core.raw_json import RawJson, draft_json, parsed, read_raw
 from oktivo.core.redaction import Redactor
 from oktivo.core.xml_data import SoapFault, find_fault, parse_xml
 

@@ -9,14 +9,10 @@ from pydantic_core import from_json, to_json
 
 from oktivo.core.errors import Invalid
 from oktivo.core.limits import MAX_JSON_DEPTH
-from oktivo.core.raw_json import write
+from oktivo.core.raw_json import draft_json
 
 Json = Any
 JsonObject = dict[str, Any]
-
-# Takes a third of the time of `dump_json`, and takes `RawJson` too. It spells 1e+22 as 1e22, so
-# requests to endpoints don't go through it.
-draft_json = write
 
 _ITEMS_PER_SLICE = 64
 _TOO_DEEP = f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most"

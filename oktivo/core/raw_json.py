@@ -36,7 +36,7 @@ class RawJson:
 
     @classmethod
     def of(cls, parts: dict[str, Any] | list[Any]) -> "RawJson":
-        return cls(write(parts), parts)
+        return cls(draft_json(parts), parts)
 
     @property
     def value(self) -> Any:
@@ -49,7 +49,9 @@ def _as_writable(value: Any) -> Any:
     return Raw(value.text) if isinstance(value, RawJson) else to_jsonable_python(value)
 
 
-write = msgspec.json.Encoder(enc_hook=_as_writable).encode
+# Takes a third of the time of `dump_json`, and takes `RawJson` too. It spells 1e+22 as 1e22, so
+# requests to endpoints don't go through it.
+draft_json = msgspec.json.Encoder(enc_hook=_as_writable).encode
 
 
 def parsed(value: Any) -> Any:
@@ -67,12 +69,12 @@ def opened(value: Any) -> Any:
 def read_raw(body: bytes, is_wanted: Callable[[bytes], bool]) -> RawJson | None:
     """None if it isn't wanted, or is anything but an ordinary object or list in UTF-8.
 
-    `is_wanted` gets the text with its strings spelled as `write` would, so that no escape can
-    hide anything from a search.
+    `is_wanted` gets the text with its strings spelled as `draft_json` would, so that no escape
+    can hide anything from a search.
     """
     with suppress(ValueError, RecursionError):
         if contains(body, b"\\") and (contains(body, b"\\u") or contains(body, b"\\/")):
-            text = write(msgspec.json.decode(body))
+            text = draft_json(msgspec.json.decode(body))
         else:
             # Formatting checks all but the encoding.
             body.decode()

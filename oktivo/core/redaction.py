@@ -11,8 +11,9 @@ from itertools import chain, islice
 from stringzilla import contains
 
 from oktivo.core.escapes import Span, escapes_alphanumerics, find_escaped
-from oktivo.core.jsonvalue import Json, as_text, draft_json, map_suspects
+from oktivo.core.jsonvalue import Json, as_text, map_suspects
 from oktivo.core.phrases import Phrases
+from oktivo.core.raw_json import draft_json
 
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.

@@ -10,9 +10,10 @@ from urllib.parse import unquote_plus
 from stringzilla import contains
 
 from oktivo.core.cards import find_cards, may_hold_card
-from oktivo.core.jsonvalue import Json, as_text, draft_json, json_text, map_suspects
+from oktivo.core.jsonvalue import Json, as_text, json_text, map_suspects
 from oktivo.core.long_json import parse_long
 from oktivo.core.long_text import search
+from oktivo.core.raw_json import draft_json
 from oktivo.core.redaction import MASK, Redactor
 
 Cover = Literal["", "named", "common"]

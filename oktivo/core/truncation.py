@@ -3,9 +3,9 @@
 import re
 from heapq import nsmallest
 
-from oktivo.core.jsonvalue import Json, draft_json, slices_of
+from oktivo.core.jsonvalue import Json, slices_of
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
-from oktivo.core.raw_json import RawJson, opened
+from oktivo.core.raw_json import RawJson, draft_json, opened
 
 _NOTES_SHOWN = 8
 _ROOM_FOR_NOTES = 1500

@@ -11,9 +11,9 @@ from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.content import read_content
 from oktivo.core.expressions import Picker
 from oktivo.core.http import Reply
-from oktivo.core.jsonvalue import draft_json, dump_json
+from oktivo.core.jsonvalue import dump_json
 from oktivo.core.phrases import Phrases
-from oktivo.core.raw_json import parsed
+from oktivo.core.raw_json import draft_json, parsed
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.results import CallFailure
 from oktivo.core.schema import compile_schema, with_opaque_alternatives

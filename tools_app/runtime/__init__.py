@@ -5,13 +5,13 @@ from tools_app.runtime.batches import invoke_batch
 from tools_app.runtime.capacity import owners_of, waiters_of
 from tools_app.runtime.claims import (
     EXPIRED,
+    describe_hold,
     expire_holds_among,
     live_claims,
     only_writes,
     settled,
     update_repeats,
 )
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.erase import (
     ERASURE_LIFETIME,
     caller_mark,
@@ -19,6 +19,7 @@ from tools_app.runtime.erase import (
     erase_conversations,
     mark_erased,
 )
+from tools_app.runtime.idempotency import wait_for_result
 from tools_app.runtime.invocation import find_bindings, invoke
 from tools_app.runtime.limits import caller_limit_key
 from tools_app.runtime.log_entry import shown_result
@@ -26,10 +27,14 @@ from tools_app.runtime.process import Runtime, flush_spans, open_runtime, run_sy
 from tools_app.runtime.run import Call
 from tools_app.runtime.send import HANDED_BACK
 from tools_app.runtime.starts import Start, start_conversation, store_context
-from tools_app.runtime.stored_calls import describe_hold
-from tools_app.runtime.stored_results import wait_for_result
 from tools_app.runtime.tool_test import Trial, TrialReply, resolve_test_owner, send_tool_test
-from tools_app.runtime.toolbox import Toolbox, compile_tool, signs_as_customer, transfer_tool
+from tools_app.runtime.toolbox import (
+    CompiledTool,
+    Toolbox,
+    compile_tool,
+    signs_as_customer,
+    transfer_tool,
+)
 from tools_app.runtime.tracing import CALLER_TRACE
 
 __all__ = [

@@ -13,8 +13,9 @@ from oktivo.core.arguments import read_arguments
 from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.errors import Conflict, Invalid, Unavailable
 from oktivo.core.ids import new_id
-from oktivo.core.jsonvalue import comparable, draft_json
+from oktivo.core.jsonvalue import comparable
 from oktivo.core.limits import MAX_CALLS_PER_BATCH
+from oktivo.core.raw_json import draft_json
 from oktivo.core.results import CallFailure, CallResult, invalid_arguments
 from tools_app.runtime.heavy_work import HEAVY_BYTES, run_heavy
 from tools_app.runtime.invocation import invoke_run, start_run

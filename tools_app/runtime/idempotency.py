@@ -21,7 +21,7 @@ from agents_app.conversations import apply_changes
 from logs_app.entries import amend_log, load_log
 from oktivo.connections.encryption import digest
 from oktivo.core.arguments import read_arguments
-from oktivo.core.errors import Conflict
+from oktivo.core.errors import Conflict, NotFound
 from oktivo.core.http import Reply
 from oktivo.core.jsonvalue import Json, JsonObject, comparable
 from oktivo.core.limits import MAX_HOLD_MINUTES
@@ -48,8 +48,11 @@ from tools_app.runtime.claims import (
     ClaimResult,
     current_ending,
     decide_claims,
+    describe_hold,
+    encrypt_call,
     load_claim,
     settled,
+    start_window,
     update_repeats,
     withdraw_claims,
 )
@@ -63,10 +66,9 @@ from tools_app.runtime.log_entry import (
     shown_response,
 )
 from tools_app.runtime.process import Runtime, Write
-from tools_app.runtime.read_backs import ReadBack
+from tools_app.runtime.read_backs import READ_BACK, ReadBack
 from tools_app.runtime.run import Committed, Run
 from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
-from tools_app.runtime.stored_calls import describe_hold, encrypt_call
 
 _HOLD_LIFETIME = timedelta(minutes=MAX_HOLD_MINUTES)
 # After a database outage, a process needs up to a second to commit its backlog.
@@ -198,6 +200,37 @@ async def wait_until_settled(runtime: Runtime, claim: Claim, deadline: float) ->
             return None
         claim = latest
     return claim
+
+
+async def wait_for_result(
+    runtime: Runtime, agent_id: str, log_id: str, seconds: float, *, tells_model: bool = True
+) -> CallResult:
+    """It is pending if the call still runs after `seconds`. Checks no permission for the agent."""
+    deadline = time.monotonic() + seconds
+    claim = await runtime.query(_find_claim, agent_id, log_id)
+    claim = claim and await wait_until_settled(runtime, claim, deadline)
+    if claim is None or (log := await runtime.query(load_log, claim.id)) is None:
+        raise NotFound("Call not found")
+    state = claim.state_at(datetime.now(UTC))
+    if tells_model and state in ("succeeded", "failed") and claim.told_after_ms is None:
+        await runtime.query(start_window, claim)
+    return CallResult(
+        still_running() if state == "running" else current_ending(claim)[0],
+        log.call_id,
+        claim.id,
+        log.duration_ms,
+        len(log.detail["attempts"]),
+        confirmation=describe_hold(claim) if state == "held" else None,
+    )
+
+
+def _find_claim(agent_id: str, log_id: str) -> Claim | None:
+    """The call's own claim, or that of the call which it joined."""
+    log = load_log(log_id)
+    if log is None or log.agent_id != agent_id:
+        return None
+    claim = load_claim(log.detail.get("repeatOf", log_id))
+    return claim if claim and claim.state != READ_BACK else None
 
 
 async def _submit(run: Run, request: ClaimRequest) -> ClaimResult:

@@ -9,7 +9,6 @@ from logs_app.entries import save_logs
 from oktivo.core.interpreter import Bindings
 from oktivo.core.results import CallFailure, CallResult
 from oktivo.core.spec import ToolSpec
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.finish import finish_call
 from tools_app.runtime.idempotency import (
     answer_held,
@@ -30,7 +29,7 @@ from tools_app.runtime.prepare import (
 from tools_app.runtime.process import Runtime
 from tools_app.runtime.run import START, Call, Run
 from tools_app.runtime.send import execute
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime.toolbox import CompiledTool, Toolbox
 
 _SECONDS_BETWEEN_CALLS = 0.001
 

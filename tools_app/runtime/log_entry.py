@@ -16,9 +16,9 @@ from oktivo.core.read_back import ReadBackLine
 from oktivo.core.redaction import MASK
 from oktivo.core.results import CallFailure, Ending, unknown
 from oktivo.db.bulk import new_row
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.prepare import masked_values
 from tools_app.runtime.run import Run
+from tools_app.runtime.toolbox import CompiledTool
 
 INTERRUPTED = unknown(CallFailure("connection_failed", "No answer to this write was recorded"))
 _NO_CALLER = dict.fromkeys(("caller_number", "user_id", "user_key", "number_key", "ending_key"))

@@ -16,9 +16,9 @@ from oktivo.core.request import FixedParams
 from oktivo.core.results import CallFailure, RuleNotMet
 from oktivo.core.speech import Region
 from oktivo.core.transfers import TRANSFER_TOOL
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.heavy_work import HEAVY_BYTES
 from tools_app.runtime.run import START, Run
+from tools_app.runtime.toolbox import CompiledTool
 
 _NOTHING_STORED = ConversationState()
 

@@ -15,8 +15,9 @@ from oktivo.core.content import Content
 from oktivo.core.http import Header, PreparedRequest, Reply
 from oktivo.core.ids import new_id
 from oktivo.core.interpreter import NO_BINDINGS, Bindings
-from oktivo.core.jsonvalue import Json, JsonObject, draft_json
+from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.placeholders import Values
+from oktivo.core.raw_json import draft_json
 from oktivo.core.redaction import Redactor
 from oktivo.core.results import (
     CallFailure,
@@ -28,10 +29,9 @@ from oktivo.core.results import (
     unknown,
 )
 from tools_app.runtime.capacity import Owners, owners_of
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.heavy_work import HEAVY_BYTES, run_heavy
 from tools_app.runtime.process import Runtime
-from tools_app.runtime.toolbox import Toolbox
+from tools_app.runtime.toolbox import CompiledTool, Toolbox
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,12 +12,11 @@ from oktivo.core.errors import Invalid
 from oktivo.core.jsonvalue import Json, JsonObject
 from oktivo.core.results import CallReply
 from tools_app.access import may_have
-from tools_app.runtime.compiled import CompiledTool
 from tools_app.runtime.invocation import invoke_run, start_run
 from tools_app.runtime.log_entry import describe
 from tools_app.runtime.process import Runtime, run_sync
 from tools_app.runtime.run import Call
-from tools_app.runtime.toolbox import Toolbox, pack_toolbox
+from tools_app.runtime.toolbox import CompiledTool, Toolbox, pack_toolbox
 from tools_app.selectors import require_tools
 
 

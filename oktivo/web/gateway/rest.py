@@ -12,7 +12,8 @@ from logs_app.erasure import finish_erasure
 from oktivo.accounts.access import Scope
 from oktivo.core.agent import Context
 from oktivo.core.api_model import ApiModel, ForeignId, Name, ReplyModel
-from oktivo.core.jsonvalue import Json, JsonObject, draft_json
+from oktivo.core.jsonvalue import Json, JsonObject
+from oktivo.core.raw_json import draft_json
 from oktivo.core.results import CallReply
 from oktivo.core.turns import TurnFields
 from oktivo.web.envelope import success
