@@ -275,3 +275,16 @@ def test_a_cancelled_request_leaves_its_reply_to_no_other(play, so_far):
         return (await peer.answer(ok(b"own"), resendable=True)).body, len(peer.lines)
 
     assert play(scenario) == (b"own", 2)
+
+
+def test_each_request_on_a_connection_has_its_own_deadline(play):
+    async def scenario(peer):
+        await peer.answer(ok(b"first"), within=0.25)
+        task, line = await peer.hear(peer.send(resendable=True))
+        await asyncio.sleep(0.25)
+        line.write(ok(b"late"))
+        late = await task
+        return late, await peer.answer(CHUNKED, within=0.1, resendable=True), len(peer.lines)
+
+    late, stalled, connections = play(scenario)
+    assert (late.body, facts(stalled), connections) == (b"late", ("timeout", True, 200), 1)
