@@ -1,8 +1,9 @@
 """What every action shares: one transaction, one audit row, and one bump of the revision."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from django.db import connection, transaction
 from django.db.models import F, Model
@@ -13,7 +14,7 @@ from oktivo.accounts.models import AuditEntry, Organization
 from oktivo.core.errors import Conflict
 from oktivo.core.ids import new_id
 from oktivo.core.jsonvalue import Json, JsonObject
-from oktivo.db.pacing import pause_after
+from oktivo.db.pacing import give_way, pause_after
 from oktivo.db.rehearsal import Script, rehearse
 
 P = ParamSpec("P")
@@ -23,6 +24,9 @@ Write = Callable[Concatenate[Actor, P], T]
 
 _MOST_REHEARSALS = 4
 _OVERTAKEN = "Others kept saving changes meanwhile, so nothing was applied. Try again"
+
+# The organization whose row the running action has locked.
+_locked: ContextVar[str | None] = ContextVar("locked", default=None)
 
 
 def action(write: Write[P, T]) -> Write[P, T]:
@@ -35,10 +39,14 @@ def action(write: Write[P, T]) -> Write[P, T]:
     def run(actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with transaction.atomic():
             # On SQLite, beginning the transaction has taken the one write lock.
-            if connection.features.has_select_for_update:
+            if connection.features.has_select_for_update and _locked.get() != actor.organization_id:
                 own = Organization.unscoped.filter(id=actor.organization_id)
                 list(own.select_for_update(no_key=True).values_list("id"))
-            return write(actor, *args, **kwargs)
+            outer = _locked.set(actor.organization_id)
+            try:
+                return write(actor, *args, **kwargs)
+            finally:
+                _locked.reset(outer)
 
     return run
 
@@ -66,11 +74,17 @@ def bulk_action(
                             return result
                 if is_unbounded:
                     raise Conflict(_OVERTAKEN)
-            return action(write)(actor, *args, **kwargs)
+            with connection.execute_wrapper(_give_way_first):
+                return action(write)(actor, *args, **kwargs)
 
         return run
 
     return decorate
+
+
+def _give_way_first(execute: Callable[..., Any], *query: Any) -> Any:
+    give_way()
+    return execute(*query)
 
 
 @action

@@ -1,6 +1,7 @@
 """Paces long work, such as a purge or an import, so that live calls don't wait for it."""
 
 import gc
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,25 @@ _LONGEST_PAUSE_SECONDS = 0.2
 # Live calls can't commit while a checkpoint waits for readers.
 _CHECKPOINT_WAIT_MS = 100
 _USUAL_OLDER_THRESHOLD, _NEVER = gc.get_threshold()[1], 2**30
+# The CPU time that long work takes between pauses, and how many times as long it may then pause.
+_TURN_SECONDS, _MOST_PAUSES = 0.001, 3
+_LONGEST_STEP_SECONDS = 0.005
+# More than passes between reading two clocks, and less than a thread takes to wake.
+_NOISE_SECONDS = 0.00001
+
+
+class _Turn(threading.local):
+    """The CPU time of this thread, and of all the others, when it last looked."""
+
+    own = others = 0.0
+
+    def have_others_run(self) -> bool:
+        """Since this was last asked."""
+        before, self.others = self.others, time.process_time() - time.thread_time()
+        return self.others - before > _NOISE_SECONDS
+
+
+_turn = _Turn()
 
 
 @contextmanager
@@ -57,17 +77,30 @@ def empty_write_ahead_log() -> bool:
 
 
 def paced(items: Iterable[T]) -> Iterator[T]:
-    """Wrap a CPU-bound loop in this. It pauses for as long as each item took to make and use.
+    """Wrap a CPU-bound loop in this. It gives way after each item."""
+    for item in items:
+        yield item
+        give_way()
+
+
+def give_way() -> None:
+    """Pauses while other threads want to run, and costs nothing on an idle server.
 
     Otherwise a live call would wait for the interpreter after each of its reads and writes.
     """
-    started = time.thread_time()
-    for item in items:
-        yield item
-        # Sleeping in a transaction would prolong its locks. A rehearsal's has none.
-        if not connection.in_atomic_block or is_rehearsing():
-            time.sleep(time.thread_time() - started)
-        started = time.thread_time()
+    own = time.thread_time()
+    if (worked := own - _turn.own) < _TURN_SECONDS or _holds_up_calls():
+        return
+    _turn.own = own
+    for _ in range(_MOST_PAUSES):
+        if not _turn.have_others_run():
+            break
+        time.sleep(min(worked, _LONGEST_STEP_SECONDS))
+
+
+def _holds_up_calls() -> bool:
+    """Calls wait for SQLite's write lock, but not for the rows that PostgreSQL locks."""
+    return connection.vendor == "sqlite" and connection.in_atomic_block and not is_rehearsing()
 
 
 @contextmanager

@@ -5,19 +5,20 @@ whichever session is free. A transaction sets its own limits, and the client can
 outside one.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sized
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 import psycopg
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
 from psycopg_pool import ConnectionPool
 
 _SILENCE = "PostgreSQL didn't answer in time"
 # The client waits a little longer, so that a live server cancels the statement and says why.
 _MARGIN_SECONDS = 2
 _SECONDS_TO_CANCEL = 0.5
+_VALUES_PER_STATEMENT = 500
 
 
 Steps = Generator[Any, Any, Any]
@@ -68,7 +69,15 @@ def _within(seconds: float | None, steps: Steps) -> Steps:
         return end.value
 
 
+class DatabaseOperations(operations.DatabaseOperations):
+    def bulk_batch_size(self, fields: Sized, objs: Sized) -> int:
+        """Python builds each statement, and a bulk action can give way only between two."""
+        return max(1, _VALUES_PER_STATEMENT // max(1, len(fields)))
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = DatabaseOperations
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> TimedConnection:
         if self.pool:
             connection = self._borrow(conn_params)
