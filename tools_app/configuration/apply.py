@@ -59,7 +59,7 @@ def _write(actor: Actor, document: ConfigDocument, options: ApplyOptions) -> App
     before = read_states(things)
     writer = DocumentWriter(things, before, options)
     writer.write(document)
-    changes = compare_states(before, read_states(Inventory(actor), before))
+    changes = compare_states(before, read_states(Inventory(actor, things), before))
     transaction.set_rollback(options.dry_run or not changes)
     return ApplyResult.model_construct(
         changes=changes, warnings=list(dict.fromkeys(writer.warnings))

@@ -49,7 +49,7 @@ class State:
 def read_states(things: Inventory, earlier: dict[str, State] | None = None) -> dict[str, State]:
     """By id, in the order that a document is applied in.
 
-    Describing tools is most of the work, so one at its `earlier` revision keeps that state.
+    Describing is most of the work, so a tool or agent that wasn't saved keeps its `earlier` state.
     """
     states = {
         row.id: State("customer", row.name, None, None, export.describe_customer(row))
@@ -60,10 +60,13 @@ def read_states(things: Inventory, earlier: dict[str, State] | None = None) -> d
         customer = export.name_customer(things, getattr(row, "customer_id", None))
         states[row.id] = State(kind, row.name, customer, agent or None, entry, hidden, row)
 
+    def keep(row: Thing, hidden: object) -> bool:
+        if earlier and (state := earlier.get(row.id)) and state.hidden == hidden:
+            states[row.id] = state
+        return row.id in states
+
     def add_tool(tool: Tool, agent: str = "") -> None:
-        if earlier and (state := earlier.get(tool.id)) and state.hidden == tool.revision:
-            states[tool.id] = state
-        else:
+        if not keep(tool, tool.revision):
             add("tool", tool, export.describe_tool(things, tool), tool.revision, agent)
 
     for each in things.connections.by_id.values():
@@ -75,8 +78,9 @@ def read_states(things: Inventory, earlier: dict[str, State] | None = None) -> d
     for tool in paced(things.shared):
         add_tool(tool)
     for agent in paced(things.agents.by_id.values()):
-        add("agent", agent, export.describe_agent(things, agent), json_text(agent.fields))
-        for tool in things.inline[agent.id]:
+        if not keep(agent, fields := json_text(agent.fields)):
+            add("agent", agent, export.describe_agent(things, agent), fields)
+        for tool in paced(things.inline[agent.id]):
             add_tool(tool, agent.name)
         customer = states[agent.id].customer
         for name, tool_id in things.links[agent.id].items():
@@ -90,10 +94,9 @@ def read_secrets(connection: Connection | None) -> object:
 
 def compare_states(before: dict[str, State], after: dict[str, State]) -> list[ConfigChange]:
     changes = []
-    for key, state in (after | {k: v for k, v in before.items() if k not in after}).items():
+    for key, state in paced((after | {k: v for k, v in before.items() if k not in after}).items()):
         old, new = before.get(key), after.get(key)
-        # An agent's entry also changes when a tool makes one of its variables a secret.
-        if old and new and (old.equals(new) or (old.kind == "agent" and old.hidden == new.hidden)):
+        if old and new and (old is new or old.equals(new)):
             continue
         changes.append(
             ConfigChange.model_construct(

@@ -23,7 +23,7 @@ from tools_app.selectors import list_links, list_tools
 Thing = Customer | Connection | McpServer | Tool | Agent
 T = TypeVar("T", bound=Thing)
 
-_ROWS_PER_FETCH = 500
+_ROWS_PER_FETCH = 100
 
 
 def scope_of(thing: Thing) -> str | None:
@@ -38,11 +38,11 @@ def _fold(name: str) -> str:
 
 
 class Index(Generic[T]):
-    def __init__(self, plural: str, rows: QuerySet[T]) -> None:
+    def __init__(self, plural: str, rows: Iterable[T]) -> None:
         self._plural = plural
         self.by_id: dict[str, T] = {}
         self._ids: dict[tuple[str | None, str], set[str]] = defaultdict(set)
-        for row in paced(rows.iterator(_ROWS_PER_FETCH)):
+        for row in paced(rows.iterator(_ROWS_PER_FETCH) if isinstance(rows, QuerySet) else rows):
             self.add(row)
         self._spellings = {(scope, _fold(name)): name for scope, name in self._ids}
 
@@ -76,8 +76,16 @@ class Index(Generic[T]):
         return f"Several {self._plural} are named {name} ({listed}): give each its own name"
 
 
+def _read_again(tools: QuerySet[Tool], had: dict[str, Tool]) -> list[Tool]:
+    revisions = dict(tools.values_list("id", "revision"))
+    kept = {key: tool for key, tool in had.items() if tool.revision == revisions.get(key)}
+    rows = kept | tools.in_bulk(revisions.keys() - kept.keys())
+    return [rows[key] for key in revisions]
+
+
 class Inventory:
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, earlier: "Inventory | None" = None) -> None:
+        """Reading tools is most of the work, so one at its `earlier` revision isn't read again."""
         actor.require_whole_customer()
         self.actor = actor
         self.customers = Index("customers", list_customers(actor))
@@ -86,7 +94,8 @@ class Inventory:
         self.servers = Index("MCP servers", actor.owned(servers))
         self.agents = Index("agents", list_agents(actor))
         # A member's has the organization-wide tools that they may link, but not change.
-        self.tools = Index("tools", list_tools(actor).order_by("id"))
+        tools = list_tools(actor).order_by("id")
+        self.tools = Index("tools", _read_again(tools, earlier.tools.by_id) if earlier else tools)
         self.inline: dict[str | None, list[Tool]] = defaultdict(list)
         for tool in self.tools.by_id.values():
             self.inline[tool.agent_id].append(tool)

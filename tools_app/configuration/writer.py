@@ -161,7 +161,7 @@ class DocumentWriter:
             raise ListingsNeeded(self._unasked)
         if document.mcp_servers:
             # A server's change revises its tools.
-            self._things.tools = Inventory(self._actor).tools
+            self._things.tools = Inventory(self._actor, self._things).tools
         self._write_tools("sharedTools", document.shared_tools, None)
         for index, entry in paced(enumerate(document.agents)):
             with located(f"agents.{index}"):
