@@ -118,4 +118,7 @@ class AuditEntry(Owned):
     details = JsonTextField(default=dict)
 
     class Meta:
-        indexes = [models.Index(fields=["organization", "id"])]
+        indexes = [
+            models.Index(fields=["organization", "id"]),
+            models.Index(fields=["organization", "action", "id"], name="audit_by_action"),
+        ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from oktivo.accounts.access import Actor
 from oktivo.accounts.models import AuditEntry
@@ -119,8 +119,8 @@ def list_earlier_imports(actor: Actor, parsed: JsonObject) -> list[EarlierImport
 
 
 def _list_stored(tools: QuerySet[Tool], parsed: JsonObject) -> QuerySet[Baseline]:
-    at_its_host = Revision.unscoped.filter(tool__in=tools, origin__in=parsed["origins"])
-    is_near = Q(title=parsed["title"]) | Q(tool__in=at_its_host.values("tool"))
+    at_its_host = Revision.unscoped.filter(tool=OuterRef("tool"), origin__in=parsed["origins"])
+    is_near = Q(title=parsed["title"]) | Exists(at_its_host)
     return Baseline.unscoped.filter(is_near, tool__in=tools).order_by("tool")
 
 

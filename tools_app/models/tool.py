@@ -45,11 +45,15 @@ class Tool(Owned):
     deleted_at = models.DateTimeField(null=True)
 
     class Meta:
-        # Answers the list's queries without reading the rows, which are large.
         indexes = [
+            # Answers the list's queries without reading the rows, which are large.
             models.Index(
                 fields=["organization", "deleted_at", "name", "id", "parent"], name="tools_in_order"
-            )
+            ),
+            # Finds the shared tools without reading the inline ones.
+            models.Index(
+                fields=["organization", "deleted_at", "agent", "name"], name="tools_by_agent"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
