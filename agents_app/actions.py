@@ -36,6 +36,7 @@ def create_agent(actor: Actor, *, fields: JsonObject, customer_id: str | None = 
     if customer is None:
         raise Invalid.missing("customerUID")
     agent = Agent(id=new_id("agt"), organization_id=actor.organization_id, customer=customer)
+    agent.bound_connections = {}
     return _save(actor, agent, spec, "agent.created")
 
 
@@ -149,7 +150,8 @@ def _choose_binding(actor: Actor, agent: Agent, slot: str) -> Connection:
 
 def _store_bindings(agent: Agent, chosen: dict[str, Connection]) -> None:
     had = {connection.id for connection in agent.bound_connections.values()}
-    Binding.unscoped.filter(agent=agent).delete()
+    if had:
+        Binding.unscoped.filter(agent=agent).delete()
     Binding.unscoped.bulk_create(
         Binding(id=new_id("bnd"), agent=agent, slot=slot, connection=connection)
         for slot, connection in chosen.items()

@@ -34,7 +34,8 @@ class Agent(Owned):
     @cached_property
     def bound_connections(self) -> dict[str, Connection]:
         """By slot. To load many agents', prefetch `bindings__connection`."""
-        models.prefetch_related_objects([self], "bindings__connection")
+        joined = Binding.unscoped.select_related("connection")
+        models.prefetch_related_objects([self], models.Prefetch("bindings", joined))
         return {binding.slot: binding.connection for binding in self.bindings.all()}
 
 

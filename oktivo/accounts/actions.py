@@ -307,7 +307,7 @@ def _save_customer(
     # A feature that the plan has lost stays handed out, and counts again if the plan regains it.
     dormant = [feature for feature in customer.features if feature not in plan]
     customer.name, customer.features = _name(name), _known([*features, *dormant])
-    customer.save()
+    customer.save(force_insert=customer._state.adding)
     record(actor, event, customer.id, customer.name, features=customer.features)
     return customer
 

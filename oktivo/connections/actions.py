@@ -173,7 +173,8 @@ def _save(
         raise Invalid.missing("auth")
     check_auth_targets(auth)
     customer_id = owner_for(actor, wanted.customer_uid)
-    if customer_id and customer_id != connection.customer_id:
+    is_moved = not is_new and customer_id != connection.customer_id
+    if is_moved and customer_id:
         users = list_users_of(connection)
         if others := [row for row in users if getattr(row, "customer_id", None) != customer_id]:
             raise Conflict(f"This connection is used beyond that customer, by {_names(others)}")
@@ -181,7 +182,7 @@ def _save(
     if actor.customer_id and auth.needs_person:
         had = {} if is_new else connection.open().auth.oauth_app()
         connection.is_app_set_by_member |= auth.oauth_app() != had
-    if customer_id != connection.customer_id:
+    if is_moved:
         # The connection's new owner must not be able to restore the old owner's secret.
         connection.replaced_secrets.all().delete()
     elif is_replaced:

@@ -15,7 +15,7 @@ from tools_app.access import may_have
 from tools_app.actions.duplicate import copy_credential
 from tools_app.actions.links import set_links
 from tools_app.actions.revisions import revise, save_revisions, start_tool
-from tools_app.models import Tool
+from tools_app.models import Revision, Tool
 from tools_app.selectors import tools_of
 from tools_app.validation import plan_tool
 from tools_app.variables import secret_variables
@@ -55,8 +55,10 @@ def copy_agent(
     inline = {tool.id: tool for tool in tools if not tool.is_shared}
     while inline:
         # Parents come first, so that a child can point at its parent's copy.
-        for tool in [tool for tool in inline.values() if tool.parent_id not in inline]:
-            warnings += _copy_tool(actor, inline.pop(tool.id), agent, copies)
+        ready = [tool for tool in inline.values() if tool.parent_id not in inline]
+        copied = [_copy_tool(actor, inline.pop(tool.id), agent, copies) for tool in ready]
+        save_revisions(actor, [revision for revision, _ in copied])
+        warnings += [warning for _, warning in copied if warning]
     return agent, warnings
 
 
@@ -100,12 +102,14 @@ def _copy_fields(
     return {**fields, **changes, **merged}, warnings
 
 
-def _copy_tool(actor: Actor, tool: Tool, agent: Agent, copies: dict[str, str]) -> list[str]:
-    """Adds the copy's id to `copies`, and returns warnings."""
+def _copy_tool(
+    actor: Actor, tool: Tool, agent: Agent, copies: dict[str, str]
+) -> tuple[Revision | None, str]:
+    """The copy's unsaved revision, and any warning. Adds the copy's id to `copies`."""
     require_readable(tool.name, tool.fields)
     spec, is_moving = tool.spec, agent.customer_id != tool.customer_id
     if is_moving and credentials_in_body(spec):
-        return [f"{tool.name} wasn't copied: its request holds a credential"]
+        return None, f"{tool.name} wasn't copied: its request holds a credential"
     credential = {} if is_moving else copy_credential(actor, tool)
     problem = ""
     if tool.connection and not credential:
@@ -128,6 +132,5 @@ def _copy_tool(actor: Actor, tool: Tool, agent: Agent, copies: dict[str, str]) -
     copy.is_saved_by_member = revision.is_saved_by_member = (
         copy.is_saved_by_member or tool.is_saved_by_member
     )
-    save_revisions(actor, [revision])
     copies[tool.id] = copy.id
-    return [f"{tool.name} is switched off: {problem}"] if problem else []
+    return revision, problem and f"{tool.name} is switched off: {problem}"

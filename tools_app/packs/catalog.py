@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 
 from oktivo.core.agent import time_zones
@@ -194,10 +195,14 @@ _SLACK = Pack(
 PACKS = {pack.slug: pack for pack in (_CAL, _GOOGLE_CALENDAR, _TWILIO, _SLACK)}
 
 
+# Its documents are shared, so they must not be changed.
+_read_once = cache(Pack.read)
+
+
 def find_pack(slot: str, origins: list[str], secret_names: set[str]) -> Pack | None:
     """The pack whose answers make a connection that fits such a slot."""
     for pack in PACKS.values():
-        document = pack.read()
+        document = _read_once(pack)
         [connection] = document.connections
         if (
             slot == document.shared_tools[0]["connectionSlot"]
