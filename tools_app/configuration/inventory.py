@@ -95,7 +95,9 @@ class Inventory:
         self.agents = Index("agents", list_agents(actor))
         # A member's has the organization-wide tools that they may link, but not change.
         tools = list_tools(actor).order_by("id")
-        self.tools = Index("tools", _read_again(tools, earlier.tools.by_id) if earlier else tools)
+        self.tools: Index[Tool] = Index(
+            "tools", _read_again(tools, earlier.tools.by_id) if earlier else tools
+        )
         self.inline: dict[str | None, list[Tool]] = defaultdict(list)
         for tool in self.tools.by_id.values():
             self.inline[tool.agent_id].append(tool)
