@@ -104,11 +104,14 @@ class _Recorder:
         if run("SELECT 1 FROM main.sqlite_master WHERE name = ?", [table]).fetchone():
             return
         schema = "SELECT sql FROM live.sqlite_master WHERE tbl_name = ? AND sql IS NOT NULL"
-        for [definition] in run(f"{schema} ORDER BY type != 'table'", [table]).fetchall():
-            run(definition)
+        [definition], *indexes = run(f"{schema} ORDER BY type != 'table'", [table]).fetchall()
+        run(definition)
         if (model := _models()[table]) not in self.unread:
             rows = f'SELECT * FROM live."{table}" WHERE {_belongs(model)}'
             run(f'INSERT INTO main."{table}" {rows}', {"organization": self.organization_id})
+        # Last, since building an index is quicker than adding each row to it.
+        for [index] in indexes:
+            run(index)
 
 
 @cache
