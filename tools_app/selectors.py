@@ -156,4 +156,6 @@ def warn_of_crowding(agent: Agent, names: set[str]) -> list[str]:
 
 def _of_agent(agent_id: str) -> Q:
     linked = Link.unscoped.filter(agent_id=agent_id).values("tool_id")
-    return Q(agent_id=agent_id) | Q(id__in=linked)
+    inline = Tool.unscoped.filter(agent_id=agent_id).values("id")
+    # For an OR of the two, PostgreSQL would read every organization's tools.
+    return Q(id__in=inline.union(linked, all=True))
