@@ -38,7 +38,7 @@ app.conf.update(
 if not settings.REDIS_URL:
     # Any prefetch limit would stall this transport, which sees acknowledgements only every 2 s.
     app.conf.update(
-        broker_transport_options={"polling_interval": 0.05}, worker_prefetch_multiplier=0
+        broker_transport="oktivo.jobs.memory_broker:Transport", worker_prefetch_multiplier=0
     )
 
 _task = app.task(run_job, name="oktivo.run_job", shared=False, lazy=False)
