@@ -3,11 +3,13 @@
 import gc
 import os
 import shutil
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
+from tests.support.certificates import trust_only_loopback
 from tests.support.clock import ClockServer
 from tests.support.endpoint import Endpoint
 from tests.support.forks import join_fork_server, share_fork_server
@@ -39,6 +41,7 @@ def pytest_configure(config):
         os.environ["TEST_RUN_DIR"] = shared["run_dir"]
     else:
         os.environ["TEST_RUN_DIR"] = os.environ["OKTIVO_DATA_DIR"]
+        trust_only_loopback(Path(os.environ["TEST_RUN_DIR"]))
 
 
 def pytest_configure_node(node):

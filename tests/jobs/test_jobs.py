@@ -20,6 +20,7 @@ from oktivo.jobs.selectors import get_job, latest_job, wait_for_job
 from tests.jobs.sample import process as inside
 from tests.support.endpoint import Answer, Endpoint
 from tests.support.forks import FORKS, finish, start_command
+from tests.support.install import migrated_database
 from tests.support.ports import free_port
 from tests.support.redis_server import running_redis
 from tests.support.servers import wait_for
@@ -190,6 +191,7 @@ def test_after_a_crash_only_jobs_that_may_run_twice_do(folder, stalled):
 
 
 def test_with_redis_the_worker_command_runs_jobs_even_those_from_an_outage(folder, tmp_path):
+    shutil.copy(migrated_database(), folder)
     port = free_port()
     url = f"redis://127.0.0.1:{port}/0"
     with new_process(folder, url) as run, ExitStack() as stack:

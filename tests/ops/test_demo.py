@@ -150,6 +150,7 @@ def test_only_the_clinic_is_an_allowed_target(visitor, endpoint):
 
 
 def test_the_demo_outlives_failed_starts_a_restart_and_losing_the_clinics_port(install):
+    install.copy_tables()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert install.run("serve", "--demo", "--port", str(taken.getsockname()[1])).returncode
     interrupted = install.serve("--demo")

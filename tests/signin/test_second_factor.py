@@ -146,7 +146,7 @@ def test_an_admin_resets_a_members_and_only_a_command_a_superadmins(
 
 def test_it_works_after_its_encryption_key_is_replaced(tmp_path):
     old, new = "A" * 43 + "=", "B" * 42 + "A="
-    site = Installation(tmp_path, OKTIVO_ENCRYPTION_KEYS=old)
+    site = Installation(tmp_path, OKTIVO_ENCRYPTION_KEYS=old).copy_tables()
     made = site.succeed("setup", "--org", "Clinic", "--email", "a@example.com")
     sent = {"email": "a@example.com", "password": re.search(r"password +(\S+)\n", made)[1]}
     with site:

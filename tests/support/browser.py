@@ -4,9 +4,11 @@ import asyncio
 import html
 import os
 import re
+import secrets
 import shutil
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from functools import cache
 from itertools import count
 from types import SimpleNamespace
@@ -14,9 +16,12 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 
 import httpx
 import pytest
+from django.contrib import auth
+from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.log_rows import roll_up_job_held_off
@@ -52,12 +57,22 @@ MARKUP = '<img src=x onerror="alert(1)">'
 
 def django_client(user):
     client = Client(headers={"host": "localhost"})
-    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    client.cookies["sessionid"] = session_of(user)
     return client
 
 
 def session_of(user):
-    return django_client(user).cookies["sessionid"].value
+    """The key of a new session. `force_login` would take several queries to make it."""
+    signed_in = {
+        auth.SESSION_KEY: user.id,
+        auth.BACKEND_SESSION_KEY: "django.contrib.auth.backends.ModelBackend",
+        auth.HASH_SESSION_KEY: user.get_session_auth_hash(),
+    }
+    return Session.objects.create(
+        session_key=secrets.token_hex(16),
+        session_data=Session.objects.encode(signed_in),
+        expire_date=timezone.now() + timedelta(weeks=2),
+    ).session_key
 
 
 class Site(httpx.Client):

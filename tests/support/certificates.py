@@ -1,5 +1,6 @@
 """A certificate for loopback endpoints."""
 
+import os
 import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -25,6 +26,11 @@ def write_certificate(folder, host):
     path = folder / "clinic.pem"
     path.write_bytes(private + signed.public_bytes(pem))
     return path
+
+
+def trust_only_loopback(folder):
+    """For the processes of a run. Each new client would load the world's authorities, unused."""
+    os.environ["SSL_CERT_FILE"] = str(write_certificate(folder, "127.0.0.1"))
 
 
 def serving(certificate):

@@ -6,9 +6,14 @@ Settings are read afresh, from the environment that the process is given.
 import multiprocessing
 import os
 import sys
+from functools import partial
 from itertools import pairwise
+from multiprocessing import reduction
 from multiprocessing.forkserver import _forkserver
+from types import SimpleNamespace
 from unittest.mock import patch
+
+from uvicorn import _subprocess
 
 from oktivo import cli
 from oktivo.core import ids
@@ -24,6 +29,10 @@ def share_fork_server():
     """Starts it, and gives what other processes need to use it too."""
     with patch.dict(os.environ, PRELOAD_CHATS="1"):
         _forkserver.ensure_running()
+    return _find_contact()
+
+
+def _find_contact():
     return {name: value for name, value in vars(_forkserver).items() if name.endswith(_CONTACT)}
 
 
@@ -43,6 +52,28 @@ def start_command(arguments, env, stdout, stderr, prepare=None):
     process = FORKS.Process(target=_run_command, args=[arguments, env, stdout, stderr, prepare])
     process.start()
     return process
+
+
+def fork_workers():
+    """A `prepare` for `serve --workers`. They inherit nothing from it, as when it spawns them."""
+    return partial(_fork_workers, _find_contact())
+
+
+def _fork_workers(contact):
+    def make_worker(target, kwargs):
+        streams = [reduction.DupFd(stream.fileno()) for stream in (sys.stdout, sys.stderr)]
+        return FORKS.Process(target=_run_worker, args=[dict(os.environ), streams, target, kwargs])
+
+    join_fork_server(contact)
+    _subprocess.spawn = SimpleNamespace(Process=make_worker)
+
+
+def _run_worker(env, streams, target, kwargs):
+    for stream, shared in zip((sys.stdout, sys.stderr), streams, strict=True):
+        os.dup2(shared.detach(), stream.fileno())
+    adopt(env)
+    fork_settings.renew()
+    target(**kwargs)
 
 
 def finish(process, seconds=120):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -67,6 +68,12 @@ class Install(ExitStack):
     def join_tests(self, **env):
         """Gives it the database, keys and settings of the tests' shared server, but for `env`."""
         self.env = {**os.environ, "OKTIVO_DATABASE_URL": shared_database_url(), **env}
+        return self
+
+    def copy_tables(self):
+        """For a test that isn't about a first start, which spends most of a second on migrating."""
+        self.data.mkdir(mode=0o700)
+        shutil.copy(migrated_database(), self.data)
         return self
 
     def run(self, *arguments):

@@ -15,6 +15,11 @@ from tests.support import fork_settings
 _MODULES = [
     *("oktivo.server", "oktivo.cli", "oktivo.demo.run", "oktivo.ops.management.commands.serve"),
     *("celery.app.task", "celery.apps.worker", "celery.worker.consumer", "redis"),
+    *("celery.app.amqp", "celery.app.control", "celery.app.events", "celery.app.log"),
+    *("celery.backends.base", "celery.concurrency.thread", "celery.loaders.app"),
+    *("celery.worker.autoscale", "celery.worker.components", "celery.worker.strategy"),
+    *("celery.events.dispatcher", "celery.events.receiver", "kombu.transport.redis"),
+    *("oktivo.jobs.memory_broker", "django.db.models.sql.compiler", "email_validator", "smtplib"),
     *("uvloop", "httpx", "pytest", "tests.support.clock"),
 ]
 # These take over a second. That pays only in a run of many tests, where several servers chat.

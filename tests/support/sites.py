@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.install import Install, migrated_database
+from tests.support.install import Install
 from tests.support.ports import free_port
 from tests.support.tenants import INTERNAL, Api
 
@@ -44,8 +44,7 @@ class Site(Install):
     def set_up(self):
         """Gives what `setup` printed. The tests in `tests/ops` start from no tables at all."""
         if "OKTIVO_DATABASE_URL" not in self.env:
-            self.data.mkdir(mode=0o700)
-            shutil.copy(migrated_database(), self.data)
+            self.copy_tables()
         said = self.succeed("setup", "--org", "Clinic", "--email", "a@example.com", "--json")
         made = json.loads(said)
         self.key = made["apiKey"]

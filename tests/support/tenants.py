@@ -5,11 +5,12 @@ from functools import cache, cached_property
 
 import httpx
 from django.contrib.auth.hashers import make_password
+from django.db import transaction
 
 from oktivo.accounts.access import Feature, Scope, system_actor
 from oktivo.accounts.actions import create_customer, create_key
-from oktivo.accounts.authentication import actor_for, issue_tokens
-from oktivo.accounts.models import Organization, User
+from oktivo.accounts.authentication import KEY_PREFIX, actor_for, hash_token, issue_tokens
+from oktivo.accounts.models import ApiKey, Customer, Organization, User
 from oktivo.core.ids import new_id
 from tests.support.transport import Transport
 
@@ -69,16 +70,21 @@ def _hashed_password():
 
 
 class Tenant:
-    """An organization with every feature, one customer and one org admin."""
+    """An organization with every feature, one customer and one org admin.
+
+    Most tests make one, so its first rows are saved directly, at a third of the actions' cost.
+    """
 
     def __init__(self, server, name="Harbour Clinic"):
         self.server = server
-        self.organization = Organization.unscoped.create(
-            id=new_id("org"), name=name, features=list(Feature)
-        )
+        fields = {"name": name, "features": list(Feature)}
+        with transaction.atomic():
+            self.organization = Organization.unscoped.create(id=new_id("org"), **fields)
+            self.customer = Customer.unscoped.create(
+                id=new_id("cus"), organization=self.organization, **fields
+            )
+            self.admin = self.add_user("admin")
         self.system = system_actor(self.organization.id, "Test")
-        self.customer = self.add_customer(name)
-        self.admin = self.add_user("admin")
 
     @property
     def actor(self):
@@ -87,7 +93,16 @@ class Tenant:
     @cached_property
     def api(self):
         """With a key that has every scope."""
-        return self.key()
+        token = KEY_PREFIX + secrets.token_urlsafe(32)
+        ApiKey.unscoped.create(
+            id=new_id("key"),
+            organization=self.organization,
+            name="Test",
+            digest=hash_token(token),
+            hint=token[-4:],
+            scopes=list(Scope),
+        )
+        return Api(self.server, token)
 
     def add_customer(self, name="Hill Clinic", features=tuple(Feature)):
         return create_customer(self.system, name=name, features=features)

@@ -15,8 +15,10 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from cryptography.fernet import Fernet
+from django.conf import settings
 
 from tests.support.endpoint import Answer
+from tests.support.forks import fork_workers
 from tests.support.servers import wait_for
 from tests.support.sites import TOKEN, Site, add_tools, metric, try_call, verify
 from tests.support.stored_text import expand
@@ -63,20 +65,26 @@ def sign_in(serving):
         return browser.post("/login", data=form)
 
 
-def test_a_locked_database_refuses_writes_unsent_until_it_is_free(running, api, agent, endpoint):
+def give_up_on_a_lock_sooner():
+    settings.DATABASES["default"]["OPTIONS"]["timeout"] = 1
+
+
+def test_a_locked_database_refuses_writes_unsent_until_it_is_free(running, agent, endpoint):
+    serving, api = running.site.open(prepare=give_up_on_a_lock_sooner)
     assert api.invoke(agent, toolName="look")["success"]
     with connect(running.site) as database, ThreadPoolExecutor() as threads:
         database.execute("BEGIN IMMEDIATE")
         edit = threads.submit(api.post, "/agents", json={"name": "Never saved"})
-        page = threads.submit(sign_in, running.serving)
+        page = threads.submit(sign_in, serving)
         refused = try_call(api, agent, callId="one")
         assert [r.status_code for r in (refused, edit.result(), page.result())] == [503] * 3
     assert "use its database just now" in page.result().text
     assert "nothing was sent" in refused.json()["message"]
-    assert "database is locked" in running.serving.output
+    assert "database is locked" in serving.output
     assert [request.method for request in endpoint.requests] == ["GET"]
     assert is_logged(api, api.invoke(agent, callId="one"))
     assert [request.method for request in endpoint.requests] == ["GET", "POST"]
+    serving.stop()
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="Limits another process's files")
@@ -132,7 +140,7 @@ def test_a_restored_backup_makes_calls_but_only_with_its_keys(running, api, agen
     # With a new secret key, the writes from before are still known.
     shutil.copy(running.site.data / "encryption.keys", site.data)
     site.key = running.site.key
-    _, restored = site.open("--workers=2")
+    _, restored = site.open("--workers=2", prepare=fork_workers())
     assert is_logged(restored, booked)
     assert restored.invoke(agent, callId="before")["repeated"]
     assert restored.invoke(agent, callId="after")["success"]

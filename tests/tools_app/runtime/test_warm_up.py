@@ -4,12 +4,10 @@ import os
 
 import pytest
 
-from tests.support.certificates import serving, write_certificate
+from tests.support.certificates import serving
 from tests.support.endpoint import Endpoint
-from tests.support.forks import FORKS
 from tests.support.mcp_server import Scripted, add_server
-from tests.support.servers import OKTIVO, Server, wait_for
-from tests.support.tenants import Tenant
+from tests.support.servers import wait_for
 
 MCP = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
 BEGUN = {"type": "status-update", "status": "in-progress", "call": {"id": "c1"}}
@@ -27,30 +25,10 @@ OPENINGS = [
 ]
 
 
-class FreshServer(Server):
-    """aiohttp reads `SSL_CERT_FILE` on import, which a forked server has behind it."""
-
-    def _launch(self):
-        command = ["sh", "-c", 'exec "$@" >>"$0" 2>&1', str(self._output), *OKTIVO, *self.arguments]
-        process = FORKS.Process(target=os.execve, args=["/bin/sh", command, self.env])
-        process.start()
-        return process
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    return write_certificate(tmp_path_factory.mktemp("tls"), "127.0.0.1")
-
-
-@pytest.fixture(scope="module")
-def trusting(django_db_setup, certificate):
-    with FreshServer(SSL_CERT_FILE=str(certificate)) as running:
-        yield running
-
-
 @pytest.fixture
-def tenant(trusting):
-    return Tenant(trusting)
+def certificate():
+    """The one that the tests' servers trust."""
+    return os.environ["SSL_CERT_FILE"]
 
 
 @pytest.fixture

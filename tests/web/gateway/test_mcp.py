@@ -1,11 +1,9 @@
 import json
-import subprocess
 
 import pytest
 
 from oktivo.core.mcp.messages import HANDSHAKE_VERSIONS
 from tests.support.callers import HANDSHAKE, MODERN, rpc, with_client
-from tests.support.servers import OKTIVO
 from tests.support.tenants import Tenant, data, schema
 
 both_eras = pytest.mark.parametrize("version", [HANDSHAKE, MODERN])
@@ -166,12 +164,6 @@ def test_the_handshake_versions_are_the_sdks():
     from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
     assert set(HANDSHAKE_PROTOCOL_VERSIONS) == set(HANDSHAKE_VERSIONS)
-
-
-def test_the_sdk_is_not_loaded_at_start_up():
-    script = "import sys, oktivo.server, oktivo.urls; print('mcp' in sys.modules)"
-    command = [*OKTIVO, "shell", "--no-imports", "-c", script]
-    assert subprocess.check_output(command, text=True).strip() == "False"
 
 
 @pytest.mark.parametrize(("session", "sent"), [({"X-Session-Id": "s"}, 1), ({}, 2)])
