@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
@@ -30,7 +31,7 @@ FIRST = ("tests/system/", "tests/agents_app/", "tests/ops/", "tests/jobs/", "tes
 FIRST += ("tests/web/gateway/", "tests/client/voice/")
 LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/test_", "tests/core/")
 # Each of these spends seconds on importing the providers' SDKs, so one worker takes all of it.
-TOGETHER = ("tests/agents_app/chat/", "tests/web/gateway/")
+TOGETHER = [("tests/agents_app/chat/",), ("tests/web/gateway/", "tests/client/voice/")]
 
 
 def pytest_configure(config):
@@ -51,12 +52,28 @@ def pytest_configure_node(node):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.nodeid.startswith(LAST) - item.nodeid.startswith(FIRST))
+    items.sort(key=lambda item: "browser" not in item.fixturenames)
+    # The scheduler, which is in another process, is told only the tests' ids.
+    with _browser_tests_file().open("a") as file:
+        file.write("".join(f"{item.nodeid}\n" for item in items if "browser" in item.fixturenames))
     collect_garbage_rarely()
 
 
+def _browser_tests_file():
+    return Path(os.environ["TEST_RUN_DIR"], "browser-tests")
+
+
 class Scheduler(LoadFileScheduling):
+    @cached_property
+    def _browser_tests(self):
+        return set(_browser_tests_file().read_text().splitlines())
+
     def _split_scope(self, nodeid):
-        return next(filter(nodeid.startswith, TOGETHER), super()._split_scope(nodeid))
+        # Starting Chromium takes seconds too.
+        if nodeid in self._browser_tests:
+            return "browser"
+        folders = next(filter(nodeid.startswith, TOGETHER), None)
+        return folders[0] if folders else super()._split_scope(nodeid)
 
 
 def pytest_xdist_make_scheduler(config, log):
