@@ -121,7 +121,8 @@ def test_a_hold_too_long_for_the_log_still_shows_each_argument(site, api, agent,
     assert "The reply" not in shown
 
 
-def test_the_audit_trail_reads_as_sentences_and_holds_no_secret(site, api, agent, endpoint):
+def test_the_audit_trail_reads_as_sentences_and_holds_no_secret(site, tenant, api, agent, endpoint):
+    tenant.add_customer()
     tool = api.add_tool(endpoint.url, agent)["toolId"]
     changes = {"toolDescription": "New", "auth": {"type": "bearer", "token": "a-secret-token"}}
     api.patch(f"/shared-tools/{tool}", json=changes)
