@@ -32,6 +32,7 @@ FIRST += ("tests/web/gateway/", "tests/client/voice/")
 LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/test_", "tests/core/")
 # Each of these spends seconds on importing the providers' SDKs, so one worker takes all of it.
 TOGETHER = [("tests/agents_app/chat/",), ("tests/web/gateway/", "tests/client/voice/")]
+ON_THE_OAUTH_SERVER = ("tests/web/pages/connect/", "tests/signin/test_sso.py")
 
 
 def pytest_configure(config):
@@ -69,8 +70,8 @@ class Scheduler(LoadFileScheduling):
         return set(_browser_tests_file().read_text().splitlines())
 
     def _split_scope(self, nodeid):
-        # Starting Chromium takes seconds too.
-        if nodeid in self._browser_tests:
+        # Starting Chromium takes seconds too, and so does the OAuth server that some of them use.
+        if nodeid in self._browser_tests or nodeid.startswith(ON_THE_OAUTH_SERVER):
             return "browser"
         folders = next(filter(nodeid.startswith, TOGETHER), None)
         return folders[0] if folders else super()._split_scope(nodeid)

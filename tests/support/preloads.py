@@ -20,10 +20,13 @@ _MODULES = [
     *("celery.worker.autoscale", "celery.worker.components", "celery.worker.strategy"),
     *("celery.events.dispatcher", "celery.events.receiver", "kombu.transport.redis"),
     *("oktivo.jobs.memory_broker", "django.db.models.sql.compiler", "email_validator", "smtplib"),
+    *("oktivo.ops.tasks", "oktivo.web.tasks", "tools_app.tasks", "oktivo.web.pages.middleware"),
+    *("axes.middleware", "csp.middleware", "django_htmx.templatetags.django_htmx", "lucide"),
     *("uvloop", "httpx", "pytest", "tests.support.clock"),
 ]
 # These take over a second. That pays only in a run of many tests, where several servers chat.
 _FOR_CHATS = ["pydantic_ai.models.openai", "pydantic_ai.direct", "openai.resources", "mcp"]
+_IS_LONG_RUN = "PRELOAD_CHATS" in os.environ
 
 gc.disable()
 with TemporaryDirectory() as folder:
@@ -31,12 +34,15 @@ with TemporaryDirectory() as folder:
     fork_settings.remember()
     django.setup()
 try:
-    for name in _MODULES + (_FOR_CHATS if "PRELOAD_CHATS" in os.environ else []):
+    for name in _MODULES + (_FOR_CHATS if _IS_LONG_RUN else []):
         import_module(name)
 except ImportError as error:
     # multiprocessing would ignore it.
     sys.exit(f"Can't preload: {error}")
 get_resolver().check()
+if _IS_LONG_RUN:
+    # This also builds the models of all requests and replies, which each server would do anew.
+    import_module("oktivo.web.api.reference")._document()
 MigrationLoader(None)
 gc.freeze()
 gc.enable()
