@@ -14,7 +14,6 @@ def hash_passwords_cheaply():
 
 def collect_garbage_rarely():
     gc.freeze()
-    garbage._OBJECTS_BETWEEN_COLLECTIONS = 200_000
     garbage.collect_rarely()
 
 
