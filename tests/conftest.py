@@ -26,7 +26,16 @@ pytest_plugins = [
     "tests.support.redis_server",
 ]
 
-# Long tests go first and quick ones last, so that no worker is left alone at the end.
+# These work through every organization, so they run while there are few.
+EARLIEST = (
+    "tests/connections/test_renewal.py",
+    "tests/logs_app/test_stats.py",
+    "tests/tools_app/history/test_credentials.py",
+    "tests/tools_app/history/test_migration.py",
+    "tests/tools_app/runtime/test_signing.py",
+    "tests/web/pages/settings/test_inline_migration.py",
+)
+# Then long tests go first and quick ones last, so that no worker is left alone at the end.
 FIRST = ("tests/system/", "tests/agents_app/", "tests/ops/", "tests/jobs/", "tests/web/pages/")
 FIRST += ("tests/web/gateway/", "tests/client/voice/")
 LAST = ("tests/tools_app/history/", "tests/web/api/", "tests/client/test_", "tests/core/")
@@ -53,6 +62,7 @@ def pytest_configure_node(node):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.nodeid.startswith(LAST) - item.nodeid.startswith(FIRST))
+    items.sort(key=lambda item: not item.nodeid.startswith(EARLIEST))
     items.sort(key=lambda item: "browser" not in item.fixturenames)
     # The scheduler, which is in another process, is told only the tests' ids.
     with _browser_tests_file().open("a") as file:
