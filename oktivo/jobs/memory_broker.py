@@ -11,11 +11,12 @@ from kombu.transport import memory
 _WAIT_SECONDS = 2
 
 
-class Channel(memory.Channel):  # type: ignore[misc]
+class Channel(memory.Channel):
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        return self._queue_for(queue).get(timeout=_WAIT_SECONDS)
+        messages = self._queue_for(queue)  # type: ignore[no-untyped-call]
+        return messages.get(timeout=_WAIT_SECONDS)
 
 
-class Transport(memory.Transport):  # type: ignore[misc]
+class Transport(memory.Transport):
     Channel = Channel
     polling_interval = 0.05
