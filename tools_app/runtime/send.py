@@ -145,6 +145,9 @@ async def _deliver(run: Run, send: Send) -> Reply:
     """Waits for the reply until the deadline. A write goes on listening after that."""
     deadline = run.deadline
     if not run.tool.is_write:
+        if run.runtime.capacity.calls > 1:
+            # Calls that arrived together then send together, which the system does more cheaply.
+            await asyncio.sleep(0)
         return await send(send_by=deadline, answer_by=deadline, resendable=True)
     listening = run.runtime.spawn(
         send(send_by=deadline, answer_by=deadline + _LATE_ANSWER_SECONDS, resendable=False)
