@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cache
 from itertools import count
@@ -22,7 +22,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.log_rows import roll_up_job_held_off
 from tests.support.transport import Transport
@@ -175,34 +175,22 @@ def _new_context(browser, server, timezone_id="UTC", **options):
 
 
 @cache
-def _lasting_context(browser, server):
-    return _new_context(browser, server)
+def _lasting_tab(browser, server):
+    """It keeps a context's process alive, with its fonts, styles and compiled scripts."""
+    tab = _new_context(browser, server).new_page()
+    tab.goto("/static/logo.svg")
+    return tab
 
 
 @contextmanager
-def _borrow_tab(browser, server):
-    """A new tab starts a process, and that loads fonts, styles and scripts all over again."""
-    context = _lasting_context(browser, server)
-    context.clear_cookies()
-    tab = context.pages[0] if context.pages else context.new_page()
-    yield tab
-    for other in context.pages[1:]:
-        other.close()
-    try:
-        tab.unroute_all()
-        tab.goto("/static/logo.svg")
-        tab.evaluate("localStorage.clear(), sessionStorage.clear()")
-        tab.mouse.move(0, 0)
-    except Error:
-        # It was closed, or on its way elsewhere.
-        context.close()
-        _lasting_context.cache_clear()
-
-
-def _hear_out(tab):
-    """The errors that it has had so far come before its answer."""
-    with suppress(Error):
-        tab.evaluate("0")
+def _borrow_context(browser, server):
+    lasting = _lasting_tab(browser, server)
+    lasting.context.clear_cookies()
+    lasting.evaluate("localStorage.clear()")
+    yield lasting.context
+    for tab in lasting.context.pages:
+        if tab != lasting:
+            tab.close()
 
 
 @pytest.fixture
@@ -210,8 +198,8 @@ def open_page(browser, server):
     """`open_page(user, timezone_id="Asia/Tokyo")`: a tab, with Playwright's context options.
 
     A console or CSP error fails the test, unless the test expects its status: `refusals=[403]`.
-    Later tests use a test's first tab too, unless it has options. So give one to a tab that is to
-    be changed for good, as by `page.clock` or `page.on`.
+    A test's first tab is in a context that later tests use too, unless it has options. So give
+    one to a tab whose context is to be changed, as `page.clock` does.
     """
     errors, opened = [], count()
 
@@ -222,25 +210,23 @@ def open_page(browser, server):
                 errors.append(f"{message.text} {message.location['url']}")
 
         if next(opened) or options:
-            tab = stack.enter_context(_new_context(browser, server, **options)).new_page()
+            context = stack.enter_context(_new_context(browser, server, **options))
         else:
-            tab = stack.enter_context(_borrow_tab(browser, server))
-        context = tab.context
+            context = stack.enter_context(_borrow_context(browser, server))
         listeners = {"console": note, "weberror": lambda failure: errors.append(str(failure.error))}
         for event, listener in listeners.items():
             context.on(event, listener)
-            stack.callback(context.remove_listener, event, listener)
-        stack.callback(_hear_out, tab)
+            listening.callback(context.remove_listener, event, listener)
         cookies = {"timezone": options.get("timezone_id", "UTC")}
         if user:
             cookies["sessionid"] = session_of(user)
         context.add_cookies(
             [{"name": k, "value": v, "url": server.url} for k, v in cookies.items()]
         )
-        return tab
+        return context.new_page()
 
     expect.set_options(timeout=15_000)
-    with ExitStack() as stack:
+    with ExitStack() as listening, ExitStack() as stack:
         yield open_as
     assert not errors
 

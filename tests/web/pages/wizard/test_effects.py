@@ -71,11 +71,10 @@ def test_a_double_click_on_send_it_presses_nothing_under_the_dialog(page, api, e
     confirm(page)
     expect(page.locator("#result")).to_contain_text("The test passed")
     sent = []
-    page.on("request", note := lambda request: sent.append(request.method))
+    page.on("request", lambda request: request.method == "POST" and sent.append(request))
     second_click(page, page.get_by_role("button", name="Save changes"))
     page.reload()
-    page.remove_listener("request", note)
-    assert "POST" not in sent
+    assert not sent
     press(page, "Save changes")
     expect_toast(page, "book saved")
     assert len(endpoint.requests) == 1
