@@ -82,7 +82,8 @@ class Scheduler(LoadFileScheduling):
     def _split_scope(self, nodeid):
         # Starting Chromium takes seconds too, and so does the OAuth server that some of them use.
         if nodeid in self._browser_tests or nodeid.startswith(ON_THE_OAUTH_SERVER):
-            return "browser"
+            # On one worker they would outlast all the other tests.
+            return "wizard's browser" if nodeid.startswith("tests/web/pages/wizard/") else "browser"
         folders = next(filter(nodeid.startswith, TOGETHER), None)
         return folders[0] if folders else super()._split_scope(nodeid)
 
