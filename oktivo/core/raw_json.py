@@ -103,7 +103,7 @@ def _split(piece: Any, levels: int) -> RawJson:
         return RawJson.of({name: _part(field, levels) for name, field in fields})
     items = _split_list(piece)
     if max(map(len, items)) < 2 * _MOST_CONTAINERS_IN_PIECE:
-        return RawJson.of(items)
+        return RawJson(bytes(piece), items)
     return RawJson.of([_part(item, levels) for item in items])
 
 

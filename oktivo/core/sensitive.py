@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
+from itertools import groupby
+from os.path import commonprefix
 from string import ascii_lowercase, digits
 from typing import Literal
 from urllib.parse import unquote_plus
@@ -71,6 +73,9 @@ class Sensitive:
         clues = {name + b":" for name in (*self._names, *common_names)}
         # Where `accesstoken` is found, so is `token`.
         self._clues = [clue for clue in clues if not clue.endswith(tuple(clues - {clue}))]
+        # One search for "pass" rules out six clues.
+        alike = (list(group) for _, group in groupby(sorted(self._clues), lambda clue: clue[:2]))
+        self._clues_by_stem = {commonprefix(group): group for group in alike}  # noqa: RUF071
         self._has_ascii_clues = all(clue.isascii() for clue in self._clues)
 
     def __bool__(self) -> bool:
@@ -137,7 +142,9 @@ class Sensitive:
         else:
             folded = _fold(written.decode())
         # Python's own search takes thirty times as long for words this short.
-        return any(map(partial(contains, folded), self._clues))
+        holds = partial(contains, folded)
+        stems = filter(holds, self._clues_by_stem)
+        return any(holds(clue) for stem in stems for clue in self._clues_by_stem[stem])
 
     def _text_has_clue(self, text: str) -> bool:
         # One pattern is quicker for a short text, and far slower for a long one.
