@@ -161,6 +161,8 @@ def _set_durability(database: Any, is_durable: bool) -> None:
             if is_new:
                 # Each statement of many rows would copy the pages that it changes to a file.
                 cursor.execute("PRAGMA temp_store=MEMORY")
+                # A checkpoint copies each page once, however often it has changed since the last.
+                cursor.execute("PRAGMA wal_autocheckpoint=4000")
         database.durability = (database.connection, is_durable)
 
 
