@@ -30,6 +30,7 @@ class GuardedProtocol(ResponseHandler):
         self._due: int | None = None
         # Whether a body went on past that length, as when a server counts characters for bytes.
         self.has_overrun = False
+        self._has_paused = False
         self._answer_by = self._alarm_at = math.inf
         self._alarm: asyncio.TimerHandle | None = None
 
@@ -61,9 +62,14 @@ class GuardedProtocol(ResponseHandler):
         # A plain close would wait to write the rest of the request, and for TLS's goodbye.
         self.abort()
 
+    def pause_reading(self) -> None:
+        self._has_paused = True
+        super().pause_reading()
+
     def resume_reading(self, resume_parser: bool = True) -> None:
-        # aiohttp calls this after each read, and would run its parser on nothing.
-        if self._reading_paused:
+        # aiohttp calls this after each read, and would run its parser on nothing. Once it has been
+        # paused, the parser may stop again by itself.
+        if self._has_paused:
             super().resume_reading(resume_parser)
 
     def data_received(self, data: bytes) -> None:
