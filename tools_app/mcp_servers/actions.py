@@ -189,7 +189,7 @@ def _keep_findings(actor: Actor, asked: McpServer, found: Discovery) -> McpServe
     server.save()
     # A daily check that finds nothing would bury what people did.
     if is_news or actor.id != "system":
-        _record(actor, server, "synced")
+        _record(actor, server, "synced", is_cached=is_news)
     return server
 
 
