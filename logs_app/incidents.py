@@ -56,7 +56,7 @@ def track_incidents(logs: Sequence[CallLog]) -> None:
         if endpoint not in failures:
             _close(successes[endpoint])
         elif endpoint in failing:
-            flapping = _incidents_of(failures[endpoint]).filter(closed_at=None)
+            flapping = _lock_open_incident(failures[endpoint])
             flapping.exclude(quiet_until=None).update(quiet_until=timezone.now() + _FLAPPING_SPAN)
         else:
             _open(failures[endpoint])
@@ -99,6 +99,12 @@ def _incidents_of(log: CallLog) -> QuerySet[Incident]:
     return Incident.unscoped.filter(tool_id=log.tool_id, connection_id=log.connection_id or "")
 
 
+def _lock_open_incident(log: CallLog) -> QuerySet[Incident]:
+    """Skips one that a long action is closing, since every call would wait for that to commit."""
+    free = _incidents_of(log).filter(closed_at=None).select_for_update(skip_locked=True)
+    return Incident.unscoped.filter(id__in=list(free.values_list("id", flat=True)))
+
+
 def _open(log: CallLog) -> None:
     now = timezone.now()
     recent = _incidents_of(log).filter(closed_at__gt=now - _FLAPPING_SPAN)
@@ -123,6 +129,5 @@ def _open(log: CallLog) -> None:
 
 def _close(log: CallLog) -> None:
     now = timezone.now()
-    incident = _incidents_of(log).filter(closed_at=None)
-    if incident.exclude(quiet_until__gt=now).update(closed_at=now):
+    if _lock_open_incident(log).exclude(quiet_until__gt=now).update(closed_at=now):
         raise_alert("recovered", log)
