@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,10 @@ class Writer:
         self._is_idle.set()
         # An executor's futures and locks would be a tenth of a lone call. An empty batch ends it.
         self._batches = SimpleQueue[list[_Entry]]()
+        self._written: tuple[list[_Entry], list[Any]] = [], []
+        # `call_soon_threadsafe` would wake the loop while this thread still holds the GIL.
+        self._bell, self._ear = socket.socketpair()
+        self._loop.add_reader(self._ear.fileno(), self._wake_callers)
         self._thread = Thread(target=self._work, name="oktivo-writer", daemon=True)
         self._thread.start()
 
@@ -84,6 +89,9 @@ class Writer:
             await self._is_idle.wait()
         self._batches.put([])
         await asyncio.to_thread(self._thread.join)
+        self._loop.remove_reader(self._ear.fileno())
+        self._bell.close()
+        self._ear.close()
 
     def _hand_over(self, seen: int = 1) -> None:
         # A commit costs as much as ten rows, so wait while each turn of the loop brings more.
@@ -98,10 +106,13 @@ class Writer:
     def _work(self) -> None:
         leave_pool()
         while batch := self._batches.get():
-            self._loop.call_soon_threadsafe(self._wake_callers, batch, _write(batch))
+            self._written = batch, _write(batch)
+            self._bell.send(b"!")
         connections.close_all()
 
-    def _wake_callers(self, batch: list[_Entry], answers: list[Any]) -> None:
+    def _wake_callers(self) -> None:
+        self._ear.recv(1)
+        (batch, answers), self._written = self._written, ([], [])
         for entry, answer in zip(batch, answers, strict=True):
             if entry.done.cancelled():
                 continue
