@@ -5,13 +5,15 @@ import gzip
 import ssl
 import struct
 import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from socket import SO_LINGER, SOL_SOCKET
+from time import monotonic
 
 import pytest
 import uvloop
 
+from oktivo.core.http import PreparedRequest
 from oktivo.outbound.sender import SendError
 from tests.outbound.scenarios import StubResolver, facts, send, with_sender
 
@@ -288,3 +290,19 @@ def test_each_request_on_a_connection_has_its_own_deadline(play):
 
     late, stalled, connections = play(scenario)
     assert (late.body, facts(stalled), connections) == (b"late", ("timeout", True, 200), 1)
+
+
+def test_a_stream_of_more_chunks_than_are_buffered_is_read_to_its_end(play):
+    async def scenario(peer):
+        deadline = monotonic() + 5
+        request = PreparedRequest("POST", peer.url)
+        opening = peer.sender.open(request, send_by=deadline, answer_by=deadline, resendable=False)
+        task, line = await peer.hear(opening)
+        line.write(CHUNKED + b"1\r\na\r\n" * 16_384)
+        with closing(await task) as reply:
+            await settle()
+            first = await reply.read_chunk()
+            line.write(b"1\r\nb\r\n0\r\n\r\n")
+            return first + await reply.read_all()
+
+    assert play(scenario) == b"hi" + b"a" * 16_384 + b"b"

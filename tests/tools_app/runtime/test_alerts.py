@@ -2,9 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.db import connection, transaction
 from django.utils import timezone
 
-from logs_app.incidents import close_idle_incidents
+from logs_app.incidents import close_idle_incidents, close_incidents
 from logs_app.models import CallLog, Incident
 from oktivo.jobs.models import Job
 from tests.support.endpoint import Endpoint
@@ -65,6 +66,24 @@ def test_a_tool_that_fails_on_and_off_stops_alerting(chat, tenant, api, agent, e
         api.invoke(agent)
     assert queued(tenant) == ["failing", "recovered", "failing", "recovered", "failing"]
     wait_for(lambda: len(chat.requests) == 5)
+
+
+def test_no_call_waits_for_an_action_that_is_closing_its_incident(
+    chat, tenant, api, agent, endpoint
+):
+    endpoint.reply(status=500)
+    api.invoke(agent)
+    endpoint.reply()
+    with transaction.atomic():
+        close_incidents([Incident.unscoped.get(organization=tenant.organization).tool_id])
+        assert api.log(api.invoke(agent))["outcome"] == "succeeded"
+    assert queued(tenant) == ["failing"]
+
+
+# On SQLite such an action is rehearsed, and holds the one write lock only for a moment.
+test_no_call_waits_for_an_action_that_is_closing_its_incident.__test__ = (
+    connection.vendor == "postgresql"
+)
 
 
 def test_an_alert_is_tried_until_it_arrives_and_is_shown_meanwhile(
