@@ -3,7 +3,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-TEST_WORKERS ?= 3
+TEST_WORKERS ?= 4
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 # The OAuth server that tests sign in to, and a compiler for a snippet. Without npm, those tests skip.
