@@ -40,7 +40,7 @@ def upsert(rows: Sequence[models.Model], changing: tuple[str, ...] = ()) -> None
     database = connections["default"]
     table = _table(type(rows[0]), changing, database.vendor)
     # One statement may not touch a row twice.
-    records = list(map(table.read, dict(zip(map(table.key_of, rows), rows, strict=True)).values()))
+    records = [table.read(row) for row in {row.pk: row for row in rows}.values()]
     if database.vendor == "sqlite":
         _write_to_sqlite(database, table, records)
     else:
@@ -65,7 +65,6 @@ class _Table:
             adapters[models.DateTimeField] = _sqlite_datetime
         else:
             adapters[models.BinaryField] = lambda value: f"\\x{value.hex()}"
-        self.key_of = attrgetter(model._meta.pk.attname)
         self._values_of = attrgetter(*(field.attname for field in fields))
         self._adapted = [
             (index, adapt)

@@ -53,8 +53,7 @@ async def _take_steps(run: Run, put_off: str) -> CallResult:
         await prepare(run)
         # 2. Judge its rules, then count it towards its limits. A claimed call is refused or
         # counted in step 3 instead, once it is known not to be a repeat.
-        if tool.needs_bindings or run.toolbox.rules:
-            unmet = await run.compute(judge_requires, run)
+        unmet = await run.compute(judge_requires, run)
         if unmet is None:
             prepare_read_back(run)
             limit = limit_for(run)
