@@ -5,7 +5,6 @@ from tools_app.runtime.batches import invoke_batch
 from tools_app.runtime.capacity import owners_of, waiters_of
 from tools_app.runtime.claims import (
     EXPIRED,
-    describe_hold,
     expire_holds_among,
     live_claims,
     only_writes,
@@ -27,6 +26,7 @@ from tools_app.runtime.process import Runtime, flush_spans, open_runtime, run_sy
 from tools_app.runtime.run import Call
 from tools_app.runtime.send import HANDED_BACK
 from tools_app.runtime.starts import Start, start_conversation, store_context
+from tools_app.runtime.stored_calls import describe_hold
 from tools_app.runtime.tool_test import Trial, TrialReply, resolve_test_owner, send_tool_test
 from tools_app.runtime.toolbox import (
     CompiledTool,

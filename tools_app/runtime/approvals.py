@@ -20,12 +20,9 @@ from tools_app.runtime.claims import (
     EXPIRED,
     Swap,
     current_ending,
-    encrypt_call,
     load_claim,
-    open_call,
     settled,
     start_window,
-    stored_now,
     swap_claims,
 )
 from tools_app.runtime.idempotency import send_claimed, wait_until_settled
@@ -35,6 +32,7 @@ from tools_app.runtime.prepare import prepare
 from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.read_backs import READ_BACK
 from tools_app.runtime.run import Resumed, Run
+from tools_app.runtime.stored_calls import encrypt_call, open_call, stored_now
 from tools_app.runtime.toolbox import Toolbox
 
 _LONGEST_WAIT_SECONDS = 31

@@ -6,7 +6,7 @@ batch writer, under each conversation's lock.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -19,18 +19,15 @@ from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
 from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
 from oktivo.connections.encryption import decrypt, digest, encrypt
-from oktivo.core.caller import CALLER_NUMBER
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
 from oktivo.core.results import (
     AWAITING_APPROVAL,
     CallFailure,
-    Confirmation,
     Ending,
     done_earlier,
     failed,
 )
-from oktivo.core.stored import read_record
 from oktivo.db.bulk import new_row, upsert
 from oktivo.db.clock import database_now
 from oktivo.db.fast_reads import Select, fetch_rows
@@ -40,10 +37,10 @@ from tools_app.models.claim import CLAIM_LIFETIME
 from tools_app.runtime.limits import Limit, counted_calls, limit_keys_of, refund, spend_limits
 from tools_app.runtime.log_entry import INTERRUPTED
 from tools_app.runtime.read_backs import QUESTION_LIFETIME, ReadBack, settle_read_back
-from tools_app.runtime.run import Call, Run
+from tools_app.runtime.run import Run
+from tools_app.runtime.stored_calls import open_call
 
 _TABLE = Claim._meta.db_table
-_CALL_FIELDS = [field.name for field in fields(Call) if field.name not in ("caller_said", "waits")]
 
 _TIME_TO_ASK_THE_CALLER = timedelta(seconds=5)
 _WRITES_TOLD = 10
@@ -482,53 +479,3 @@ def expire_holds_among(claims: QuerySet[Claim]) -> int:
                 update_repeats(claim, "failed", EXPIRED.error)
                 expired += 1
     return expired
-
-
-def encrypt_call(run: Run) -> str:
-    """Encrypts the call with the values that it uses, so that it runs later as it would now."""
-    used = {(p.source, p.path[0]) for p in (*run.tool.placeholders, *run.tool.judged) if p.path}
-    if run.tool.needs_bindings and not run.prepared.caller.number:
-        # An agent's own variable must not come back as the call's, which rules would trust.
-        used_number = run.prepared.values["variable"].get(CALLER_NUMBER)
-        if used_number == run.toolbox.agent.variables.get(CALLER_NUMBER):
-            used.discard(("variable", CALLER_NUMBER))
-    frozen = {
-        **{name: getattr(run.call, name) for name in _CALL_FIELDS},
-        "call_id": run.call_id,
-        "arguments": run.prepared.arguments,
-        "user": {name: value for name, value in run.user.items() if name != "creds"},
-        "variables": {
-            k: v for k, v in run.prepared.values["variable"].items() if ("variable", k) in used
-        },
-        "saved": {k: v for k, v in run.prepared.values["saved"].items() if ("saved", k) in used},
-    }
-    return encrypt(
-        {
-            "call": frozen,
-            "displayName": run.tool.spec.title,
-            "fingerprint": run.tool.fingerprint,
-            "now": run.prepared.values.get("now", ""),
-        }
-    )
-
-
-def open_call(claim: Claim) -> tuple[Call, str]:
-    """The stored call, and the fingerprint that its tool had."""
-    kept = decrypt(claim.sealed_call)
-    return read_record(Call, kept["call"]), kept["fingerprint"]
-
-
-def stored_now(claim: Claim) -> str:
-    """The `{{now}}` of the stored call's request, if it has one."""
-    return str(decrypt(claim.sealed_call).get("now", ""))
-
-
-def describe_hold(claim: Claim) -> Confirmation:
-    kept = decrypt(claim.sealed_call)
-    return {
-        "id": claim.confirmation_id,
-        "name": claim.tool_name,
-        "displayName": kept["displayName"],
-        "input": kept["call"]["arguments"],
-        "expiresAt": claim.ends_at,
-    }

@@ -17,12 +17,13 @@ from oktivo.db.bulk import upsert
 from oktivo.db.clock import database_now
 from oktivo.db.fast_reads import Select, fetch, select_by_id
 from tools_app.models import Claim, Erasure
-from tools_app.runtime.claims import current_ending, describe_hold, start_window, update_repeats
+from tools_app.runtime.claims import current_ending, start_window, update_repeats
 from tools_app.runtime.erase import caller_mark
 from tools_app.runtime.limits import refund
 from tools_app.runtime.log_entry import build_log, describe_caller
 from tools_app.runtime.process import Write
 from tools_app.runtime.run import Run
+from tools_app.runtime.stored_calls import describe_hold
 
 _SETTLED_COLUMNS = (
     *("state", "intent", "next_intent", "ends_at"),

@@ -48,8 +48,6 @@ from tools_app.runtime.claims import (
     ClaimResult,
     current_ending,
     decide_claims,
-    describe_hold,
-    encrypt_call,
     load_claim,
     settled,
     start_window,
@@ -69,6 +67,7 @@ from tools_app.runtime.process import Runtime, Write
 from tools_app.runtime.read_backs import READ_BACK, ReadBack
 from tools_app.runtime.run import Committed, Run
 from tools_app.runtime.send import Attempt, execute, interpret, may_have_landed
+from tools_app.runtime.stored_calls import describe_hold, encrypt_call
 
 _HOLD_LIFETIME = timedelta(minutes=MAX_HOLD_MINUTES)
 # After a database outage, a process needs up to a second to commit its backlog.
