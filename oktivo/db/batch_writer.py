@@ -1,8 +1,8 @@
 """Commits the writes of concurrent calls together, on one thread, and then wakes each caller."""
 
 import asyncio
-import logging
 import socket
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,12 @@ from oktivo.db.threads import leave_pool, with_connection
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-logger = logging.getLogger(__name__)
-
-
 LARGEST_BATCH = 500
-_FULL_BATCH = 24
+# A commit costs as much as ten rows, so a batch waits for the other calls in flight. A call whose
+# endpoint answers at once takes about this many turns of the loop. An idle turn is microseconds.
+_MOST_TURNS_WAITED = 8
+_MOST_SECONDS_WAITED = 0.005
+_FULL_BATCH = 64
 
 
 class CommitInDoubt(Unavailable):
@@ -50,8 +51,10 @@ class _Entry:
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, count_calls: Callable[[], int]) -> None:
+        """`count_calls` gives the number of calls in flight, each of which is about to write."""
         self._loop = asyncio.get_running_loop()
+        self._count_calls = count_calls
         self._waiting: list[_Entry] = []
         self._is_idle = asyncio.Event()
         self._is_idle.set()
@@ -81,7 +84,7 @@ class Writer:
         self._waiting.append(_Entry(handler, item, lock, durable, done))
         if self._is_idle.is_set():
             self._is_idle.clear()
-            self._loop.call_soon(self._hand_over)
+            self._gather()
         return done
 
     async def close(self) -> None:
@@ -93,10 +96,14 @@ class Writer:
         self._bell.close()
         self._ear.close()
 
-    def _hand_over(self, seen: int = 1) -> None:
-        # A commit costs as much as ten rows, so wait while each turn of the loop brings more.
-        if seen < len(self._waiting) < _FULL_BATCH:
-            self._loop.call_soon(self._hand_over, len(self._waiting))
+    def _gather(self) -> None:
+        until = time.monotonic() + _MOST_SECONDS_WAITED
+        self._loop.call_soon(self._hand_over, _MOST_TURNS_WAITED, until)
+
+    def _hand_over(self, turns_left: int, until: float) -> None:
+        expects_more = 0 < len(self._waiting) < min(self._count_calls(), _FULL_BATCH)
+        if expects_more and turns_left and time.monotonic() < until:
+            self._loop.call_soon(self._hand_over, turns_left - 1, until)
         elif batch := self._waiting[:LARGEST_BATCH]:
             del self._waiting[:LARGEST_BATCH]
             self._batches.put(batch)
@@ -121,7 +128,7 @@ class Writer:
             else:
                 entry.done.set_result(answer)
         # After the callers, so that their answers don't wait while the next batch is written.
-        self._loop.call_soon(self._hand_over)
+        self._gather()
 
 
 def _write(batch: list[_Entry]) -> list[Any]:
@@ -145,7 +152,6 @@ def _commit(batch: list[_Entry]) -> list[Any]:
     groups: dict[Any, list[_Entry]] = {}
     for entry in batch:
         groups.setdefault(entry.handler, []).append(entry)
-    answers: dict[int, Any] = {}
     database = connections["default"]
     if database.vendor == "sqlite":
         _set_durability(database, any(entry.is_durable for entry in batch))
@@ -155,9 +161,10 @@ def _commit(batch: list[_Entry]) -> list[Any]:
             _lock(database, {name for entry in batch for name in entry.lock_names if name})
         for handler, entries in groups.items():
             if results := handler([entry.item for entry in entries]):
-                answers.update(zip(map(id, entries), results, strict=True))
+                for entry, answer in zip(entries, results, strict=True):
+                    entry.answer = answer
         for entry in batch:
-            entry.answer, entry.reached_commit = answers.get(id(entry)), True
+            entry.reached_commit = True
     return [entry.answer for entry in batch]
 
 

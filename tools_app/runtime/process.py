@@ -61,13 +61,13 @@ class Runtime:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.sender = Sender(address_policy())
-        self.writer = Writer()
+        self.capacity = Capacity(most_calls())
+        self.writer = Writer(lambda: self.capacity.calls)
         self.tokens = TokenSource(self.sender, self.query)
         self.warm_up = WarmUp(self.sender, self.tokens, self.query, self.spawn)
         self.breaker = Breaker()
         self.tracer = open_tracer()
         self.catalog = Catalog(self.query)
-        self.capacity = Capacity(most_calls())
         self.claim_states = Lookup(partial(select_by_id, Claim, "state"), missing="")
         # The sends of slow tools' calls.
         self.background: set[asyncio.Task[Any]] = set()
