@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from django.db import connection
+
 from agents_app.conversations import StateChange, apply_changes, open_state, select_callers_states
 from logs_app.callers import CallerKeys
 from logs_app.entries import save_logs
@@ -26,7 +28,7 @@ from tools_app.runtime.run import Run
 from tools_app.runtime.stored_calls import describe_hold
 
 _SETTLED_COLUMNS = (
-    *("state", "intent", "next_intent", "ends_at"),
+    *("state", "next_intent", "ends_at"),
     *("told_after_ms", "sealed_call", "sealed_answer"),
 )
 _STATE = "state "
@@ -133,14 +135,14 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
         run, claim = finished.run, finished.claim
         if claim:
             claim.ends_at = timeline.now
-        mark = max((first_kept.get(each, "") for each in finished.marks), default="")
+        mark = first_kept and max((first_kept.get(each, "") for each in finished.marks), default="")
         if not (mark and _was_erased(run, mark, timeline)):
             logs.append(finished.log)
             if finished.saving:
                 savings.append(replace(finished.saving, place=timeline.place(run)))
         elif claim:
             claim.sealed_call = claim.sealed_answer = ""
-    upsert([finished.claim for finished in calls if finished.claim], _SETTLED_COLUMNS)
+    _save_claims([finished.claim for finished in calls if finished.claim])
     for finished in calls:
         run, log = finished.run, finished.log
         if run.prepared.request and not run.delivery.has_sent:
@@ -154,6 +156,17 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
             update_repeats(finished.claim, log.outcome, log.error)
     save_logs(logs)
     apply_changes(savings)
+
+
+def _save_claims(claims: Sequence[Claim]) -> None:
+    # SQLite rewrites the indexes of each column that is set, changed or not, and intents have two.
+    # It has one writer at a time, so what is read here still holds when the rows are written.
+    if claims and connection.vendor == "sqlite":
+        stored = fetch(select_by_id(Claim, "intent", [claim.id for claim in claims]))
+        upsert(claims, _SETTLED_COLUMNS)
+        upsert([claim for claim in claims if claim.intent != stored.get(claim.id)], ("intent",))
+    else:
+        upsert(claims, (*_SETTLED_COLUMNS, "intent"))
 
 
 def _read_marks_and_callers(calls: Sequence[_FinishedCall]) -> dict[str, str]:

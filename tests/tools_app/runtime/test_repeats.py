@@ -3,8 +3,10 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from logs_app.models import CallLog, Incident
 from logs_app.tallies import group_calls
@@ -395,3 +397,20 @@ def test_once_a_write_is_sent_again_only_a_success_of_its_first_send_settles_it(
     wait_for(lambda: api.log(first).get("lateAnswer"))
     assert api.log(first)["outcome"] == book()["outcome"] == outcome
     assert len(endpoint.requests) == 2
+
+
+def test_a_write_that_was_marked_not_done_while_its_process_stalled_still_stops_repeats(
+    add, book, tenant, endpoint, release
+):
+    add()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(book)
+        wait_for(lambda: endpoint.requests)
+        claims = Claim.unscoped.filter(organization_id=tenant.organization.id)
+        # To everyone else, the deadline has passed with no word from the process.
+        claims.update(ends_at=timezone.now() - timedelta(minutes=1))
+        settle_unknown(tenant.actor, log_id=claims.get().id, was_done=False)
+        release()
+        assert first.result()["success"]
+    assert "alreadyDone" in book()["result"]
+    assert len(endpoint.requests) == 1
