@@ -34,6 +34,9 @@ _COMMON_TEXT = ZstdCompressionDict(
     dict_type=DICT_TYPE_RAWCONTENT,
 )
 
+# A longer text gains nothing from it, and takes a sixth longer with it.
+_LONGEST_WITH_COMMON_TEXT = 16_000
+
 
 class DetailColumns(TypedDict):
     plain_detail: JsonObject
@@ -47,7 +50,8 @@ class _Codec(threading.local):
     """Zstandard's contexts are slow to make, and can't be shared between threads."""
 
     def __init__(self) -> None:
-        self.compress = ZstdCompressor(level=1, dict_data=_COMMON_TEXT).compress
+        self.compress_short = ZstdCompressor(level=1, dict_data=_COMMON_TEXT).compress
+        self.compress_long = ZstdCompressor(level=1).compress
         self.decompressor = ZstdDecompressor(dict_data=_COMMON_TEXT)
 
 
@@ -59,7 +63,11 @@ def pack_detail(detail: JsonObject) -> DetailColumns:
     plain = {"repeatOf": packed.pop("repeatOf")} if "repeatOf" in packed else {}
     if response and response["body"] is detail["result"]:
         del packed["result"]
-    return {"plain_detail": plain, "packed_detail": codec.compress(draft_json(packed))}
+    text = draft_json(packed)
+    compress = (
+        codec.compress_long if len(text) > _LONGEST_WITH_COMMON_TEXT else codec.compress_short
+    )
+    return {"plain_detail": plain, "packed_detail": compress(text)}
 
 
 def unpack_detail(plain: JsonObject, packed: bytes | memoryview | None) -> JsonObject:
