@@ -27,7 +27,11 @@ class SealedField(models.TextField[str, str]):
 
 
 def encrypt(value: Json) -> str:
-    return keyring().encrypt(dump_json(value)).decode()
+    return encrypt_json(dump_json(value))
+
+
+def encrypt_json(written: bytes) -> str:
+    return keyring().encrypt(written).decode()
 
 
 def decrypt(ciphertext: str) -> Json:

@@ -18,9 +18,10 @@ from django.utils import timezone
 from logs_app.alerts import raise_alert
 from logs_app.entries import amend_log, save_logs
 from logs_app.models import IN_CONVERSATION, NOT_SUCCEEDED, CallLog
-from oktivo.connections.encryption import decrypt, digest, encrypt
+from oktivo.connections.encryption import decrypt, digest, encrypt_json
 from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import JsonObject
+from oktivo.core.raw_json import draft_json
 from oktivo.core.results import (
     AWAITING_APPROVAL,
     CallFailure,
@@ -404,7 +405,9 @@ def settled(
     claim = new_row(Claim, vars(claim).copy())
     claim.state, claim.told_after_ms = ending.outcome, 0 if is_told else None
     saved = run.to_save if run else {}
-    claim.sealed_answer = encrypt([ending.result, ending.error, ending.detail, saved])
+    claim.sealed_answer = encrypt_json(
+        draft_json([ending.told, ending.error, ending.detail, saved])
+    )
     is_unheard = bool(run and run.is_in_background)
     if ending.outcome == "failed":
         # The caller was told that it is under way, so its stored call waits for a person to see it.
