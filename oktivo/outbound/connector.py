@@ -59,6 +59,8 @@ _current_exchange: ContextVar[Exchange] = ContextVar("exchange")
 class _Habits:
     # The longest that the endpoint has been seen to keep an idle connection; None until watched.
     patience: float | None = None
+    # Whether it offers to take more requests on a connection, and so times each by itself.
+    keeps_alive: bool = False
 
 
 class _Destination(ClientRequest):
@@ -120,6 +122,9 @@ class GuardedConnector(TCPConnector):
         _current_exchange.set(Exchange(origin, target, deadline, resendable=False))
         return cast(GuardedProtocol, await self._dial(self._request_to(origin)))
 
+    def note_first_reply(self, target: Target, *, keeps_alive: bool) -> None:
+        self._habits_of(target).keeps_alive = keeps_alive
+
     def distrust(self, target: Target) -> None:
         """Measures an endpoint's keep-alive again, after it closed a connection early."""
         habits = self._habits_of(target)
@@ -150,7 +155,9 @@ class GuardedConnector(TCPConnector):
         exchange = _current_exchange.get()
         # The one resend gets a new connection.
         if not exchange.sent:
-            spare = self.spares.take(exchange.target, resendable=exchange.resendable)
+            target, time_left = exchange.target, exchange.send_by - monotonic()
+            needed_for = 0 if self._habits_of(target).keeps_alive else time_left
+            spare = self.spares.take(target, resendable=exchange.resendable, needed_for=needed_for)
             if spare is not None:
                 exchange.has_spare = True
                 return spare

@@ -109,7 +109,7 @@ class Sender:
             while True:
                 connection = await self._connector.take(exchange)
                 try:
-                    return await ask(connection, request, host, path, answer_by, max_bytes)
+                    reply = await ask(connection, request, host, path, answer_by, max_bytes)
                 except aiohttp.ClientConnectionError as error:
                     if not exchange.reused or _was_partly_answered(error):
                         raise
@@ -117,6 +117,10 @@ class Sender:
                     pool.distrust(target)
                     if not resendable or monotonic() >= send_by or self._connector.closed:
                         raise
+                else:
+                    if exchange.has_spare or not exchange.reused:
+                        self._connector.note_first_reply(target, keeps_alive=reply.keeps_alive)
+                    return reply
         except FAILURES as error:
             dial_failed = isinstance(error, aiohttp.ClientConnectorError)
             cause = exchange.blocked if exchange.blocked and dial_failed else error

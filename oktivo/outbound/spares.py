@@ -2,7 +2,10 @@
 
 An endpoint may close one at any moment, and a write that crosses with that close ends as `unknown`.
 So a write gets a spare only while it is at most half as old as one that the endpoint has been seen
-to keep. To see that, the oldest spare is left open while younger ones replace each other.
+to keep. To see that, the oldest spare is watched: left open while younger ones replace each other.
+
+A server that takes one request on each connection, as gunicorn does by default, may time it from
+the dial, and kill a worker that runs over. There a spare's age comes out of the request's time.
 """
 
 import asyncio
@@ -21,8 +24,8 @@ _OWNERS_TO_FILL = 4
 # The one that is watched, the one that is ready, and its replacement.
 _SOCKETS_PER_HOST = 3
 
-# A firewall may forget an older connection without telling either side.
-_OLDEST_SECONDS = 15.0
+# A spare is watched for twice this long, which stays under gunicorn's timeout of 30 s.
+_OLDEST_SECONDS = 12.0
 _SECONDS_BETWEEN_DIALS = 1.0
 _DIAL_SECONDS = 3.0
 _REST_AFTER_FAILED_DIAL_SECONDS = 60
@@ -45,7 +48,7 @@ class _Host:
     """One endpoint's spares, and what has been learned of it."""
 
     def __init__(self) -> None:
-        self.wanted_until = self.rests_until = 0.0
+        self.wanted_until = self.rests_until = self._watches_from = 0.0
         # How long it has been seen to keep a connection that carries nothing.
         self._patience = 0.0
         self._dialled_at = -_OLDEST_SECONDS
@@ -53,12 +56,13 @@ class _Host:
         self._spares: list[_Spare] = []
         self._taken = asyncio.Event()
 
-    def take(self, *, resendable: bool) -> GuardedProtocol | None:
+    def take(self, *, resendable: bool, needed_for: float) -> GuardedProtocol | None:
         self._inspect()
         found = None
         if self._spares and self._spares[-1].protocol.is_silent():
             age = monotonic() - self._spares[-1].dialled_at
-            if age <= (_OLDEST_SECONDS if resendable else self._fit_seconds):
+            oldest_for_write = min(self._fit_seconds, self._patience - needed_for)
+            if age <= (_OLDEST_SECONDS if resendable else oldest_for_write):
                 found = self._spares.pop().protocol
         # A server that serves one connection at a time would wait on these, and not on the request.
         self.drop()
@@ -77,6 +81,7 @@ class _Host:
         while self.rests_until <= monotonic() < self.wanted_until:
             self._taken.clear()
             self._inspect()
+            self._prune()
             if self._needs_dial():
                 await self._add(dial)
             with suppress(TimeoutError):
@@ -106,10 +111,14 @@ class _Host:
         if self._taken.is_set():
             protocol.abort()  # A request that dialled meanwhile may be queued behind it.
             return
-        is_learning = self._patience < 2 * _OLDEST_SECONDS
-        while len(self._spares) > (1 if is_learning else 0):
-            self._spares.pop().protocol.abort()
         self._spares.append(_Spare(protocol, self._dialled_at, monotonic()))
+        self._prune()
+
+    def _prune(self) -> None:
+        """Keeps the youngest, and the oldest while there is more to learn from it."""
+        is_watching = self._patience < 2 * _OLDEST_SECONDS and monotonic() >= self._watches_from
+        while len(self._spares) > (2 if is_watching else 1):
+            self._spares.pop(-2).protocol.abort()
 
     def _inspect(self) -> None:
         """Learns from the spares that are still open, and from those that the endpoint closed."""
@@ -122,6 +131,9 @@ class _Host:
                 self._spares.remove(spare)
                 spare.protocol.abort()
                 self._patience = spare.seen_open_for
+                # A restart closes them all. A timeout may have cost the server a worker.
+                has_timed_out = any(each.protocol.is_silent() for each in self._spares)
+                self._watches_from = now + _REST_AFTER_HARM_SECONDS if has_timed_out else 0
                 if self._patience < 2 * _SECONDS_BETWEEN_DIALS:
                     # Spares can't be replaced that often, and it may be shedding connections.
                     self.rest(_REST_AFTER_FAILED_DIAL_SECONDS)
@@ -149,9 +161,12 @@ class Spares:
             host.wanted_until = until
             self._kept[target] = host, owner, asyncio.create_task(self._keep(target, host, dial))
 
-    def take(self, target: Target, *, resendable: bool) -> GuardedProtocol | None:
+    def take(
+        self, target: Target, *, resendable: bool, needed_for: float = 0
+    ) -> GuardedProtocol | None:
+        """A write gets only one that the endpoint should keep for `needed_for` more seconds."""
         kept = self._kept.get(target)
-        return kept[0].take(resendable=resendable) if kept else None
+        return kept[0].take(resendable=resendable, needed_for=needed_for) if kept else None
 
     def distrust(self, target: Target) -> None:
         """Leaves an endpoint alone, after a spare that looked open lost a request."""

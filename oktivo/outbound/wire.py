@@ -38,6 +38,7 @@ class IncomingReply:
     ) -> None:
         self.status = head.code
         self.headers = head.headers
+        self.keeps_alive = not head.should_close
         self._connection = connection
         self._content = content
         self._max_bytes = max_bytes

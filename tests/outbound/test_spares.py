@@ -48,7 +48,7 @@ def simulate(monkeypatch):
 
 
 class Socket:
-    should_close = is_closed = False
+    should_close = is_closed = has_timed_out = False
 
     def __init__(self, closes_at):
         self.closes_at = closes_at
@@ -59,6 +59,7 @@ class Socket:
     is_silent = is_connected
 
     def abort(self):
+        self.has_timed_out = spares.monotonic() >= self.closes_at
         self.is_closed = True
 
 
@@ -97,6 +98,50 @@ def test_a_write_never_gets_a_spare_that_is_about_to_be_closed(simulate, keeps):
             assert keeps < 5 or moment < 3, moment
 
 
+@pytest.mark.parametrize("keeps", [5, 10, 30, math.inf])
+def test_a_spares_age_never_shortens_a_write_that_is_timed_from_the_dial(simulate, keeps):
+    taken = []
+    for moment in range(1, 90):
+
+        async def scenario(kept, moment=moment):
+            kept.want(CLINIC, "org", 300, Remote(keeps).dial)
+            await asyncio.sleep(moment)
+            return kept.take(CLINIC, resendable=False, needed_for=10)
+
+        if spare := simulate(scenario):
+            assert spare.closes_at - moment >= 10, moment
+            taken.append(moment)
+    assert set(taken) >= set(range(25, 90)) if keeps >= 30 else not taken
+
+
+@pytest.mark.parametrize(("keeps", "timeouts"), [(10, 1), (20, 1), (30, 0)])
+def test_a_server_is_not_made_to_time_out_again_and_again(simulate, keeps, timeouts):
+    remote = Remote(keeps)
+
+    async def scenario(kept):
+        kept.want(CLINIC, "org", 3000, remote.dial)
+        await asyncio.sleep(3010)
+
+    simulate(scenario)
+    assert sum(each.has_timed_out for each in remote.sockets) == timeouts
+
+
+def test_a_restart_does_not_pass_for_a_short_timeout(simulate):
+    remote = Remote()
+
+    async def scenario(kept):
+        kept.want(CLINIC, "org", 300, remote.dial)
+        await asyncio.sleep(12)
+        for each in remote.sockets:
+            each.closes_at = 12
+        await asyncio.sleep(70)
+        kept.want(CLINIC, "org", 300, remote.dial)
+        await asyncio.sleep(50)
+        return kept.take(CLINIC, resendable=False, needed_for=10)
+
+    assert simulate(scenario)
+
+
 def test_spares_keep_within_their_share_of_open_files(simulate):
     remote, late = Remote(), Remote()
 
@@ -126,7 +171,7 @@ def test_spares_are_few_and_stop_by_themselves(simulate):
 
     simulate(scenario)
     assert remote.most_open <= 3
-    assert 20 < len(remote.sockets) < 45
+    assert 20 < len(remote.sockets) < 50
 
 
 def test_an_organization_has_only_its_share_of_hosts(simulate):
@@ -259,3 +304,29 @@ def test_only_a_read_takes_a_spare_of_unproven_life(
     with Endpoint(ssl=serving(certificate)) as endpoint:
         asyncio.run(scenario(f"https://clinic.test:{endpoint.port}"))
     assert [request.connection for request in endpoint.requests] == [connection]
+
+
+@pytest.mark.parametrize(("offer", "connection"), [("keep-alive", 2), ("close", 3)])
+def test_a_write_that_may_outlast_a_spare_takes_it_only_from_a_host_that_keeps_alive(
+    certificate, monkeypatch, offer, connection
+):
+    monkeypatch.setattr(spares, "_SECONDS_BETWEEN_DIALS", 10)
+    monkeypatch.setattr(connector, "_KEEPALIVE_SECONDS", 0.01)
+
+    async def scenario(url):
+        trust = ssl.create_default_context(cafile=certificate)
+        policy = AddressPolicy(["127.0.0.1"], "on")
+        sender = Sender(policy, resolver=StubResolver(["127.0.0.1"]), ssl=trust)
+        await send(sender, url, resendable=True)
+        sender.warm(url, "org", time.monotonic() + 60)
+        [(host, _, _)] = sender._connector.spares._kept.values()
+        await asyncio.to_thread(wait_for, lambda: host._spares)
+        await asyncio.sleep(0.1)  # For TLS's session tickets.
+        host._patience = 20
+        assert (await send(sender, url, resendable=False, within=30)).status == 200
+        await sender.close()
+
+    with Endpoint(ssl=serving(certificate)) as endpoint:
+        endpoint.reply(headers={"Connection": offer})
+        asyncio.run(scenario(f"https://clinic.test:{endpoint.port}"))
+    assert [request.connection for request in endpoint.requests] == [1, connection]
