@@ -64,10 +64,10 @@ class Runtime:
         self.capacity = Capacity(most_calls())
         self.writer = Writer(lambda: self.capacity.calls)
         self.tokens = TokenSource(self.sender, self.query)
-        self.warm_up = WarmUp(self.sender, self.tokens, self.query, self.spawn)
         self.breaker = Breaker()
         self.tracer = open_tracer()
         self.catalog = Catalog(self.query)
+        self.warm_up = WarmUp(self.sender, self.tokens, self.catalog, self.query, self.spawn)
         self.claim_states = Lookup(partial(select_by_id, Claim, "state"), missing="")
         # The sends of slow tools' calls.
         self.background: set[asyncio.Task[Any]] = set()
@@ -123,6 +123,7 @@ class Runtime:
             await asyncio.wait(self._tasks, timeout=_SECONDS_FOR_LATE_ANSWERS_AT_CLOSE)
         for task in self._tasks:
             task.cancel()
+        self.warm_up.close()
         while self._backlog and await self._retry_backlog():
             pass
         if self._backlog:

@@ -415,3 +415,8 @@ class Catalog:
         if version is None:
             return toolbox
         return await self._toolboxes.get((actor.organization_id, agent_id, version), revision)
+
+    async def reload(self, toolbox: Toolbox) -> Toolbox:
+        """The same agent and version as of now, for work that outlasts its request."""
+        key = toolbox.organization_id, toolbox.agent_id, toolbox.version
+        return await self._toolboxes.get(key, await self.revisions.read(toolbox.organization_id))

@@ -87,7 +87,7 @@ def test_an_mcp_server_is_connected_without_a_message(api, agent, certificate):
 
 def with_token(api, agent, host, issuer, **fields):
     auth = {"type": "oauth2", "tokenUrl": issuer.url, "clientId": "id", "clientSecret": "s" * 20}
-    api.add_tool(host.url, agent, auth=auth, **fields)
+    return api.add_tool(host.url, agent, auth=auth, **fields)
 
 
 def test_a_token_is_fetched_once_ahead_of_its_call(api, agent, host, endpoint):
@@ -98,6 +98,20 @@ def test_a_token_is_fetched_once_ahead_of_its_call(api, agent, host, endpoint):
     assert api.invoke(agent)["success"]
     assert host.requests[0].headers["Authorization"] == "Bearer fetched-ahead"
     assert len(endpoint.requests) == 1
+
+
+def test_only_tokens_still_in_use_are_renewed_between_calls(api, agent, host, endpoint):
+    with Endpoint() as former:
+        for issuer in (former, endpoint):
+            issuer.reply({"access_token": "short-lived", "token_type": "Bearer", "expires_in": 4})
+        removed = with_token(api, agent, host, former, toolName="text")["toolId"]
+        with_token(api, agent, host, endpoint)
+        list_tools(api, agent)
+        wait_for(lambda: former.requests)
+        api.delete(f"/agents/{agent}/linked-tools/{removed}").raise_for_status()
+        wait_for(lambda: len(endpoint.requests) > 1)
+        api.delete(f"/agents/{agent}").raise_for_status()
+        assert len(former.requests) == 1
 
 
 def test_a_tool_that_the_model_cant_call_is_not_warmed(api, agent, host, certificate):
