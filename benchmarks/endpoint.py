@@ -9,7 +9,7 @@ import httpx
 
 from benchmarks.ports import free_port
 from benchmarks.processes import LOAD_CORE, pinned, run_server
-from benchmarks.work import LARGE_READS
+from benchmarks.work import LARGE_READS, TOKEN
 
 MARKER = "from-the-endpoint"
 NGINX = "/usr/sbin/nginx"
@@ -22,7 +22,7 @@ _SLOTS = [
 REPLY = json.dumps({"marker": MARKER, "slots": _SLOTS})
 
 
-def large_reply(kilobytes: int) -> str:
+def large_reply(kilobytes: int, *, echoes_token: bool = False) -> str:
     slots = [
         {
             **_SLOTS[number % len(_SLOTS)],
@@ -33,7 +33,8 @@ def large_reply(kilobytes: int) -> str:
         }
         for number in range(kilobytes * 1000 // 248)
     ]
-    return json.dumps({"marker": MARKER, "slots": slots, "total": len(slots)})
+    echo = {"next": f"/slots?page=2&access_token={TOKEN}"} if echoes_token else {}
+    return json.dumps({"marker": MARKER, "slots": slots, "total": len(slots), **echo})
 
 
 @contextmanager
@@ -43,7 +44,8 @@ def run_endpoint(folder: Path) -> Iterator[str]:
     config = folder / "nginx.conf"
     (folder / "large").mkdir()
     for name, kilobytes in LARGE_READS.items():
-        (folder / "large" / name).write_text(large_reply(kilobytes))
+        reply = large_reply(kilobytes, echoes_token=name.startswith("echo_"))
+        (folder / "large" / name).write_text(reply)
     config.write_text(f"""
         load_module {ECHO_MODULE};
         daemon off; master_process off; pid nginx.pid;

@@ -21,12 +21,13 @@ from benchmarks.work import (
     LARGE_READS,
     SAVING_READ,
     SCHEMA,
+    TOKEN,
     TOOLS,
     WRITE,
     Work,
 )
 
-_CREDENTIAL = {"auth": {"type": "bearer", "token": "a-token-for-the-benchmark"}}
+_CREDENTIAL = {"auth": {"type": "bearer", "token": TOKEN}}
 _PICKING = {"responseFields": {"marker": "marker", "first": "slots[:5].{id: id, start: start}"}}
 # What a tool in real use has, and the peers have no match for.
 _SAVING = {

@@ -6,8 +6,10 @@ from typing import Literal
 READ, WRITE, SLOW_READ = "find_slots", "book_slot", "find_slots_slowly"
 SAVING_READ = "find_and_save_slot"
 LAST_TOOL = "other_13"
-# Tools whose replies are large, with the kB of each. Half of them pick fields from it.
-LARGE_READS = {"list_44": 44, "list_200": 200, "pick_44": 44, "pick_200": 200}
+TOKEN = "a-token-for-the-benchmark"
+# Tools that send the token and get a large reply, with the kB of each. Some pick fields from
+# their reply, and some find the token echoed in it.
+LARGE_READS = {f"{kind}_{size}": size for kind in ("list", "pick", "echo") for size in (44, 200)}
 # Each tool's path at the endpoint.
 TOOLS = {
     READ: "/fast/find",
@@ -15,7 +17,7 @@ TOOLS = {
     SLOW_READ: "/slow/find",
     SAVING_READ: "/fast/save",
     **{name: f"/large/{name}" for name in LARGE_READS},
-    **{f"other_{number}": f"/fast/other{number}" for number in range(2, 14)},
+    **{f"other_{number}": f"/fast/other{number}" for number in range(4, 14)},
 }
 DESCRIPTION = "Looks in the clinic's diary. Use it when the caller asks about an appointment."
 PARAMETERS = {
@@ -51,10 +53,12 @@ WORK = {
     "reads": Work("Reads, 32 at once", 32),
     "writes": Work("Writes in a conversation, 32 at once", 32, WRITE),
     "saving": Work("Reads with a credential and saved values, 32 at once", 32, SAVING_READ),
-    "large-44": Work("44 kB replies with a secret to scrub, 32 at once", 32, "list_44"),
-    "large-200": Work("200 kB replies with a secret to scrub, 32 at once", 32, "list_200"),
+    "large-44": Work("44 kB replies, searched for a secret, 32 at once", 32, "list_44"),
+    "large-200": Work("200 kB replies, searched for a secret, 32 at once", 32, "list_200"),
     "picked-44": Work("The same 44 kB, with fields picked", 32, "pick_44"),
     "picked-200": Work("The same 200 kB, with fields picked", 32, "pick_200"),
+    "echoed-44": Work("The same 44 kB, with the secret in it", 32, "echo_44"),
+    "echoed-200": Work("The same 200 kB, with the secret in it", 32, "echo_200"),
     "single": Work("One call at a time", 1, figures=("median",)),
     "slow": Work("500 at once, 200 ms endpoint", 500, SLOW_READ, figures=("rate", "median")),
     "list": Work("A list of 20 tools, 32 at once", 32, route="list"),
