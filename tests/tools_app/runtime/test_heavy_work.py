@@ -1,6 +1,7 @@
 """Large calls take turns on a thread, and end as small ones do."""
 
 import asyncio
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,16 @@ def test_one_slow_step_takes_only_its_organization_off_the_loop():
         return before, await is_on_loop("slow"), await is_on_loop("quick")
 
     assert run_to_end(work) == (True, False, True)
+
+
+def test_no_garbage_is_collected_on_a_steps_time():
+    def allocate():
+        before = gc.get_stats()
+        kept = [[] for _ in range(2 * gc.get_threshold()[0])]
+        return bool(kept) and gc.get_stats() == before
+
+    assert run_to_end(lambda: run_heavy("tidy", 50_000, allocate))
+    assert gc.isenabled()
 
 
 def test_an_organization_waits_for_its_own_heavy_work_and_for_no_others():
