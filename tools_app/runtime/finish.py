@@ -135,7 +135,7 @@ def _commit(calls: Sequence[_FinishedCall]) -> None:
         run, claim = finished.run, finished.claim
         if claim:
             claim.ends_at = timeline.now
-        mark = first_kept and max((first_kept.get(each, "") for each in finished.marks), default="")
+        mark = max((first_kept.get(each, "") for each in finished.marks), default="")
         if not (mark and _was_erased(run, mark, timeline)):
             logs.append(finished.log)
             if finished.saving:
