@@ -19,7 +19,7 @@ from oktivo.core.ids import first_id_at
 from oktivo.core.jsonvalue import Json, JsonObject, as_text
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES
 from oktivo.core.pairs import escape
-from oktivo.core.raw_json import RawJson, parsed
+from oktivo.core.raw_json import RawJson
 from oktivo.core.redaction import MASK, Redactor
 from oktivo.core.sensitive import Sensitive, redactor_of
 from oktivo.core.truncation import cut_result, cut_text
@@ -51,18 +51,18 @@ class Scrubber:
     ) -> Self:
         """`holders` has every other part of the call in which a sensitive value may be seen."""
         values = sensitive.values_in(holders)
-        if reply and not reply.is_raw:
-            values += sensitive.values_in(reply.value, reply.written)
-        if not values:
+        if reply and not reply.is_clean:
+            values += sensitive.values_in(reply.body, reply.written)
+        if all(value == MASK for value in values):
             return cls(secrets)
         return cls(secrets | redactor_of(values), sensitive)
 
     def value(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.body(value)
-        # Raw JSON has been searched for all but the sensitive values that the call itself had.
+        # Raw JSON comes from a reply that has been scrubbed of secrets.
         if self.sensitive or not isinstance(value, RawJson):
-            value = self.scrub(parsed(value))
+            value = self.scrub(value)
         return cut_result(value, MAX_LOGGED_BODY_BYTES)
 
     def reply(self, scrubbed: Content) -> Json:

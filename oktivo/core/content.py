@@ -43,7 +43,7 @@ _ESCAPES = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNOREC
 class Content:
     """A reply's body: a JSON value, or else text."""
 
-    # It is `RawJson` only if it has been searched, and has nothing to mask.
+    # An object or a list may be `RawJson`.
     body: Json
     is_json: bool
     media_type: str = ""
@@ -53,6 +53,8 @@ class Content:
     whole: Json = None
     # The `Location` of a reply with no body, which is often the only word of what was made.
     location: str = ""
+    # Whether it has been searched, and has nothing to mask.
+    is_clean: bool = False
 
     @property
     def value(self) -> Json:
@@ -82,25 +84,25 @@ class Content:
         return fault is not None and not fault.blames_request
 
     def scrubbed(self, redactor: Redactor) -> "Content":
-        if self.is_raw:
+        if self.is_clean:
             return self
         return self.masked_by(
-            lambda part: redactor.json(part, self.written if part is self.value else b"")
+            lambda part: redactor.json(part, self.written if part is self.body else b"")
         )
 
     def masked_by(self, mask: Callable[[Json], Json]) -> "Content":
-        value = mask(self.value)
-        if value is self.value and not (self.xml or self.whole):
+        body = mask(self.body)
+        if body is self.body and not (self.xml or self.whole):
             return self
-        return replace(self, body=value, xml=mask(self.xml), whole=mask(self.whole))
+        return replace(self, body=body, xml=mask(self.xml), whole=mask(self.whole))
 
 
 def read_content(reply: Reply, is_clean: Callable[[bytes], bool] | None = None) -> Content:
-    """JSON that `is_clean` passes is left unparsed."""
+    """Given `is_clean`, ordinary JSON is searched with it, and left unparsed."""
     media_type, charset = _read_content_type(reply.content_type)
     is_ordinary = len(reply.body) <= PARSED_AT_ONCE and _may_be_json(media_type, charset)
-    if is_clean and is_ordinary and (raw := read_raw(reply.body, is_clean)):
-        return Content(raw, True, media_type)
+    if is_clean and is_ordinary and (raw := read_raw(reply.body)):
+        return Content(raw, True, media_type, is_clean=is_clean(raw.text))
     if _BINARY.match(media_type):
         return _describe_file(reply, media_type)
     text = _decode(reply.body, charset)

@@ -9,12 +9,15 @@ from pydantic_core import from_json, to_json
 
 from oktivo.core.errors import Invalid
 from oktivo.core.limits import MAX_JSON_DEPTH
-from oktivo.core.raw_json import draft_json
+from oktivo.core.raw_json import RawJson, draft_json, parsed
 
 Json = Any
 JsonObject = dict[str, Any]
+Search = Callable[[bytes], object]
+Change = Callable[[Json], Json]
 
 _ITEMS_PER_SLICE = 64
+_ITEMS_PARSED_TOGETHER = 8
 _TOO_DEEP = f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most"
 
 
@@ -73,16 +76,13 @@ def slices_of(items: list[Json], start: int = 0) -> Iterator[list[Json]]:
     return (items[at : at + _ITEMS_PER_SLICE] for at in range(start, len(items), _ITEMS_PER_SLICE))
 
 
-def map_suspects(
-    value: Json,
-    is_suspect: Callable[[bytes], object],
-    change: Callable[[Json], Json],
-    levels: int = 4,
-) -> Json:
+def map_suspects(value: Json, is_suspect: Search, change: Change, levels: int = 4) -> Json:
     """Applies `change` to a large value, but skips each slice of a list whose JSON isn't suspect.
 
     `change` must treat a list as it treats its items, and an object as it treats its fields.
     """
+    if isinstance(value, RawJson):
+        return _map_raw(value, is_suspect, change)
     if isinstance(value, list) and len(value) > _ITEMS_PER_SLICE:
         changed: list[Json] = []
         for part in slices_of(value):
@@ -97,6 +97,36 @@ def map_suspects(
         else:
             fields |= change({key: item})
     return fields
+
+
+def _map_raw(raw: RawJson, is_suspect: Search, change: Change) -> Json:
+    """Parses only the parts that are suspect."""
+    if not raw.parts:
+        return change(raw.value)
+    if isinstance(raw.parts, list):
+        return RawJson.of(_map_raw_items(raw.parts, is_suspect, change))
+    fields: JsonObject = {}
+    for key, item in raw.parts.items():
+        if isinstance(item, RawJson) and not is_suspect(draft_json({key: None})):
+            fields[key] = _map_raw(item, is_suspect, change)
+        elif is_suspect(draft_json({key: item})):
+            fields |= change({key: parsed(item)})
+        else:
+            fields[key] = item
+    return RawJson.of(fields)
+
+
+def _map_raw_items(items: list[Json], is_suspect: Search, change: Change) -> list[Json]:
+    step = _ITEMS_PER_SLICE if len(items) > _ITEMS_PER_SLICE else _ITEMS_PARSED_TOGETHER
+    changed: list[Json] = []
+    for part in (items[at : at + step] for at in range(0, len(items), step)):
+        if not is_suspect(draft_json(part)):
+            changed += part
+        elif len(part) > _ITEMS_PARSED_TOGETHER:
+            changed += _map_raw_items(part, is_suspect, change)
+        else:
+            changed += change(list(map(parsed, part)))
+    return changed
 
 
 def comparable(value: Json) -> Json:

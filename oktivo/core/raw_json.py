@@ -1,6 +1,5 @@
 """JSON kept as text, since most replies are passed on without anyone looking inside."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -61,16 +60,10 @@ def parsed(value: Any) -> Any:
     return from_json(bytes(value)) if isinstance(value, Raw) else value
 
 
-def opened(value: Any) -> Any:
-    """Like `parsed`, but the fields or items of a large value may still be raw."""
-    return value.parts if isinstance(value, RawJson) and value.parts else parsed(value)
+def read_raw(body: bytes) -> RawJson | None:
+    """None if it is anything but an ordinary object or list in UTF-8.
 
-
-def read_raw(body: bytes, is_wanted: Callable[[bytes], bool]) -> RawJson | None:
-    """None if it isn't wanted, or is anything but an ordinary object or list in UTF-8.
-
-    `is_wanted` gets the text with its strings spelled as `draft_json` would, so that no escape
-    can hide anything from a search.
+    Its strings are spelled as `draft_json` would, so that no escape hides anything from a search.
     """
     with suppress(ValueError, RecursionError):
         if contains(body, b"\\") and (contains(body, b"\\u") or contains(body, b"\\/")):
@@ -79,7 +72,7 @@ def read_raw(body: bytes, is_wanted: Callable[[bytes], bool]) -> RawJson | None:
             # Formatting checks all but the encoding.
             body.decode()
             text = msgspec.json.format(body, indent=-1)
-        if text.startswith((b"{", b"[")) and not _may_be_respelled(text) and is_wanted(text):
+        if text.startswith((b"{", b"[")) and not _may_be_respelled(text):
             return RawJson(text) if _is_small(text) else _split(text, _MOST_LEVELS_SPLIT)
     return None
 

@@ -13,7 +13,7 @@ from stringzilla import contains
 from oktivo.core.escapes import Span, escapes_alphanumerics, find_escaped
 from oktivo.core.jsonvalue import Json, as_text, map_suspects
 from oktivo.core.phrases import Phrases
-from oktivo.core.raw_json import draft_json
+from oktivo.core.raw_json import RawJson, draft_json, parsed
 
 MASK = "[redacted]"
 # Masking a shorter secret by its value would mangle results that merely happen to hold it.
@@ -64,12 +64,13 @@ class Redactor:
             return value
         masking = _Mask(partial(self._mask, suspects))
         if self._phrases:
-            scrubbed = masking.apply(value)
+            scrubbed = masking.apply(parsed(value))
         else:
             scrubbed = map_suspects(
                 value, partial(self._suspects_in_json, spellings=suspects), masking.apply
             )
-        return scrubbed if masking.has_masked else value
+        # Raw text may hold a field that parsing drops, for a later one of the same name.
+        return scrubbed if masking.has_masked or isinstance(value, RawJson) else value
 
     def may_be_in(self, written: bytes) -> bool:
         """Whether this JSON needs a closer look for secrets."""

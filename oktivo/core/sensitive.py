@@ -15,7 +15,7 @@ from oktivo.core.cards import find_cards, may_hold_card
 from oktivo.core.jsonvalue import Json, as_text, json_text, map_suspects
 from oktivo.core.long_json import parse_long
 from oktivo.core.long_text import search
-from oktivo.core.raw_json import draft_json
+from oktivo.core.raw_json import RawJson, draft_json
 from oktivo.core.redaction import MASK, Redactor
 
 Cover = Literal["", "named", "common"]
@@ -124,7 +124,10 @@ class Sensitive:
         # A look at the text is far cheaper than a walk, and rules out nearly every call.
         written = written or draft_json(holders)
         if self._has_clue(written):
-            map_suspects(holders, self._has_clue, collect)
+            seen = map_suspects(holders, self._has_clue, collect)
+            if isinstance(holders, RawJson) and draft_json(seen) != written:
+                # Parsing may have dropped a field of the text, which `mask` will drop too.
+                found.append("")
         if self._common and may_hold_card(written):
             found += find_cards(written.decode())
         return found

@@ -5,7 +5,7 @@ from heapq import nsmallest
 
 from oktivo.core.jsonvalue import Json, slices_of
 from oktivo.core.limits import MAX_LOGGED_BODY_BYTES, MAX_RESULT_BYTES
-from oktivo.core.raw_json import RawJson, draft_json, opened
+from oktivo.core.raw_json import RawJson, draft_json, parsed
 
 _NOTES_SHOWN = 8
 _ROOM_FOR_NOTES = 1500
@@ -26,7 +26,7 @@ def cut_result(value: Json, limit: int = MAX_RESULT_BYTES, *, size: int = 0) -> 
     notes = [note.encode()[-120:].decode(errors="ignore") for note in left_out[:_NOTES_SHOWN]]
     message = "The reply was too long, and has been cut. Ask for less to see the rest."
     told = {"truncated": True, "message": message, "leftOut": notes, "result": kept}
-    return RawJson(draft_json(told)) if isinstance(value, RawJson) else told
+    return RawJson.of(told) if isinstance(value, RawJson) else told
 
 
 def cut_text(text: str, limit: int = MAX_LOGGED_BODY_BYTES) -> str:
@@ -64,7 +64,10 @@ class _Cut:
 
     def fit(self, value: Json, room: int, path: str) -> tuple[Json, int]:
         """A value that is known to be too large, cut to at most `room` bytes, and its new size."""
-        value = opened(value)
+        if isinstance(value, RawJson) and value.parts:
+            parts, size = self.fit(value.parts, room, path)
+            return RawJson.of(parts), size
+        value = parsed(value)
         if isinstance(value, list):
             return self._fit_list(value, room, path)
         if isinstance(value, dict):

@@ -6,6 +6,7 @@ import random
 import pytest
 from pydantic_core import from_json
 
+from logs_app.entries import Scrubber
 from oktivo.core import cards, escapes, jsonvalue, long_json, long_text
 from oktivo.core.arguments import ArgumentChecker
 from oktivo.core.content import read_content
@@ -128,10 +129,10 @@ def read_both_ways(body, is_clean=lambda _: True):
     return read_content(reply, is_clean), read_content(reply)
 
 
-def test_a_reply_stays_raw_only_if_it_has_nothing_to_mask(values):
+def test_a_reply_is_clean_only_if_it_has_nothing_to_mask(values):
     redactor, sensitive = Redactor([SECRET]), Sensitive(["strasse", "a/b"], common=True)
     card = [{"n": "4111\u00a01111\u00a01111\u00a01111"}]
-    kept_raw = 0
+    clean = 0
     for value in [*values, card, [4111111111111111], {"a/b": "hidden"}]:
         is_masked = redactor.json(value) is not value or sensitive.values_in(value)
         for body in spellings_of(value):
@@ -139,9 +140,51 @@ def test_a_reply_stays_raw_only_if_it_has_nothing_to_mask(values):
                 body, lambda text: not (redactor.may_be_in(text) or sensitive.may_be_in(text))
             )
             assert raw.value == value
-            assert not (raw.is_raw and is_masked)
-            kept_raw += raw.is_raw
-    assert 150 < kept_raw < 400
+            assert not (raw.is_clean and is_masked)
+            clean += raw.is_clean
+    assert 150 < clean < 400
+
+
+def tell_and_log(content, redactor, sensitive, arguments=None):
+    """The JSON that the model gets, and that the log keeps of the reply and of the result."""
+    scrubbed = content.scrubbed(redactor)
+    told = cut_result(scrubbed.body, 5000)
+    scrubber = Scrubber.of(redactor, sensitive, arguments, scrubbed)
+    return draft_json([told, scrubber.reply(scrubbed), scrubber.value(told)])
+
+
+@pytest.mark.parametrize("others", [0, 40])
+def test_a_raw_reply_is_masked_like_a_parsed_one(values, others):
+    redactor = Redactor([SECRET, *(f"other secret {number}" for number in range(others))])
+    sensitive = Sensitive(["strasse"], common=True)
+    rows = [{"id": number, "note": "Call t0k3n " * (number % 50 == 0)} for number in range(900)]
+    long = [{"rows": rows, "jwt": "t0k3n"}, {"pwd": rows}, {SECRET: rows}, [rows, [SECRET] * 900]]
+    masked = 0
+    for number, value in enumerate([*long, *values[: 20 if others else 100]]):
+        arguments = {"pin": "Zoë"} if number % 3 == 1 else {}
+        for body in spellings_of(value):
+            raw, plain = read_both_ways(
+                body, lambda text: not (redactor.may_be_in(text) or sensitive.may_be_in(text))
+            )
+            expected = tell_and_log(plain, redactor, sensitive, arguments)
+            assert raw.is_raw
+            assert tell_and_log(raw, redactor, sensitive, arguments) == expected
+            masked += MASK.encode() in expected
+    assert masked > 20
+
+
+@pytest.mark.parametrize(
+    "hidden", [f'"{SECRET}"', '{"password":"9f8e7d6c"}', "4111111111111111", '"is 9f8e-pin"']
+)
+@pytest.mark.parametrize("rows", [0, 3000])
+def test_a_field_that_a_later_one_replaces_is_not_logged_unmasked(hidden, rows):
+    body = "[" + '{"id":1},' * rows + f'{{"a":{hidden},"a":1}}]'
+    content, _ = read_both_ways(body.encode(), lambda _: False)
+    arguments = {"pin": "9f8e-pin"} if "pin" in hidden else {}
+    shown = tell_and_log(content, Redactor([SECRET]), Sensitive(common=True), arguments)
+    # The model may see callers' data, but no secret. It comes first, before the log's two parts.
+    assert SECRET.encode() not in shown
+    assert shown.count(hidden.encode()) <= (0 if rows else 1)
 
 
 @pytest.mark.parametrize(
