@@ -206,6 +206,8 @@ def open_page(browser, server):
     def open_as(user=None, refusals=(), **options):
         def note(message):
             is_expected = any(re.search(rf"(status of|Code) {s}", message.text) for s in refusals)
+            # A full Chromium asks for this on behalf of the lasting tab, which names no icon.
+            is_expected |= message.location["url"].endswith("/favicon.ico")
             if message.type == "error" and not is_expected:
                 errors.append(f"{message.text} {message.location['url']}")
 
