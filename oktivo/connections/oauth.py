@@ -101,8 +101,7 @@ class TokenSource:
             try:
                 await self.get(auth, time.monotonic() + FETCH_SECONDS)
             except CallFailure:
-                until = time.monotonic() + _PREFETCH_PAUSE_SECONDS
-                self._no_prefetch_until.put(self._key_of(auth), until)
+                self._pause_prefetch(self._key_of(auth))
 
     async def renew_if_due(self, auth: Auth) -> None:
         """For a credential that no call is asking for."""
@@ -122,6 +121,9 @@ class TokenSource:
         if not (known := self._keys.get(id(auth))):
             self._keys.put(id(auth), known := (auth, token_key(auth) + settings_digest(auth)))
         return known[1]
+
+    def _pause_prefetch(self, key: str) -> None:
+        self._no_prefetch_until.put(key, time.monotonic() + _PREFETCH_PAUSE_SECONDS)
 
     async def _wait(self, renewal: Renewal, auth: Auth, deadline: float) -> AccessToken:
         await asyncio.wait([renewal], timeout=deadline - time.monotonic())
@@ -189,6 +191,8 @@ class TokenSource:
         try:
             tokens = await fetch_tokens(self._sender, auth, turn.tokens)
         except TokenFailure as failure:
+            # While the old token is good, nobody waits to hear of this.
+            self._pause_prefetch(key)
             wait = retry_delay(attempt, failure.retry_after, datetime.now(UTC))
             abandon = partial(
                 token_store.abandon_renewal,
@@ -199,6 +203,7 @@ class TokenSource:
             if failure.is_revoked:
                 return SignInNeeded(f"{_SIGN_IN_NEEDED}. {failure.detail}")
             return failure
+        self._no_prefetch_until.discard(key)
         token = self._hold(key, tokens, started, *usable_seconds(tokens.lifetime))
         await self._commit(
             lambda: token_store.finish_renewal(auth, turn.lease, tokens, time.monotonic() - started)

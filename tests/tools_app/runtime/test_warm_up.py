@@ -1,6 +1,7 @@
 """An agent's hosts are dialled, and its tokens fetched, before the model asks for a tool."""
 
 import os
+import time
 
 import pytest
 
@@ -145,3 +146,20 @@ def test_a_refused_credential_is_not_tried_again_by_a_list(api, agent, host, end
         list_tools(api, agent)
         assert api.invoke(agent, toolName="text")["success"]
     assert len(endpoint.requests) == tries
+
+
+def test_a_renewal_that_is_refused_is_not_tried_again_by_a_list(api, agent, host, endpoint):
+    endpoint.reply({"access_token": "short-lived", "token_type": "Bearer", "expires_in": 4})
+    with_token(api, agent, host, endpoint)
+    assert api.invoke(agent)["success"]
+    endpoint.reply({"error": "invalid_client"}, status=401)
+    time.sleep(3)  # It is now due, but still good.
+    list_tools(api, agent)
+    wait_for(lambda: len(endpoint.requests) == 2)
+    time.sleep(1)
+    with Endpoint() as other:
+        other.reply({"access_token": "fetched-ahead", "token_type": "Bearer"})
+        with_token(api, agent, host, other, toolName="text")
+        list_tools(api, agent)
+        assert api.invoke(agent, toolName="text")["success"]
+    assert len(endpoint.requests) == 2
