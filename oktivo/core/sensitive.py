@@ -140,6 +140,9 @@ class Sensitive:
         return has_card or self._has_clue(written)
 
     def _has_clue(self, written: bytes) -> bool:
+        # JSON inside a text may spell a name with escapes.
+        if contains(written, b"\\u"):
+            return True
         if written.isascii() or (self._has_ascii_clues and not _folds_to_ascii(written)):
             folded = written.translate(_FOLDED_ASCII, _UNSEEN)
         else:
@@ -152,7 +155,7 @@ class Sensitive:
     def _text_has_clue(self, text: str) -> bool:
         # One pattern is quicker for a short text, and far slower for a long one.
         if len(text) < _LONG_TEXT:
-            return bool(self._any_clue.search(_fold(text)))
+            return "\\u" in text or bool(self._any_clue.search(_fold(text)))
         return self._has_clue(text.encode(errors="replace"))
 
     def _may_hide(self, written: bytes) -> bool:
@@ -172,7 +175,10 @@ class Sensitive:
     def _collect(self, value: Json, found: list[str], *, inside: bool) -> None:
         if isinstance(value, dict):
             for key, item in value.items():
-                self._collect(item, found, inside=inside or self.covers(key))
+                is_covered = inside or self.covers(key)
+                if is_covered and isinstance(item, dict | list):
+                    found.append("")  # It may have nothing but keys.
+                self._collect(item, found, inside=is_covered)
         elif isinstance(value, list):
             for item in value:
                 self._collect(item, found, inside=inside)

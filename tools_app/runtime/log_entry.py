@@ -142,7 +142,8 @@ def scrubber_for(run: Run, result: Json = None) -> Scrubber:
         tool.spec.fixed_params,
         # A template may be the first to call a value `password`.
         request and [request.url, (request.body or b"").decode(errors="replace")],
-        None if run.delivery.content else result,
+        # So may a picked field's name. Any other result is a part of the reply.
+        result if tool.spec.response_fields or not run.delivery.content else None,
     ]
     has_filters = tool.template and tool.template.filtered
     if run.prepared.arguments is not None and (tool.checker.has_types or has_filters):

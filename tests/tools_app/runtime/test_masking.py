@@ -65,6 +65,24 @@ def test_a_name_that_the_model_misspells_is_still_masked(api, agent, endpoint):
     assert "Q481" not in logs(api)
 
 
+@pytest.mark.parametrize("echo", [{}, {"token": "the-tools-own-secret"}])
+@pytest.mark.parametrize(
+    ("fields", "reply"),
+    [
+        ({"sensitiveParams": ["ssn"], "responseFields": {"ssn": "tax_id"}}, {"tax_id": "Q4-81"}),
+        ({"responseFields": {"login": "{password: temp}"}}, {"temp": "Q4-81"}),
+        ({"sensitiveParams": ["conditions"]}, {"conditions": {"Q4-81": []}}),
+        ({"sensitiveParams": ["prénom"]}, {"form": r'{"pr\u00e9nom": "Q4-81"}'}),
+    ],
+)
+def test_a_replys_only_sensitive_value_is_masked(api, agent, endpoint, fields, reply, echo):
+    auth = {"type": "bearer", "token": "the-tools-own-secret"}
+    api.add_tool(endpoint.url, agent, auth=auth, **fields)
+    endpoint.reply(reply | echo)
+    assert "Q4-81" in str(api.invoke(agent)["result"])
+    assert "Q4-81" not in logs(api)
+
+
 def test_a_renamed_key_is_masked_in_the_result_and_in_its_repeat(api, agent, endpoint):
     rows = [{"name": "Ada", "ssn": f"123-45-{n:04}", "age": 41} for n in range(100)]
     picks = {"people": "rows[?ssn].{who: name, id: ssn, years: age}", "all": "join('', rows[].ssn)"}
