@@ -178,7 +178,8 @@ def _new_context(browser, server, timezone_id="UTC", **options):
 def _lasting_tab(browser, server):
     """It keeps a context's process alive, with its fonts, styles and compiled scripts."""
     tab = _new_context(browser, server).new_page()
-    tab.goto("/static/logo.svg")
+    # For a document that names no icon, a full Chromium would ask for /favicon.ico.
+    tab.goto("/login")
     return tab
 
 
@@ -206,8 +207,6 @@ def open_page(browser, server):
     def open_as(user=None, refusals=(), **options):
         def note(message):
             is_expected = any(re.search(rf"(status of|Code) {s}", message.text) for s in refusals)
-            # A full Chromium asks for this on behalf of the lasting tab, which names no icon.
-            is_expected |= message.location["url"].endswith("/favicon.ico")
             if message.type == "error" and not is_expected:
                 errors.append(f"{message.text} {message.location['url']}")
 
