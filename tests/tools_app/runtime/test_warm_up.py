@@ -9,6 +9,7 @@ from tests.support.certificates import serving
 from tests.support.endpoint import Endpoint
 from tests.support.mcp_server import Scripted, add_server
 from tests.support.servers import wait_for
+from tests.support.tenants import data
 
 MCP = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
 BEGUN = {"type": "status-update", "status": "in-progress", "call": {"id": "c1"}}
@@ -113,6 +114,22 @@ def test_only_tokens_still_in_use_are_renewed_between_calls(api, agent, host, en
         wait_for(lambda: len(endpoint.requests) > 1)
         api.delete(f"/agents/{agent}").raise_for_status()
         assert len(former.requests) == 1
+
+
+def test_a_pinned_versions_token_is_renewed_and_masked_in_a_long_reply(api, agent, host, endpoint):
+    endpoint.reply({"access_token": "short-lived", "token_type": "Bearer", "expires_in": 4})
+    tool = with_token(api, agent, host, endpoint)["toolId"]
+    version = data(api.post(f"/agents/{agent}/versions"))["version"]
+    api.patch(f"/agents/{agent}", json={"liveVersion": version}).raise_for_status()
+    api.delete(f"/agents/{agent}/linked-tools/{tool}").raise_for_status()
+    list_tools(api, agent)
+    wait_for(lambda: len(endpoint.requests) > 1)
+
+    host.reply({"rows": [{"note": "Sent short-lived"}, *[{"id": 1}] * 9000]})
+    answer = api.invoke(agent)
+    api.delete(f"/agents/{agent}").raise_for_status()
+    assert answer["result"]["result"]["rows"][0] == {"note": "Sent [redacted]"}
+    assert "short-lived" not in str(api.log(answer))
 
 
 def test_a_tool_that_the_model_cant_call_is_not_warmed(api, agent, host, certificate):
