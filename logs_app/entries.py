@@ -53,6 +53,7 @@ class Scrubber:
         values = sensitive.values_in(holders)
         if reply and not reply.is_clean:
             values += sensitive.values_in(reply.body, reply.written)
+        # A secret that is echoed under a sensitive name has been masked already.
         if all(value == MASK for value in values):
             return cls(secrets)
         return cls(secrets | redactor_of(values), sensitive)

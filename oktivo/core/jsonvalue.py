@@ -72,8 +72,10 @@ def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json_text(value)
 
 
-def slices_of(items: list[Json], start: int = 0) -> Iterator[list[Json]]:
-    return (items[at : at + _ITEMS_PER_SLICE] for at in range(start, len(items), _ITEMS_PER_SLICE))
+def slices_of(
+    items: list[Json], start: int = 0, *, size: int = _ITEMS_PER_SLICE
+) -> Iterator[list[Json]]:
+    return (items[at : at + size] for at in range(start, len(items), size))
 
 
 def map_suspects(value: Json, is_suspect: Search, change: Change, levels: int = 4) -> Json:
@@ -117,9 +119,9 @@ def _map_raw(raw: RawJson, is_suspect: Search, change: Change) -> Json:
 
 
 def _map_raw_items(items: list[Json], is_suspect: Search, change: Change) -> list[Json]:
-    step = _ITEMS_PER_SLICE if len(items) > _ITEMS_PER_SLICE else _ITEMS_PARSED_TOGETHER
+    size = _ITEMS_PER_SLICE if len(items) > _ITEMS_PER_SLICE else _ITEMS_PARSED_TOGETHER
     changed: list[Json] = []
-    for part in (items[at : at + step] for at in range(0, len(items), step)):
+    for part in slices_of(items, size=size):
         if not is_suspect(draft_json(part)):
             changed += part
         elif len(part) > _ITEMS_PARSED_TOGETHER:

@@ -24,6 +24,7 @@ _OWNERS_TO_FILL = 4
 # The one that is watched, the one that is ready, and its replacement.
 _SOCKETS_PER_HOST = 3
 
+# A firewall may forget an older connection without telling either side.
 # A spare is watched for twice this long, which stays under gunicorn's timeout of 30 s.
 _OLDEST_SECONDS = 12.0
 _SECONDS_BETWEEN_DIALS = 1.0
